@@ -1,0 +1,1 @@
+"""Fused groups in, kernels and their launches out. Runs nothing."""

@@ -1,0 +1,1 @@
+"""MXNet 1.x's API on a graph compiler."""

@@ -1,0 +1,188 @@
+"""The primitive graph: typed values, each computed by one primitive from earlier values."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim, Shape
+from glassnet.graph.dtypes import DType
+
+if TYPE_CHECKING:
+    from glassnet.graph.network.nodes import Node
+
+Sizer: TypeAlias = Callable[[Dim], int]
+Axes: TypeAlias = int | Sequence[int] | None
+Operand: TypeAlias = "Value | float | Dim"
+
+tracing: ContextVar[Node | None] = ContextVar("tracing", default=None)
+"""The operator node to which new values are attributed."""
+
+_serials = itertools.count()
+
+
+class Type(NamedTuple):
+    shape: Shape
+    dtype: DType
+
+
+class Primitive(ABC):
+    """An operation with its static parameters. Equal primitives compute equal results."""
+
+    @abstractmethod
+    def result_type(self, *operands: Value) -> Type:
+        """The shape rule. Raises `MXNetError` for operands that do not fit."""
+
+    @abstractmethod
+    def evaluate(self, size: Sizer, *operands: Any) -> Any:
+        """The meaning, in NumPy. `size` gives the current value of a dimension."""
+
+    def __call__(self, *operands: Value) -> Value:
+        return Value(self, operands, self.result_type(*operands))
+
+
+class Value:
+    """A tensor in a primitive graph.
+
+    The operators follow NumPy, broadcasting included. `==` is identity: see `primitives.equal`.
+    """
+
+    __slots__ = ("dtype", "operands", "origin", "primitive", "serial", "shape")
+    __array_ufunc__ = None  # so that `numpy_scalar * value` reaches `__rmul__`
+
+    def __init__(self, primitive: Primitive, operands: tuple[Value, ...], type: Type) -> None:
+        self.primitive, self.operands = primitive, operands
+        self.shape, self.dtype = type
+        self.origin = tracing.get()
+        self.serial = next(_serials)
+
+    def __repr__(self) -> str:
+        return f"%{self.serial}: {self.dtype}{list(self.shape)}"
+
+    @property
+    def type(self) -> Type:
+        return Type(self.shape, self.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return dims.product(self.shape)
+
+    def __add__(self, other: Operand) -> Value:
+        return p.apply("add", self, other)
+
+    def __radd__(self, other: Operand) -> Value:
+        return p.apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> Value:
+        return p.apply("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Value:
+        return p.apply("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Value:
+        return p.apply("multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> Value:
+        return p.apply("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return p.apply("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Value:
+        return p.apply("divide", other, self)
+
+    def __pow__(self, other: Operand) -> Value:
+        return p.apply("power", self, other)
+
+    def __neg__(self) -> Value:
+        return p.apply("negative", self)
+
+    def __abs__(self) -> Value:
+        return p.apply("abs", self)
+
+    def __lt__(self, other: Operand) -> Value:
+        return p.apply("less", self, other)
+
+    def __le__(self, other: Operand) -> Value:
+        return p.apply("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Value:
+        return p.apply("less", other, self)
+
+    def __ge__(self, other: Operand) -> Value:
+        return p.apply("less_equal", other, self)
+
+    def __and__(self, other: Operand) -> Value:
+        return p.apply("and", self, other)
+
+    def __or__(self, other: Operand) -> Value:
+        return p.apply("or", self, other)
+
+    def __invert__(self) -> Value:
+        return p.apply("equal", self, False)
+
+    def __matmul__(self, other: Value) -> Value:
+        return p.matmul(self, other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced value has no truth value; use primitives.where")
+
+    def astype(self, dtype: DType) -> Value:
+        return p.cast(self, dtype)
+
+    def reshape(self, *shape: Dim) -> Value:
+        return p.reshape(self, shape)
+
+    def transpose(self, *axes: int) -> Value:
+        return p.transpose(self, axes)
+
+    def sum(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        return p.reduce("add", self, axes, keepdims)
+
+    def max(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        return p.reduce("maximum", self, axes, keepdims)
+
+    def min(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        return p.reduce("minimum", self, axes, keepdims)
+
+    def mean(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        return p.mean(self, axes, keepdims)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """The values that lead from `inputs` to `outputs`."""
+
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+
+    @cached_property
+    def values(self) -> list[Value]:
+        """Everything that the outputs depend on, in the order in which it was traced."""
+        return ancestors(self.outputs)
+
+
+def ancestors(roots: Iterable[Value]) -> list[Value]:
+    """`roots` and all that they depend on, operands first."""
+    found = set(roots)
+    waiting = list(found)
+    while waiting:
+        for operand in waiting.pop().operands:
+            if operand not in found:
+                found.add(operand)
+                waiting.append(operand)
+    return sorted(found, key=lambda value: value.serial)
+
+
+# The primitives are built on the classes above, and Value's operators on the primitives.
+from glassnet.graph import primitives as p  # noqa: E402

@@ -1,0 +1,1 @@
+"""Operator graphs as users write them: nodes, symbol JSON, inference and lowering."""

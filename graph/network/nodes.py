@@ -1,0 +1,141 @@
+"""The operator graph: MXNet's operators and variables, under the user's names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from glassnet.graph.errors import MXNetError, did_you_mean
+from glassnet.graph.operators import registry
+from glassnet.graph.operators.registry import Instance, Role
+
+VARIABLE = "null"
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """A variable, or one use of an operator. Attributes are text, as in a symbol file."""
+
+    op: str
+    name: str
+    attrs: dict[str, str] = field(default_factory=dict)
+    inputs: tuple[Entry, ...] = ()
+    source: str = ""
+    """Where the user made it: `file:line`, or the file that it was loaded from."""
+    subgraphs: Sequence[Any] = ()
+    """Nested graphs of control-flow and fused nodes, as parsed JSON."""
+
+    def __repr__(self) -> str:
+        kind = "variable" if self.is_variable else self.op
+        return f"{self.name} ({kind}, {self.source})" if self.source else f"{self.name} ({kind})"
+
+    @property
+    def is_variable(self) -> bool:
+        return self.op == VARIABLE
+
+    @property
+    def is_known(self) -> bool:
+        """Whether this is an operator that glassnet implements."""
+        return not self.is_variable and registry.find(self.op) is not None
+
+    @cached_property
+    def instance(self) -> Instance:
+        """The operator with this node's attributes parsed."""
+        operator = registry.find(self.op)
+        if operator is None:
+            hint = did_you_mean(self.op, registry.names())
+            raise MXNetError(
+                f"{self}: the operator {self.op!r} is not supported{hint}; "
+                "get_internals() gives the parts of the graph above it"
+            )
+        try:
+            instance = operator.instantiate(self.attrs, len(self.inputs))
+        except MXNetError as error:
+            raise MXNetError(f"{self}: {error}") from None
+        if len(self.inputs) != len(instance.inputs):
+            wanted = ", ".join(slot.name for slot in instance.inputs) or "none"
+            raise MXNetError(f"{self}: has {len(self.inputs)} inputs, but takes {wanted}")
+        return instance
+
+    def roles(self) -> Sequence[Role]:
+        """The role of each input. An unknown operator's inputs have none."""
+        if not self.is_known:
+            return [Role.DATA] * len(self.inputs)
+        return [slot.role for slot in self.instance.inputs]
+
+
+class Entry(NamedTuple):
+    """One output of a node."""
+
+    node: Node
+    output: int = 0
+
+    @property
+    def name(self) -> str:
+        node = self.node
+        if node.is_variable:
+            return node.name
+        if node.is_known:
+            return f"{node.name}_{node.instance.outputs[self.output]}"
+        return f"{node.name}_output{self.output or ''}"
+
+
+def reachable(heads: Iterable[Entry]) -> list[Node]:
+    """All nodes behind `heads`, in MXNet's order: depth first, a node after its inputs."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[tuple[Node | None, Any]] = [(None, iter(heads))]
+    while stack:
+        node, inputs = stack[-1]
+        following = next((entry.node for entry in inputs if entry.node not in seen), None)
+        if following is not None:
+            seen.add(following)
+            stack.append((following, iter(following.inputs)))
+            continue
+        stack.pop()
+        if node is not None:
+            order.append(node)
+    return order
+
+
+class Network:
+    """The graph behind some outputs. Variables that share a name are one variable."""
+
+    def __init__(self, heads: Iterable[Entry]) -> None:
+        self.heads = tuple(heads)
+        self.nodes = reachable(self.heads)
+
+    @cached_property
+    def variables(self) -> dict[str, Node]:
+        found: dict[str, Node] = {}
+        for node in self.nodes:
+            if node.is_variable:
+                found.setdefault(node.name, node)
+        return found
+
+    @cached_property
+    def auxiliary_states(self) -> list[str]:
+        kept = {
+            entry.node.name
+            for node in self.nodes
+            for entry, role in zip(node.inputs, node.roles())
+            if Role.AUXILIARY in role and entry.node.is_variable
+        }
+        return [name for name in self.variables if name in kept]
+
+    @cached_property
+    def arguments(self) -> list[str]:
+        auxiliary = set(self.auxiliary_states)
+        return [name for name in self.variables if name not in auxiliary]
+
+    def variables_only_behind(self, role: Role) -> frozenset[str]:
+        """The variables whose every path to an output passes an input with `role`."""
+        exposed = {entry.node for entry in self.heads}
+        for node in reversed(self.nodes):
+            if node in exposed:
+                exposed.update(
+                    e.node for e, own in zip(node.inputs, node.roles()) if role not in own
+                )
+        return frozenset(self.variables) - {node.name for node in exposed if node.is_variable}

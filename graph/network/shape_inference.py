@@ -1,0 +1,144 @@
+"""Finds the shape of every entry by tracing operators on partly unknown dimensions.
+
+An unknown size is a symbol, and the equalities that a trace requires solve for it. So sizes flow
+backwards with no rule of their own; rules are only needed for inputs whose rank is unknown.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from glassnet.graph import dims, sizes
+from glassnet.graph import primitives as p
+from glassnet.graph.dims import Shape
+from glassnet.graph.dtypes import FLOAT32
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.ir import Type
+from glassnet.graph.network.fixed_point import Facts, settle
+from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.network.tracing import Tracer, explain
+from glassnet.graph.operators.attributes import parser_for
+from glassnet.graph.operators.registry import Instance, Role, Rule, ask, wants
+
+_parse_shape = parser_for(tuple[int, ...] | None)
+
+
+def with_unknowns(shape: Sequence[int]) -> Shape:
+    """Translate a shape in MXNet's notation, where 0 (and, in newer files, -1) is unknown."""
+    return tuple(dims.symbol("?") if size in (0, -1) else size for size in shape)
+
+
+def declared_shape(variable: Node) -> Shape | None:
+    """The shape in a variable's `__shape__` attribute."""
+    try:
+        shape = _parse_shape(variable.attrs.get("__shape__", "None"))
+    except MXNetError as error:
+        raise MXNetError(f"{variable}: __shape__: {error}") from None
+    return with_unknowns(shape) if shape else None
+
+
+class ShapeInference:
+    """The shapes that follow from those of some variables, under the active assumptions."""
+
+    def __init__(
+        self, network: Network, given: Mapping[str, Shape], tracer: Tracer | None = None
+    ) -> None:
+        self._assumptions = sizes.current()
+        self._tracer = tracer or Tracer()
+        self._shapes: Facts[Shape] = Facts()
+        self._traced: dict[tuple[Instance, tuple[Shape | None, ...]], list[Shape]] = {}
+        for name, variable in network.variables.items():
+            shape = given[name] if name in given else declared_shape(variable)
+            if shape is not None:
+                if any(isinstance(size, int) and size < 0 for size in shape):
+                    raise MXNetError(
+                        f"{variable}: the shape {sizes.show(shape)} has a negative size"
+                    )
+                self._shapes[Entry(variable)] = shape
+        with self._assumptions.active():
+            settle(network, self._visit, lambda: len(self._shapes) + self._solved_unknowns())
+
+    def __getitem__(self, entry: Entry) -> Shape | None:
+        """The entry's shape, which may hold unknown sizes, or None if even its rank is unknown."""
+        shape = self._shapes.get(entry)
+        return None if shape is None else tuple(map(self._assumptions.resolve, shape))
+
+    def current_sizes(self, entry: Entry) -> tuple[int | None, ...] | None:
+        """The entry's shape as numbers, with None for what is unknown."""
+        shape = self._shapes.get(entry)
+        return None if shape is None else tuple(map(self._assumptions.hint, shape))
+
+    def is_complete(self, entry: Entry) -> bool:
+        shape, hints = self[entry], self._assumptions.hints.keys()
+        return shape is not None and all(dims.symbols_of(dim) <= hints for dim in shape)
+
+    def _solved_unknowns(self) -> int:
+        """A measure of progress that retracing, which makes and merges unknowns, cannot inflate."""
+        return sum(
+            self._assumptions.hint(dim) is not None for dim in self._assumptions.solved.values()
+        )
+
+    def _visit(self, node: Node) -> bool:
+        try:
+            with contextlib.suppress(sizes.Undecided):
+                self._apply_rules(node)
+            finished = all(map(self.is_complete, node.inputs))
+            self._trace(node)
+        except sizes.Undecided:
+            return False
+        except MXNetError as error:
+            raise explain(node, error, [self[entry] for entry in node.inputs]) from None
+        outputs = (Entry(node, index) for index in range(len(node.instance.outputs)))
+        return finished and all(map(self.is_complete, outputs))
+
+    def _learn(self, name: str, entry: Entry, shape: Shape) -> None:
+        known = self._shapes.get(entry)
+        if known is not None:
+            sizes.require_same_shape(shape, known, f"{name} should have shape {{}}, but has {{}}")
+        if known is None or all(map(sizes.is_known, shape)) > self.is_complete(entry):
+            self._shapes[entry] = shape
+
+    def _apply_rules(self, node: Node) -> None:
+        instance = node.instance
+        operator = instance.operator
+        entries = {slot.name: entry for slot, entry in zip(instance.inputs, node.inputs)}
+        entries["output"] = Entry(node)
+        if operator.same_shape:
+            shape = next((s for e in entries.values() if (s := self[e]) is not None), None)
+            for name, entry in entries.items() if shape is not None else ():
+                self._learn(name, entry, shape or ())
+
+        def answers(rule: Rule) -> dict[str, Shape]:
+            shapes = {name: self[entries[name]] for name in wants(rule) if name in entries}
+            if None in shapes.values():
+                return {}
+            found = ask(rule, {**instance.attributes, **shapes})
+            return {name: tuple(shape) for name, shape in found.items() if name in entries}
+
+        for rule in operator.required_shapes:
+            for name, shape in answers(rule).items():
+                self._learn(name, entries[name], shape)
+        for rule in operator.suggested_shapes:
+            for name, shape in answers(rule).items():
+                known = self[entries[name]]
+                if known is None or (
+                    len(known) == len(shape) and not self.is_complete(entries[name])
+                ):
+                    self._learn(name, entries[name], shape)
+
+    def _trace(self, node: Node) -> None:
+        instance = node.instance
+        inputs = tuple(self[entry] for entry in node.inputs)
+        if any(
+            s is None and Role.LABEL not in slot.role for s, slot in zip(inputs, instance.inputs)
+        ):
+            raise sizes.Undecided
+        outputs = self._traced.get((instance, inputs))
+        if outputs is None:
+            values = [None if s is None else p.placeholder("", Type(s, FLOAT32)) for s in inputs]
+            outputs = [value.shape for value in self._tracer.trace(node, values)]
+            if inputs and all(map(self.is_complete, node.inputs)):
+                self._traced[instance, inputs] = outputs
+        for index, (name, shape) in enumerate(zip(instance.outputs, outputs)):
+            self._learn(name, Entry(node, index), shape)

@@ -1,0 +1,79 @@
+"""Runs one node's operator function on primitive values, and puts the node's name on its errors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from glassnet.graph import dims, ir, sizes
+from glassnet.graph import primitives as p
+from glassnet.graph.dims import Dim, Shape
+from glassnet.graph.dtypes import FLOAT64, INT64, DType, widened
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.ir import Type, Value
+from glassnet.graph.network.nodes import Node
+
+
+@dataclass
+class Tracer:
+    """Traces the nodes of one network, and answers what their operators ask about the run."""
+
+    training: bool = False
+    unknowns: dict[tuple[Node | None, int], Dim] = field(default_factory=dict)
+    key: Value = field(default_factory=lambda: p.placeholder("random key", Type((), INT64)))
+    streams: int = 0
+
+    def random_bits(self, shape: Sequence[Dim]) -> Value:
+        self.streams += 1
+        stream = p.apply("random_bits", self.key, self.streams)
+        return p.apply("random_bits", stream, p.reshape(p.iota(dims.product(shape)), shape))
+
+    def unknown(self, axis: int) -> Dim:
+        size = self.unknowns.setdefault((ir.tracing.get(), axis), dims.symbol("?"))
+        return sizes.current().resolve(size)
+
+    def trace(
+        self, node: Node, inputs: Sequence[Value | None], scalars: Mapping[str, Value] | None = None
+    ) -> list[Value]:
+        """The node's outputs, then its updated states, in the types that they were computed in.
+
+        `scalars` replaces `Scalar` attributes by values that are given at run time.
+        """
+        instance = node.instance
+        operator, signature = instance.operator, instance.operator.signature
+        with attributed_to(node):
+            if not operator.moves_data:
+                inputs = [v if v is None else v.astype(widened(v.dtype)) for v in inputs]
+            keywords = dict(instance.attributes)
+            for name, attribute in signature.attributes.items():
+                if attribute.is_scalar:
+                    keywords[name] = p.scalar(keywords[name], FLOAT64)
+            keywords.update(scalars or {})
+            if signature.takes_call:
+                keywords["call"] = self
+            if not signature.variadic:
+                given = {slot.name: value for slot, value in zip(instance.inputs, inputs)}
+                inputs = [given.get(slot.name) for slot in signature.inputs]
+            results = operator.function(*inputs, **keywords)
+        return [results] if isinstance(results, Value) else list(results)
+
+
+@contextlib.contextmanager
+def attributed_to(node: Node | None) -> Iterator[None]:
+    token = ir.tracing.set(node)
+    try:
+        yield
+    finally:
+        ir.tracing.reset(token)
+
+
+def explain(node: Node, error: Exception, facts: Sequence[Shape | DType | None]) -> MXNetError:
+    """`error`, with the node and the shape or dtype of each of its inputs."""
+    texts = ["?" if f is None else sizes.show(f) if isinstance(f, tuple) else f.name for f in facts]
+    names = [slot.name for slot in node.instance.inputs]
+    lines = [
+        f"  {name:{max(map(len, names))}}  {text:{max(map(len, texts))}}  from {entry.node.name}"
+        for name, text, entry in zip(names, texts, node.inputs)
+    ]
+    return MXNetError("\n".join([f"{node}: {error}", *lines]))

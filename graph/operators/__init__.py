@@ -1,0 +1,1 @@
+"""MXNet's operators, each a typed function over primitives. `registry` explains the form."""

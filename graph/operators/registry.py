@@ -1,0 +1,270 @@
+"""Turns typed functions over primitives into operators.
+
+The positional parameters of such a function are the operator's inputs, and their annotations give
+their roles. The keyword-only ones are its attributes, parsed from text by their annotations. It
+returns its outputs, followed by the new value of each `State` input.
+
+Whatever else an operator must declare is a *rule*: a function whose parameter names say which
+attributes (and, in shape rules, which inputs' shapes) it wants.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import importlib
+import inspect
+import pkgutil
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
+
+from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import DType
+from glassnet.graph.errors import MXNetError, did_you_mean
+from glassnet.graph.ir import Value
+from glassnet.graph.operators.attributes import Parser, parser_for
+
+Rule: TypeAlias = Callable[..., Any]
+
+
+class Role(enum.Flag):
+    """What an input is to its operator."""
+
+    DATA = 0
+    WEIGHT = enum.auto()  # expected to keep its shape and its values from call to call
+    AUXILIARY = enum.auto()  # listed among the auxiliary states, not the arguments
+    UPDATED = enum.auto()  # overwritten by every forward
+    OWN_TYPE = enum.auto()  # need not have the operator's dtype
+    WIDE = enum.auto()  # float32 where the operator's dtype is float16
+    LABEL = enum.auto()  # does not affect the outputs, so inference may leave it out
+
+
+Weight = Annotated[Value, Role.WEIGHT]
+Index = Annotated[Value, Role.OWN_TYPE]
+State = Annotated[Value, Role.AUXILIARY | Role.UPDATED]
+Label = Annotated[Value | None, Role.LABEL]
+Scalar = Annotated[Value | float, "scalar"]
+"""A number attribute that arrives as a float64 value of rank 0: a new one compiles nothing."""
+
+
+class Call(Protocol):
+    """What an operator with a keyword parameter `call` may ask about the run."""
+
+    @property
+    def training(self) -> bool: ...
+
+    def random_bits(self, shape: Sequence[Dim]) -> Value:
+        """Random int64 values, new in each run and at each use."""
+
+    def unknown(self, axis: int) -> Dim:
+        """A size of this node's that inference must find from the rest of the graph."""
+
+
+class Slot(NamedTuple):
+    """One input of an operator."""
+
+    name: str
+    role: Role
+
+
+class Attribute(NamedTuple):
+    parse: Parser
+    default: Any
+    is_scalar: bool
+
+
+class Signature(NamedTuple):
+    inputs: tuple[Slot, ...]
+    variadic: bool
+    attributes: dict[str, Attribute]
+    takes_call: bool
+
+
+@dataclass(eq=False)
+class Operator:
+    """An operator's function and what it declares beside it. See `operator` for the fields."""
+
+    function: Callable[..., Value | Sequence[Value]]
+    names: tuple[str, ...]
+    optional: Mapping[str, Rule]
+    input_names: Rule | None
+    outputs: Sequence[str] | Rule
+    output_types: Rule | None
+    same_shape: bool
+    moves_data: bool
+    numbered_inputs: bool
+    ignored: Sequence[str]
+    initializers: Mapping[str, str]
+    required_shapes: list[Rule] = field(default_factory=list)
+    suggested_shapes: list[Rule] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    def requires(self, rule: Rule) -> Rule:
+        """Add a shape rule: it returns the shapes that some inputs must have, by name.
+
+        It runs once the inputs that it names have known ranks. `output` names the first output.
+        """
+        self.required_shapes.append(rule)
+        return rule
+
+    def suggests(self, rule: Rule) -> Rule:
+        """Add a shape rule that only applies to inputs whose shape is not known otherwise."""
+        self.suggested_shapes.append(rule)
+        return rule
+
+    @cached_property
+    def signature(self) -> Signature:
+        parameters = inspect.signature(self.function, eval_str=True).parameters
+        inputs, attributes = [], {}
+        for name, parameter in parameters.items():
+            if parameter.kind is not parameter.KEYWORD_ONLY:
+                inputs.append(Slot(name, _role(parameter.annotation)))
+            elif name != "call":
+                is_scalar = parameter.annotation == Scalar
+                parse = parser_for(float if is_scalar else parameter.annotation)
+                attributes[name] = Attribute(parse, parameter.default, is_scalar)
+        variadic = any(each.kind is each.VAR_POSITIONAL for each in parameters.values())
+        return Signature(tuple(inputs), variadic, attributes, "call" in parameters)
+
+    def check_keywords(self, keywords: Sequence[str]) -> None:
+        """Refuse a keyword that means nothing to this operator. Files are read more leniently."""
+        known = [*self.signature.attributes, *self.ignored]
+        known += ["num_args"] * self.signature.variadic
+        for keyword in keywords:
+            if keyword not in known:
+                hint = did_you_mean(keyword, [*known, *(s.name for s in self.signature.inputs)])
+                raise MXNetError(f"{self.name} has no argument {keyword!r}{hint}")
+
+    def instantiate(self, attrs: Mapping[str, str], given_inputs: int) -> Instance:
+        """Parse `attrs`. `given_inputs` only matters to an operator that takes any number."""
+        known = tuple((key, attrs[key]) for key in self.signature.attributes if key in attrs)
+        return _instantiate(self, known, given_inputs if self.signature.variadic else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """An operator with values for its attributes."""
+
+    operator: Operator
+    attributes: Mapping[str, Any]
+    inputs: tuple[Slot, ...]
+    outputs: tuple[str, ...]
+
+    def output_dtypes(self, common: DType | None) -> list[DType | None]:
+        """The outputs' dtypes, given the one that the inputs share."""
+        if self.operator.output_types is not None:
+            return list(ask(self.operator.output_types, {**self.attributes, "common": common}))
+        chosen = self.attributes.get("dtype")
+        return [common if chosen is None else chosen] * len(self.outputs)
+
+
+def operator(
+    *names: str,
+    optional: Mapping[str, Rule] | None = None,
+    input_names: Rule | None = None,
+    outputs: Sequence[str] | Rule = ("output",),
+    output_types: Rule | None = None,
+    same_shape: bool = False,
+    moves_data: bool = False,
+    numbered_inputs: bool = False,
+    ignored: Sequence[str] = (),
+    initializers: Mapping[str, str] | None = None,
+) -> Callable[[Callable[..., Value | Sequence[Value]]], Operator]:
+    """Register a function as an operator. The first name is the one that files store.
+
+    Args:
+        optional: for each input that may be absent, a rule that says whether it is present.
+        input_names: for a `*inputs` function, a rule that names them (it may ask for `count`).
+            By default they are `arg0`, `arg1`, ...
+        outputs: the outputs' names, or a rule for them.
+        output_types: a rule for the outputs' dtypes, which may ask for `common`, the inputs' dtype
+            or None. By default they have the `dtype` attribute, or else the common one. Results
+            are cast to these.
+        same_shape: all inputs and the first output have one shape.
+        moves_data: it does no arithmetic, so float16 inputs are not widened to float32.
+        numbered_inputs: monitors call the inputs `input0`, `input1`, ..., as MXNet's do.
+        ignored: attributes that are accepted and cannot change the result.
+        initializers: the `__init__` attribute of inputs that are created automatically.
+    """
+
+    def register(function: Callable[..., Value | Sequence[Value]]) -> Operator:
+        made = Operator(
+            function, names, optional or {}, input_names, outputs, output_types, same_shape,
+            moves_data, numbered_inputs, ignored, initializers or {},
+        )  # fmt: skip
+        assert not _operators.keys() & names, f"{names} is registered twice"
+        _operators.update(dict.fromkeys(names, made))
+        return made
+
+    return register
+
+
+def find(name: str) -> Operator | None:
+    return _all_operators().get(name)
+
+
+def names() -> list[str]:
+    """Every spelling of every operator."""
+    return list(_all_operators())
+
+
+@functools.cache
+def wants(rule: Rule) -> tuple[str, ...]:
+    return tuple(inspect.signature(rule).parameters)
+
+
+def ask(rule: Rule, facts: Mapping[str, Any]) -> Any:
+    """Call a rule with the facts that its parameters name."""
+    return rule(**{name: facts[name] for name in wants(rule)})
+
+
+_operators: dict[str, Operator] = {}
+
+
+@functools.cache
+def _all_operators() -> dict[str, Operator]:
+    package = importlib.import_module(__name__.rpartition(".")[0])
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+    return _operators
+
+
+def _role(annotation: Any) -> Role:
+    """The role in an annotation such as `Weight` or `Weight | None`."""
+    if isinstance(annotation, Role):
+        return annotation
+    return functools.reduce(Role.__or__, map(_role, typing.get_args(annotation)), Role.DATA)
+
+
+@functools.lru_cache(maxsize=4096)
+def _instantiate(operator: Operator, attrs: tuple[tuple[str, str], ...], count: int) -> Instance:
+    signature, texts = operator.signature, dict(attrs)
+    values = {}
+    for name, attribute in signature.attributes.items():
+        if name in texts:
+            try:
+                values[name] = attribute.parse(texts[name])
+            except MXNetError as error:
+                raise MXNetError(f"attribute {name}: {error}") from None
+        elif attribute.default is inspect.Parameter.empty:
+            raise MXNetError(f"the attribute {name} is required")
+        else:
+            values[name] = attribute.default
+    if signature.variadic:
+        names = [f"arg{index}" for index in range(count)]
+        if operator.input_names is not None:
+            names = ask(operator.input_names, {**values, "count": count})
+        if not names:
+            raise MXNetError("at least one input is required")
+        inputs = [Slot(name, signature.inputs[0].role) for name in names]
+    else:
+        present = {name: ask(rule, values) for name, rule in operator.optional.items()}
+        inputs = [slot for slot in signature.inputs if present.get(slot.name, True)]
+    outputs = ask(operator.outputs, values) if callable(operator.outputs) else operator.outputs
+    return Instance(operator, values, tuple(inputs), tuple(outputs))

@@ -1,0 +1,1 @@
+"""Functions from primitive graph to primitive graph, and analyses of the result."""

@@ -1,0 +1,55 @@
+"""The primitives, and the NumPy-like functions with which operators are written on them."""
+
+from glassnet.graph.primitives.contraction import convolve, convolve_transposed, matmul
+from glassnet.graph.primitives.control import host_call, scan
+from glassnet.graph.primitives.elementwise import (
+    apply,
+    broadcast_shapes,
+    cast,
+    clip,
+    equal,
+    erf,
+    exp,
+    floor,
+    fma,
+    log,
+    maximum,
+    minimum,
+    not_equal,
+    sigmoid,
+    sqrt,
+    tanh,
+    where,
+)
+from glassnet.graph.primitives.indexing import gather, take, take_along_axis
+from glassnet.graph.primitives.reductions import Window, mean, reduce, reduce_windows
+from glassnet.graph.primitives.sources import constant, iota, placeholder, scalar
+from glassnet.graph.primitives.views import (
+    along,
+    broadcast_to,
+    concatenate,
+    expand_dims,
+    flip,
+    full,
+    move_axis,
+    narrow,
+    normalize_axes,
+    normalize_axis,
+    pad,
+    reshape,
+    split,
+    squeeze,
+    stack,
+    strided_slice,
+    transpose,
+)
+
+__all__ = [
+    "Window", "along", "apply", "broadcast_shapes", "broadcast_to", "cast", "clip", "concatenate",
+    "constant", "convolve", "convolve_transposed", "equal", "erf", "exp", "expand_dims", "flip",
+    "floor", "fma", "full", "gather", "host_call", "iota", "log", "matmul", "maximum", "mean",
+    "minimum", "move_axis", "narrow", "normalize_axes", "normalize_axis", "not_equal", "pad",
+    "placeholder", "reduce", "reduce_windows", "reshape", "scalar", "scan", "sigmoid", "split",
+    "sqrt", "squeeze", "stack", "strided_slice", "take", "take_along_axis", "tanh", "transpose",
+    "where",
+]  # fmt: skip

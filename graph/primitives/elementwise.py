@@ -1,0 +1,200 @@
+"""Primitives that compute each element from the elements at the same position."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassnet.graph import dims, sizes
+from glassnet.graph.dims import Dim, Shape
+from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Tensor, convert
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.ir import Operand, Primitive, Sizer, Type, Value
+from glassnet.graph.primitives.sources import scalar
+from glassnet.graph.primitives.views import broadcast_to
+
+# SplitMix64 (Steele, Lea and Flood, 2014): its increment, then each round's shift and multiplier.
+RANDOM_INCREMENT = 0x9E3779B97F4A7C15
+RANDOM_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+
+
+def _random_bits(key: Tensor, counter: Tensor) -> Tensor:
+    state = key.astype(np.uint64) + counter.astype(np.uint64) * np.uint64(RANDOM_INCREMENT)
+    for shift, multiplier in RANDOM_ROUNDS:
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(multiplier)
+    return np.asarray(state).astype(INT64)
+
+
+def _divide(left: Tensor, right: Tensor) -> Any:
+    if left.dtype.kind == "f":
+        return left / right
+    return (left - np.fmod(left, right)) // right
+
+
+def _fma(left: Tensor, right: Tensor, addend: Tensor) -> Any:
+    wide = FLOAT64 if left.dtype.kind == "f" else left.dtype
+    return left.astype(wide) * right + addend
+
+
+def _from_math(function: Callable[[float], float], at_pole: Callable[[float], float]) -> Any:
+    def total(x: float) -> float:
+        try:
+            return function(x)
+        except OverflowError:
+            return math.inf
+        except ValueError:
+            return at_pole(x)
+
+    return np.vectorize(total, otypes=[FLOAT64])
+
+
+class Function(NamedTuple):
+    """An elementwise function: its NumPy meaning, and the `dtype.kind`s that it accepts."""
+
+    meaning: Callable[..., Any]
+    kinds: str
+    is_predicate: bool = False
+
+
+_SAME_IN_NUMPY = (
+    "sqrt exp log tanh floor ceil trunc power expm1 log1p cbrt "
+    "sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh"
+)
+FUNCTIONS: dict[str, Function] = {
+    "add": Function(np.add, "fiu"),
+    "subtract": Function(np.subtract, "fiu"),
+    "multiply": Function(np.multiply, "fiu"),
+    "divide": Function(_divide, "fiu"),  # integers round toward zero, and x / 0 is 0
+    "remainder": Function(np.fmod, "fiu"),  # has the dividend's sign; for integers x % 0 is 0
+    "fma": Function(_fma, "fiu"),
+    "negative": Function(np.negative, "fiu"),
+    "abs": Function(np.abs, "fiu"),
+    "maximum": Function(np.maximum, "fiu"),  # NaN wins
+    "minimum": Function(np.minimum, "fiu"),
+    "less": Function(np.less, "fiu", is_predicate=True),
+    "less_equal": Function(np.less_equal, "fiu", is_predicate=True),
+    "equal": Function(np.equal, "fiub", is_predicate=True),
+    "not_equal": Function(np.not_equal, "fiub", is_predicate=True),
+    "and": Function(np.bitwise_and, "iub"),
+    "or": Function(np.bitwise_or, "iub"),
+    "select": Function(np.where, "fiub"),
+    "random_bits": Function(_random_bits, "i"),  # 64 bits from an int64 key and counter
+    "erf": Function(_from_math(math.erf, lambda x: math.nan), "f"),
+    "gamma": Function(
+        _from_math(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), "f"
+    ),
+    "log_gamma": Function(_from_math(math.lgamma, lambda x: math.inf), "f"),
+    **{name: Function(getattr(np, name), "f") for name in _SAME_IN_NUMPY.split()},
+}
+
+
+class Elementwise(Primitive):
+    """A primitive whose operands all have the shape of its result."""
+
+
+@dataclass(frozen=True)
+class Map(Elementwise):
+    """One of `FUNCTIONS`."""
+
+    function: str
+
+    def result_type(self, *operands: Value) -> Type:
+        function, dtype = FUNCTIONS[self.function], operands[-1].dtype
+        selects = self.function == "select"
+        if any(operand.dtype != dtype for operand in operands[selects:]):
+            found = " and ".join(operand.dtype.name for operand in operands[selects:])
+            raise MXNetError(f"{self.function} needs operands of one dtype, not {found}")
+        if dtype.kind not in function.kinds or (dtype == FLOAT16 and not selects):
+            raise MXNetError(f"{self.function} is not defined for {dtype}")
+        shape = operands[0].shape
+        for operand in operands[1:]:
+            shape = sizes.require_same_shape(shape, operand.shape, "shapes {} and {} differ")
+        return Type(shape, BOOL if function.is_predicate else dtype)
+
+    def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
+        function = FUNCTIONS[self.function]
+        result = np.asarray(function.meaning(*operands))
+        return result if function.is_predicate else result.astype(operands[-1].dtype)
+
+
+@dataclass(frozen=True)
+class Cast(Elementwise):
+    dtype: DType
+
+    def result_type(self, *operands: Value) -> Type:
+        return Type(operands[0].shape, self.dtype)
+
+    def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
+        return convert(operands[0], self.dtype)
+
+
+def broadcast_shapes(left: Shape, right: Shape) -> Shape:
+    """The shape to which NumPy broadcasts two others."""
+
+    def join(first: Dim, second: Dim) -> Dim:
+        if first in (1, second):
+            return second
+        if second == 1:
+            return first
+        known = [dim for dim in (first, second) if sizes.is_known(dim)]
+        if len(known) < 2:
+            return known[0] if known and not sizes.equal(known[0], 1) else dims.symbol("?")
+        if sizes.current().hint(first - second) == 0:
+            return sizes.require_equal(first, second, "")
+        if sizes.equal(first, 1):
+            return second
+        if sizes.equal(second, 1):
+            return first
+        raise MXNetError(f"shapes {sizes.show(left)} and {sizes.show(right)} do not broadcast")
+
+    ndim = max(len(left), len(right))
+    return tuple(map(join, (1,) * (ndim - len(left)) + left, (1,) * (ndim - len(right)) + right))
+
+
+def apply(function: str, *operands: Operand) -> Value:
+    """Apply one of `FUNCTIONS` with broadcasting. Plain numbers take the values' dtype.
+
+    A function of real numbers takes integers through float64 and back.
+    """
+    typed = [each for each in operands[function == "select" :] if isinstance(each, Value)]
+    dtype = typed[0].dtype if typed else FLOAT32
+    values = [each if isinstance(each, Value) else scalar(each, dtype) for each in operands]
+    if dtype.kind != "f" and FUNCTIONS[function].kinds == "f":
+        return cast(apply(function, *(cast(value, FLOAT64) for value in values)), dtype)
+    shape = functools.reduce(broadcast_shapes, (value.shape for value in values))
+    return Map(function)(*(broadcast_to(value, shape) for value in values))
+
+
+def cast(data: Value, dtype: DType) -> Value:
+    return data if data.dtype == dtype else Cast(dtype)(data)
+
+
+def where(condition: Value, if_true: Operand, if_false: Operand) -> Value:
+    """Choose per element. With two plain numbers the result is float32."""
+    return apply("select", cast(condition, BOOL), if_true, if_false)
+
+
+maximum = functools.partial(apply, "maximum")
+minimum = functools.partial(apply, "minimum")
+equal = functools.partial(apply, "equal")
+not_equal = functools.partial(apply, "not_equal")
+fma = functools.partial(apply, "fma")
+sqrt = functools.partial(apply, "sqrt")
+exp = functools.partial(apply, "exp")
+log = functools.partial(apply, "log")
+tanh = functools.partial(apply, "tanh")
+erf = functools.partial(apply, "erf")
+floor = functools.partial(apply, "floor")
+
+
+def clip(data: Value, lowest: Operand, highest: Operand) -> Value:
+    return minimum(maximum(data, lowest), highest)
+
+
+def sigmoid(data: Value) -> Value:
+    return 1 / (1 + exp(-data))

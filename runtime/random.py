@@ -1,0 +1,22 @@
+"""The random state: a seed, and a count of the runs that drew from it."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+
+_state = int.from_bytes(os.urandom(8), "little"), itertools.count()
+
+
+def seed(value: int) -> None:
+    """Restart the sequence of keys."""
+    global _state
+    _state = value, itertools.count()
+
+
+def next_key() -> int:
+    """The int64 from which one run derives all its random numbers."""
+    value, runs = _state
+    digest = hashlib.blake2b(f"{value} {next(runs)}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
