@@ -1,1 +1,87 @@
-"""MXNet 1.x's API on a graph compiler."""
+"""MXNet 1.x's API on a graph compiler: `import glassnet as mx`.
+
+Every name here is imported when it is first used, so importing the package costs nothing.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from glassnet import (
+        attribute,
+        base,
+        context,
+        executor,
+        initializer,
+        io,
+        model,
+        module,
+        monitor,
+        name,
+        ndarray,
+        random,
+        runtime,
+        symbol,
+    )  # fmt: skip
+    from glassnet import initializer as init
+    from glassnet import module as mod
+    from glassnet import monitor as mon
+    from glassnet import ndarray as nd
+    from glassnet import random as rnd
+    from glassnet import symbol as sym
+    from glassnet.attribute import AttrScope
+    from glassnet.base import MXNetError
+    from glassnet.context import Context, cpu, cpu_pinned, current_context, gpu
+
+__all__ = [
+    "AttrScope", "Context", "MXNetError", "attribute", "base", "context", "cpu", "cpu_pinned",
+    "current_context", "executor", "gpu", "init", "initializer", "io", "mod", "model", "module",
+    "mon", "monitor", "name", "nd", "ndarray", "random", "rnd", "runtime", "sym", "symbol",
+]  # fmt: skip
+
+_SHORT_NAMES = {
+    "init": "initializer",
+    "mod": "module",
+    "mon": "monitor",
+    "nd": "ndarray",
+    "rnd": "random",
+    "sym": "symbol",
+}
+_DEFINED_IN = {
+    "AttrScope": "attribute",
+    "MXNetError": "base",
+    **dict.fromkeys(("Context", "cpu", "cpu_pinned", "current_context", "gpu"), "context"),
+}
+_NOT_SUPPORTED_YET = (
+    "autograd", "callback", "contrib", "engine", "error", "executor_manager", "gluon", "image",
+    "img", "kv", "kvstore", "kvstore_server", "libinfo", "library", "log", "lr_scheduler", "metric",
+    "notebook", "np", "npx", "numpy", "numpy_extension", "onnx", "operator", "optimizer",
+    "profiler", "recordio", "registry", "rnn", "rtc", "test_utils", "util", "visualization", "viz",
+    "is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape", "use_np", "use_np_array",
+    "use_np_shape",
+)  # fmt: skip
+
+
+def _resolve(key: str) -> object:
+    if key in _DEFINED_IN:
+        value = getattr(importlib.import_module(f"{__name__}.{_DEFINED_IN[key]}"), key)
+    elif key in __all__:
+        value = importlib.import_module(f"{__name__}.{_SHORT_NAMES.get(key, key)}")
+    elif key in _NOT_SUPPORTED_YET:
+        raise AttributeError(f"MXNet's {key!r} is not supported yet by glassnet")
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {key!r}")
+    globals()[key] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for a valid one
+    __getattr__ = _resolve
