@@ -103,6 +103,10 @@ def lower(
         except MXNetError as error:
             raise explain(node, error, [dtypes.get(entry) for entry in node.inputs]) from None
         with attributed_to(node):
+            extras = [
+                (f"{node.name}_{name}", results.pop().astype(dtypes[outputs[0]]))
+                for name in reversed(node.instance.monitored)
+            ]
             results = [r.astype(dtypes[e]) for r, e in zip(results, outputs + states, strict=True)]
         for entry, result in zip(outputs, results):
             values[entry] = result
@@ -113,6 +117,7 @@ def lower(
             for name, entry in _monitored(node, watch.inputs_too):
                 if watch.matches(name) and (value := values.get(entry)) is not None:
                     taps.append((name, value))
+            taps += [(name, value) for name, value in reversed(extras) if watch.matches(name)]
 
     results = [*(values[head] for head in network.heads), *updates.values(), *(v for _, v in taps)]
     graph = Graph((*inputs, tracer.key), tuple(results))

@@ -110,7 +110,8 @@ class ShapeInference:
                 self._learn(name, entry, shape or ())
 
         def answers(rule: Rule) -> dict[str, Shape]:
-            shapes = {name: self[entries[name]] for name in wants(rule) if name in entries}
+            asked = [name for name in wants(rule) if name not in instance.attributes]
+            shapes = {name: self[entries[name]] if name in entries else None for name in asked}
             if None in shapes.values():
                 return {}
             found = ask(rule, {**instance.attributes, **shapes})

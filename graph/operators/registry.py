@@ -98,6 +98,7 @@ class Operator:
     numbered_inputs: bool
     ignored: Sequence[str]
     initializers: Mapping[str, str]
+    monitored: Rule | None
     required_shapes: list[Rule] = field(default_factory=list)
     suggested_shapes: list[Rule] = field(default_factory=list)
 
@@ -156,6 +157,11 @@ class Instance:
     inputs: tuple[Slot, ...]
     outputs: tuple[str, ...]
 
+    @property
+    def monitored(self) -> Sequence[str]:
+        rule = self.operator.monitored
+        return () if rule is None else ask(rule, self.attributes)
+
     def output_dtypes(self, common: DType | None) -> list[DType | None]:
         """The outputs' dtypes, given the one that the inputs share."""
         if self.operator.output_types is not None:
@@ -175,6 +181,7 @@ def operator(
     numbered_inputs: bool = False,
     ignored: Sequence[str] = (),
     initializers: Mapping[str, str] | None = None,
+    monitored: Rule | None = None,
 ) -> Callable[[Callable[..., Value | Sequence[Value]]], Operator]:
     """Register a function as an operator. The first name is the one that files store.
 
@@ -191,12 +198,13 @@ def operator(
         numbered_inputs: monitors call the inputs `input0`, `input1`, ..., as MXNet's do.
         ignored: attributes that are accepted and cannot change the result.
         initializers: the `__init__` attribute of inputs that are created automatically.
+        monitored: a rule that names further results, returned last, which only monitors see.
     """
 
     def register(function: Callable[..., Value | Sequence[Value]]) -> Operator:
         made = Operator(
             function, names, optional or {}, input_names, outputs, output_types, same_shape,
-            moves_data, numbered_inputs, ignored, initializers or {},
+            moves_data, numbered_inputs, ignored, initializers or {}, monitored,
         )  # fmt: skip
         assert not _operators.keys() & names, f"{names} is registered twice"
         _operators.update(dict.fromkeys(names, made))
