@@ -1,0 +1,1 @@
+"""The layers of neural networks, one family to a module."""

@@ -1,0 +1,53 @@
+"""Dropout, and the random numbers that layers draw in training."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from glassnet.graph import primitives
+from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import FLOAT32, DType
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.ir import Value
+from glassnet.graph.operators.attributes import Ints
+from glassnet.graph.operators.registry import Call, operator
+
+_UNIFORM_STEPS = 2**24  # as many as float32 tells apart below one
+
+
+def uniform(call: Call, shape: Sequence[Dim], dtype: DType) -> Value:
+    """Random numbers in `[0, 1)`."""
+    return (call.random_bits(shape) & (_UNIFORM_STEPS - 1)).astype(dtype) * (1 / _UNIFORM_STEPS)
+
+
+def drop(call: Call, data: Value, rate: float, axes: Ints = ()) -> Value:
+    """Zero the fraction `rate` of `data`, and keep its mean. One draw serves all along `axes`."""
+    if rate == 0:
+        return data
+    shared = primitives.normalize_axes(axes, data.ndim)
+    shape = [1 if axis in shared else dim for axis, dim in enumerate(data.shape)]
+    kept = (uniform(call, shape, FLOAT32) >= rate).astype(data.dtype)
+    return data * (kept if rate == 1 else kept * (1 / (1 - rate)))
+
+
+def require_probability(rate: float) -> None:
+    if not 0 <= rate <= 1:
+        raise MXNetError(f"p must be between 0 and 1, not {rate}")
+
+
+@operator("Dropout", same_shape=True, ignored=("cudnn_off",))
+def dropout(
+    data: Value,
+    *,
+    p: float = 0.5,
+    mode: Literal["always", "training"] = "training",
+    axes: Ints = (),
+    call: Call,
+) -> Value:
+    """In training, zero each element with probability `p` and divide the others by `1 - p`.
+
+    Elements that differ only along `axes` are dropped together.
+    """
+    require_probability(p)
+    return drop(call, data, p, axes) if call.training or mode == "always" else data
