@@ -64,6 +64,8 @@ def _visit(node: Node, dtypes: Facts[DType]) -> bool:
     if instance.output_dtypes(None)[0] is None:
         shared.append(outputs[0])
     common = next((dtype for dtype in map(dtypes.get, shared) if dtype is not None), None)
+    if common is None and any(Role.TYPED in slot.role for slot in instance.inputs):
+        common = instance.attributes["dtype"]
 
     def assign(name: str, entry: Entry, dtype: DType | None) -> None:
         known = dtypes.get(entry)
@@ -75,6 +77,7 @@ def _visit(node: Node, dtypes: Facts[DType]) -> bool:
     for entry, slot in zip(node.inputs, instance.inputs):
         if common is not None and Role.OWN_TYPE not in slot.role:
             assign(slot.name, entry, widened(common) if Role.WIDE in slot.role else common)
-    for name, entry, dtype in zip(instance.outputs, outputs, instance.output_dtypes(common)):
+    results = instance.output_dtypes(common, [dtypes.get(entry) for entry in node.inputs])
+    for name, entry, dtype in zip(instance.outputs, outputs, results):
         assign(name, entry, dtype)
     return all(dtypes.get(entry) is not None for entry in (*node.inputs, *outputs))

@@ -135,6 +135,8 @@ class ShapeInference:
             s is None and Role.LABEL not in slot.role for s, slot in zip(inputs, instance.inputs)
         ):
             raise sizes.Undecided
+        if not inputs and (wanted := self[Entry(node)]) is not None:
+            self._tracer.ranks[node] = len(wanted)
         outputs = self._traced.get((instance, inputs))
         if outputs is None:
             values = [None if s is None else p.placeholder("", Type(s, FLOAT32)) for s in inputs]

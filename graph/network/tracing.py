@@ -23,6 +23,8 @@ class Tracer:
     unknowns: dict[tuple[Node | None, int], Dim] = field(default_factory=dict)
     key: Value = field(default_factory=lambda: p.placeholder("random key", Type((), INT64)))
     streams: int = 0
+    ranks: dict[Node | None, int] = field(default_factory=dict)
+    """The ranks that their consumers give to nodes without inputs."""
 
     def random_bits(self, shape: Sequence[Dim]) -> Value:
         self.streams += 1
@@ -32,6 +34,11 @@ class Tracer:
     def unknown(self, axis: int) -> Dim:
         size = self.unknowns.setdefault((ir.tracing.get(), axis), dims.symbol("?"))
         return sizes.current().resolve(size)
+
+    def unknown_shape(self) -> Shape:
+        if (rank := self.ranks.get(ir.tracing.get())) is None:
+            raise sizes.Undecided
+        return tuple(map(self.unknown, range(rank)))
 
     def trace(
         self, node: Node, inputs: Sequence[Value | None], scalars: Mapping[str, Value] | None = None

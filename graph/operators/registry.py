@@ -39,6 +39,7 @@ class Role(enum.Flag):
     UPDATED = enum.auto()  # overwritten by every forward
     OWN_TYPE = enum.auto()  # need not have the operator's dtype
     WIDE = enum.auto()  # float32 where the operator's dtype is float16
+    TYPED = enum.auto()  # has the `dtype` attribute's type, unless it is known to have another
     LABEL = enum.auto()  # does not affect the outputs, so inference may leave it out
 
 
@@ -46,8 +47,11 @@ Weight = Annotated[Value, Role.WEIGHT]
 Index = Annotated[Value, Role.OWN_TYPE]
 State = Annotated[Value, Role.AUXILIARY | Role.UPDATED]
 Label = Annotated[Value | None, Role.LABEL]
-Scalar = Annotated[Value | float, "scalar"]
-"""A number attribute that arrives as a float64 value of rank 0: a new one compiles nothing."""
+Scalar = Annotated[Value | Any, "scalar"]
+"""A number attribute that arrives as a float64 value of rank 0: a new one compiles nothing.
+
+`Any` lets its default be a plain number, while its uses are still checked as those of a `Value`.
+"""
 
 
 class Call(Protocol):
@@ -61,6 +65,9 @@ class Call(Protocol):
 
     def unknown(self, axis: int) -> Dim:
         """A size of this node's that inference must find from the rest of the graph."""
+
+    def unknown_shape(self) -> tuple[Dim, ...]:
+        """The shape that the rest of the graph gives the output of this node without inputs."""
 
 
 class Slot(NamedTuple):
@@ -162,10 +169,13 @@ class Instance:
         rule = self.operator.monitored
         return () if rule is None else ask(rule, self.attributes)
 
-    def output_dtypes(self, common: DType | None) -> list[DType | None]:
-        """The outputs' dtypes, given the one that the inputs share."""
+    def output_dtypes(
+        self, common: DType | None, given: Sequence[DType | None] = ()
+    ) -> list[DType | None]:
+        """The outputs' dtypes, given the one that the inputs share, and each input's own."""
         if self.operator.output_types is not None:
-            return list(ask(self.operator.output_types, {**self.attributes, "common": common}))
+            dtypes = {"common": common, "given": given or [common] * len(self.inputs)}
+            return list(ask(self.operator.output_types, {**self.attributes, **dtypes}))
         chosen = self.attributes.get("dtype")
         return [common if chosen is None else chosen] * len(self.outputs)
 
@@ -191,8 +201,8 @@ def operator(
             By default they are `arg0`, `arg1`, ...
         outputs: the outputs' names, or a rule for them.
         output_types: a rule for the outputs' dtypes, which may ask for `common`, the inputs' dtype
-            or None. By default they have the `dtype` attribute, or else the common one. Results
-            are cast to these.
+            or None, and for `given`, that of each input. By default they have the `dtype`
+            attribute, or else the common one. Results are cast to these.
         same_shape: all inputs and the first output have one shape.
         moves_data: it does no arithmetic, so float16 inputs are not widened to float32.
         numbered_inputs: monitors call the inputs `input0`, `input1`, ..., as MXNet's do.
