@@ -1,0 +1,1 @@
+"""The operators on plain tensors: arithmetic, shapes, indexing, linear algebra and updates."""
