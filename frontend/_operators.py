@@ -68,7 +68,7 @@ def lazy_namespace(
 
     def find(name: str) -> Any:
         if name == "__all__":
-            own = (each for each in members if each[0] != "_" and each != "annotations")
+            own = (key for key, value in members.items() if key[0] != "_" and _is_ours(value))
             return sorted({*own, *spellings(namespace)})
         # Tools probe modules for special names, which must not load every operator.
         spelling = None if name.startswith("__") else spellings(namespace).get(name)
@@ -83,6 +83,12 @@ def lazy_namespace(
         return members.setdefault(name, function)
 
     return find, names
+
+
+def _is_ours(value: Any) -> bool:
+    """Whether a module's member is part of this package, not merely imported by it."""
+    home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
+    return bool(home.partition(".")[0] == __package__)
 
 
 def add_methods(cls: type, function_named: Callable[[str], Function]) -> None:

@@ -1,0 +1,133 @@
+"""Functions that make new arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from glassnet import context as contexts
+from glassnet.graph.dtypes import FLOAT32, DType, as_dtype
+from glassnet.graph.errors import MXNetError
+from glassnet.runtime.storage import Array
+
+from . import _functions, _host
+from .ndarray import NDArray, _require_dense, _wrap
+
+__all__ = ["arange", "array", "empty", "eye", "full", "linspace", "ones", "zeros"]
+
+
+def array(source_array: Any, ctx: contexts._Spec = None, dtype: Any = None) -> NDArray:
+    """A copy of anything array-like. Without `dtype` it is float32, unless it is an NDArray."""
+    context = contexts._require_available(contexts._parse(ctx))
+    if isinstance(source_array, NDArray):
+        values = source_array._array.read()
+        return _wrap(_host.copied(values, _dtype(dtype, values.dtype)), context)
+    if hasattr(source_array, "tocsr"):
+        _require_dense("csr")
+    wanted = _dtype(dtype)
+    return _wrap(_host.copied(_host.as_numbers(source_array, wanted), wanted), context)
+
+
+def empty(
+    shape: Any, ctx: contexts._Spec = None, dtype: Any = None, stype: str | None = None
+) -> NDArray:
+    """An array whose elements are whatever its memory held."""
+    _require_dense(stype)
+    context = contexts._require_available(contexts._parse(ctx))
+    return _wrap(Array(_host.as_shape(shape), _dtype(dtype)), context)
+
+
+def full(
+    shape: Any, val: Any, ctx: contexts._Spec = None, dtype: Any = None, out: NDArray | None = None
+) -> NDArray:
+    """An array with `val` everywhere. Without `dtype` it is float32, or has that of `out`."""
+    if out is None:
+        out = empty(shape, ctx, dtype)
+    elif _host.as_shape(shape) != out.shape:
+        raise MXNetError(f"shape is {shape}, but out has {out.shape}")
+    elif _dtype(dtype, out._array.dtype) != out._array.dtype:
+        raise MXNetError(f"dtype is {_dtype(dtype)}, but out has {out._array.dtype}")
+    out[...] = val
+    return out
+
+
+def zeros(
+    shape: Any,
+    ctx: contexts._Spec = None,
+    dtype: Any = None,
+    stype: str | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """An array of zeros, float32 by default."""
+    _require_dense(stype)
+    return full(shape, 0, ctx, dtype, out)
+
+
+def ones(
+    shape: Any,
+    ctx: contexts._Spec = None,
+    dtype: Any = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """An array of ones, float32 by default."""
+    return full(shape, 1, ctx, dtype, out)
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool | None = None,
+    ctx: contexts._Spec = None,
+    dtype: Any = np.float32,
+) -> NDArray:
+    """The numbers from `start` up to but without `stop`, each `repeat` times, as with `range`."""
+    if infer_range:
+        raise MXNetError("arange: infer_range needs a graph to infer from; use mx.sym.arange")
+    start, stop = (0.0, float(start)) if stop is None else (float(start), float(stop))
+    if step == 0 or repeat < 1 or not math.isfinite(steps := (stop - start) / float(step)):
+        raise MXNetError(f"arange cannot go from {start} to {stop} by {step}, {repeat} times each")
+    result = empty(max(math.ceil(steps), 0) * repeat, ctx, dtype)
+    # Unlike `_arange`, this form takes its length and its numbers at run time.
+    _functions.call("_contrib_arange_like", result, start, step, repeat, out=result)
+    return result
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    ctx: contexts._Spec = None,
+    dtype: Any = np.float32,
+) -> NDArray:
+    """`num` evenly spaced numbers from `start` to `stop`, which is among them if `endpoint`."""
+    result: NDArray = _functions.call(
+        "_linspace",
+        start=start,
+        stop=stop,
+        num=num,
+        endpoint=endpoint,
+        ctx=ctx,
+        dtype=_dtype(dtype),
+    )
+    return result
+
+
+def eye(
+    N: int, M: int = 0, k: int = 0, ctx: contexts._Spec = None, dtype: Any = None, **kwargs: Any
+) -> NDArray:
+    """An N by M matrix (square if M is 0) with ones on the diagonal `k` above the main one."""
+    result: NDArray = _functions.call("_eye", N=N, M=M, k=k, ctx=ctx, dtype=_dtype(dtype), **kwargs)
+    return result
+
+
+def _dtype(spelling: Any, default: DType = FLOAT32) -> DType:
+    return default if spelling is None else as_dtype(spelling)

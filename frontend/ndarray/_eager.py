@@ -1,0 +1,145 @@
+"""Runs one operator on arrays, as a cached network of one node."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from glassnet.graph.dtypes import FLOAT32, DType
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
+from glassnet.graph.operators import registry
+from glassnet.graph.operators.attributes import format_attribute
+from glassnet.graph.operators.registry import Operator, Role
+from glassnet.runtime.program import Program
+from glassnet.runtime.storage import Array
+
+Texts: TypeAlias = tuple[tuple[str, str], ...]
+
+_CACHED_PROGRAMS = 1024
+_NODE_NAME = "mx.nd call"
+
+
+class Prepared(NamedTuple):
+    """A program that takes a call's inputs in the order in which they were given."""
+
+    program: Program
+    outputs: int
+    updated: tuple[int, ...]
+    """The positions of the inputs that it overwrites."""
+
+
+@functools.cache
+def operator_named(name: str) -> Operator:
+    operator = registry.find(name)
+    if operator is None:
+        raise MXNetError(f"the operator {name} is not supported yet")
+    return operator
+
+
+def run(name: str, *inputs: Array, **attributes: Any) -> Array:
+    """The first output of an operator."""
+    program, scalars = _program_for(name, len(inputs), attributes)
+    return program.run(inputs, None, scalars)[0]
+
+
+def result_shape(name: str, *inputs: Array, **attributes: Any) -> tuple[int, ...]:
+    """The shape that `run` would give."""
+    return _program_for(name, len(inputs), attributes)[0].output_types(inputs)[0][0]
+
+
+def _program_for(
+    name: str, inputs: int, attributes: Mapping[str, Any]
+) -> tuple[Program, list[float]]:
+    """The program of an operator with so many inputs, and the scalars to run it with."""
+    operator = operator_named(name)
+    texts, scalars = split_attributes(operator, attributes)
+    return prepare(operator, texts, inputs, ()).program, scalars
+
+
+@functools.cache
+def plain_program(name: str, inputs: int) -> Program:
+    """The program of an operator that is given no attributes other than scalars."""
+    return prepare(operator_named(name), (), inputs, ()).program
+
+
+def fill(target: Array, operator: Operator, attributes: Mapping[str, Any]) -> None:
+    """Overwrite `target` by an operator that takes a shape and a dtype in place of inputs."""
+    # The shape is left unknown, so that one program serves every shape.
+    attributes = {**attributes, "shape": "(0,)", "dtype": target.dtype}
+    texts, scalars = split_attributes(operator, attributes)
+    flat = [target.view((math.prod(target.shape),))]
+    _filler(operator, texts).run(flat, flat, scalars)
+
+
+def default_dtype(operator: Operator, attributes: Mapping[str, Any]) -> DType:
+    """The dtype of an operator without inputs that is not given one."""
+    attrs = _node_attributes(operator, split_attributes(operator, attributes)[0])
+    dtype = Node(operator.name, _NODE_NAME, attrs).instance.output_dtypes(None)[0]
+    return FLOAT32 if dtype is None else dtype
+
+
+def split_attributes(
+    operator: Operator, attributes: Mapping[str, Any]
+) -> tuple[Texts, list[float]]:
+    """The attributes that a program is compiled for, and the scalars that it takes when it runs."""
+    defaults = _scalar_defaults(operator)
+    texts = [(k, format_attribute(v)) for k, v in attributes.items() if k not in defaults]
+    scalars = []
+    for name, default in defaults.items():
+        value = attributes.get(name, default)
+        try:
+            scalars.append(float(value))
+        except (TypeError, ValueError, OverflowError):
+            operator.check_keywords(list(attributes))  # it may be missing because it is misspelt
+            missing = value is inspect.Parameter.empty
+            problem = "is required" if missing else f"must be a number, not {value!r}"
+            raise MXNetError(f"{operator.name}: the attribute {name} {problem}") from None
+    return tuple(texts), scalars
+
+
+@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
+def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...]) -> Prepared:
+    """The program for a call that gives the first `listed` inputs, and then the `named` ones."""
+    attrs = _node_attributes(operator, texts)
+    try:
+        instance = operator.instantiate(attrs, listed + len(named))
+    except MXNetError as error:
+        raise MXNetError(f"{operator.name}: {error}") from None
+    roles = dict(instance.inputs)
+    given = [*list(roles)[:listed], *named]
+    if listed > len(roles) or sorted(given) != sorted(roles):
+        got = f"{listed + len(named)} arrays" if listed > len(roles) else ", ".join(given)
+        raise MXNetError(
+            f"{operator.name} with these attributes takes the inputs {', '.join(roles) or 'none'}, "
+            f"but got {got or 'none'}"
+        )
+    inputs = tuple(Entry(Node(VARIABLE, name)) for name in roles)
+    node = Node(operator.name, _NODE_NAME, attrs, inputs)
+    network = Network(Entry(node, index) for index in range(len(instance.outputs)))
+    updated = tuple(index for index, name in enumerate(given) if Role.UPDATED in roles[name])
+    return Prepared(Program(network, given, runtime_scalars=True), len(network.heads), updated)
+
+
+@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
+def _filler(operator: Operator, texts: Texts) -> Program:
+    source = Node(operator.name, _NODE_NAME, _node_attributes(operator, texts))
+    # Shape inference carries the target's length back to the source.
+    inputs = Entry(source), Entry(Node(VARIABLE, "out"))
+    sized = Node("_identity_with_attr_like_rhs", _NODE_NAME, {}, inputs)
+    return Program(Network([Entry(sized)]), ["out"], runtime_scalars=True)
+
+
+def _node_attributes(operator: Operator, texts: Texts) -> dict[str, str]:
+    operator.check_keywords([name for name, _ in texts])
+    # The node needs some number for each scalar; the real ones arrive with each run.
+    return {**dict.fromkeys(_scalar_defaults(operator), "1"), **dict(texts)}
+
+
+@functools.cache
+def _scalar_defaults(operator: Operator) -> dict[str, Any]:
+    attributes = operator.signature.attributes
+    return {name: each.default for name, each in attributes.items() if each.is_scalar}

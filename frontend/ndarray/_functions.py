@@ -1,0 +1,102 @@
+"""Operators as functions of NDArrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from glassnet import _operators
+from glassnet import context as contexts
+from glassnet.graph.dtypes import as_dtype
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.operators.attributes import parser_for
+from glassnet.graph.operators.registry import Operator
+from glassnet.runtime.storage import Array
+
+from . import _eager, _host
+from .ndarray import NDArray, _wrap
+
+_JUST_NDARRAY = {NDArray}
+_parse_shape = parser_for(tuple[int, ...] | None)
+
+
+def namespace(
+    members: dict[str, Any], name: str
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` of a module of operator functions."""
+    return _operators.lazy_namespace(members, name, _function_for)
+
+
+def call(name: str, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+    """Call an operator by its name."""
+    return _invoke(_eager.operator_named(name), args, kwargs, out)
+
+
+def _function_for(spelling: str, operator: Operator) -> _operators.Function:
+    def function(*args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
+        return _invoke(operator, args, kwargs, out)
+
+    return function
+
+
+def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any], out: Any) -> Any:
+    """One NDArray, or a list for several outputs, or `out` if it is given."""
+    inputs: Sequence[NDArray] = args
+    names: tuple[str, ...] = ()
+    if attributes or not _only_arrays(args):
+        given = _operators.Arguments(operator, args, attributes, NDArray)
+        inputs, names = [*given.listed, *given.named.values()], tuple(given.named)
+        attributes = given.attributes
+    if (spec := attributes.pop("ctx", None)) or not inputs:
+        context = contexts._require_available(contexts._parse(spec or None))
+    else:
+        context = inputs[0]._context
+    targets = None if out is None else _targets(operator, out)
+    if not inputs and not operator.signature.inputs and "shape" in operator.signature.attributes:
+        results = [_create(operator, attributes, targets)]
+    else:
+        texts, scalars = _eager.split_attributes(operator, attributes)
+        program, outputs, updated = _eager.prepare(operator, texts, len(inputs) - len(names), names)
+        if targets is not None and len(targets) != outputs:
+            raise MXNetError(f"{operator.name} has {outputs} outputs, but out has {len(targets)}")
+        for index in updated:
+            inputs[index]._to_write()
+        results = program.run([each._array for each in inputs], targets, scalars)
+    if out is not None:
+        return out
+    if len(results) == 1:
+        return _wrap(results[0], context)
+    return [_wrap(result, context) for result in results]
+
+
+def _only_arrays(values: Sequence[Any]) -> bool:
+    return set(map(type, values)) == _JUST_NDARRAY
+
+
+def _targets(operator: Operator, out: Any) -> list[Array]:
+    listed = out if isinstance(out, (list, tuple)) else [out]
+    if not listed or not all(isinstance(each, NDArray) for each in listed):
+        raise MXNetError(f"{operator.name}: out must be an NDArray or a list of them")
+    return [each._to_write() for each in listed]
+
+
+def _create(operator: Operator, attributes: dict[str, Any], targets: list[Array] | None) -> Array:
+    """Run an operator that has a shape in place of inputs. Here a 0 in it is an empty axis."""
+    shape, dtype = attributes.pop("shape", None), attributes.pop("dtype", None)
+    if isinstance(shape, str):
+        shape = _parse_shape(shape)
+    shape = None if shape is None else _host.as_shape(shape)
+    dtype = None if dtype is None or str(dtype) == "None" else as_dtype(dtype)
+    if targets is None:
+        dtype = _eager.default_dtype(operator, attributes) if dtype is None else dtype
+        target = Array((1,) if shape is None else shape, dtype)
+    else:
+        target = targets[0]
+        if len(targets) > 1:
+            raise MXNetError(f"{operator.name} has 1 output, but out has {len(targets)}")
+        if shape not in (None, target.shape):
+            raise MXNetError(f"{operator.name}: shape is {shape}, but out has {target.shape}")
+        if dtype is not None and dtype != target.dtype:
+            raise MXNetError(f"{operator.name}: dtype is {dtype}, but out has {target.dtype}")
+    _eager.fill(target, operator, attributes)
+    return target

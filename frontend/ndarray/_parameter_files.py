@@ -1,0 +1,254 @@
+"""MXNet's parameter files, of every age.
+
+All numbers are little-endian. A file is
+
+    u64 0x112, u64 reserved, u64 count, count arrays, u64 count or 0, that many (u64 length, name)
+
+and an array, in the four versions that its first word tells apart, is
+
+    oldest        u32 rank, u32 sizes         then: i32 device type, i32 device, i32 dtype, elements
+    0xF993FAC8    shape                       where a shape is: i32 rank, i64 sizes
+    0xF993FAC9    i32 storage format, shape
+    0xF993FACA    the same, under NumPy's rules: rank 0 is a scalar, and -1 is "no array"
+
+A sparse array has the shape of its stored elements before its own, the dtype and shape of each
+index array after its dtype, and the index arrays after its elements.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import struct
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from glassnet import _files, context
+from glassnet.graph.dtypes import BOOL, BY_CODE, FLOAT32, UINT8, DType, Tensor
+from glassnet.graph.errors import MXNetError
+from glassnet.runtime.storage import Array
+
+from ._host import MAX_RANK
+from .ndarray import NDArray
+
+__all__ = ["load", "load_frombuffer", "save"]
+
+_WIDE_SIZES, _WITH_FORMAT, _NUMPY_SHAPES = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
+_NO_FORMAT, _DENSE, _ROW_SPARSE, _CSR = -1, 0, 1, 2
+_INDEX_ARRAYS = {_NO_FORMAT: 0, _DENSE: 0, _ROW_SPARSE: 1, _CSR: 2}
+_LEAST_ARRAY_BYTES = 4
+
+
+def load(fname: _files.FileName) -> Any:
+    """The arrays in a parameter file: a dict if they have names, or else a list.
+
+    They are on the CPU, wherever they were saved from, and sparse ones become dense.
+    """
+    with _files.reading(fname) as file:
+        return _load(file if file.seekable() else io.BytesIO(file.read()), _files.file_name(fname))
+
+
+def load_frombuffer(buf: bytes | bytearray | memoryview) -> Any:
+    """`load`, from the bytes of a parameter file."""
+    if not isinstance(buf, (bytes, bytearray, memoryview)):
+        raise TypeError(f"load_frombuffer takes bytes, not {type(buf).__name__}")
+    return _load(io.BytesIO(buf), "the buffer")
+
+
+def save(fname: _files.FileName, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
+    """Save an array, or a list or a dict of them. A failure leaves the earlier file whole."""
+    named = data if isinstance(data, Mapping) else {}
+    arrays: Sequence[Any] = [data]
+    if isinstance(data, (Mapping, list, tuple)):
+        arrays = list(data.values() if isinstance(data, Mapping) else data)
+    for name in named:
+        if not isinstance(name, str):
+            raise TypeError(f"arrays are saved under names that are text, not under {name!r}")
+    for label, array in zip(named or range(len(arrays)), arrays):
+        if not isinstance(array, NDArray):
+            raise TypeError(f"only NDArrays are saved, but {label!r} is a {type(array).__name__}")
+    # MXNet reads the newest version only in NumPy mode, so it is kept for what needs it.
+    version = _WITH_FORMAT if all(array.ndim for array in arrays) else _NUMPY_SHAPES
+    with _files.atomic_write(fname) as file:
+        file.write(_files.PARAMETER_FILE_MAGIC + struct.pack("<QQ", 0, len(arrays)))
+        for array in arrays:
+            _write_array(file, array, version)
+        file.write(struct.pack("<Q", len(named)))
+        for name in named:
+            encoded = name.encode(errors="surrogateescape")
+            file.write(struct.pack("<Q", len(encoded)) + encoded)
+
+
+def _write_array(file: BinaryIO, array: NDArray, version: int) -> None:
+    device, values = array.context, array._array.read()
+    file.write(struct.pack(f"<Iii{array.ndim}q", version, _DENSE, array.ndim, *array.shape))
+    code = BY_CODE.index(values.dtype)
+    file.write(struct.pack("<iii", device.device_typeid, device.device_id, code))
+    file.write(_bytes_of(values))
+
+
+def _bytes_of(values: Tensor) -> memoryview:
+    return values.reshape(-1).view(UINT8).data
+
+
+class _Block(NamedTuple):
+    """Elements that lie in the file, from the byte `start` on."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    start: int
+
+
+class _Saved(NamedTuple):
+    """Where an array's parts lie in the file."""
+
+    shape: tuple[int, ...]
+    format: int
+    elements: _Block
+    indices: list[_Block]
+
+
+class _Reader:
+    """Reads a file of known length, and trusts no size in it before comparing the two."""
+
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        self._file, self._length = file, file.seek(0, io.SEEK_END)
+        self.place = "the header"
+        """What is being read, for error messages."""
+        file.seek(0)
+
+    def contents(self) -> tuple[list[_Saved], list[str]]:
+        """The layout of the whole file. No element is read, and nothing large is allocated."""
+        kind = _files.recognise(self._file.read(_files.HEAD_BYTES))
+        if kind is not _files.Kind.PARAMETERS:
+            raise MXNetError(f"it is {kind}" if kind else "it is not an MXNet parameter file")
+        self._file.seek(len(_files.PARAMETER_FILE_MAGIC))
+        _, count = self._numbers("Q", 2)
+        self._require(count * _LEAST_ARRAY_BYTES, f"a list of {count:,} arrays")
+        arrays = [self._array() for _ in self._each("array", count)]
+        self.place = "the names"
+        if (named := self._number("Q")) not in (0, count):
+            raise MXNetError(f"there are {named:,} names for {count:,} arrays")
+        return arrays, [self._name() for _ in self._each("name", named)]
+
+    def read(self, block: _Block) -> Array:
+        array = Array(block.shape, block.dtype)
+        self._file.seek(block.start)
+        if array.nbytes and self._file.readinto(_bytes_of(array.write())) != array.nbytes:
+            raise MXNetError("the file became shorter while it was read")
+        if block.dtype == BOOL and array.nbytes and array.read().view(UINT8).max() > 1:
+            raise MXNetError("it holds booleans that are neither 0 nor 1")
+        return array
+
+    def _each(self, what: str, count: int) -> Iterator[int]:
+        for index in range(count):
+            self.place = f"{what} {index + 1} of {count}"
+            yield index
+
+    def _array(self) -> _Saved:
+        version = self._number("I")
+        format = self._number("i") if version in (_WITH_FORMAT, _NUMPY_SHAPES) else _DENSE
+        if format not in _INDEX_ARRAYS:
+            raise MXNetError(f"{format} is not a storage format")
+        stored = self._shape() if _INDEX_ARRAYS[format] else None
+        if version in (_WIDE_SIZES, _WITH_FORMAT, _NUMPY_SHAPES):
+            rank, size_code = self._number("i"), "q"
+        else:
+            rank, size_code = version, "I"
+        if rank == (-1 if version == _NUMPY_SHAPES else 0):  # MXNet's array without a value
+            return _Saved((0,), _DENSE, _Block((0,), FLOAT32, 0), [])
+        shape = self._sizes(rank, size_code)
+        self._numbers("i", 2)  # the device that it was saved from
+        dtype = self._dtype()
+        index_types = [(self._dtype(), self._shape()) for _ in range(_INDEX_ARRAYS[format])]
+        elements = self._block(dtype, shape if stored is None else stored)
+        return _Saved(shape, format, elements, [self._block(*each) for each in index_types])
+
+    def _shape(self) -> tuple[int, ...]:
+        return self._sizes(self._number("i"), "q")
+
+    def _sizes(self, rank: int, code: str) -> tuple[int, ...]:
+        if not 0 <= rank <= MAX_RANK:
+            raise MXNetError(f"it claims {rank:,} axes, but the limit is {MAX_RANK}")
+        shape = self._numbers(code, rank)
+        # Beside an empty axis the others are backed by no bytes, but must still be addressable.
+        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**60:
+            raise MXNetError(f"the shape {shape} is impossible")
+        return shape
+
+    def _dtype(self) -> DType:
+        code = self._number("i")
+        if not 0 <= code < len(BY_CODE):
+            raise MXNetError(f"its dtype has the code {code}, which is not a supported one")
+        return BY_CODE[code]
+
+    def _block(self, dtype: DType, shape: tuple[int, ...]) -> _Block:
+        nbytes = math.prod(shape) * dtype.itemsize
+        self._require(nbytes, f"{dtype} data of shape {shape}")
+        return _Block(shape, dtype, self._file.seek(nbytes, io.SEEK_CUR) - nbytes)
+
+    def _name(self) -> str:
+        return self._bytes(self._number("Q")).decode(errors="surrogateescape")
+
+    def _number(self, code: str) -> int:
+        return self._numbers(code, 1)[0]
+
+    def _numbers(self, code: str, count: int) -> tuple[int, ...]:
+        layout = f"<{count}{code}"
+        return struct.unpack(layout, self._bytes(struct.calcsize(layout)))
+
+    def _bytes(self, count: int) -> bytes:
+        self._require(count, "the next field")
+        return self._file.read(count)
+
+    def _require(self, nbytes: int, what: str) -> None:
+        if nbytes > (left := self._length - self._file.tell()):
+            raise MXNetError(
+                f"{what} needs {nbytes:,} bytes, but only {left:,} are left; "
+                "the file is cut short or damaged"
+            )
+
+
+def _load(file: io.BufferedIOBase, source: str) -> dict[str, NDArray] | list[NDArray]:
+    reader, arrays = _Reader(file), []
+    try:
+        saved, names = reader.contents()
+        labels = [repr(name) for name in names] or [str(i + 1) for i in range(len(saved))]
+        for label, entry in zip(labels, saved):
+            reader.place = f"array {label}"
+            array = reader.read(entry.elements)
+            if entry.indices:
+                array = _dense(entry, array.read(), [reader.read(b).read() for b in entry.indices])
+            arrays.append(NDArray._wrap(array, context.cpu()))
+    except MXNetError as error:
+        raise MXNetError(f"cannot load {source}: {reader.place}: {error}") from None
+    if sparse := [label for label, entry in zip(labels, saved) if entry.indices]:
+        which = ", ".join(sparse[:3]) + (", ..." if sparse[3:] else "")
+        warnings.warn(f"{source}: sparse arrays are loaded as dense ones: {which}", stacklevel=3)
+    return dict(zip(names, arrays)) if names else arrays
+
+
+def _dense(saved: _Saved, values: Tensor, indices: list[Tensor]) -> Array:
+    """The array that a sparse one stands for."""
+    shape, damaged = saved.shape, MXNetError("its sparse indices do not fit its shape")
+    if not shape or any(each.dtype.kind != "i" or each.ndim != 1 for each in indices):
+        raise damaged
+    if saved.format == _CSR:
+        starts, columns = indices
+        if len(shape) != 2 or len(starts) != shape[0] + 1 or starts[0] or (starts < 0).any():
+            raise damaged
+        if starts[-1] != len(columns) or (np.diff(starts) < 0).any():
+            raise damaged
+        indices = [np.repeat(np.arange(shape[0]), np.diff(starts)), columns]
+    if values.shape != (len(indices[0]), *shape[len(indices) :]):
+        raise damaged
+    if any(((each < 0) | (each >= size)).any() for each, size in zip(indices, shape)):
+        raise damaged
+    array = Array(shape, values.dtype)
+    elements = array.write()
+    elements[...] = 0
+    elements[tuple(indices)] = values
+    return array

@@ -1,0 +1,23 @@
+"""The operators that MXNet kept outside its stable set."""
+
+from typing import Any
+
+from . import _functions
+from .ndarray import NDArray
+
+__getattr__, __dir__ = _functions.namespace(globals(), "contrib")
+
+
+def isnan(data: NDArray) -> Any:
+    """1 where `data` is not a number, and 0 elsewhere."""
+    return data != data
+
+
+def isinf(data: NDArray) -> Any:
+    """1 where `data` is infinite, and 0 elsewhere."""
+    return abs(data) == float("inf") if data._array.dtype.kind == "f" else data.zeros_like()
+
+
+def isfinite(data: NDArray) -> Any:
+    """1 where `data` is a finite number, and 0 elsewhere."""
+    return abs(data) < float("inf") if data._array.dtype.kind == "f" else data.ones_like()
