@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +26,15 @@ tracing: ContextVar[Node | None] = ContextVar("tracing", default=None)
 """The operator node to which new values are attributed."""
 
 _serials = itertools.count()
+
+
+@contextlib.contextmanager
+def attributed_to(node: Node | None) -> Iterator[None]:
+    token = tracing.set(node)
+    try:
+        yield
+    finally:
+        tracing.reset(token)
 
 
 class Type(NamedTuple):
@@ -172,13 +182,13 @@ class Graph:
         return ancestors(self.outputs)
 
 
-def ancestors(roots: Iterable[Value]) -> list[Value]:
-    """`roots` and all that they depend on, operands first."""
-    found = set(roots)
+def ancestors(roots: Iterable[Value], known: Container[Value] = ()) -> list[Value]:
+    """`roots` and all that they depend on, operands first. The walk stops short of `known`."""
+    found = {root for root in roots if root not in known}
     waiting = list(found)
     while waiting:
         for operand in waiting.pop().operands:
-            if operand not in found:
+            if operand not in found and operand not in known:
                 found.add(operand)
                 waiting.append(operand)
     return sorted(found, key=lambda value: value.serial)

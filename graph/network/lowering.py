@@ -11,12 +11,12 @@ from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64, DType
 from glassnet.graph.errors import MXNetError
-from glassnet.graph.ir import Graph, Type, Value
+from glassnet.graph.ir import Graph, Type, Value, attributed_to
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.fixed_point import Facts
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.shape_inference import ShapeInference
-from glassnet.graph.network.tracing import Tracer, attributed_to, explain
+from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.registry import Role
 
 ArrayType = tuple[tuple[int, ...], DType]

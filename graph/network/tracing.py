@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from glassnet.graph import dims, ir, sizes
@@ -11,7 +10,7 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import FLOAT64, INT64, DType, widened
 from glassnet.graph.errors import MXNetError
-from glassnet.graph.ir import Type, Value
+from glassnet.graph.ir import Type, Value, attributed_to
 from glassnet.graph.network.nodes import Node
 
 
@@ -64,15 +63,6 @@ class Tracer:
                 inputs = [given.get(slot.name) for slot in signature.inputs]
             results = operator.function(*inputs, **keywords)
         return [results] if isinstance(results, Value) else list(results)
-
-
-@contextlib.contextmanager
-def attributed_to(node: Node | None) -> Iterator[None]:
-    token = ir.tracing.set(node)
-    try:
-        yield
-    finally:
-        ir.tracing.reset(token)
 
 
 def explain(node: Node, error: Exception, facts: Sequence[Shape | DType | None]) -> MXNetError:

@@ -1,0 +1,337 @@
+"""The template for matmul and convolution: blocks of rows times packed panels, then an epilogue.
+
+Every sum runs over its taps and elements in order, so no split of the work changes a bit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from glassnet.codegen.cpu.machine import Machine
+from glassnet.codegen.cpu.tiles import TABLE_ROWS, Tile, pack
+from glassnet.codegen.cpu.vectors import Position, Width, choose_width, nest, sweep, unravel, walk
+from glassnet.codegen.formula import Draft, Formula
+from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.memory import Axis, Buffer, Lifetime, Strided, axes_of, collapse, count
+from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
+from glassnet.codegen.target import Target
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import INT8, INT64
+from glassnet.graph.ir import Value
+from glassnet.graph.passes.convolutions import THIN
+from glassnet.graph.passes.layout import channels_last, row_major
+from glassnet.graph.primitives.contraction import Convolution
+
+BLOCK_TILES = 16
+"""The most row tiles that share one pass over a panel."""
+CHUNK_BYTES = 128 * 1024
+"""How much of a panel a block works on at a time. It must stay in the level 2 cache."""
+ITEMS_PER_THREAD = 8
+CACHE_LINE = 64
+
+
+class Product(NamedTuple):
+    """A batch of matrix products, whose left operand is read in place.
+
+    Its element for a row and a depth is found by walking `rows`, `taps`, and then `run` contiguous
+    elements. Those axes have a stride for the address, and one for each of `bounds`: a coordinate,
+    with its first value and its limit, outside which the element counts as zero.
+    """
+
+    left: Strided
+    batch_stride: Dim
+    rows: list[Axis]
+    taps: list[Axis]
+    run: Dim
+    bounds: list[tuple[int, Dim]]
+    right: Strided
+    """`(batch, *depth, columns)`, with the depth in the order of `taps` and `run`."""
+    row_axes: Sequence[int]
+    column_axis: int
+    batch_is_rows: bool
+    """Whether the batches follow each other along the result's rows, or along its columns."""
+
+
+class Walk(NamedTuple):
+    extent: Argument
+    strides: tuple[Size, ...]
+
+
+def _walks(arguments: Arguments, axes: Sequence[Axis]) -> tuple[Walk, ...]:
+    return tuple(
+        Walk(arguments.add(extent), (arguments.add(stride), *map(arguments.stride, others)))
+        for extent, (stride, *others) in axes
+    )
+
+
+def _offsets(b: KernelBuilder, walks: Sequence[Walk], at: Sequence[Reg], which: int) -> Reg:
+    return b.lift(sum(each * b.size(axis.strides[which]) for each, axis in zip(at, walks)))
+
+
+class RowTable(NamedTuple):
+    """Lists, for a block of rows, the address from which each tap reads."""
+
+    data: Argument
+    offset: Argument
+    batch_stride: Argument
+    rows: tuple[Walk, ...]
+    taps: tuple[Walk, ...]
+    bounds: tuple[tuple[Argument, Argument], ...]
+    zeros: Argument
+    tables: Argument
+    tap_count: Argument
+
+    def table(self, b: KernelBuilder) -> Reg:
+        return b.array(self.tables, INT64) + b.worker * b.size(self.tap_count) * TABLE_ROWS
+
+    def fill(self, b: KernelBuilder, tile: Tile, batch: Reg, first: Reg, stop: Reg) -> None:
+        data = b.array(self.data, tile.dtype) + (
+            b.size(self.offset) + batch * b.size(self.batch_stride)
+        )
+        corners = b.stack(INT64, TABLE_ROWS) if self.taps or self.bounds else self.table(b)
+        starts = [b.stack(INT64, TABLE_ROWS) for _ in self.bounds]
+        with walk(b, [b.size(axis.extent) for axis in self.rows], first, stop) as (row, at):
+            b.store(corners + (row - first), b.address(data + _offsets(b, self.rows, at, 0)))
+            for which, (start, (origin, _)) in enumerate(zip(starts, self.bounds), start=1):
+                b.store(start + (row - first), b.size(origin) + _offsets(b, self.rows, at, which))
+        if not (self.taps or self.bounds):
+            return
+        lanes, entries = 4, b.variable(self.table(b))
+        with nest(b, [b.size(axis.extent) for axis in self.taps]) as tap:
+            with b.loop(0, stop - first, lanes) as row:
+                shift = _offsets(b, self.taps, tap, 0) * tile.dtype.itemsize
+                addresses = b.load(corners + row, lanes) + shift
+                for which, (start, (_, limit)) in enumerate(zip(starts, self.bounds), start=1):
+                    position = b.load(start + row, lanes) + _offsets(b, self.taps, tap, which)
+                    inside = b.apply("below", position, b.size(limit))
+                    addresses = b.select(inside, addresses, b.size(self.zeros))
+                b.store(entries.get() + row, addresses)
+            entries.set(entries.get() + TABLE_ROWS)
+
+
+class Epilogue(NamedTuple):
+    formula: Formula
+    rows: tuple[Argument, ...]
+    width: Width
+
+    def apply(
+        self, b: KernelBuilder, sums: Reg, pitch: int, rows: Sequence[Reg], columns: Sequence[Reg]
+    ) -> None:
+        """Finish the ranges `rows` and `columns` of the result, whose sums start at `sums`."""
+        with walk(b, list(map(b.size, self.rows)), *rows) as (row, outer):
+
+            def vector(column: Reg, mask: Reg | None) -> None:
+                at = Position(b, self.formula, [*outer, column], len(outer), self.width.lanes, mask)
+                place = sums + (row - rows[0]) * pitch + (column - columns[0])
+                at.known[0] = b.load(place, self.width.lanes)
+                at.store_all()
+
+            sweep(b, columns[0], columns[1], self.width, vector)
+
+
+class Blocking(NamedTuple):
+    """How the work is cut. An item is one block of row tiles times one panel, in one batch."""
+
+    rows: Argument
+    columns: Argument
+    run: Argument
+    tiles: Argument
+    blocks: Argument
+    panels: Argument
+    blocks_vary_first: Argument
+    taps_per_chunk: Argument
+    run_per_chunk: Argument
+    batch_rows: Argument
+    batch_columns: Argument
+
+
+@dataclass(frozen=True)
+class ContractionKernel:
+    tile: Tile
+    multiply: Argument
+    packed: Argument
+    left: RowTable
+    blocking: Blocking
+    epilogue: Epilogue
+
+    def build(self, target: Target) -> Builder:
+        b, cut = KernelBuilder(), self.blocking
+        rows, tiles, blocks, panels = map(b.size, (cut.rows, cut.tiles, cut.blocks, cut.panels))
+        swapped = b.size(cut.blocks_vary_first).differs(0)
+        slow, fast = b.select(swapped, panels, blocks), b.select(swapped, blocks, panels)
+
+        def first_row(tile: Reg) -> Reg:  # tiles differ in height by one row at most
+            return tile * (rows // tiles) + b.smaller(tile, rows % tiles)
+
+        listed = b.variable(-1)
+        with b.loop(b.begin, b.end) as item:
+            batch, major, minor = unravel(item, [b.end, slow, fast])
+            block, panel = b.select(swapped, minor, major), b.select(swapped, major, minor)
+            span = [block * tiles // blocks, (block + 1) * tiles // blocks]
+            with b.when(listed.get().differs(batch * blocks + block)):
+                self.left.fill(b, self.tile, batch, *map(first_row, span))
+                listed.set(batch * blocks + block)
+            self._multiply_block(b, batch, panel, span, first_row)
+        return b
+
+    def _multiply_block(
+        self,
+        b: KernelBuilder,
+        batch: Reg,
+        panel: Reg,
+        span: list[Reg],
+        first_row: Callable[[Reg], Reg],
+    ) -> None:
+        cut, tile, width = self.blocking, self.tile, self.tile.columns
+        taps, run, columns = map(b.size, (self.left.tap_count, cut.run, cut.columns))
+        tap_step, run_step = b.size(cut.taps_per_chunk), b.size(cut.run_per_chunk)
+        weights = b.array(self.packed, tile.dtype)
+        weights += (batch * b.size(cut.panels) + panel) * (taps * run * width)
+        # The epilogue may read a whole vector past the last row's columns.
+        all_sums = b.stack(tile.dtype, BLOCK_TILES * tile.rows * width + self.epilogue.width.lanes)
+        in_one_chunk = (taps <= tap_step) & (run <= run_step)
+        row_bytes = width * tile.dtype.itemsize
+        pace = b.smaller((span[1] - span[0] + row_bytes - 1) // (span[1] - span[0]), CACHE_LINE)
+        with b.loop(0, taps, tap_step) as tap, b.loop(0, b.larger(run, 1), run_step) as skip:
+            tap_count, length = b.smaller(taps - tap, tap_step), b.smaller(run - skip, run_step)
+            chunk, depth = weights + (tap * run + skip) * width, tap_count * length
+            with b.loop(*span) as index:
+                first, stop, nth = first_row(index), first_row(index + 1), index - span[0]
+                table = self.left.table(b) + (tap * TABLE_ROWS + first - first_row(span[0]))
+                sums = all_sums + b.select(in_one_chunk, 0, nth) * (tile.rows * width)
+                # Between them, the block's tiles prefetch the chunk after this one.
+                ahead = b.pointer(b.address(chunk + depth * width), INT8) + nth * depth * pace
+                operands = table, tap_count, skip, length, chunk
+                b.call(
+                    b.size(self.multiply), stop - first, *operands, sums, tap + skip, ahead, pace
+                )
+                with b.when((tap + tap_step >= taps) & (skip + run_step >= run)):
+                    above, before = (
+                        batch * b.size(cut.batch_rows),
+                        batch * b.size(cut.batch_columns),
+                    )
+                    rows = [above + first, above + stop]
+                    ends = [panel * width, b.smaller((panel + 1) * width, columns)]
+                    self.epilogue.apply(b, sums, width, rows, [before + end for end in ends])
+
+
+def _matmul_product(machine: Machine, value: Value) -> Product:
+    left, right = map(machine.stored, value.operands)
+    if left.strides[-1] != 1 and left.shape[-1] != 1:
+        left = machine.rearranged(value.operands[0], row_major(left.shape))
+    batched, last = len(right.shape) == 3, value.ndim - 1
+    if not batched:
+        right = right._replace(shape=(1, *right.shape), strides=(0, *right.strides))
+    rows = axes_of(value.shape, range(batched, last), [left])
+    stride = left.strides[0] if batched else 0
+    return Product(left, stride, rows, [], left.shape[-1], [], right, range(last), last, True)
+
+
+def _convolution_product(machine: Machine, value: Value) -> Product:
+    convolution = value.primitive
+    assert isinstance(convolution, Convolution)
+    data, weight = map(machine.stored, value.operands)
+    windows, channels = dict(enumerate(convolution.windows, start=2)), weight.shape[1]
+    checked = [axis for axis, w in windows.items() if not w.stays_inside(data.shape[axis])]
+    last = value.ndim - 1
+    # The contiguous run is the channels or, in an image with few of them, a row of the kernel.
+    thin = isinstance(channels, int) and channels < THIN and last not in checked
+    if thin and data.strides[last] * windows[last].dilation == 1:
+        depth_axes = [1, *windows]
+    else:
+        depth_axes = [*windows, 1]
+        if data.strides[1] != 1 and channels != 1:
+            data = machine.rearranged(value.operands[0], channels_last(data.shape))
+
+    def along(axis: int, extent: Dim, step: int) -> Axis:
+        return extent, (data.strides[axis] * step, *(step * (axis == each) for each in checked))
+
+    rows = [along(axis, value.shape[axis], w.stride) for axis, w in windows.items()]
+    taps = collapse([
+        along(axis, weight.shape[axis], windows[axis].dilation if axis > 1 else 1)
+        for axis in depth_axes
+    ])  # fmt: skip
+    run = taps.pop()[0] if taps and taps[-1][1] == (1, *[0] * len(checked)) else 1
+    corner = data.offset - dims.total(w.before * data.strides[a] for a, w in windows.items())
+    filters, columns_first = (
+        weight.shape[0] // convolution.groups,
+        weight.transposed([*depth_axes, 0]),
+    )
+    right = weight._replace(
+        shape=(convolution.groups, *columns_first.shape[:-1], filters),
+        strides=(weight.strides[0] * filters, *columns_first.strides),
+    )
+    return Product(
+        left=data._replace(offset=corner),
+        batch_stride=channels * data.strides[1],
+        rows=collapse([along(0, value.shape[0], 1), *rows]),
+        taps=taps,
+        run=run,
+        bounds=[(-windows[axis].before, data.shape[axis]) for axis in checked],
+        right=right,
+        row_axes=[0, *windows],
+        column_axis=1,
+        batch_is_rows=False,
+    )
+
+
+def _row_table(machine: Machine, arguments: Arguments, product: Product) -> RowTable:
+    add, data, taps = arguments.add, product.left.buffer, count(product.taps)
+    assert data is not None
+    padding = product.run if product.bounds and isinstance(product.run, int) else 0
+    zeros = Buffer(data.dtype, padding, Lifetime.CONSTANT, bytes(padding * data.dtype.itemsize))
+    return RowTable(
+        *map(add, (data, product.left.offset, product.batch_stride)),
+        rows=_walks(arguments, product.rows or [(1, (0,) * (1 + len(product.bounds)))]),
+        taps=_walks(arguments, product.taps),
+        bounds=tuple((add(origin), add(limit)) for origin, limit in product.bounds),
+        zeros=add(zeros),
+        tables=add(machine.scratch(INT64, taps * TABLE_ROWS * machine.threads)),
+        tap_count=add(taps),
+    )
+
+
+def _epilogue(machine: Machine, draft: Draft, product: Product, tile: Tile) -> Epilogue:
+    rows = axes_of(draft.shape, product.row_axes, draft.arrays) or [(1, (0,) * len(draft.arrays))]
+    strides = tuple(array.strides[product.column_axis] for array in draft.arrays)
+    columns = product.right.shape[-1]
+    width = choose_width(draft.terms, (columns, strides), machine.target, registers=4)
+    lanes = min(width.lanes, tile.columns & -tile.columns)
+    width = Width(lanes, lanes > 1 and columns % lanes != 0)
+    extents = tuple(draft.arguments.add(extent) for extent, _ in rows)
+    return Epilogue(draft.finish([*rows, (columns, strides)]), extents, width)
+
+
+def contraction_launch(machine: Machine, draft: Draft, value: Value, when: Dim = 1) -> Launch:
+    """The launch for a matmul or a convolution, which is the first term of `draft`."""
+    describe = _convolution_product if isinstance(value.primitive, Convolution) else _matmul_product
+    product, add = describe(machine, value), draft.arguments.add
+    batches, columns = product.right.shape[0], product.right.shape[-1]
+    tile = Tile.fitting(value.dtype, columns, machine.target)
+    packed = pack(machine, value.operands[1], product.right, tile, when)
+    assert packed.buffer is not None
+
+    rows, run, panels = count(product.rows), product.run, packed.shape[1]
+    tiles = dims.ceil_div(rows, tile.rows)
+    for_threads = dims.ceil_div(ITEMS_PER_THREAD * machine.threads, batches * panels)
+    blocks = dims.maximum(dims.ceil_div(tiles, BLOCK_TILES), dims.minimum(tiles, for_threads))
+    chunk = CHUNK_BYTES // (tile.columns * value.dtype.itemsize)
+    blocking = Blocking(
+        *map(add, (rows, columns, run, tiles, blocks, panels)),
+        # Whichever operand is larger is gone through only once.
+        blocks_vary_first=add(dims.maximum(columns - rows, 0)),
+        taps_per_chunk=add(dims.maximum(chunk // run, 1)),
+        run_per_chunk=add(dims.maximum(dims.ceil_div(run, dims.ceil_div(run, chunk)), 1)),
+        batch_rows=add(rows if product.batch_is_rows else 0),
+        batch_columns=add(0 if product.batch_is_rows else columns),
+    )
+    left = _row_table(machine, draft.arguments, product)
+    epilogue = _epilogue(machine, draft, product, tile)
+    kernel = ContractionKernel(tile, add(tile), add(packed.buffer), left, blocking, epilogue)
+    # Streaming a panel in takes about as long as multiplying a few rows by it.
+    per_vector = (rows + 4) * (count(product.taps) * run // 2 + draft.cycles)
+    cycles = batches * panels * tile.vectors * per_vector
+    return Launch(kernel, draft.arguments, batches * blocks * panels * when, cycles)

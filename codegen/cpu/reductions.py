@@ -1,0 +1,210 @@
+"""The template for groups with reductions: a parallel loop over rows, each swept several times.
+
+A sweep computes every reduction whose operand is ready, so softmax takes three. Vectors run along
+the row if it is contiguous, and otherwise across neighbouring rows.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from glassnet.codegen import functions
+from glassnet.codegen.cpu.machine import Machine
+from glassnet.codegen.cpu.maps import Chunked
+from glassnet.codegen.cpu.vectors import (
+    Position,
+    Width,
+    choose_width,
+    fold_lanes,
+    nest,
+    sweep,
+    walk,
+)
+from glassnet.codegen.formula import Draft, Formula, Term
+from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.memory import Axis, axes_of, count
+from glassnet.codegen.steps import Argument, KernelBuilder, Launch
+from glassnet.codegen.target import Target
+from glassnet.graph import dims
+from glassnet.graph.passes.fusion import Group
+from glassnet.graph.primitives.reductions import accumulator_type, identity
+
+WORTH_KEEPING = 8
+"""A value that costs more cycles than this is kept for the next sweep, not computed again."""
+
+
+def _sweeps(terms: Sequence[Term]) -> list[int]:
+    """For each term, the first sweep in which it can be used."""
+    ready: list[int] = []
+    for term in terms:
+        ready.append(
+            max((ready[each] for each in term.operands), default=0) + (term.op == "reduce")
+        )
+    return ready
+
+
+def _worth_keeping(terms: Sequence[Term], varies: Sequence[bool]) -> list[int]:
+    """The costly terms that a later sweep needs."""
+    ready = _sweeps(terms)
+    cost: list[int] = []
+    for index, term in enumerate(terms):
+        own = functions.cycles(term.op) + sum(cost[each] for each in term.operands)
+        cost.append(own if varies[index] else 0)
+    needed = {
+        operand
+        for index, term in enumerate(terms)
+        for operand in term.operands
+        if varies[index] and ready[operand] < ready[index] and cost[operand] > WORTH_KEEPING
+    }
+    return sorted(needed)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """What both vectorisations share: the order of the sweeps over one row."""
+
+    formula: Formula
+    inner: tuple[Argument, ...]
+    stores_per_row: frozenset[int]
+    """The accesses that store results of reductions rather than whole rows."""
+
+    def sweeps(
+        self,
+        b: KernelBuilder,
+        lanes: int,
+        each_position: Callable[[int, Callable[[Position], None]], None],
+        finish: Callable[[str, Reg], Reg],
+        row: Position,
+    ) -> None:
+        terms, ready = self.formula.terms, _sweeps(self.formula.terms)
+        for number in range(max(ready) + 1):
+            folds = [i for i, t in enumerate(terms) if t.op == "reduce" and ready[i] == number + 1]
+            stores = [
+                (term, array)
+                for term, array in self.formula.stores
+                if ready[term] == number and array not in self.stores_per_row
+            ]
+            if not folds and not stores:
+                continue
+            empty = {index: _nothing(b, terms[index], lanes) for index in folds}
+            totals = {index: b.variable(empty[index]) for index in folds}
+
+            def body(at: Position) -> None:
+                at.known.update(row.known)
+                for index, total in totals.items():
+                    value = b.convert(at[terms[index].operands[0]], empty[index].dtype)
+                    if at.mask is not None:
+                        value = b.select(at.mask, value, empty[index])
+                    total.set(functions.evaluate(b, terms[index].detail, [value, total.get()]))
+                for term, array in stores:
+                    at.store(term, array)
+
+            each_position(number, body)
+            for index, total in totals.items():
+                result = finish(terms[index].detail, total.get())
+                row.known[index] = b.convert(result, terms[index].dtype)
+        for term, array in self.formula.stores:
+            if array in self.stores_per_row:
+                row.store(term, array)
+
+
+def _nothing(b: Builder, term: Term, lanes: int) -> Reg:
+    dtype = accumulator_type(term.detail, term.dtype)
+    return b.constant(identity(term.detail, dtype), dtype, lanes)
+
+
+@dataclass(frozen=True)
+class AlongRows(_Rows):
+    outer: tuple[Argument, ...]
+    width: Width
+    kept: tuple[tuple[int, Argument], ...]
+    """Terms, and the buffers in which each worker keeps a row of them."""
+
+    def build(self, target: Target) -> Builder:
+        b, lanes, ready = KernelBuilder(), self.width.lanes, _sweeps(self.formula.terms)
+        *others, length = inner = list(map(b.size, self.inner))
+        with walk(b, list(map(b.size, self.outer)), b.begin, b.end) as (_, outer):
+
+            def each_position(number: int, body: Callable[[Position], None]) -> None:
+                def vector(middle: list[Reg], first: Reg, mask: Reg | None) -> None:
+                    coordinates = [*outer, *middle, first]
+                    at = Position(b, self.formula, coordinates, len(coordinates) - 1, lanes, mask)
+                    flat = b.worker
+                    for coordinate, extent in zip([*middle, first], inner):
+                        flat = flat * extent + coordinate
+                    for term, buffer in self.kept:
+                        place = b.array(buffer, self.formula.terms[term].dtype) + flat
+                        if ready[term] < number:
+                            at.known[term] = b.load(place, lanes, mask)
+                    body(at)
+                    for term, buffer in self.kept:
+                        if ready[term] == number:
+                            place = b.array(buffer, at[term].dtype) + flat
+                            b.store(place, b.splat(at[term], lanes), mask)
+
+                with nest(b, others) as middle:
+                    sweep(b, b.constant(0), length, self.width, functools.partial(vector, middle))
+
+            finish = functools.partial(fold_lanes, b)
+            self.sweeps(b, lanes, each_position, finish, Position(b, self.formula, outer))
+        return b
+
+
+@dataclass(frozen=True)
+class AcrossRows(_Rows):
+    loops: Chunked
+
+    def build(self, target: Target) -> Builder:
+        b = KernelBuilder()
+
+        def rows(row: Position) -> None:
+            def each_position(number: int, body: Callable[[Position], None]) -> None:
+                with nest(b, list(map(b.size, self.inner))) as inner:
+                    coordinates = [*row.coordinates, *inner]
+                    body(Position(b, self.formula, coordinates, row.axis, row.lanes, row.mask))
+
+            self.sweeps(b, row.lanes, each_position, lambda fold, total: total, row)
+
+        self.loops.run(b, self.formula, rows)
+        return b
+
+
+def _varying(draft: Draft, inner: Sequence[Axis]) -> list[bool]:
+    """For each term, whether it changes along a row."""
+    varies: list[bool] = []
+    for term in draft.terms:
+        walks = term.array is not None and any(strides[term.array] != 0 for _, strides in inner)
+        varies.append(
+            term.op != "reduce" and (walks or any(varies[each] for each in term.operands))
+        )
+    return varies
+
+
+def reduction_launch(machine: Machine, draft: Draft, group: Group) -> Launch:
+    add, once = draft.arguments.add, [(1, (0,) * len(draft.arrays))]
+    outer, inner = (
+        axes_of(draft.shape, [a for a in group.order if (a in group.reduced) == side], draft.arrays)
+        for side in (False, True)
+    )
+    along = not outer or group.order[-1] in group.reduced
+    inner = inner or once
+    per_row = frozenset(
+        array
+        for _, array in draft.stores
+        if all(draft.arrays[array].shape[axis] == 1 for axis in group.reduced)
+    )
+    shared = draft.finish(outer + inner), tuple(add(extent) for extent, _ in inner), per_row
+    width = choose_width(draft.terms, (inner if along else outer)[-1], machine.target, registers=2)
+    cycles = count(outer + inner) * draft.cycles // min(width.lanes, 16) + count(outer) * 20
+    if not along:
+        loops, items = Chunked.over(draft, outer, width, width.lanes)
+        return Launch(AcrossRows(*shared, loops), draft.arguments, items, cycles)
+    rows = count(inner) * dims.minimum(count(outer), machine.threads)
+    kept = tuple(
+        (term, add(machine.scratch(draft.terms[term].dtype, rows)))
+        for term in _worth_keeping(draft.terms, _varying(draft, inner))
+    )
+    kernel = AlongRows(*shared, tuple(add(extent) for extent, _ in outer), width, kept)
+    return Launch(kernel, draft.arguments, count(outer), cycles)

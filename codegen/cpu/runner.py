@@ -1,0 +1,175 @@
+"""The native half of the runtime: the plan runner and the thread pool, written in the loop IR."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from glassnet.codegen.loops import INDEX, Builder, Reg
+from glassnet.codegen.target import Target
+from glassnet.graph.dtypes import INT64
+
+
+class Opcode(enum.IntEnum):
+    """An instruction is an opcode and four operands `a, b, c, d`, most of them slots of the frame."""
+
+    LAUNCH = 0  # the kernel frame[a], with the slot list at address b, on frame[c] items of frame[d] cycles
+    AFFINE = 1  # frame[a] = frame[b] + frame[c] * frame[d]
+    JUMP = 2  # to instruction a, if frame[b] >= frame[c]
+    YIELD = 3  # return to Python
+
+
+INSTRUCTION_WORDS = 5
+LINE = 16
+"""Words between fields that different threads write: two cache lines, which some fetch in pairs."""
+
+
+class Field(enum.IntEnum):
+    """Where the pool's state stands in its array of words."""
+
+    GATE = 0  # the job's number, above the bit OPEN, above the count of workers inside
+    KERNEL, FRAME, SLOTS, SHARES, GRAIN = range(1, 6)
+    BUSY = LINE
+    THREADS = LINE + 1
+    SLEEPING = 2 * LINE
+    JOINED = 2 * LINE + 1
+    MUTEX = 3 * LINE
+    CONDITION = 4 * LINE
+    CURSORS = 5 * LINE  # a line for each thread: the next item of its share, and the share's end
+
+
+OPEN = 1 << 20
+WORTH_SHARING = 8_000
+"""Cycles below which a launch stays on the calling thread."""
+SMALLEST_CLAIM = 2_000
+INTERRUPT_CYCLES = 200_000_000
+"""The runner returns after about this much work, so that Python can notice Ctrl-C."""
+SPINS, YIELDS = 1_000, 2_000
+"""An idle thread spins, then yields its core, and after about a millisecond sleeps."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """`run(pool, instructions, frame, position)` returns the position at which it stopped."""
+
+    def build(self, target: Target) -> Builder:
+        b = Builder(parameters=4)
+        pool, instructions, frame = (b.pointer(each, INT64) for each in b.parameters[:3])
+        position, spent = b.variable(b.parameters[3]), b.variable(0)
+        with b.forever():
+            here = position.get()
+            opcode, *operands = (
+                b.load(instructions + (here * INSTRUCTION_WORDS + i))
+                for i in range(INSTRUCTION_WORDS)
+            )
+            with b.when(opcode.equals(Opcode.YIELD) | (spent.get() > INTERRUPT_CYCLES)):
+                b.finish(here)
+            position.set(here + 1)
+            with b.when(opcode.equals(Opcode.LAUNCH)):
+                kernel, items, cycles = (b.load(frame + operands[i]) for i in (0, 2, 3))
+                with b.when(items > 0):
+                    _launch(b, pool, [kernel, b.address(frame), operands[1]], items, cycles)
+                    spent.set(spent.get() + cycles + 20)
+            with b.when(opcode.equals(Opcode.AFFINE)):
+                base, slope, step = (b.load(frame + operand) for operand in operands[1:])
+                b.store(frame + operands[0], base + slope * step)
+            with b.when(opcode.equals(Opcode.JUMP)):
+                taken = b.load(frame + operands[1]) >= b.load(frame + operands[2])
+                position.set(b.select(taken, operands[0], here + 1))
+        return b
+
+
+@dataclass(frozen=True)
+class Worker:
+    """`work(pool)` is a pool thread's whole life."""
+
+    def build(self, target: Target) -> Builder:
+        b = Builder(parameters=1)
+        pool = b.pointer(b.parameters[0], INT64)
+        gate, worker = pool + Field.GATE, b.atomic("add", pool + Field.JOINED, 1) + 1
+        seen = b.variable(0)
+        with b.forever():
+            with _waiting(b) as rounds:
+                b.leave_if(_job(b.atomic("load", gate)).differs(seen.get()))
+                with b.when(rounds > SPINS + YIELDS):
+                    _sleep(b, pool, seen.get())
+            state = b.atomic("load", gate)
+            with b.when((state & OPEN).equals(0)):
+                seen.set(_job(state))
+            with (
+                b.otherwise(),
+                b.when(b.atomic("compare_exchange", gate, state, state + 1).equals(state)),
+            ):
+                seen.set(_job(state))
+                _work(b, pool, worker)
+                b.atomic("sub", gate, 1)
+        return b
+
+
+def _job(gate: Reg) -> Reg:
+    return gate // (2 * OPEN)
+
+
+@contextlib.contextmanager
+def _waiting(b: Builder) -> Iterator[Reg]:
+    """Repeat the body, ever more politely, until it leaves. Gives the number of rounds so far."""
+    rounds = b.variable(0)
+    with b.forever():
+        count = rounds.get()
+        yield count
+        rounds.set(count + 1)
+        with b.when(count < SPINS):
+            b.effect("spin", INDEX)
+        with b.otherwise():
+            b.call("sched_yield")
+
+
+def _sleep(b: Builder, pool: Reg, seen: Reg) -> None:
+    b.call("pthread_mutex_lock", pool + Field.MUTEX)
+    b.atomic("xchg", pool + Field.SLEEPING, 1)
+    with b.when(_job(b.atomic("load", pool + Field.GATE)).equals(seen)):
+        b.call("pthread_cond_wait", pool + Field.CONDITION, pool + Field.MUTEX)
+    b.call("pthread_mutex_unlock", pool + Field.MUTEX)
+
+
+def _launch(b: Builder, pool: Reg, call: list[Reg], items: Reg, cycles: Reg) -> None:
+    """Run a kernel on the pool. The caller never waits for a thread that has not turned up."""
+    shares, owner = b.smaller(b.load(pool + Field.THREADS), items), b.variable(0)
+    with b.when((shares > 1) & (cycles >= WORTH_SHARING)):
+        owner.set(1 - b.atomic("xchg", pool + Field.BUSY, 1))
+    with b.when(owner.get().equals(0)):
+        b.call(*call, 0, items, 0)
+    with b.otherwise():
+        grain = b.larger(items * SMALLEST_CLAIM // cycles, 1)
+        for field, value in enumerate([*call, shares, grain], start=Field.KERNEL):
+            b.store(pool + field, value)
+        with b.loop(0, shares) as share:
+            cursor = pool + Field.CURSORS + share * LINE
+            b.store(cursor, share * items // shares)
+            b.store(cursor + 1, (share + 1) * items // shares)
+        b.atomic("add", pool + Field.GATE, 3 * OPEN)  # the next job, and open
+        with b.when(b.atomic("load", pool + Field.SLEEPING).differs(0)):
+            b.call("pthread_mutex_lock", pool + Field.MUTEX)
+            b.atomic("xchg", pool + Field.SLEEPING, 0)
+            b.call("pthread_cond_broadcast", pool + Field.CONDITION)
+            b.call("pthread_mutex_unlock", pool + Field.MUTEX)
+        _work(b, pool, b.constant(0))
+        b.atomic("sub", pool + Field.GATE, OPEN)
+        with _waiting(b):
+            b.leave_if((b.atomic("load", pool + Field.GATE) & (OPEN - 1)).equals(0))
+        b.atomic("xchg", pool + Field.BUSY, 0)
+
+
+def _work(b: Builder, pool: Reg, worker: Reg) -> None:
+    """Do one's own share, whose data is likely in one's cache, and then help with the others."""
+    *call, shares, grain = (b.load(pool + field) for field in range(Field.KERNEL, Field.GRAIN + 1))
+    with b.when(worker < shares), b.loop(worker, worker + shares) as turn:
+        cursor = pool + Field.CURSORS + b.select(turn < shares, turn, turn - shares) * LINE
+        with b.forever():
+            begin, limit = b.atomic("load", cursor), b.load(cursor + 1)
+            b.leave_if(begin >= limit)
+            end = b.smaller(begin + b.larger((limit - begin) // 3, grain), limit)
+            with b.when(b.atomic("compare_exchange", cursor, begin, end).equals(begin)):
+                b.call(*call, begin, end, worker)

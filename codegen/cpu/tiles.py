@@ -1,0 +1,108 @@
+"""The register tile at the heart of every matmul and convolution, and the packing that feeds it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from glassnet.codegen import functions
+from glassnet.codegen.cpu.machine import Machine
+from glassnet.codegen.loops import Builder
+from glassnet.codegen.memory import Strided
+from glassnet.codegen.target import Target
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import INT8, INT64, DType
+from glassnet.graph.ir import Value
+
+TABLE_ROWS = 136
+"""The distance between two taps in a table of row addresses, and so the most rows in a block."""
+TALLEST = 8
+"""Each row holds a pointer in a general register, and x86-64 has no more to spare."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Multiplies up to `rows` rows by one packed panel, keeping all sums in registers.
+
+    The function is `tile(height, table, taps, skip, run, panel, sums, resume, ahead, pace)`. For
+    each of `taps` taps, `table` holds the rows' addresses, and `run` elements are read from each,
+    starting `skip` in. So a convolution needs no copy of its input: a tap that falls on padding
+    points to zeros. `panel` has `columns` weights for each element. The results go to `sums`, and
+    with `resume` they continue from there. Meanwhile it prefetches from `ahead`, `pace` bytes a step.
+    """
+
+    dtype: DType
+    rows: int
+    vectors: int
+    lanes: int
+
+    @staticmethod
+    def fitting(dtype: DType, columns: Dim, target: Target) -> Tile:
+        """The tile that does `columns` columns in the fewest cycles."""
+        lanes = min(target.lanes(dtype), 16)
+
+        def shaped(vectors: int) -> Tile:
+            spare = vectors + 1  # one row of the panel, and one broadcast element
+            return Tile(dtype, min((target.registers - spare) // vectors, TALLEST), vectors, lanes)
+
+        def cycles_per_row(tile: Tile) -> float:
+            work = tile.rows * tile.vectors + (tile.rows + tile.vectors) / 2 + 2
+            panels = -(-columns // tile.columns) if isinstance(columns, int) else 1 / tile.columns
+            return panels * work / tile.rows
+
+        return min(map(shaped, range(target.registers // 8, 0, -1)), key=cycles_per_row)
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+    def build(self, target: Target) -> Builder:
+        b = Builder(parameters=10)
+        for height in range(self.rows, 0, -1):
+            with b.when(b.parameters[0].equals(height)):
+                self._multiply(b, height)
+                b.finish(0)
+        return b
+
+    def _multiply(self, b: Builder, height: int) -> None:
+        _, table, taps, skip, run, panel, sums, resume, ahead, pace = b.parameters
+        dtype, lanes = self.dtype, self.lanes
+        cells = [(row, vector) for row in range(height) for vector in range(self.vectors)]
+        # Variables keep this height's addresses from being shared with, and spilled for, the others.
+        first = b.variable(b.pointer(sums, dtype)).get()
+        places = [first + (row * self.columns + vector * lanes) for row, vector in cells]
+        totals = [b.variable(b.constant(0, dtype, lanes)) for _ in cells]
+        with b.when(resume.differs(0)):
+            for total, place in zip(totals, places):
+                total.set(b.load(place, lanes))
+        weights, coming = b.variable(b.pointer(panel, dtype)), b.variable(b.pointer(ahead, INT8))
+        with b.loop(0, taps) as tap:
+            addresses = b.pointer(table, INT64) + tap * TABLE_ROWS
+            rows = [b.pointer(b.load(addresses + row), dtype) for row in range(height)]
+            with b.loop(skip, skip + run) as k:
+                line = weights.get()
+                right = [b.load(line + vector * lanes, lanes) for vector in range(self.vectors)]
+                b.prefetch(coming.get(), level=2)
+                for row in range(height):
+                    left = b.load(rows[row] + k)
+                    for factor, total in zip(right, totals[row * self.vectors :]):
+                        total.set(functions.evaluate(b, "fma", [left, factor, total.get()]))
+                weights.set(line + self.columns)
+                coming.set(coming.get() + pace)
+        for total, place in zip(totals, places):
+            b.store(place, total.get())
+
+
+def pack(machine: Machine, value: Value, matrices: Strided, tile: Tile, when: Dim = 1) -> Strided:
+    """Copy `(batch, *depth, columns)` into `(batch, panel, *depth, tile.columns)`: reading order."""
+    (batch, *depth, columns), width = matrices.shape, tile.columns
+    packed = machine.derived(value, (batch, dims.ceil_div(columns, width), *depth, width))
+    whole, rest, last = columns // width, columns % width, len(packed.shape) - 1
+    batch_stride, *depth_strides, stride = matrices.strides
+    strides = (batch_stride, stride * width, *depth_strides, stride)
+    source = matrices._replace(shape=packed.shape, strides=strides)
+    machine.copy(source.sliced(1, 0, whole), packed.sliced(1, 0, whole), when)
+    source, ragged = (each.sliced(1, whole, packed.shape[1] - whole) for each in (source, packed))
+    machine.copy(source.sliced(last, 0, rest), ragged.sliced(last, 0, rest), when)
+    machine.copy(None, ragged.sliced(last, rest, width - rest), when)
+    return packed

@@ -1,0 +1,146 @@
+"""What a group computes at one position, as terms over strided arrays. Knows no loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from glassnet.codegen import functions
+from glassnet.codegen.memory import Axis, Strided
+from glassnet.codegen.steps import Argument, Arguments, Size
+from glassnet.graph import ir
+from glassnet.graph.dims import Shape
+from glassnet.graph.dtypes import INT64, DType
+from glassnet.graph.ir import Value
+from glassnet.graph.passes.simplify import repeated_scalar
+from glassnet.graph.primitives.elementwise import Cast, Map
+from glassnet.graph.primitives.indexing import Gather
+from glassnet.graph.primitives.reductions import Reduce
+from glassnet.graph.primitives.sources import Constant
+from glassnet.graph.primitives.views import Broadcast
+
+
+class Term(NamedTuple):
+    """One operation. `operands` are earlier terms, and `array` is one of the formula's accesses.
+
+    Besides the elementwise functions, `op` may be:
+
+    - `literal`, with its bytes as `detail`, and `cast`;
+    - `load`, and `scalar` for a load that is the same everywhere and always safe;
+    - `gather`, whose `detail` has a length and a stride for each operand;
+    - `reduce`, over the kernel's inner loops, with the fold as `detail`;
+    - `anchor`, which the template computes.
+    """
+
+    op: str
+    dtype: DType
+    operands: tuple[int, ...] = ()
+    array: int | None = None
+    detail: Any = None
+
+
+class Access(NamedTuple):
+    """A `Strided` as a kernel sees it, with one stride for each of the kernel's loops."""
+
+    buffer: Argument | None
+    offset: Size
+    strides: tuple[Size, ...]
+
+
+class Formula(NamedTuple):
+    terms: tuple[Term, ...]
+    accesses: tuple[Access, ...]
+    stores: tuple[tuple[int, int], ...]
+    """Which term is stored through which access."""
+
+
+class Draft:
+    """Collects a formula over `shape`, before the kernel's loops are chosen."""
+
+    def __init__(
+        self, shape: Shape, locate: Callable[[Value], Strided], inlined: Callable[[Value], bool]
+    ) -> None:
+        self.shape = shape
+        self.arguments = Arguments()
+        self.terms: list[Term] = []
+        self.arrays: list[Strided] = []
+        self.stores: list[tuple[int, int]] = []
+        self._locate, self._inlined = locate, inlined
+        self._known: dict[Value, int] = {}
+
+    @property
+    def cycles(self) -> int:
+        """Roughly what one vector of positions costs."""
+        return sum(functions.cycles(term.op) for term in self.terms) + 2 * len(self.arrays)
+
+    def add(self, term: Term) -> int:
+        self.terms.append(term)
+        return len(self.terms) - 1
+
+    def array(self, array: Strided) -> int:
+        """Register an array whose axes have the formula's sizes or size 1, or that has none."""
+        strides = tuple(0 if dim == 1 else s for dim, s in zip(array.shape, array.strides))
+        self.arrays.append(array._replace(strides=strides or (0,) * len(self.shape)))
+        return len(self.arrays) - 1
+
+    def load(self, array: Strided, dtype: DType) -> int:
+        op = "load" if array.shape else "scalar"
+        stored = INT64 if array.buffer is None else dtype
+        term = self.add(Term(op, stored, array=self.array(array)))
+        return term if stored == dtype else self.add(Term("cast", dtype, (term,)))
+
+    def store(self, term: int, destination: Strided) -> None:
+        self.stores.append((term, self.array(destination)))
+
+    def define(self, value: Value, term: Term) -> None:
+        self._known[value] = self.add(term)
+
+    def compute(self, value: Value) -> None:
+        """Add a member of the group."""
+        primitive, dtype = value.primitive, value.dtype
+        operands = tuple(map(self.read, value.operands[isinstance(primitive, Gather) :]))
+        match primitive:
+            case Constant(data):
+                term = Term("literal", dtype, detail=data)
+            case Map(function):
+                term = Term(function, dtype, operands)
+            case Cast():
+                term = Term("cast", dtype, operands)
+            case Reduce(fold):
+                term = Term("reduce", dtype, operands, detail=fold)
+            case _:
+                assert isinstance(primitive, Gather)
+                data = self._locate(value.operands[0])
+                indexed = []
+                for _ in operands:
+                    indexed.append(tuple(map(self.arguments.add, (data.shape[0], data.strides[0]))))
+                    data = data.item(0)
+                term = Term("gather", dtype, operands, self.array(data), tuple(indexed))
+        self.define(value, term)
+
+    def read(self, value: Value) -> int:
+        """The term for an operand: a member's, a scalar's formula, or a load."""
+        if isinstance(value.primitive, Broadcast) and value.operands[0] in self._known:
+            (value,) = value.operands
+        scalar = repeated_scalar(value)
+        value = value if scalar is None else scalar
+        if value not in self._known:
+            for each in ir.ancestors([value], self._known) if self._inlined(value) else [value]:
+                if self._inlined(each):
+                    self.compute(each)
+                else:
+                    self._known[each] = self.load(self._locate(each), each.dtype)
+        return self._known[value]
+
+    def finish(self, axes: Sequence[Axis]) -> Formula:
+        """The formula for a kernel with these loops, made by `axes_of(..., self.arrays)`."""
+        add, stride = self.arguments.add, self.arguments.stride
+        accesses = tuple(
+            Access(
+                array.buffer and add(array.buffer),
+                add(array.offset),
+                tuple(stride(strides[index]) for _, strides in axes),
+            )
+            for index, array in enumerate(self.arrays)
+        )
+        return Formula(tuple(self.terms), accesses, tuple(self.stores))

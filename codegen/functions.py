@@ -1,0 +1,234 @@
+"""The elementwise functions of the primitive graph, in the loop IR.
+
+Results do not depend on the vector width, so where a loop's remainder starts changes no bit.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from glassnet.codegen.loops import Builder, Kind, Operand, Reg
+from glassnet.graph.dtypes import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    INT64_LIMIT,
+    DType,
+)
+from glassnet.graph.primitives.elementwise import RANDOM_INCREMENT, RANDOM_ROUNDS
+
+
+class _Format(NamedTuple):
+    """What the approximations need to know about a floating-point type."""
+
+    bits: DType
+    fraction_bits: int
+    bias: int
+    exp_range: tuple[float, float]
+    """Beyond it `exp` is zero or infinite."""
+    expm1_series: Sequence[float]
+    """Of `(exp(r) - 1 - r) / r**2` for `|r| <= log(2) / 2`."""
+    log_terms: int
+
+
+# The float32 series are minimax fits, the others Taylor's.
+_FORMATS = {
+    FLOAT32: _Format(
+        INT32,
+        23,
+        127,
+        (-104, 89),
+        (0.5, 0.166665425, 0.0416662806, 0.00836664395, 0.00139465545),
+        4,
+    ),
+    FLOAT64: _Format(
+        INT64, 52, 1023, (-746, 710), [1 / math.factorial(n) for n in range(2, 14)], 10
+    ),
+}
+_ERF_NEAR = (  # erf(x) / x in x**2, for |x| <= 1
+    1.12837917, -0.376126271, 0.112836002, -0.0268544446, 0.00518953545, -0.000802084227,
+    7.88912283e-05,
+)  # fmt: skip
+_ERF_FAR = (  # log(1 - erf(x)), for 1 <= x <= 4
+    -0.000353718759, -1.12704004, -0.638225672, -0.103037373, 0.0218053206, -0.00293960789,
+    0.000185574071,
+)  # fmt: skip
+_LOG_2_HIGH = 0.693145751953125  # few enough bits that its product with an exponent is exact
+_LOG_2_LOW = 1.4286068203094173e-06
+
+_LIBRARY = {
+    **{name: name for name in ["erf", "expm1", "log1p", "cbrt", "sin", "cos", "tan", "sinh", "cosh"]},
+    **{f"arc{name}": f"a{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    "power": "pow",
+    "remainder": "fmod",
+    "gamma": "tgamma",
+    "log_gamma": "lgamma",
+}
+_CYCLES = {"divide": 6, "sqrt": 8, "exp": 10, "log": 16, "tanh": 16, "erf": 20, "random_bits": 12}
+
+
+def cycles(function: str) -> int:
+    """Roughly what one vector of results costs."""
+    return _CYCLES.get(function, 300 if function in _LIBRARY else 1)
+
+
+def evaluate(b: Builder, function: str, operands: Sequence[Reg]) -> Reg:
+    """One of the graph's `FUNCTIONS`."""
+    real = operands[-1].dtype.kind == "f"
+    if function in (table := _REAL if real else _INTEGER):
+        return table[function](b, *operands)
+    if function in _LIBRARY:
+        return _library(b, function, *operands)
+    return b.select(*operands) if function == "select" else b.apply(function, *operands)
+
+
+def cast(b: Builder, x: Reg, dtype: DType) -> Reg:
+    """The conversion that `glassnet.graph.dtypes.convert` describes."""
+    if FLOAT16 in (x.dtype, dtype):
+        x = b.convert(x, FLOAT32)
+    if dtype == BOOL:
+        return x.differs(0)
+    if x.dtype.kind == "f" and dtype.kind != "f":
+        number = b.select(x.equals(x), x, 0)
+        x = b.convert(_clamp(b, number, -INT64_LIMIT, INT64_LIMIT), INT64)
+    return b.convert(x, dtype)
+
+
+def _library(b: Builder, function: str, *operands: Reg) -> Reg:
+    """Call the C library once for each lane."""
+    dtype, lanes = operands[0].dtype, max(each.lanes for each in operands)
+    name = _LIBRARY[function] + "f" * (dtype == FLOAT32)
+
+    def result(lane: int) -> Reg:
+        scalars = (x if x.lanes == 1 else b.shuffle(x, x, [lane]) for x in operands)
+        return b.pure("library", Kind(dtype), *scalars, detail=name)
+
+    return b.vector([result(lane) for lane in range(lanes)])
+
+
+def _extreme(beats: Callable[[Reg, Reg], Reg]) -> Callable[[Builder, Reg, Reg], Reg]:
+    def choose(b: Builder, x: Reg, y: Reg) -> Reg:
+        if y.literal is not None:
+            x, y = y, x
+        # One instruction on every target. It yields y, so keeps y's NaN, if either is NaN.
+        chosen = b.select(beats(x, y), x, y)
+        is_number = x.literal is not None and not math.isnan(x.literal)
+        return chosen if is_number else b.select(x.differs(x), x, chosen)
+
+    return choose
+
+
+_maximum, _minimum = _extreme(Reg.__gt__), _extreme(Reg.__lt__)
+
+
+def _clamp(b: Builder, x: Reg, lowest: float, highest: float) -> Reg:
+    return _minimum(b, _maximum(b, x, b.lift(lowest, x.dtype)), b.lift(highest, x.dtype))
+
+
+def _polynomial(b: Builder, x: Reg, coefficients: Sequence[float]) -> Reg:
+    result: Operand = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        result = b.apply("fma", result, x, coefficient)
+    return b.lift(result, x.dtype)
+
+
+def _exp_parts(b: Builder, x: Reg) -> tuple[Reg, Reg]:
+    """An integer `n` and a small `q` such that `exp(x) == 2**n * (1 + q)`."""
+    form = _FORMATS[x.dtype]
+    # Adding this rounds to a whole number, and leaves that number in the low bits.
+    rounder = b.lift(1.5 * 2**form.fraction_bits, x.dtype)
+    shifted = b.apply("fma", x, 1 / math.log(2), rounder)
+    whole = shifted - rounder
+    r = b.apply("fma", whole, -_LOG_2_LOW, b.apply("fma", whole, -_LOG_2_HIGH, x))
+    q = b.apply("fma", _polynomial(b, r, form.expm1_series), r * r, r)
+    return b.reinterpret(shifted, form.bits) - b.reinterpret(rounder, form.bits), q
+
+
+def _power_of_two(b: Builder, exponent: Reg, dtype: DType) -> Reg:
+    form = _FORMATS[dtype]
+    return b.reinterpret((exponent + form.bias) << form.fraction_bits, dtype)
+
+
+def _exp(b: Builder, x: Reg) -> Reg:
+    n, q = _exp_parts(b, _clamp(b, x, *_FORMATS[x.dtype].exp_range))
+    # Two factors reach both infinity and the subnormals. The bit that the shift loses from a
+    # negative `n` is shifted out again by `_power_of_two`.
+    half = n >> 1
+    first = _power_of_two(b, half, x.dtype)
+    return b.apply("fma", q, first, first) * _power_of_two(b, n - half, x.dtype)
+
+
+def _tanh(b: Builder, x: Reg) -> Reg:
+    """`e / (e + 2)` with `e = expm1(2 |x|)`, which loses nothing near zero."""
+    magnitude = _minimum(b, b.apply("abs", x), b.lift(20, x.dtype))
+    n, q = _exp_parts(b, magnitude + magnitude)
+    scale = _power_of_two(b, n, x.dtype)
+    grown = b.apply("fma", q, scale, scale - 1)
+    return b.apply("copysign", grown / (grown + 2), x)
+
+
+def _log(b: Builder, x: Reg) -> Reg:
+    """`n log 2 + 2 atanh((m - 1) / (m + 1))`, where `x == 2**n * m` and `m` is near 1."""
+    form, dtype = _FORMATS[x.dtype], x.dtype
+    subnormal = x < float(np.finfo(dtype).smallest_normal)
+    bits = b.reinterpret(b.select(subnormal, x * 2.0**form.fraction_bits, x), form.bits)
+    lowest = b.reinterpret(b.lift(math.sqrt(0.5), dtype), form.bits)
+    bits = bits + ((form.bias << form.fraction_bits) - lowest)
+    m = b.reinterpret((bits & ((1 << form.fraction_bits) - 1)) + lowest, dtype)
+    biased = b.convert(b.convert(bits >> form.fraction_bits, INT32), dtype)
+    n = biased - b.select(subnormal, b.lift(form.bias + form.fraction_bits, dtype), form.bias)
+    s = (m - 1) / (m + 1)
+    series = _polynomial(b, s * s, [2 / (2 * k + 3) for k in range(form.log_terms)])
+    small = b.apply("fma", n, _LOG_2_LOW, b.apply("fma", series, s * s * s, s + s))
+    result = b.select(x < math.inf, b.apply("fma", n, _LOG_2_HIGH, small), x)
+    return b.select(x > 0, result, b.select(x.equals(0), b.lift(-math.inf, dtype), math.nan))
+
+
+def _erf(b: Builder, x: Reg) -> Reg:
+    if x.dtype == FLOAT64:
+        return _library(b, "erf", x)
+    magnitude = _minimum(b, b.apply("abs", x), b.lift(4, x.dtype))
+    n, q = _exp_parts(b, _polynomial(b, magnitude, _ERF_FAR))
+    scale = _power_of_two(b, n, x.dtype)
+    far = b.apply("copysign", 1 - b.apply("fma", q, scale, scale), x)
+    return b.select(magnitude >= 1, far, x * _polynomial(b, x * x, _ERF_NEAR))
+
+
+def _divide_integers(b: Builder, x: Reg, y: Reg) -> Reg:
+    """The machine traps on a zero divisor, and on the lowest number over -1."""
+    by_minus_one = y.equals(-1) if y.dtype.kind == "i" else y.equals(0)
+    quotient = x / b.select(y.equals(0) | by_minus_one, b.lift(1, y.dtype), y)
+    return b.select(y.equals(0), 0, b.select(by_minus_one, -x, quotient))
+
+
+def _random_bits(b: Builder, key: Reg, counter: Reg) -> Reg:
+    state = key + counter * RANDOM_INCREMENT
+    for shift, multiplier in RANDOM_ROUNDS:
+        state = (state ^ (state >> shift)) * multiplier
+    return state
+
+
+_REAL: dict[str, Callable[..., Reg]] = {
+    "maximum": _maximum,
+    "minimum": _minimum,
+    "exp": _exp,
+    "log": _log,
+    "tanh": _tanh,
+    "erf": _erf,
+}
+_INTEGER: dict[str, Callable[..., Reg]] = {
+    "maximum": Builder.larger,
+    "minimum": Builder.smaller,
+    "abs": lambda b, x: b.select(x < 0, -x, x),
+    "fma": lambda b, x, y, z: x * y + z,
+    "divide": _divide_integers,
+    "remainder": lambda b, x, y: b.select(y.equals(0), 0, x - _divide_integers(b, x, y) * y),
+    "random_bits": _random_bits,
+}

@@ -1,0 +1,291 @@
+"""Turns a primitive graph into a sequence of steps over buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from glassnet.codegen.cpu.contraction import contraction_launch
+from glassnet.codegen.cpu.maps import define_window, map_launch
+from glassnet.codegen.cpu.reductions import reduction_launch
+from glassnet.codegen.formula import Draft, Term
+from glassnet.codegen.memory import Buffer, Lifetime, Strided
+from glassnet.codegen.placement import Placement
+from glassnet.codegen.steps import HostStep, Launch, Repeat, Report, Step
+from glassnet.codegen.target import Target
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim, Shape
+from glassnet.graph.dtypes import DType
+from glassnet.graph.ir import Graph, Value
+from glassnet.graph.passes import fusion
+from glassnet.graph.passes.convolutions import is_depthwise
+from glassnet.graph.passes.fusion import Group
+from glassnet.graph.passes.hoisting import find_invariants
+from glassnet.graph.passes.layout import Order, choose_layouts, row_major
+from glassnet.graph.primitives.control import HostCall, Result, Scan
+from glassnet.graph.primitives.reductions import ReduceWindows
+from glassnet.graph.primitives.sources import Constant, Iota, Size
+from glassnet.graph.primitives.views import Concatenate, View
+
+
+class Options(NamedTuple):
+    target: Target
+    threads: int
+    """Decides how finely work is cut, and never a result."""
+    largest_group: int = fusion.LARGEST_GROUP
+
+
+@dataclass
+class Schedule:
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    preparation: list[Step] = field(default_factory=list)
+    """What depends only on parameters."""
+    steps: list[Step] = field(default_factory=list)
+
+
+def schedule(
+    graph: Graph, options: Options, parameters: Collection[Value], updated: Sequence[int], taps: int
+) -> Schedule:
+    """Schedule a graph whose outputs are results, new values of the `updated` inputs, and taps."""
+    results = graph.outputs[: len(graph.outputs) - len(updated) - taps]
+    inputs, outputs = (
+        [Strided.dense(Buffer(v.dtype, v.size, Lifetime.GIVEN), v.shape) for v in values]
+        for values in (graph.inputs, results)
+    )
+    whole = Schedule(*([each.buffer for each in side if each.buffer] for side in (inputs, outputs)))
+    scope = _Scope(graph, options, inputs, parameters, whole.preparation, whole.steps)
+    scope.run(outputs, [inputs[index] for index in updated])
+    return whole
+
+
+class _Scope:
+    """Schedules one graph: the whole network, or the body of a loop."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        options: Options,
+        inputs: Sequence[Strided],
+        invariant_inputs: Collection[Value],
+        preparation: list[Step],
+        steps: list[Step],
+    ) -> None:
+        self.target, self.threads = options.target, options.threads
+        self._graph, self._options = graph, options
+        self._preparation, self._steps = preparation, steps
+        self._located = dict(zip(graph.inputs, inputs))
+        self._orders = choose_layouts(graph)
+        self._invariants = find_invariants(graph, invariant_inputs)
+        self._scalars = fusion.inlined_scalars(graph)
+        self._groups = fusion.fuse(graph, self._orders, self._invariants, options.largest_group)
+        self._group_of = {value: group for group in self._groups for value in group.members}
+        self._placement = Placement(self._group_of, self._orders, self._invariants)
+        self._users: dict[Value, list[Value]] = {value: [] for value in graph.values}
+        for value in graph.values:
+            for operand in value.operands:
+                self._users[operand].append(value)
+        self._outputs = set(graph.outputs)
+        self._copies: dict[tuple[Value, Order], Strided] = {}
+
+    def run(self, results: Sequence[Strided], states: Sequence[Strided]) -> None:
+        """Add the steps that fill `results`, report the taps, and then overwrite `states`."""
+        outputs = self._graph.outputs
+        new_states = outputs[len(results) : len(results) + len(states)]
+        taps = list(enumerate(outputs[len(results) + len(states) :]))[::-1]
+        for value, destination in zip(outputs, results):
+            self._placement.request(value, destination)
+        for group in reversed(self._groups):
+            if group.anchor is not None and isinstance(group.anchor.primitive, Concatenate):
+                for part, destination in self._placement.parts(group.anchor):
+                    self._placement.request(part, destination)
+        for group in (*self._groups, None):
+            while taps and self._is_computed(taps[-1][1]):
+                self._report(*taps.pop())
+            if group is not None:
+                self._add_group(group)
+        for value, destination in zip(outputs, results):
+            self._deliver(value, destination)
+        # A new state that is a view of an old one must be read before any state is overwritten.
+        overwritten = {state.buffer for state in states}
+        sources = [
+            self.rearranged(value, row_major(value.shape))
+            if self.stored(value).buffer in overwritten
+            else self.stored(value)
+            for value in new_states
+        ]
+        for source, state in zip(sources, states):
+            self.copy(source, state)
+
+    # Finding values
+
+    def _locate(self, value: Value) -> Strided:
+        views = []
+        while value not in self._located and isinstance(value.primitive, View):
+            views.append(value)
+            (value,) = value.operands
+        if value not in self._located:
+            self._located[value] = self._source(value)
+        for view in reversed(views):
+            found = self._located[value].viewed(view.primitive)
+            if found is None:
+                found = self.rearranged(value, row_major(value.shape)).viewed(view.primitive)
+                assert found is not None
+            self._located[view], value = found, view
+        return self._located[value]
+
+    def _source(self, value: Value) -> Strided:
+        match value.primitive:
+            case Iota():
+                return Strided.dense(None, value.shape)
+            case Size(dim):
+                return Strided(None, dim, (), ())
+            case Constant(data):
+                buffer = Buffer(value.dtype, value.size, Lifetime.CONSTANT, data)
+                return Strided.dense(buffer, value.shape)
+        assert value in self._scalars
+        return self.rearranged(value, ())
+
+    def _is_computed(self, value: Value) -> bool:
+        while isinstance(value.primitive, View):
+            (value,) = value.operands
+        return value in self._located or not value.operands or value in self._scalars
+
+    def stored(self, value: Value) -> Strided:
+        found = self._locate(value)
+        return found if found.buffer else self.rearranged(value, row_major(value.shape))
+
+    def rearranged(self, value: Value, order: Order) -> Strided:
+        if (value, order) not in self._copies:
+            copy = Strided.dense(self.derived(value, value.shape).buffer, value.shape, order)
+            self._deliver(value, copy, order)
+            self._copies[value, order] = copy
+        return self._copies[value, order]
+
+    def derived(self, value: Value, shape: Shape) -> Strided:
+        lifetime = Lifetime.PREPARED if value in self._invariants else Lifetime.SCRATCH
+        return Strided.dense(Buffer(value.dtype, dims.product(shape), lifetime), shape)
+
+    def scratch(self, dtype: DType, size: Dim) -> Buffer:
+        return Buffer(dtype, size, Lifetime.SCRATCH)
+
+    # Adding steps
+
+    def launch(self, launch: Launch, filling: Strided | None = None) -> None:
+        prepared = filling and filling.buffer and filling.buffer.lifetime is Lifetime.PREPARED
+        if launch.items != 0:
+            (self._preparation if prepared else self._steps).append(launch)
+
+    def copy(self, source: Strided | None, destination: Strided, when: Dim = 1) -> None:
+        assert destination.buffer is not None
+        if 0 in destination.shape:
+            return
+        dtype, draft = destination.buffer.dtype, self._draft(destination.shape)
+        zero = Term("literal", dtype, detail=bytes(dtype.itemsize))
+        draft.store(draft.load(source, dtype) if source else draft.add(zero), destination)
+        launch = map_launch(self.target, draft, row_major(destination.shape))
+        launch.items *= when
+        self.launch(launch, destination)
+
+    def _deliver(self, value: Value, destination: Strided, order: Order | None = None) -> None:
+        """Make sure that `destination`, whose axes lie in `order`, holds `value`."""
+        if (value, destination) not in self._placement.granted:
+            draft = self._draft(value.shape)
+            draft.store(draft.read(value), destination)
+            order = row_major(value.shape) if order is None else order
+            launch = map_launch(self.target, draft, order)
+            launch.computes = [value]
+            self.launch(launch, destination)
+
+    def _draft(self, shape: Shape) -> Draft:
+        def inlined(value: Value) -> bool:
+            return not value.ndim and (
+                value in self._scalars or isinstance(value.primitive, Constant)
+            )
+
+        return Draft(shape, self._locate, inlined)
+
+    def _report(self, tap: int, value: Value) -> None:
+        source = self.stored(value)
+        if not source.is_row_major:
+            source = self.rearranged(value, row_major(value.shape))
+        self._steps.append(Report(tap, source))
+
+    def _add_group(self, group: Group) -> None:
+        anchor = group.anchor
+        if anchor is None or not isinstance(anchor.primitive, (Concatenate, Scan, HostCall)):
+            self._add_kernel(group)
+        elif isinstance(anchor.primitive, Concatenate):
+            for part, destination in self._placement.parts(anchor):
+                self._deliver(part, destination, self._orders[anchor])
+            self._located[anchor] = self._placement.home(anchor)
+        else:
+            types = anchor.primitive.result_types(*anchor.operands)
+            results = [Strided.dense(self.scratch(d, dims.product(s)), s) for s, d in types]
+            if isinstance(anchor.primitive, Scan):
+                self._add_loop(anchor.primitive, anchor.operands, results)
+            else:
+                self._steps.append(
+                    HostStep(anchor, list(map(self.stored, anchor.operands)), results)
+                )
+            for user in self._users[anchor]:
+                assert isinstance(user.primitive, Result)
+                self._located[user] = results[user.primitive.index]
+
+    def _add_kernel(self, group: Group) -> None:
+        draft, anchor = self._draft(group.shape), group.anchor
+        slides = anchor is not None and (
+            isinstance(anchor.primitive, ReduceWindows) or is_depthwise(anchor)
+        )
+        if anchor is not None and slides:
+            define_window(self, draft, anchor)
+        elif anchor is not None:
+            draft.define(anchor, Term("anchor", anchor.dtype))
+        for value in group.members:
+            if value is not anchor:
+                draft.compute(value)
+        stored = [value for value in group.members if self._escapes(value, group)]
+        for value in stored:
+            draft.store(draft.read(value), self._placement.home(value))
+        if group.reduced:
+            launch = reduction_launch(self, draft, group)
+        elif anchor is None or slides:
+            launch = map_launch(self.target, draft, group.order)
+        else:
+            launch = contraction_launch(self, draft, anchor)
+        launch.computes = group.members
+        self.launch(launch, self._placement.home(stored[0]))
+        self._located.update({value: self._placement.home(value) for value in stored})
+
+    def _escapes(self, value: Value, group: Group) -> bool:
+        """Whether anything outside `group` reads `value`, directly or through a view."""
+        waiting = [value]
+        while waiting:
+            current = waiting.pop()
+            outside = [
+                user for user in self._users[current] if self._group_of.get(user) is not group
+            ]
+            if current in self._outputs or not all(isinstance(u.primitive, View) for u in outside):
+                return True
+            waiting += outside
+        return False
+
+    def _add_loop(self, scan: Scan, operands: Sequence[Value], results: list[Strided]) -> None:
+        initial, sequences, captured = scan.split(operands)
+        loop = Repeat(dims.symbol("step"), scan.length)
+        states, collected = results[: scan.states], results[scan.states :]
+        for value, state in zip(initial, states):
+            self._deliver(value, state)
+        items = [self._locate(sequence).item(loop.counter) for sequence in sequences]
+        inputs = [*states, *items, *map(self._locate, captured)]
+        fixed = [
+            inner
+            for inner, outer in zip(scan.split(scan.body.inputs)[2], captured)
+            if outer in self._invariants
+        ]
+        outputs = scan.body.outputs
+        body = Graph(scan.body.inputs, outputs[scan.states :] + outputs[: scan.states])
+        scope = _Scope(body, self._options, inputs, fixed, self._preparation, loop.body)
+        scope.run([array.item(loop.counter) for array in collected], states)
+        self._steps.append(loop)

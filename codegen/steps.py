@@ -1,0 +1,117 @@
+"""What a schedule is made of: kernels, their launches, and the steps that leave native code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeAlias
+
+from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.memory import Buffer, Strided
+from glassnet.codegen.target import Target
+from glassnet.graph.dims import Dim, Expr
+from glassnet.graph.dtypes import INT32, INT64, DType
+from glassnet.graph.ir import Value
+
+
+class Kernel(Protocol):
+    """A hashable description of a function. Equal descriptions share their machine code."""
+
+    def build(self, target: Target) -> Builder: ...
+
+
+class Argument(NamedTuple):
+    """In a kernel's description, something that only its launch knows."""
+
+    position: int
+
+
+Size: TypeAlias = int | Argument
+
+
+class Arguments(list[Dim | Buffer | Kernel]):
+    """Collects a launch's arguments while its kernel is being described."""
+
+    def add(self, value: Dim | Buffer | Kernel) -> Argument:
+        self.append(value)
+        return Argument(len(self) - 1)
+
+    def stride(self, stride: Dim) -> Size:
+        """Strides of 0 and 1 change the code. All others share it."""
+        return stride if isinstance(stride, int) and stride in (0, 1) else self.add(stride)
+
+
+class KernelBuilder(Builder):
+    """Builds `kernel(frame, slots, begin, end, worker)`, which does the items `begin..end`.
+
+    Argument `i` is `frame[slots[i]]`, so rebinding a plan only rewrites its frame.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(parameters=5)
+        frame, slots, self.begin, self.end, self.worker = self.parameters
+        self._frame, self._slots = self.pointer(frame, INT64), self.pointer(slots, INT32)
+
+    def size(self, size: Size) -> Reg:
+        if isinstance(size, int):
+            return self.constant(size)
+        slot = self.convert(self.load_invariant(self._slots + size.position), INT64)
+        return self.load_invariant(self._frame + slot)
+
+    def array(self, buffer: Argument, dtype: DType) -> Reg:
+        return self.pointer(self.size(buffer), dtype)
+
+
+@dataclass(eq=False)
+class Launch:
+    """Runs a kernel over `items` independent pieces of work. With none, it is not even compiled."""
+
+    kernel: Kernel
+    arguments: Arguments
+    items: Dim
+    cycles: Dim
+    """A rough total, which decides whether other threads are worth waking."""
+    computes: Sequence[Value] = ()
+
+
+@dataclass(eq=False)
+class HostStep:
+    """Evaluates the host call `call` in Python."""
+
+    call: Value
+    operands: list[Strided]
+    results: list[Strided]
+
+
+@dataclass(eq=False)
+class Report:
+    """Hands a tapped value to the monitor."""
+
+    tap: int
+    source: Strided
+
+
+@dataclass(eq=False)
+class Repeat:
+    """Runs `body` for each `counter` below `length`. Offsets may be linear in the counter."""
+
+    counter: Expr
+    length: Dim
+    body: list[Step] = field(default_factory=list)
+
+
+Step: TypeAlias = Launch | HostStep | Report | Repeat
+
+
+def buffers_of(step: Step) -> Iterator[Buffer]:
+    used: Sequence[object]
+    match step:
+        case Launch():
+            used = step.arguments
+        case HostStep():
+            used = [each.buffer for each in step.operands + step.results]
+        case Report():
+            used = [step.source.buffer]
+        case Repeat():
+            used = [buffer for inner in step.body for buffer in buffers_of(inner)]
+    return (each for each in used if isinstance(each, Buffer))

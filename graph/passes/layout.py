@@ -1,0 +1,102 @@
+"""Chooses the order in which each value's axes lie in memory."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from typing import TypeAlias
+
+from glassnet.graph.dims import Dim, Shape
+from glassnet.graph.ir import Graph, Value
+from glassnet.graph.primitives.contraction import Convolution
+from glassnet.graph.primitives.elementwise import Elementwise
+from glassnet.graph.primitives.indexing import Gather
+from glassnet.graph.primitives.reductions import Reduce, ReduceWindows
+from glassnet.graph.primitives.views import Broadcast, Concatenate, Reshape, Slice, Transpose
+
+Order: TypeAlias = tuple[int, ...]
+"""The axes that do not have the constant size 1, from the outermost to the innermost."""
+
+
+def row_major(shape: Shape) -> Order:
+    return tuple(axis for axis, dim in enumerate(shape) if dim != 1)
+
+
+def channels_last(shape: Shape) -> Order:
+    return tuple(axis for axis in (0, *range(2, len(shape)), 1) if shape[axis] != 1)
+
+
+def choose_layouts(graph: Graph) -> dict[Value, Order]:
+    """Windows want channels last. Everything else follows its operands, and inputs are row-major."""
+    orders: dict[Value, Order] = {}
+    for value in graph.values:
+        orders[value] = _order(value, orders)
+    return orders
+
+
+def _order(value: Value, orders: dict[Value, Order]) -> Order:
+    plain = row_major(value.shape)
+    match value.primitive:
+        case Convolution() | ReduceWindows():
+            return channels_last(value.shape)
+        case Transpose(axes):
+            return tuple(map(axes.index, orders[value.operands[0]]))
+        case Reshape():
+            (source,) = value.operands
+            return _reshaped(orders[source], source.shape, value.shape) or plain
+        case Gather():
+            data, *indices = value.operands
+            followed = tuple(axis - len(indices) for axis in orders[data] if axis >= len(indices))
+            return followed if followed != plain else _inherited(value, indices, orders)
+        case Broadcast():
+            (source,) = value.operands
+            return (
+                plain
+                if orders[source] == row_major(source.shape)
+                else _completed(orders[source], value.shape)
+            )
+        case Elementwise() | Reduce() | Slice() | Concatenate():
+            return _inherited(value, list(value.operands), orders)
+    return plain
+
+
+def _inherited(value: Value, operands: list[Value], orders: dict[Value, Order]) -> Order:
+    """An order that a template chose wins over the row-major one, which is merely the default."""
+    full = [each for each in operands if not isinstance(each.primitive, Broadcast)] or operands
+    chosen = (orders[each] for each in full if orders[each] != row_major(each.shape))
+    order = next(chosen, None)
+    return row_major(value.shape) if order is None else _completed(order, value.shape)
+
+
+def _completed(order: Order, shape: Shape) -> Order:
+    """`order` for another shape of that rank. A new axis goes right inside the one before it."""
+    axes = list(order)
+    for axis in range(len(shape)):
+        if axis not in axes:
+            axes.insert(axes.index(axis - 1) + 1 if axis else 0, axis)
+    return tuple(axis for axis in axes if shape[axis] != 1)
+
+
+def reshape_blocks(old: Shape, new: Shape) -> list[tuple[Order, Order]]:
+    """Pairs the runs of old and new axes that hold the same elements, as finely as is certain."""
+
+    def cuts(shape: Shape) -> dict[Dim, int]:
+        inner = (shape[axis] for axis in row_major(shape)[:-1])
+        return {n: i for i, n in enumerate(itertools.accumulate(inner, operator.mul), 1) if n != 0}
+
+    old_axes, new_axes, new_cuts = row_major(old), row_major(new), cuts(new)
+    shared = [(cut, new_cuts[n]) for n, cut in cuts(old).items() if n in new_cuts]
+    bounds = [(0, 0), *shared, (len(old_axes), len(new_axes))]
+    return [(old_axes[a:b], new_axes[c:d]) for (a, c), (b, d) in itertools.pairwise(bounds)]
+
+
+def _reshaped(order: Order, old: Shape, new: Shape) -> Order | None:
+    """The order in which a reshape is a view, if there is one."""
+    blocks = {source[0]: (source, target) for source, target in reshape_blocks(old, new) if source}
+    result: Order = ()
+    while order:
+        source, target = blocks.get(order[0], ((), ()))
+        if not source or order[: len(source)] != source:
+            return None
+        order, result = order[len(source) :], result + target
+    return result

@@ -1,0 +1,132 @@
+"""Local simplifications and constant folding.
+
+No rule looks at how often a value is used, so tapping a value cannot change any arithmetic.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from glassnet.graph import primitives as p
+from glassnet.graph import sizes
+from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64
+from glassnet.graph.ir import Graph, Value
+from glassnet.graph.passes.rewriting import rewrite
+from glassnet.graph.primitives.control import Compound
+from glassnet.graph.primitives.elementwise import Cast, Elementwise, Map
+from glassnet.graph.primitives.sources import Constant
+from glassnet.graph.primitives.views import Broadcast, Concatenate, Reshape, Transpose, View
+
+LARGEST_FOLDED = 4096
+_LOSSLESS_CASTS = {(FLOAT16, FLOAT32), (FLOAT16, FLOAT64), (FLOAT32, FLOAT64)}
+_POWERS: dict[float | None, Callable[[Value], Value]] = {
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    -1: lambda x: 1 / x,
+}
+
+
+def simplify(graph: Graph) -> Graph:
+    def first_that_applies(value: Value) -> Value | None:
+        return next((found for rule in _RULES if (found := rule(value)) is not None), None)
+
+    return rewrite(graph, first_that_applies)
+
+
+def repeated_scalar(value: Value) -> Value | None:
+    """The value of rank 0 that fills `value`, if simplification has left it in that form."""
+    for view in (Broadcast, Reshape):
+        if value.ndim and isinstance(value.primitive, view):
+            (value,) = value.operands
+    return None if value.ndim else value
+
+
+def _literal(value: Value) -> float | None:
+    scalar = repeated_scalar(value)
+    if scalar is None or not isinstance(scalar.primitive, Constant):
+        return None
+    return float(scalar.primitive.array)
+
+
+def _merge_views(value: Value) -> Value | None:
+    if not isinstance(value.primitive, View):
+        return None
+    (source,) = value.operands
+    match value.primitive, source.primitive:
+        case Reshape() | Broadcast(), _ if source.shape == value.shape:
+            return source
+        case Reshape(), Reshape():
+            return p.reshape(source.operands[0], value.shape)
+        case Transpose(axes), Transpose(earlier):
+            return p.transpose(source.operands[0], [earlier[axis] for axis in axes])
+    scalar = repeated_scalar(source)
+    if scalar is not None and repeated_scalar(value) is None:
+        return p.broadcast_to(scalar, value.shape)
+    return None
+
+
+def _fold_constants(value: Value) -> Value | None:
+    constants = [each.primitive for each in value.operands if isinstance(each.primitive, Constant)]
+    if (
+        not constants
+        or len(constants) < len(value.operands)
+        or repeated_scalar(value) not in (None, value)
+    ):
+        return None
+    if isinstance(value.primitive, (Broadcast, Compound)) or not isinstance(
+        size := value.size, int
+    ):
+        return None
+    if size > LARGEST_FOLDED:
+        return None
+    with np.errstate(all="ignore"):
+        result = value.primitive.evaluate(sizes.concrete, *(each.array for each in constants))
+    return p.constant(result, value.dtype)
+
+
+def _compute_before_repeating(value: Value) -> Value | None:
+    """`f(broadcast(x))` is `broadcast(f(x))`."""
+    if not isinstance(value.primitive, Elementwise) or not value.ndim:
+        return None
+    scalars = [scalar for each in value.operands if (scalar := repeated_scalar(each)) is not None]
+    if len(scalars) == len(value.operands):
+        return p.broadcast_to(value.primitive(*scalars), value.shape)
+    if not all(isinstance(each.primitive, Broadcast) for each in value.operands):
+        return None
+    sources = [each.operands[0] for each in value.operands]
+    shape = tuple(
+        1 if all(source.shape[axis] == 1 for source in sources) else dim
+        for axis, dim in enumerate(value.shape)
+    )
+    if shape == value.shape:
+        return None
+    smaller = value.primitive(*(p.broadcast_to(source, shape) for source in sources))
+    return p.broadcast_to(smaller, value.shape)
+
+
+def _algebra(value: Value) -> Value | None:
+    """Identities that hold for NaN, infinities and signed zeros too."""
+    match value.primitive, value.operands:
+        case Map("select"), (condition, if_true, if_false) if _literal(condition) is not None:
+            return if_true if _literal(condition) else if_false
+        case Map("multiply" | "divide"), (left, right) if _literal(right) == 1:
+            return left
+        case Map("multiply"), (left, right) if _literal(left) == 1:
+            return right
+        case Map("power"), (base, exponent) if _literal(exponent) in _POWERS:
+            return _POWERS[_literal(exponent)](base)
+        case Cast(dtype), (source,) if isinstance(source.primitive, Cast):
+            (original,) = source.operands
+            if (original.dtype, source.dtype) in _LOSSLESS_CASTS:
+                return original.astype(dtype)
+        case Concatenate(axis), parts:
+            kept = [part for part in parts if part.shape[axis] != 0]
+            if 0 < len(kept) < len(parts):
+                return p.concatenate(kept, axis)
+    return None
+
+
+_RULES = (_merge_views, _fold_constants, _compute_before_repeating, _algebra)

@@ -1,0 +1,55 @@
+"""Lets scratch buffers that are never alive together share memory, at every input size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from glassnet.codegen.memory import Buffer, Lifetime
+from glassnet.codegen.steps import Step, buffers_of
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim
+from glassnet.runtime.storage import ALIGNMENT
+
+
+def assign_cells(steps: Sequence[Step], hint: Callable[[Dim], int]) -> list[list[Buffer]]:
+    """Group the scratch buffers into cells, each of which holds one buffer at a time.
+
+    The sizes of the moment only guide who shares with whom; any grouping is right at any size.
+    """
+    uses = [
+        [each for each in dict.fromkeys(buffers_of(step)) if each.lifetime is Lifetime.SCRATCH]
+        for step in steps
+    ]
+    last_use = {buffer: index for index, buffers in enumerate(uses) for buffer in buffers}
+    cells: list[list[Buffer]] = []
+    capacities: list[int] = []
+    cell_of: dict[Buffer, int] = {}
+    free: list[int] = []  # the most recently freed, and so the most likely cached, come last
+    for index, buffers in enumerate(uses):
+        for buffer in (each for each in buffers if each not in cell_of):
+            size = hint(buffer.size) * buffer.dtype.itemsize
+            recent = free[:-17:-1]
+            # Growing a cell costs memory, and filling a large one with little wastes it.
+            cell = min(recent, key=lambda c: _misfit(size, capacities[c]), default=None)
+            if cell is None:
+                cell = len(cells)
+                cells.append([])
+                capacities.append(0)
+            else:
+                del free[-1 - recent.index(cell)]
+            cells[cell].append(buffer)
+            cell_of[buffer], capacities[cell] = cell, max(capacities[cell], size)
+        free += [cell_of[buffer] for buffer in buffers if last_use[buffer] == index]
+    return cells
+
+
+def _misfit(size: int, capacity: int) -> tuple[bool, int]:
+    return capacity < size, abs(capacity.bit_length() - size.bit_length())
+
+
+def cell_bytes(cell: Sequence[Buffer]) -> Dim:
+    """The room that a cell needs, in whole cache lines."""
+    sizes = list(dict.fromkeys(buffer.size * buffer.dtype.itemsize for buffer in cell))
+    while len(sizes) > 1:  # in pairs, to keep the expression shallow
+        sizes = [*map(dims.maximum, sizes[::2], sizes[1::2]), *sizes[len(sizes) & ~1 :]]
+    return dims.ceil_div(sizes[0], ALIGNMENT) * ALIGNMENT

@@ -1,0 +1,57 @@
+"""Object code on disk. The cache can only save time: whatever is wrong with it counts as a miss."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import sys
+import threading
+from pathlib import Path
+
+LIMIT_BYTES = 256 * 2**20
+_DIGEST_BYTES = 32
+
+
+def directory() -> Path:
+    if chosen := os.environ.get("GLASSNET_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "glassnet")
+
+
+def key_of(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def _checksum(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def load(key: str) -> bytes | None:
+    try:
+        entry = (directory() / f"{key}.kernel").read_bytes()
+    except OSError:
+        return None
+    checksum, code = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
+    return code if checksum == _checksum(key, code) else None
+
+
+def save(key: str, code: bytes) -> None:
+    folder = directory()
+    partial = folder / f"{key}.{os.getpid()}.{threading.get_ident()}.kernel"
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial.write_bytes(_checksum(key, code) + code)
+        partial.replace(folder / f"{key}.kernel")
+        if key.startswith("00"):  # one save in 256 pays for listing the folder
+            trim(LIMIT_BYTES)
+
+
+def trim(limit: int) -> None:
+    """Delete the oldest entries beyond `limit` bytes."""
+    entries = [(path.stat(), path) for path in directory().glob("*.kernel")]
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        limit -= status.st_size
+        if limit < 0:
+            path.unlink(missing_ok=True)

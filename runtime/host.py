@@ -1,0 +1,61 @@
+"""What this machine offers: an instruction set and some cores."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import os
+import platform
+from pathlib import Path
+
+from llvmlite import binding as llvm
+
+from glassnet.codegen.target import TARGETS, Target
+from glassnet.graph.errors import MXNetError
+
+_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+@functools.cache
+def runnable_targets() -> list[Target]:
+    """The targets whose code this processor executes, the best first."""
+    name = platform.machine().lower()
+    targets = [t for t in TARGETS.values() if t.architecture == _ARCHITECTURES.get(name, name)]
+    if name in ("arm64", "aarch64"):
+        return targets  # NEON is a part of the architecture
+    features = llvm.get_host_cpu_features() if targets else {}
+    return [target for target in targets if all(map(features.get, target.features))]
+
+
+def target() -> Target:
+    """The target that `GLASSNET_CPU` names, or else the best one."""
+    runnable = {each.name: each for each in runnable_targets()}
+    if not runnable:
+        raise MXNetError(
+            "glassnet needs an x86-64 processor with AVX2 and FMA, or a 64-bit Arm one"
+        )
+    name = os.environ.get("GLASSNET_CPU", "").strip().lower() or next(iter(runnable))
+    if name not in runnable:
+        raise MXNetError(f"GLASSNET_CPU={name}, but this processor runs only {', '.join(runnable)}")
+    return runnable[name]
+
+
+def thread_count() -> int:
+    """`OMP_NUM_THREADS`, or else as many threads as the affinity mask and the cgroup allow."""
+    if asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip():
+        if not (asked.isdecimal() and 1 <= int(asked) <= 1024):
+            raise MXNetError(f"OMP_NUM_THREADS={asked} is not a number from 1 to 1024")
+        return int(asked)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, cgroup_quota(Path("/sys/fs/cgroup")) or cores or 1)
+
+
+def cgroup_quota(root: Path) -> int | None:
+    """The cores' worth of time that a container may use, under cgroups version 2 or 1."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):  # no such file, or the word "max"
+            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
+            if quota > 0:
+                return math.ceil(quota / period)
+    return None

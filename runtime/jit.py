@@ -1,0 +1,96 @@
+"""From a kernel's description to machine code in this process."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import threading
+from typing import Any, NamedTuple
+
+import llvmlite
+from llvmlite import binding as llvm
+
+from glassnet.codegen.llvm import ENTRY, print_llvm
+from glassnet.codegen.steps import Kernel
+from glassnet.codegen.target import Target
+from glassnet.runtime import cache, host
+
+_library_numbers = itertools.count()
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
+)  # type: ignore[attr-defined]
+
+
+class Code(NamedTuple):
+    """A function in memory. It is unloaded when the last reference to `library` goes."""
+
+    address: int
+    library: Any
+
+
+@functools.lru_cache(maxsize=1024)
+def load(kernel: Kernel, target: Target) -> Code:
+    """The machine code of `kernel`: from memory, from the disk cache, or newly compiled."""
+    source = print_llvm(kernel.build(target), target)
+    with _lock:
+        key = cache.key_of(source, *_processor(target), llvmlite.__version__, *_PASSES)
+        code = cache.load(key)
+        if code is None:
+            code = compile_object(source, target)
+            cache.save(key, code)
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        library = builder.export_symbol(ENTRY).link(_engine(), f"k{next(_library_numbers)}")
+        return Code(library[ENTRY], library)
+
+
+# The loop IR arrives vectorised, hoisted and merged, so LLVM's full pipeline would only cost time.
+_PASSES = ("sroa", "simplify_cfg")
+
+
+def compile_object(source: str, target: Target) -> bytes:
+    """Compile LLVM IR for any target, whether or not this machine can run it."""
+    with _lock:
+        machine = _target_machine(target)
+        return bytes(machine.emit_object(optimized_module(source, target)))
+
+
+def optimized_module(source: str, target: Target) -> Any:
+    machine = _target_machine(target)
+    module = llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module
+
+
+@functools.cache
+def _processor(target: Target) -> tuple[str, str, str]:
+    """LLVM's triple, processor name and features for `target`."""
+    native = target in host.runnable_targets()
+    triple = llvm.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
+    # A generic model gives the same code on every machine with the instruction set.
+    name = "x86-64-v3" if target.architecture == "x86_64" else "generic"
+    return triple, name, ",".join(f"+{feature}" for feature in target.features)
+
+
+@functools.cache
+def _target_machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    triple, name, features = _processor(target)
+    options = {"cpu": name, "features": features, "opt": 2, "reloc": "pic", "codemodel": "small"}
+    return llvm.Target.from_triple(triple).create_target_machine(**options)
+
+
+@functools.cache
+def _engine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    engine = llvm.create_lljit_compiler(use_jit_link=True)
+    engine._owned = True  # never freed: the pool's threads run its code until the process ends
+    return engine

@@ -1,0 +1,184 @@
+"""A schedule assembled into instructions for the native runner, valid while its guards hold.
+
+All that changes between runs stands in one array of integers, the frame: addresses of buffers and
+of kernels, sizes, and loop counters. Instructions and kernels only name its slots.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from glassnet.codegen.cpu.runner import Opcode
+from glassnet.codegen.memory import Buffer, Lifetime, Strided
+from glassnet.codegen.schedule import Schedule
+from glassnet.codegen.steps import HostStep, Kernel, Launch, Repeat, Report, Step
+from glassnet.codegen.target import Target
+from glassnet.graph import dims, sizes
+from glassnet.graph.dims import Dim, Expr, Shape
+from glassnet.graph.dtypes import INT32, INT64
+from glassnet.runtime import arena, jit
+from glassnet.runtime.storage import Array, Storage
+
+
+class Region(NamedTuple):
+    """A `Strided`, as slots of the frame."""
+
+    buffer: Buffer
+    address: int
+    offset: int
+    shape: list[int]
+    strides: list[int]
+
+
+class Exit(NamedTuple):
+    """A step that Python does, with the regions that it reads and those that it writes."""
+
+    step: HostStep | Report
+    reads: list[Region]
+    writes: list[Region]
+
+
+class Plan:
+    """Immutable, apart from machine code that is loaded when a launch first has work to do."""
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        target: Target,
+        assumptions: sizes.Assumptions,
+        shapes: Sequence[Shape],
+    ) -> None:
+        """`shapes` are those of the outputs."""
+        self.schedule, self.target = schedule, target
+        self._slots: dict[Hashable, int] = {}
+        self._counters: list[Expr] = []
+        self._code: list[list[int]] = []
+        self._slot_lists: list[int] = []
+        self._loaded: dict[Kernel, jit.Code] = {}
+        self.exits: dict[int, Exit] = {}
+        self.launches: list[tuple[int, list[Kernel]]] = []
+        """For each launch, the slot of its item count and the kernels that it needs."""
+
+        for buffer in schedule.inputs + schedule.outputs:
+            self.slot(buffer)
+        cells = arena.assign_cells(
+            schedule.preparation + schedule.steps, lambda d: assumptions.hint(d) or 0
+        )
+        self._cell_of = {buffer: cell[0] for cell in cells for buffer in cell}
+        self.cell_slots = np.array([self.slot(cell[0]) for cell in cells], np.intp)
+        self.preparation = [self._preparation(step) for step in schedule.preparation]
+        """For each step: the position of its instruction, and the slot of its item count."""
+        self.start = len(self._code)
+        self._assemble(schedule.steps)
+        self.end = self._emit(Opcode.YIELD)
+        self.output_shapes = [[self.slot(dim) for dim in shape] for shape in shapes]
+
+        varying = {key: slot for key, slot in self._slots.items() if isinstance(key, Expr)}
+        self.size_slots = np.array(list(varying.values()), np.intp)
+        results = [*varying, *map(arena.cell_bytes, cells)]
+        self.evaluate = sizes.compile_evaluator(
+            list(assumptions.hints), list(assumptions.guards), results
+        )
+        """From the inputs' symbolic axes to the values of `size_slots`, then the cells' sizes."""
+        self._finish()
+
+    def slot(self, key: Hashable) -> int:
+        """The slot of the frame that holds a size, or the address of a buffer or a kernel."""
+        return self._slots.setdefault(key, len(self._slots))
+
+    def load(self, kernel: Kernel) -> int:
+        """The address of a kernel, whose code lives at least as long as this plan."""
+        if kernel not in self._loaded:
+            self._loaded.setdefault(kernel, jit.load(kernel, self.target))
+        return self._loaded[kernel].address
+
+    def _emit(self, opcode: Opcode, *operands: int) -> int:
+        self._code.append([opcode, *operands, 0, 0, 0, 0][:5])
+        return len(self._code) - 1
+
+    def _operand(self, value: Dim | Buffer | Kernel) -> int:
+        """The slot of `value`, after any instructions that update it from the loop counters."""
+        if isinstance(value, Buffer):
+            return self.slot(self._cell_of.get(value, value))
+        for counter in reversed(self._counters) if isinstance(value, Expr) else ():
+            (atom,) = counter.symbols
+            if isinstance(value, Expr) and atom in value.symbols:
+                line = dims.linear_in(value, atom)
+                assert line is not None
+                slope, rest = map(self._operand, line)
+                slot = self.slot(("in a loop", value))
+                self._emit(Opcode.AFFINE, slot, rest, slope, self.slot(atom))
+                return slot
+        return self.slot(value)
+
+    def _region(self, array: Strided) -> Region:
+        assert array.buffer is not None
+        shape, strides = (list(map(self.slot, each)) for each in (array.shape, array.strides))
+        return Region(
+            array.buffer, self._operand(array.buffer), self._operand(array.offset), shape, strides
+        )
+
+    def _preparation(self, step: Step) -> tuple[int, int]:
+        assert isinstance(step, Launch)
+        position = len(self._code)
+        self._assemble([step])
+        self._emit(Opcode.YIELD)
+        return position, self.slot(step.items)
+
+    def _assemble(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            match step:
+                case Launch():
+                    slots = list(map(self._operand, step.arguments))
+                    kernel, items, cycles = map(self.slot, (step.kernel, step.items, step.cycles))
+                    self._emit(Opcode.LAUNCH, kernel, len(self._slot_lists), items, cycles)
+                    self._slot_lists += slots
+                    routines = [a for a in step.arguments if not isinstance(a, (int, Expr, Buffer))]
+                    self.launches.append((items, [step.kernel, *routines]))
+                case HostStep():
+                    reads, writes = (
+                        list(map(self._region, s)) for s in (step.operands, step.results)
+                    )
+                    self.exits[self._emit(Opcode.YIELD)] = Exit(step, reads, writes)
+                case Report():
+                    source = self._region(step.source)
+                    self.exits[self._emit(Opcode.YIELD)] = Exit(step, [source], [])
+                case Repeat():
+                    self._assemble_loop(step)
+
+    def _assemble_loop(self, loop: Repeat) -> None:
+        (atom,) = loop.counter.symbols
+        counter, zero, one = map(self.slot, (atom, 0, 1))
+        self._emit(Opcode.AFFINE, counter, zero, zero, zero)
+        test = self._emit(Opcode.JUMP, 0, counter, self.slot(loop.length))
+        self._counters.append(loop.counter)
+        self._assemble(loop.body)
+        self._counters.pop()
+        self._emit(Opcode.AFFINE, counter, counter, one, one)
+        self._code[test][1] = self._emit(Opcode.JUMP, test, zero, zero) + 1
+
+    def _finish(self) -> None:
+        """Put the instructions, and what of the frame never changes, into memory."""
+        self._lists = Array.from_numpy(np.array(self._slot_lists, INT32))
+        code = np.array(self._code, INT64)
+        launches = code[:, 0] == Opcode.LAUNCH
+        code[launches, 2] = self._lists.address + code[launches, 2] * INT32.itemsize
+        self.instructions = Array.from_numpy(code)
+
+        self.frame = np.zeros(len(self._slots), INT64)
+        self._constants: list[Storage] = []
+        self.prepared: list[tuple[int, int]] = []
+        """For each prepared buffer: its slot, and its offset in a block of `prepared_bytes`."""
+        self.prepared_bytes = 0
+        for key, slot in self._slots.items():
+            if isinstance(key, int):
+                self.frame[slot] = key
+            elif isinstance(key, Buffer) and key.lifetime is Lifetime.CONSTANT:
+                self._constants.append(Array.from_numpy(np.frombuffer(key.data, key.dtype)).storage)
+                self.frame[slot] = self._constants[-1].address
+            elif isinstance(key, Buffer) and key.lifetime is Lifetime.PREPARED:
+                self.prepared.append((slot, self.prepared_bytes))
+                self.prepared_bytes += sizes.concrete(arena.cell_bytes([key]))

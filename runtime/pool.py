@@ -1,0 +1,60 @@
+"""The process's one pool of threads, and the native function that runs plans on it."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+
+from glassnet.codegen.cpu.runner import LINE, Field, Runner, Worker
+from glassnet.graph.dtypes import INT64
+from glassnet.runtime import host, jit
+from glassnet.runtime.storage import Array
+
+_libc = ctypes.CDLL(None)
+_RUN = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+
+
+class Pool:
+    """Native threads that share the items of large launches with the thread that runs a plan."""
+
+    def __init__(self, threads: int) -> None:
+        target = host.runnable_targets()[0]
+        self.threads = threads
+        self._runner = jit.load(Runner(), target)
+        self._worker = jit.load(Worker(), target)
+        self._state = Array((Field.CURSORS + threads * LINE,), INT64)
+        self.address = self._state.address
+        self.run: Callable[[int, int, int, int], int] = _RUN(self._runner.address)
+        # The threads use this state and code even while the interpreter shuts down.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        self._start()
+        os.register_at_fork(after_in_child=self._start)
+
+    def _start(self) -> None:
+        state = self._state.write()
+        state[:] = 0
+        state[Field.THREADS] = self.threads
+        _libc.pthread_mutex_init(self._field(Field.MUTEX), None)
+        _libc.pthread_cond_init(self._field(Field.CONDITION), None)
+        for _ in range(self.threads - 1):
+            # A thread that cannot be started is no loss: the others take over its share.
+            thread, work = ctypes.c_void_p(), ctypes.c_void_p(self._worker.address)
+            _libc.pthread_create(ctypes.byref(thread), None, work, self._field(0))
+
+    def _field(self, field: int) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self.address + field * INT64.itemsize)
+
+
+_pool: Pool | None = None
+_lock = threading.Lock()
+
+
+def shared() -> Pool:
+    global _pool
+    if _pool is None:
+        host.target()  # raises on a processor that glassnet does not support
+        with _lock:
+            _pool = _pool or Pool(host.thread_count())
+    return _pool
