@@ -1,0 +1,1 @@
+"""Operators on boxes: anchors, matching, suppression, and pooling over regions."""

@@ -1,0 +1,1 @@
+"""Operators that read images at computed positions, and that prepare images."""
