@@ -1,0 +1,269 @@
+"""The `linalg` operators, on stacks of matrices. Factorisations and solvers run on the host."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from glassnet.graph import primitives as p
+from glassnet.graph import sizes
+from glassnet.graph.dims import Dim, Shape
+from glassnet.graph.dtypes import INT64, Tensor
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.ir import Type, Value
+from glassnet.graph.operators.registry import Operator, Scalar, operator
+from glassnet.graph.operators.tensor.creation import diagonal_offsets
+from glassnet.graph.operators.tensor.matrix import (
+    diagonal,
+    from_diagonal,
+    product,
+    require_matrices,
+    transposed,
+)
+from glassnet.graph.operators.tensor.reductions import at_least_1d
+
+_TWO = ("output0", "output1")
+
+
+def _linalg(name: str, **declarations: Any) -> Callable[..., Operator]:
+    return operator(f"_linalg_{name}", f"linalg_{name}", **declarations)
+
+
+def _side(matrices: Value) -> Dim:
+    require_matrices(matrices)
+    rows, columns = matrices.shape[-2:]
+    return sizes.require_equal(rows, columns, "a matrix of {} by {} is not square")
+
+
+def _triangle(matrices: Value, lower: bool) -> Value:
+    offsets = diagonal_offsets(_side(matrices), _side(matrices))
+    return p.where(offsets <= 0 if lower else offsets >= 0, matrices, 0)
+
+
+def _scaled(factor: Value, matrices: Value) -> Value:
+    return factor.astype(matrices.dtype) * matrices
+
+
+def _on_host(
+    routine: Callable[..., Sequence[Any]], operands: Sequence[Value], *shapes: Shape
+) -> list[Value]:
+    dtype = operands[0].dtype
+    if dtype.kind != "f":
+        raise MXNetError(f"the matrices must be of a floating-point type, not {dtype}")
+    types = [Type(shape, dtype) for shape in shapes]
+    return p.host_call(functools.partial(_run, routine), operands, types)
+
+
+def _run(routine: Callable[..., Sequence[Any]], *matrices: Tensor) -> Sequence[Any]:
+    try:
+        return routine(*matrices)
+    except np.linalg.LinAlgError as error:
+        raise MXNetError(f"cannot factorise the matrix: {str(error).lower()}") from None
+
+
+def _gemm(a: Value, b: Value, transpose_a: bool, transpose_b: bool, axis: int) -> Value:
+    a, b = (p.move_axis(each, axis, -2) for each in (a, b))
+    if axis % a.ndim == a.ndim - 1:
+        raise MXNetError("the rows cannot be the last axis, which holds the columns")
+    return p.move_axis(product(transposed(a, transpose_a), transposed(b, transpose_b)), -2, axis)
+
+
+@_linalg("gemm")
+def gemm(
+    A: Value,
+    B: Value,
+    C: Value,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: Scalar = 1.0,
+    beta: Scalar = 1.0,
+    axis: int = -2,
+) -> Value:
+    """`alpha * A @ B + beta * C`, where `axis` holds the rows and the last axis the columns."""
+    result = _gemm(A, B, transpose_a, transpose_b, axis)
+    sizes.require_same_shape(result.shape, C.shape, "the product has shape {}, but C has {}")
+    return _scaled(alpha, result) + _scaled(beta, C)
+
+
+@_linalg("gemm2")
+def gemm2(
+    A: Value,
+    B: Value,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: Scalar = 1.0,
+    axis: int = -2,
+) -> Value:
+    """`alpha * A @ B`, where `axis` holds the rows and the last axis the columns."""
+    return _scaled(alpha, _gemm(A, B, transpose_a, transpose_b, axis))
+
+
+@_linalg("syrk")
+def syrk(A: Value, *, transpose: bool = False, alpha: Scalar = 1.0) -> Value:
+    """`alpha * A @ A.T`, or with `transpose`, `alpha * A.T @ A`."""
+    return _scaled(alpha, product(transposed(A, transpose), transposed(A, not transpose)))
+
+
+@_linalg("trmm")
+def trmm(
+    A: Value,
+    B: Value,
+    *,
+    transpose: bool = False,
+    rightside: bool = False,
+    lower: bool = True,
+    alpha: Scalar = 1.0,
+) -> Value:
+    """`alpha * A @ B` for a triangular `A`, or with `rightside`, `alpha * B @ A`."""
+    require_matrices(B)
+    factor = transposed(_triangle(A, lower), transpose)
+    return _scaled(alpha, product(B, factor) if rightside else product(factor, B))
+
+
+@_linalg("trsm")
+def trsm(
+    A: Value,
+    B: Value,
+    *,
+    transpose: bool = False,
+    rightside: bool = False,
+    lower: bool = True,
+    alpha: Scalar = 1.0,
+) -> Value:
+    """Solve `A @ X = alpha * B` for a triangular `A`, or with `rightside`, `X @ A = alpha * B`."""
+    system = transposed(_triangle(A, lower), transpose != rightside)
+    known = transposed(_scaled(alpha, B), rightside)
+    sizes.require_same_shape(system.shape[:-1], known.shape[:-1], "A has rows {}, but B has {}")
+    (solution,) = _on_host(lambda a, b: [np.linalg.solve(a, b)], [system, known], known.shape)
+    return transposed(solution, rightside)
+
+
+def _inverse(matrices: Value) -> Value:
+    _side(matrices)
+    return _on_host(lambda a: [np.linalg.inv(a)], [matrices], matrices.shape)[0]
+
+
+@_linalg("inverse")
+def inverse(A: Value) -> Value:
+    """The inverse of each matrix."""
+    return _inverse(A)
+
+
+@_linalg("potrf")
+def potrf(A: Value, *, lower: bool = True) -> Value:
+    """The Cholesky factor of each symmetric, positive definite matrix."""
+    _side(A)
+    (factor,) = _on_host(lambda a: [np.linalg.cholesky(a)], [transposed(A, not lower)], A.shape)
+    return transposed(factor, not lower)
+
+
+@_linalg("potri")
+def potri(A: Value, *, lower: bool = True) -> Value:
+    """The inverse of the matrix whose Cholesky factor is `A`."""
+    inverted = _inverse(transposed(_triangle(A, lower), not lower))
+    return product(transposed(inverted), inverted)
+
+
+def _one_for_each(matrices: Value) -> Shape:
+    _side(matrices)
+    return matrices.shape[:-2] or (1,)
+
+
+@_linalg("det", outputs=["output0"])
+def det(A: Value) -> Value:
+    """The determinant of each matrix."""
+    return _on_host(lambda a: [np.linalg.det(a)], [A], _one_for_each(A))[0]
+
+
+@_linalg("slogdet", outputs=_TWO)
+def slogdet(A: Value) -> list[Value]:
+    """The sign of each matrix's determinant, and the logarithm of its magnitude."""
+    return _on_host(np.linalg.slogdet, [A], _one_for_each(A), _one_for_each(A))
+
+
+def _eigenvectors_and_values(matrices: Tensor) -> list[Tensor]:
+    values, columns = np.linalg.eigh(matrices)
+    rows = columns.swapaxes(-1, -2)
+    largest = np.take_along_axis(rows, np.abs(rows).argmax(-1, keepdims=True), -1)
+    return [np.where(largest < 0, -rows, rows), values]
+
+
+@_linalg("syevd", outputs=_TWO)
+def syevd(A: Value) -> list[Value]:
+    """The eigenvectors, as rows, and the rising eigenvalues of each symmetric matrix.
+
+    Each eigenvector's largest component is positive.
+    """
+    return _on_host(_eigenvectors_and_values, [A], A.shape, (*A.shape[:-2], _side(A)))
+
+
+def _lq(matrices: Tensor) -> list[Tensor]:
+    return [factor.swapaxes(-1, -2) for factor in np.linalg.qr(matrices.swapaxes(-1, -2))]
+
+
+@_linalg("gelqf", outputs=_TWO)
+def gelqf(A: Value) -> list[Value]:
+    """`Q` with orthonormal rows and a lower triangular `L`, such that `A = L @ Q`."""
+    require_matrices(A)
+    *batch, rows, columns = A.shape
+    sizes.require_at_least(columns, rows, "a matrix of {} columns cannot have {} orthonormal rows")
+    return _on_host(_lq, [A], A.shape, (*batch, rows, rows))
+
+
+@_linalg("sumlogdiag")
+def sumlogdiag(A: Value) -> Value:
+    """The sum of the logarithms of each matrix's diagonal."""
+    _side(A)
+    return at_least_1d(p.log(diagonal(A, 0)).sum(-1))
+
+
+@_linalg("extractdiag", moves_data=True)
+def extractdiag(A: Value, *, offset: int = 0) -> Value:
+    """The diagonal `offset` above the main one of each square matrix."""
+    _side(A)
+    return diagonal(A, offset)
+
+
+@_linalg("makediag", moves_data=True)
+def makediag(A: Value, *, offset: int = 0) -> Value:
+    """Square matrices of zeros, with the last axis of `A` on diagonal `offset`."""
+    return from_diagonal(A, offset)
+
+
+def _packed_positions(side: int, offset: int, lower: bool) -> Tensor:
+    """The flat positions of a triangle's elements: a lower one by rows, an upper one by columns.
+
+    The triangle reaches from diagonal `offset` outwards. Only for the main one does `lower` decide.
+    """
+    rows, columns = np.tril_indices(side, -abs(offset))
+    is_lower = offset < 0 or (offset == 0 and lower)
+    return rows * side + columns if is_lower else columns * side + rows
+
+
+@_linalg("extracttrian", moves_data=True)
+def extracttrian(A: Value, *, offset: int = 0, lower: bool = True) -> Value:
+    """Each square matrix's triangle from diagonal `offset` outwards, packed into one axis."""
+    side = sizes.concrete(_side(A))
+    if abs(offset) >= side:
+        raise MXNetError(f"the matrix has no diagonal {offset}")
+    positions = p.constant(_packed_positions(side, offset, lower), INT64)
+    return p.take(A.reshape(*A.shape[:-2], side * side), positions, -1)
+
+
+@_linalg("maketrian", moves_data=True)
+def maketrian(A: Value, *, offset: int = 0, lower: bool = True) -> Value:
+    """Square matrices of zeros, with the triangles that `extracttrian` packs into `A`."""
+    count = sizes.concrete(A.shape[p.normalize_axis(-1, A.ndim)])
+    rows = math.isqrt(2 * count)
+    if rows * (rows + 1) != 2 * count:
+        raise MXNetError(f"{count} elements do not fill a triangle")
+    side = rows + abs(offset)
+    sources = np.full((side, side), count)
+    sources.flat[_packed_positions(side, offset, lower)] = np.arange(count)
+    return p.take(p.pad(A, -1, 0, 1), p.constant(sources, INT64), -1)
