@@ -11,8 +11,8 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Scalar
+from glassnet.graph.operators.tensor.names import numbered, output_names
 from glassnet.graph.operators.tensor.reshaping import rearranges
-from glassnet.graph.operators.tensor.unary import numbered_outputs, output_names
 from glassnet.graph.primitives.views import replaced
 
 
@@ -40,7 +40,7 @@ def stack(*data: Value, axis: int = 0) -> Value:
     return p.stack(data, axis)
 
 
-@rearranges("SliceChannel", "split", outputs=numbered_outputs)
+@rearranges("SliceChannel", "split", outputs=lambda num_outputs: numbered("output", num_outputs))
 def split(
     data: Value, *, num_outputs: int, axis: int = 1, squeeze_axis: bool = False
 ) -> list[Value]:

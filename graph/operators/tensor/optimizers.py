@@ -16,6 +16,7 @@ from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, Role, Scalar, State, operator
+from glassnet.graph.operators.tensor.names import numbered
 from glassnet.graph.operators.tensor.unary import real, sign
 
 Wide = Annotated[Value, Role.WIDE]
@@ -290,7 +291,7 @@ def mp_lamb_phase1(
     wd: Scalar, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0,
 ) -> list[Value]:  # fmt: skip
     """`lamb_update_phase1` in mixed precision. As in MXNet, `grad` is scaled in its own dtype."""
-    scaled = _times(rescale_grad.astype(grad.dtype), grad.astype(FLOAT32)).astype(grad.dtype)
+    scaled = _times(rescale_grad, grad.astype(FLOAT32)).astype(grad.dtype)
     moments = _moments(_clipped(scaled.astype(FLOAT32), clip_gradient), mean, var, beta1, beta2)
     return _lamb_direction(weight32, moments, beta1, beta2, epsilon, t, bias_correction, wd)
 
@@ -341,7 +342,7 @@ def multi_lars(
 
 
 def _array_names(num_arrays: int) -> list[str]:
-    return [f"array_{index}" for index in range(num_arrays)]
+    return numbered("array_", num_arrays)
 
 
 @operator("multi_sum_sq", input_names=_array_names, output_types=lambda: [FLOAT32])

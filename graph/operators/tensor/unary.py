@@ -12,6 +12,7 @@ from glassnet.graph.dtypes import BOOL, FLOAT64, DType
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, Scalar, operator
+from glassnet.graph.operators.tensor.names import numbered, output_names
 
 Formula = Callable[[Value], Value]
 
@@ -208,20 +209,9 @@ def _amp_multicast_types(given: Sequence[DType | None], cast_narrow: bool) -> li
     return [floats[0] if dtype.kind == "f" else dtype for dtype in known]
 
 
-def numbered_outputs(num_outputs: int) -> list[str]:
-    if num_outputs < 1:
-        raise MXNetError(f"num_outputs must be positive, not {num_outputs}")
-    return [f"output{index}" for index in range(num_outputs)]
-
-
-def output_names(num_outputs: int) -> list[str]:
-    """Like `numbered_outputs`, but a single output has no number."""
-    return ["output"] if num_outputs == 1 else numbered_outputs(num_outputs)
-
-
 @operator(
     "amp_multicast",
-    input_names=lambda num_outputs: [f"data_{index}" for index in range(num_outputs)],
+    input_names=lambda num_outputs: numbered("data_", num_outputs),
     outputs=output_names,
     output_types=_amp_multicast_types,
     moves_data=True,
