@@ -183,18 +183,17 @@ def create(initializer: Any, *args: Any, **kwargs: Any) -> Initializer:
             initializer = json.loads(initializer)
         except ValueError as error:
             raise MXNetError(f"the initializer {initializer!r} is not JSON: {error}") from None
-    options: dict[Any, Any]
     match initializer:
         case str(name):
-            options = {}
-        case [str(name), dict(options)] | {"initializer": str(name), **options}:
             pass
+        case [str(name), dict(options)] | {"initializer": str(name), **options}:
+            kwargs.update((str(key), value) for key, value in options.items())
         case _:
             raise MXNetError(f"{initializer!r} does not describe an initializer")
     if name.lower() not in _registered:
         hint = did_you_mean(name.lower(), _registered)
         raise MXNetError(f"no initializer is registered as {name!r}{hint}")
-    return _registered[name.lower()](*args, **options, **kwargs)
+    return _registered[name.lower()](*args, **kwargs)
 
 
 @alias("zeros")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,10 @@ __all__ = ["DataBatch", "DataDesc", "DataIter", "NDArrayIter", "ResizeIter"]
 
 _DEFAULT_LAYOUT = "NCHW"
 _LAST_BATCH_HANDLES = ("pad", "discard", "roll_over")
+_NOT_SUPPORTED_YET = (
+    "CSVIter", "ImageDetRecordIter", "ImageRecordInt8Iter", "ImageRecordIter",
+    "ImageRecordUInt8Iter", "LibSVMIter", "MNISTIter", "MXDataIter", "PrefetchingIter",
+)  # fmt: skip
 
 
 class _NameAndShape(NamedTuple):
@@ -317,3 +321,11 @@ def _named_arrays(source: Any, name: str) -> list[tuple[str, NDArray]]:
         if not array.ndim:
             raise MXNetError(f"{key} is one number; a list here holds whole arrays, not examples")
     return arrays
+
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for a valid one
+
+    def __getattr__(name: str) -> object:
+        if name in _NOT_SUPPORTED_YET:
+            raise AttributeError(f"MXNet's io.{name} is not supported yet by glassnet")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

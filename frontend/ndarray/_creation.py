@@ -94,10 +94,9 @@ def arange(
     start, stop = (0.0, float(start)) if stop is None else (float(start), float(stop))
     if step == 0 or repeat < 1 or not math.isfinite(steps := (stop - start) / float(step)):
         raise MXNetError(f"arange cannot go from {start} to {stop} by {step}, {repeat} times each")
-    result = empty(max(math.ceil(steps), 0) * repeat, ctx, dtype)
+    like = empty(max(math.ceil(steps), 0) * repeat, ctx, dtype)
     # Unlike `_arange`, this form takes its length and its numbers at run time.
-    _functions.call("_contrib_arange_like", result, start, step, repeat, out=result)
-    return result
+    return like._apply("_contrib_arange_like", start=start, step=step, repeat=repeat)
 
 
 def linspace(

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from glassnet.graph.dtypes import FLOAT32, DType
+from glassnet.graph.dtypes import FLOAT32, UINT8, DType
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.operators import registry
@@ -71,8 +71,9 @@ def fill(target: Array, operator: Operator, attributes: Mapping[str, Any]) -> No
     # The shape is left unknown, so that one program serves every shape.
     attributes = {**attributes, "shape": "(0,)", "dtype": target.dtype}
     texts, scalars = split_attributes(operator, attributes)
-    flat = [target.view((math.prod(target.shape),))]
-    _filler(operator, texts).run(flat, flat, scalars)
+    length = (math.prod(target.shape),)
+    # Only the input's length is used. `target` in its place would be copied for overlapping.
+    _filler(operator, texts).run([Array(length, UINT8)], [target.view(length)], scalars)
 
 
 def default_dtype(operator: Operator, attributes: Mapping[str, Any]) -> DType:
@@ -127,10 +128,10 @@ def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...
 @functools.lru_cache(maxsize=_CACHED_PROGRAMS)
 def _filler(operator: Operator, texts: Texts) -> Program:
     source = Node(operator.name, _NODE_NAME, _node_attributes(operator, texts))
-    # Shape inference carries the target's length back to the source.
-    inputs = Entry(source), Entry(Node(VARIABLE, "out"))
+    # Shape inference carries the variable's length back to the source.
+    inputs = Entry(source), Entry(Node(VARIABLE, "length"))
     sized = Node("_identity_with_attr_like_rhs", _NODE_NAME, {}, inputs)
-    return Program(Network([Entry(sized)]), ["out"], runtime_scalars=True)
+    return Program(Network([Entry(sized)]), ["length"], runtime_scalars=True)
 
 
 def _node_attributes(operator: Operator, texts: Texts) -> dict[str, str]:

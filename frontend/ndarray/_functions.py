@@ -43,10 +43,12 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
     """One NDArray, or a list for several outputs, or `out` if it is given."""
     inputs: Sequence[NDArray] = args
     names: tuple[str, ...] = ()
-    if attributes or not _only_arrays(args):
-        given = _operators.Arguments(operator, args, attributes, NDArray)
-        inputs, names = [*given.listed, *given.named.values()], tuple(given.named)
-        attributes = given.attributes
+    # As in MXNet, a plain run of arrays fills the inputs that the attributes make present.
+    listed = set(map(type, args)) == _JUST_NDARRAY
+    if attributes or not listed:
+        given = _operators.Arguments(operator, () if listed else args, attributes, NDArray)
+        inputs = [*(args if listed else given.listed), *given.named.values()]
+        names, attributes = tuple(given.named), given.attributes
     if (spec := attributes.pop("ctx", None)) or not inputs:
         context = contexts._require_available(contexts._parse(spec or None))
     else:
@@ -67,10 +69,6 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
     if len(results) == 1:
         return _wrap(results[0], context)
     return [_wrap(result, context) for result in results]
-
-
-def _only_arrays(values: Sequence[Any]) -> bool:
-    return set(map(type, values)) == _JUST_NDARRAY
 
 
 def _targets(operator: Operator, out: Any) -> list[Array]:

@@ -153,7 +153,8 @@ class _Reader:
         format = self._number("i") if version in (_WITH_FORMAT, _NUMPY_SHAPES) else _DENSE
         if format not in _INDEX_ARRAYS:
             raise MXNetError(f"{format} is not a storage format")
-        stored = self._shape() if _INDEX_ARRAYS[format] else None
+        if _INDEX_ARRAYS[format]:
+            self._shape()  # of the stored elements, but MXNet can write it before it knows them
         if version in (_WIDE_SIZES, _WITH_FORMAT, _NUMPY_SHAPES):
             rank, size_code = self._number("i"), "q"
         else:
@@ -164,7 +165,9 @@ class _Reader:
         self._numbers("i", 2)  # the device that it was saved from
         dtype = self._dtype()
         index_types = [(self._dtype(), self._shape()) for _ in range(_INDEX_ARRAYS[format])]
-        elements = self._block(dtype, shape if stored is None else stored)
+        # One stored element, or row, belongs to each position in the last index array.
+        stored = (*index_types[-1][1], *shape[len(index_types) :]) if index_types else shape
+        elements = self._block(dtype, stored)
         return _Saved(shape, format, elements, [self._block(*each) for each in index_types])
 
     def _shape(self) -> tuple[int, ...]:
@@ -243,8 +246,6 @@ def _dense(saved: _Saved, values: Tensor, indices: list[Tensor]) -> Array:
         if starts[-1] != len(columns) or (np.diff(starts) < 0).any():
             raise damaged
         indices = [np.repeat(np.arange(shape[0]), np.diff(starts)), columns]
-    if values.shape != (len(indices[0]), *shape[len(indices) :]):
-        raise damaged
     if any(((each < 0) | (each >= size)).any() for each, size in zip(indices, shape)):
         raise damaged
     array = Array(shape, values.dtype)
