@@ -73,6 +73,11 @@ class Draft:
         """Roughly what one vector of positions costs."""
         return sum(functions.cycles(term.op) for term in self.terms) + 2 * len(self.arrays)
 
+    @property
+    def once(self) -> Axis:
+        """A loop that runs once, for a template that needs a loop where there is none."""
+        return 1, (0,) * len(self.arrays)
+
     def add(self, term: Term) -> int:
         self.terms.append(term)
         return len(self.terms) - 1
@@ -100,8 +105,8 @@ class Draft:
         primitive, dtype = value.primitive, value.dtype
         operands = tuple(map(self.read, value.operands[isinstance(primitive, Gather) :]))
         match primitive:
-            case Constant(data):
-                term = Term("literal", dtype, detail=data)
+            case Constant():
+                term = Term("literal", dtype, detail=primitive.data)
             case Map(function):
                 term = Term(function, dtype, operands)
             case Cast():
@@ -137,7 +142,7 @@ class Draft:
         add, stride = self.arguments.add, self.arguments.stride
         accesses = tuple(
             Access(
-                array.buffer and add(array.buffer),
+                add(array.buffer) if array.buffer else None,
                 add(array.offset),
                 tuple(stride(strides[index]) for _, strides in axes),
             )

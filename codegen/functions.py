@@ -63,9 +63,10 @@ _ERF_FAR = (  # log(1 - erf(x)), for 1 <= x <= 4
 _LOG_2_HIGH = 0.693145751953125  # few enough bits that its product with an exponent is exact
 _LOG_2_LOW = 1.4286068203094173e-06
 
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _LIBRARY = {
-    **{name: name for name in ["erf", "expm1", "log1p", "cbrt", "sin", "cos", "tan", "sinh", "cosh"]},
-    **{f"arc{name}": f"a{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    **{name: name for name in ["erf", "expm1", "log1p", "cbrt", *_TRIGONOMETRIC[:-1]]},
+    **{f"arc{name}": f"a{name}" for name in _TRIGONOMETRIC},
     "power": "pow",
     "remainder": "fmod",
     "gamma": "tgamma",

@@ -54,7 +54,9 @@ def schedule(
         [Strided.dense(Buffer(v.dtype, v.size, Lifetime.GIVEN), v.shape) for v in values]
         for values in (graph.inputs, results)
     )
-    whole = Schedule(*([each.buffer for each in side if each.buffer] for side in (inputs, outputs)))
+    whole = Schedule(
+        [a.buffer for a in inputs if a.buffer], [a.buffer for a in outputs if a.buffer]
+    )
     scope = _Scope(graph, options, inputs, parameters, whole.preparation, whole.steps)
     scope.run(outputs, [inputs[index] for index in updated])
     return whole
@@ -100,11 +102,10 @@ class _Scope:
             if group.anchor is not None and isinstance(group.anchor.primitive, Concatenate):
                 for part, destination in self._placement.parts(group.anchor):
                     self._placement.request(part, destination)
-        for group in (*self._groups, None):
-            while taps and self._is_computed(taps[-1][1]):
-                self._report(*taps.pop())
-            if group is not None:
-                self._add_group(group)
+        for group in self._groups:
+            self._report(taps)
+            self._add_group(group)
+        self._report(taps)
         for value, destination in zip(outputs, results):
             self._deliver(value, destination)
         # A new state that is a view of an old one must be read before any state is overwritten.
@@ -206,11 +207,14 @@ class _Scope:
 
         return Draft(shape, self._locate, inlined)
 
-    def _report(self, tap: int, value: Value) -> None:
-        source = self.stored(value)
-        if not source.is_row_major:
-            source = self.rearranged(value, row_major(value.shape))
-        self._steps.append(Report(tap, source))
+    def _report(self, waiting: list[tuple[int, Value]]) -> None:
+        """Report taps, from the end of the list, until one comes that is not computed yet."""
+        while waiting and self._is_computed(waiting[-1][1]):
+            tap, value = waiting.pop()
+            source = self.stored(value)
+            if not source.is_row_major:
+                source = self.rearranged(value, row_major(value.shape))
+            self._steps.append(Report(tap, source))
 
     def _add_group(self, group: Group) -> None:
         anchor = group.anchor

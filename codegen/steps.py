@@ -17,6 +17,8 @@ from glassnet.graph.ir import Value
 class Kernel(Protocol):
     """A hashable description of a function. Equal descriptions share their machine code."""
 
+    def __hash__(self) -> int: ...
+
     def build(self, target: Target) -> Builder: ...
 
 

@@ -17,10 +17,10 @@ from glassnet.codegen.target import Target
 from glassnet.runtime import cache, host
 
 _library_numbers = itertools.count()
-_lock = threading.RLock()
+_lock = threading.Lock()
 os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
-)  # type: ignore[attr-defined]
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 class Code(NamedTuple):
@@ -51,12 +51,10 @@ _PASSES = ("sroa", "simplify_cfg")
 
 def compile_object(source: str, target: Target) -> bytes:
     """Compile LLVM IR for any target, whether or not this machine can run it."""
-    with _lock:
-        machine = _target_machine(target)
-        return bytes(machine.emit_object(optimized_module(source, target)))
+    return bytes(_target_machine(target).emit_object(_optimized_module(source, target)))
 
 
-def optimized_module(source: str, target: Target) -> Any:
+def _optimized_module(source: str, target: Target) -> Any:
     machine = _target_machine(target)
     module = llvm.parse_assembly(source)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -59,7 +59,8 @@ class _Specialization:
 
     def sizes_for(self, types: list[ArrayType]) -> tuple[int, ...] | None:
         """The plan's sizes for these input types, or None if it does not serve them."""
-        as_traced, axes = list(types), []
+        as_traced = list(types)
+        axes: list[int] = []
         for index in self._varying:
             (shape, dtype), traced = types[index], self._types[index]
             if (len(shape), dtype) != (len(traced[0]), traced[1]):
@@ -76,7 +77,7 @@ class _Run:
         self.owner, self.workspace = owner, Workspace(owner.plan, threads)
         self.types: list[ArrayType] | None = None
         block = Array((owner.scalar_count + 1,), FLOAT64)
-        self.scalars, self.key = block.write().data, block.write().view(INT64)[-1:].data
+        self.scalars, self.key = block.write(), block.write().view(INT64)[-1:]
         self.scalar_addresses = [block.address + 8 * index for index in range(len(self.scalars))]
 
 

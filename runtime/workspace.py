@@ -77,7 +77,7 @@ class Workspace:
                 position += 1
 
     def _get_ready(self) -> None:
-        """Load the kernels, and prepare the buffers, that the current sizes are the first to need."""
+        """Load the kernels and prepare the buffers that these sizes are the first to need."""
         plan, words = self.plan, self._words
         for items, kernels in self._unloaded:
             for kernel in kernels if words[items] > 0 else ():
@@ -114,6 +114,8 @@ class Workspace:
         if 0 in shape:
             return np.empty(shape, dtype)
         address = words[region.address] + words[region.offset] * dtype.itemsize
-        first = np.frombuffer((ctypes.c_char * dtype.itemsize).from_address(address), dtype)
+        first = np.frombuffer(
+            memoryview((ctypes.c_char * dtype.itemsize).from_address(address)), dtype
+        )
         strides = [words[slot] * dtype.itemsize for slot in region.strides]
         return np.lib.stride_tricks.as_strided(first, shape, strides)

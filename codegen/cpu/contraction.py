@@ -284,7 +284,9 @@ def _row_table(machine: Machine, arguments: Arguments, product: Product) -> RowT
     padding = product.run if product.bounds and isinstance(product.run, int) else 0
     zeros = Buffer(data.dtype, padding, Lifetime.CONSTANT, bytes(padding * data.dtype.itemsize))
     return RowTable(
-        *map(add, (data, product.left.offset, product.batch_stride)),
+        data=add(data),
+        offset=add(product.left.offset),
+        batch_stride=add(product.batch_stride),
         rows=_walks(arguments, product.rows or [(1, (0,) * (1 + len(product.bounds)))]),
         taps=_walks(arguments, product.taps),
         bounds=tuple((add(origin), add(limit)) for origin, limit in product.bounds),
@@ -295,7 +297,7 @@ def _row_table(machine: Machine, arguments: Arguments, product: Product) -> RowT
 
 
 def _epilogue(machine: Machine, draft: Draft, product: Product, tile: Tile) -> Epilogue:
-    rows = axes_of(draft.shape, product.row_axes, draft.arrays) or [(1, (0,) * len(draft.arrays))]
+    rows = axes_of(draft.shape, product.row_axes, draft.arrays) or [draft.once]
     strides = tuple(array.strides[product.column_axis] for array in draft.arrays)
     columns = product.right.shape[-1]
     width = choose_width(draft.terms, (columns, strides), machine.target, registers=4)
@@ -320,7 +322,12 @@ def contraction_launch(machine: Machine, draft: Draft, value: Value, when: Dim =
     blocks = dims.maximum(dims.ceil_div(tiles, BLOCK_TILES), dims.minimum(tiles, for_threads))
     chunk = CHUNK_BYTES // (tile.columns * value.dtype.itemsize)
     blocking = Blocking(
-        *map(add, (rows, columns, run, tiles, blocks, panels)),
+        rows=add(rows),
+        columns=add(columns),
+        run=add(run),
+        tiles=add(tiles),
+        blocks=add(blocks),
+        panels=add(panels),
         # Whichever operand is larger is gone through only once.
         blocks_vary_first=add(dims.maximum(columns - rows, 0)),
         taps_per_chunk=add(dims.maximum(chunk // run, 1)),

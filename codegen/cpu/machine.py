@@ -24,7 +24,7 @@ class Machine(Protocol):
         """A dense copy of `value` in another order of axes."""
 
     def derived(self, value: Value, shape: Shape) -> Strided:
-        """A new row-major array to fill from `value`. It lasts for as long as `value` is unchanged."""
+        """A new row-major array to fill from `value`, kept for as long as that is unchanged."""
 
     def scratch(self, dtype: DType, size: Dim) -> Buffer: ...
 

@@ -180,7 +180,7 @@ def map_launch(target: Target, draft: Draft, order: Order) -> Launch:
     window = next((term.detail for term in draft.terms if term.op == "anchor"), None)
     # All lanes must share one window, so only the channels can be vectorised.
     if not axes or (window and draft.shape[1] == 1):
-        axes.append((1, (0,) * len(draft.arrays)))
+        axes.append(draft.once)
     width = choose_width(draft.terms, axes[-1], target, registers=4 if window else 2)
     strided = any(stride not in (0, 1) for stride in axes[-1][1])
     loops, items = Chunked.over(

@@ -31,6 +31,9 @@ from glassnet.graph import dims
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.primitives.reductions import accumulator_type, identity
 
+Sweep = Callable[[int, Callable[[Position], None]], None]
+Finish = Callable[[str, Reg], Reg]
+
 WORTH_KEEPING = 8
 """A value that costs more cycles than this is kept for the next sweep, not computed again."""
 
@@ -70,44 +73,42 @@ class _Rows:
     stores_per_row: frozenset[int]
     """The accesses that store results of reductions rather than whole rows."""
 
-    def sweeps(
-        self,
-        b: KernelBuilder,
-        lanes: int,
-        each_position: Callable[[int, Callable[[Position], None]], None],
-        finish: Callable[[str, Reg], Reg],
-        row: Position,
-    ) -> None:
-        terms, ready = self.formula.terms, _sweeps(self.formula.terms)
-        for number in range(max(ready) + 1):
-            folds = [i for i, t in enumerate(terms) if t.op == "reduce" and ready[i] == number + 1]
-            stores = [
-                (term, array)
-                for term, array in self.formula.stores
-                if ready[term] == number and array not in self.stores_per_row
-            ]
-            if not folds and not stores:
-                continue
-            empty = {index: _nothing(b, terms[index], lanes) for index in folds}
-            totals = {index: b.variable(empty[index]) for index in folds}
-
-            def body(at: Position) -> None:
-                at.known.update(row.known)
-                for index, total in totals.items():
-                    value = b.convert(at[terms[index].operands[0]], empty[index].dtype)
-                    if at.mask is not None:
-                        value = b.select(at.mask, value, empty[index])
-                    total.set(functions.evaluate(b, terms[index].detail, [value, total.get()]))
-                for term, array in stores:
-                    at.store(term, array)
-
-            each_position(number, body)
-            for index, total in totals.items():
-                result = finish(terms[index].detail, total.get())
-                row.known[index] = b.convert(result, terms[index].dtype)
+    def sweeps(self, row: Position, lanes: int, each_position: Sweep, finish: Finish) -> None:
+        """Compute `row`, whose partial results have `lanes` lanes until they are finished."""
+        for number in range(max(_sweeps(self.formula.terms)) + 1):
+            self._sweep(number, row, lanes, each_position, finish)
         for term, array in self.formula.stores:
             if array in self.stores_per_row:
                 row.store(term, array)
+
+    def _sweep(
+        self, number: int, row: Position, lanes: int, each_position: Sweep, finish: Finish
+    ) -> None:
+        b, terms, ready = row.b, self.formula.terms, _sweeps(self.formula.terms)
+        folds = [i for i, t in enumerate(terms) if t.op == "reduce" and ready[i] == number + 1]
+        stores = [
+            (term, array)
+            for term, array in self.formula.stores
+            if ready[term] == number and array not in self.stores_per_row
+        ]
+        empty = {index: _nothing(b, terms[index], lanes) for index in folds}
+        totals = {index: b.variable(empty[index]) for index in folds}
+
+        def body(at: Position) -> None:
+            at.known.update(row.known)
+            for index, total in totals.items():
+                value = b.convert(at[terms[index].operands[0]], empty[index].dtype)
+                if at.mask is not None:
+                    value = b.select(at.mask, value, empty[index])
+                total.set(functions.evaluate(b, terms[index].detail, [value, total.get()]))
+            for term, array in stores:
+                at.store(term, array)
+
+        if folds or stores:
+            each_position(number, body)
+        for index, total in totals.items():
+            result = finish(terms[index].detail, total.get())
+            row.known[index] = b.convert(result, terms[index].dtype)
 
 
 def _nothing(b: Builder, term: Term, lanes: int) -> Reg:
@@ -148,7 +149,7 @@ class AlongRows(_Rows):
                     sweep(b, b.constant(0), length, self.width, functools.partial(vector, middle))
 
             finish = functools.partial(fold_lanes, b)
-            self.sweeps(b, lanes, each_position, finish, Position(b, self.formula, outer))
+            self.sweeps(Position(b, self.formula, outer), lanes, each_position, finish)
         return b
 
 
@@ -165,7 +166,7 @@ class AcrossRows(_Rows):
                     coordinates = [*row.coordinates, *inner]
                     body(Position(b, self.formula, coordinates, row.axis, row.lanes, row.mask))
 
-            self.sweeps(b, row.lanes, each_position, lambda fold, total: total, row)
+            self.sweeps(row, row.lanes, each_position, lambda fold, total: total)
 
         self.loops.run(b, self.formula, rows)
         return b
@@ -183,13 +184,13 @@ def _varying(draft: Draft, inner: Sequence[Axis]) -> list[bool]:
 
 
 def reduction_launch(machine: Machine, draft: Draft, group: Group) -> Launch:
-    add, once = draft.arguments.add, [(1, (0,) * len(draft.arrays))]
+    add = draft.arguments.add
     outer, inner = (
         axes_of(draft.shape, [a for a in group.order if (a in group.reduced) == side], draft.arrays)
         for side in (False, True)
     )
     along = not outer or group.order[-1] in group.reduced
-    inner = inner or once
+    inner = inner or [draft.once]
     per_row = frozenset(
         array
         for _, array in draft.stores

@@ -13,9 +13,9 @@ from glassnet.graph.dtypes import INT64
 
 
 class Opcode(enum.IntEnum):
-    """An instruction is an opcode and four operands `a, b, c, d`, most of them slots of the frame."""
+    """An instruction is an opcode and four operands, `a, b, c, d`."""
 
-    LAUNCH = 0  # the kernel frame[a], with the slot list at address b, on frame[c] items of frame[d] cycles
+    LAUNCH = 0  # kernel frame[a], its slots listed at address b, frame[c] items, frame[d] cycles
     AFFINE = 1  # frame[a] = frame[b] + frame[c] * frame[d]
     JUMP = 2  # to instruction a, if frame[b] >= frame[c]
     YIELD = 3  # return to Python

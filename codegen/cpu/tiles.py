@@ -28,7 +28,8 @@ class Tile:
     each of `taps` taps, `table` holds the rows' addresses, and `run` elements are read from each,
     starting `skip` in. So a convolution needs no copy of its input: a tap that falls on padding
     points to zeros. `panel` has `columns` weights for each element. The results go to `sums`, and
-    with `resume` they continue from there. Meanwhile it prefetches from `ahead`, `pace` bytes a step.
+    with `resume` they continue from there. Meanwhile it prefetches from `ahead`, `pace` bytes on
+    at each step.
     """
 
     dtype: DType
@@ -68,7 +69,7 @@ class Tile:
         _, table, taps, skip, run, panel, sums, resume, ahead, pace = b.parameters
         dtype, lanes = self.dtype, self.lanes
         cells = [(row, vector) for row in range(height) for vector in range(self.vectors)]
-        # Variables keep this height's addresses from being shared with, and spilled for, the others.
+        # A variable keeps these addresses from being hoisted above all heights, and spilled.
         first = b.variable(b.pointer(sums, dtype)).get()
         places = [first + (row * self.columns + vector * lanes) for row, vector in cells]
         totals = [b.variable(b.constant(0, dtype, lanes)) for _ in cells]
@@ -94,7 +95,7 @@ class Tile:
 
 
 def pack(machine: Machine, value: Value, matrices: Strided, tile: Tile, when: Dim = 1) -> Strided:
-    """Copy `(batch, *depth, columns)` into `(batch, panel, *depth, tile.columns)`: reading order."""
+    """Copy `(batch, *depth, columns)` into reading order, `(batch, panel, *depth, columns)`."""
     (batch, *depth, columns), width = matrices.shape, tile.columns
     packed = machine.derived(value, (batch, dims.ceil_div(columns, width), *depth, width))
     whole, rest, last = columns // width, columns % width, len(packed.shape) - 1

@@ -47,9 +47,9 @@ def inlined_scalars(graph: Graph) -> set[Value]:
     """Arithmetic on given scalars. Each kernel repeats it, which is cheaper than a launch."""
     scalars: set[Value] = set()
     for value in graph.values:
-        if isinstance(value.primitive, Elementwise) and not value.ndim:
-            if all(each in scalars or not each.operands for each in value.operands):
-                scalars.add(value)
+        given = (each in scalars or not each.operands for each in value.operands)
+        if isinstance(value.primitive, Elementwise) and not value.ndim and all(given):
+            scalars.add(value)
     return scalars
 
 

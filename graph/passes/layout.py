@@ -27,7 +27,7 @@ def channels_last(shape: Shape) -> Order:
 
 
 def choose_layouts(graph: Graph) -> dict[Value, Order]:
-    """Windows want channels last. Everything else follows its operands, and inputs are row-major."""
+    """Windows want channels last. All else follows its operands, and inputs are row-major."""
     orders: dict[Value, Order] = {}
     for value in graph.values:
         orders[value] = _order(value, orders)
