@@ -1,0 +1,62 @@
+"""Allocates and fills the arrays that executors are bound to."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from glassnet._errors import ArgumentError
+from glassnet.context import Context
+from glassnet.graph.dtypes import DType
+from glassnet.graph.errors import MXNetError
+from glassnet.ndarray import NDArray
+from glassnet.runtime.storage import Array
+
+
+def blank(name: str, shape: tuple[int, ...], dtype: DType, context: Context) -> NDArray:
+    """An array for the tensor `name` that must be written before anyone reads it."""
+    try:
+        return NDArray._wrap(Array(shape, dtype), context)
+    except MXNetError as error:
+        raise MXNetError(f"{name}, of shape {shape}: {error}") from None
+
+
+def clear(array: NDArray) -> NDArray:
+    array._array.write().fill(0)
+    return array
+
+
+def zeros(name: str, shape: tuple[int, ...], dtype: DType, context: Context) -> NDArray:
+    return clear(blank(name, shape, dtype, context))
+
+
+def require_array(name: str, value: Any, shape: tuple[int, ...] | None = None) -> None:
+    """Refuse a value for `name` that is no array, or that does not have `shape`."""
+    if not isinstance(value, (NDArray, np.ndarray)):
+        raise ArgumentError(f"{name} must be given an array, not {type(value).__name__}")
+    if shape is not None and value.shape != shape:
+        raise ArgumentError(f"{name} has shape {shape}, but is given one of shape {value.shape}")
+
+
+def assign(target: NDArray, value: Any) -> None:
+    """Copy an NDArray or a NumPy array of the same shape into `target`."""
+    if not isinstance(value, NDArray):
+        target[...] = value
+    elif value._array is not target._array:
+        value.copyto(target)
+
+
+class Gradient:
+    """Where an argument's gradient goes. Unless an array is given, one is made on first use."""
+
+    def __init__(self, name: str, request: str, argument: NDArray, array: NDArray | None) -> None:
+        self.request = request
+        self._like = name, argument.shape, argument._array.dtype, argument.context
+        if array is not None:
+            self.array = array
+
+    @cached_property
+    def array(self) -> NDArray:
+        return zeros(*self._like)

@@ -1,0 +1,40 @@
+"""Errors for calls that are wrong, or that ask for what glassnet cannot do yet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NoReturn
+
+from glassnet.graph.errors import MXNetError, did_you_mean
+
+
+class ArgumentError(MXNetError, ValueError):
+    """A wrong argument. It is also a ValueError, which MXNet raises in many such places."""
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """Some names for a message, however many there are."""
+    every = list(names)
+    rest = f" and {len(every) - most} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + rest or "none"
+
+
+def require_known(names: Iterable[str], known: Collection[str], kind: str = "argument") -> None:
+    """Refuse the first of `names` that is not among the `known` ones."""
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(str(name), known) or f"; it has {listing(known)}"
+            raise ArgumentError(f"the symbol has no {kind} {name!r}{hint}")
+
+
+def not_supported_yet(name: str, reason: str) -> Callable[..., NoReturn]:
+    """A method of MXNet's that says why it cannot be called."""
+
+    def method(*args: Any, **kwargs: Any) -> NoReturn:
+        raise MXNetError(f"{name} is not supported yet: {reason}")
+
+    method.__doc__ = f"Not supported yet: {reason}."
+    return method
+
+
+NO_GRADIENTS = "glassnet does not compute gradients"

@@ -1,0 +1,228 @@
+"""Executors: a symbol bound to arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from typing import Any
+
+from glassnet import _arrays, _inference
+from glassnet._arrays import Gradient
+from glassnet._errors import NO_GRADIENTS, ArgumentError, not_supported_yet, require_known
+from glassnet._inference import Sizes
+from glassnet._programs import Lineage, Observer, Programs, every_name
+from glassnet.context import Context
+from glassnet.graph.network.lowering import Watch
+from glassnet.graph.operators.registry import Role
+from glassnet.ndarray import NDArray
+from glassnet.runtime.program import Program
+from glassnet.runtime.storage import Array
+from glassnet.symbol import Symbol
+
+__all__ = ["Executor"]
+
+_wrap = NDArray._wrap
+
+
+class Executor:
+    """Runs a symbol on the arrays that it is bound to. `Symbol.bind` and `simple_bind` make one.
+
+    Write into the arrays of `arg_dict` to change what it computes; replacing them has no effect.
+    """
+
+    def __init__(
+        self,
+        programs: Programs,
+        context: Context,
+        bound: dict[str, NDArray],
+        gradients: dict[str, Gradient],
+        lineage: Lineage,
+        inputs: list[Array] | None = None,
+    ) -> None:
+        """`inputs` is what `bound` wraps, in the programs' order, if the caller has it at hand."""
+        self._programs, self._ctx, self._lineage = programs, context, lineage
+        self._bound, self._gradients = bound, gradients
+        self._inputs = inputs or [bound[name]._array for name in programs.inputs]
+        self._results: list[Array] | None = None
+
+    @cached_property
+    def outputs(self) -> list[NDArray]:
+        """The symbol's outputs. Each `forward` overwrites these same arrays."""
+        return [_wrap(array, self._ctx) for array in self._results or self._allocate_results()]
+
+    @cached_property
+    def output_dict(self) -> dict[str, NDArray]:
+        names = self._symbol.list_outputs()
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ArgumentError(f"several outputs are called {twice!r}; use outputs instead")
+        return dict(zip(names, self.outputs))
+
+    @cached_property
+    def arg_arrays(self) -> list[NDArray | None]:
+        """The arguments in the symbol's order, with None for a label that was left out."""
+        return list(map(self._bound.get, self._programs.network.arguments))
+
+    @cached_property
+    def arg_dict(self) -> dict[str, NDArray]:
+        arguments = self._programs.network.arguments
+        return {name: self._bound[name] for name in arguments if name in self._bound}
+
+    @cached_property
+    def grad_arrays(self) -> list[NDArray | None]:
+        """The arguments' gradients in the symbol's order, with None where none is wanted."""
+        return list(self.grad_dict.values())
+
+    @cached_property
+    def grad_dict(self) -> dict[str, NDArray | None]:
+        arrays = {name: gradient.array for name, gradient in self._gradients.items()}
+        return {name: arrays.get(name) for name in self._programs.network.arguments}
+
+    @cached_property
+    def aux_arrays(self) -> list[NDArray]:
+        return [self._bound[name] for name in self._programs.network.auxiliary_states]
+
+    @cached_property
+    def aux_dict(self) -> dict[str, NDArray]:
+        return dict(zip(self._programs.network.auxiliary_states, self.aux_arrays))
+
+    @property
+    def _symbol(self) -> Symbol:
+        return Symbol(self._programs.network.heads)
+
+    def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
+        """Copy `kwargs` into the arguments of those names, run, and return `outputs`."""
+        if kwargs:
+            self._assign(kwargs)
+        self._run(bool(is_train))
+        return self.outputs
+
+    backward = not_supported_yet("backward", NO_GRADIENTS)
+
+    def copy_params_from(
+        self,
+        arg_params: Mapping[str, Any],
+        aux_params: Mapping[str, Any] | None = None,
+        allow_extra_params: bool = False,
+    ) -> None:
+        """Copy values into the bound arrays of the same names, in those arrays' dtypes."""
+        values = {**arg_params, **(aux_params or {})}
+        if allow_extra_params:
+            values = {name: value for name, value in values.items() if name in self._bound}
+        self._assign(values)
+
+    def set_monitor_callback(
+        self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
+    ) -> None:
+        """Have `callback(name, array)` called for every operator's outputs in every run.
+
+        With `monitor_all` it hears of their inputs too. It stays with the executors that `reshape`
+        makes from this one. None removes it.
+        """
+        if callback is None:
+            self._lineage.observer = None
+        elif callable(callback):
+            self._lineage.observer = Observer(callback, Watch(every_name, bool(monitor_all)))
+        else:
+            raise ArgumentError(f"a monitor callback must be a function, not {callback!r}")
+
+    def reshape(
+        self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any
+    ) -> Executor:
+        """An executor for other shapes of the named arguments, sharing this one's arrays and code.
+
+        Args:
+            partial_shaping: let variables that are not named change their shapes too. Labels
+                always may.
+            allow_up_sizing: allocate the arrays that grow. Those that shrink share memory with
+                this executor's.
+        """
+        programs = self._programs
+        require_known(kwargs, programs.network.variables)
+        given = {name: _inference.as_sizes(name, shape) for name, shape in kwargs.items()}
+        shapes = self._implied_shapes(given, programs.inputs if partial_shaping else None)
+        for name, shape in shapes.items():
+            before = self._bound[name].shape
+            change = f"{name} would change from shape {before} to {shape}"
+            if not (name in given or partial_shaping or name in self._labels()):
+                raise ArgumentError(f"{change}; name it too, or pass partial_shaping=True")
+            if math.prod(shape) > math.prod(before) and not allow_up_sizing:
+                raise ArgumentError(f"{change}; pass allow_up_sizing=True to allocate it anew")
+        return self._resized(shapes)._checked()
+
+    def get_optimized_symbol(self) -> Symbol:
+        """The bound symbol: optimisation happens below the level of operators."""
+        return self._symbol.__copy__()
+
+    def debug_str(self) -> str:
+        """A line for each node of the bound symbol."""
+        return self._symbol.debug_str()
+
+    def _run(self, training: bool) -> None:
+        observer = self._lineage.observer
+        if observer is None or not observer.joins(self):
+            self._results = self._programs.plain(training).run(self._inputs, self._results)
+            return
+        callback, context = observer.report, self._ctx
+
+        def report(name: str, array: Array) -> None:
+            callback(name, _wrap(array, context))
+
+        # The callback may look at `outputs`, so they must exist before the run.
+        program = self._programs.watched(training, observer.watch)
+        program.run(self._inputs, self._results or self._allocate_results(program), report=report)
+
+    def _allocate_results(self, program: Program | None = None) -> list[Array]:
+        types = (program or self._programs.plain(False)).output_types(self._inputs)
+        self._results = [
+            _arrays.zeros(head.node.name, shape, dtype, self._ctx)._array
+            for head, (shape, dtype) in zip(self._programs.network.heads, types)
+        ]
+        return self._results
+
+    def _checked(self) -> Executor:
+        """This executor, once its arrays are known to fit the graph."""
+        self._allocate_results()
+        return self
+
+    def _assign(self, values: Mapping[str, Any]) -> None:
+        """Copy all of `values` into the bound arrays, or none if one does not fit."""
+        require_known(values, self._programs.network.variables)
+        targets = {name: self._bound[name] for name in values if name in self._bound}
+        for name, target in targets.items():
+            _arrays.require_array(name, values[name], target.shape)
+        for name, target in targets.items():
+            _arrays.assign(target, values[name])
+
+    def _labels(self) -> Collection[str]:
+        return self._programs.network.variables_only_behind(Role.LABEL)
+
+    def _implied_shapes(
+        self, given: Mapping[str, Sizes], following: Collection[str] | None = None
+    ) -> dict[str, Sizes]:
+        """The shapes that change with the `given` ones, among those and the `following` variables.
+
+        By default these are all but the parameters, so that the cost does not grow with them.
+        """
+        programs, bound = self._programs, self._bound
+        shapes = {name: shape for name, shape in given.items() if name in bound}
+        if others := [name for name in following or programs.resizable if name not in given]:
+            solved = programs.solver.solve(given)
+            shapes.update((name, solved[name]) for name in others if name in solved)
+        return {name: shape for name, shape in shapes.items() if shape != bound[name].shape}
+
+    def _resized(self, shapes: Mapping[str, Sizes], overwritten: Collection[str] = ()) -> Executor:
+        """The next of the lineage. The caller promises to fill the `overwritten` arrays."""
+        programs, bound, inputs = self._programs, self._bound.copy(), self._inputs.copy()
+        gradients = self._gradients.copy()
+        for name, shape in shapes.items():
+            old = bound[name]
+            if math.prod(shape) <= old.size:
+                bound[name] = old._view(shape)
+            else:
+                allocate = _arrays.blank if name in overwritten else _arrays.zeros
+                bound[name] = allocate(name, shape, old._array.dtype, old._context)
+            inputs[programs.positions[name]] = bound[name]._array
+            if name in gradients:
+                gradients[name] = Gradient(name, gradients[name].request, bound[name], None)
+        return Executor(programs, self._ctx, bound, gradients, self._lineage, inputs)

@@ -1,0 +1,51 @@
+"""`mx.model`: checkpoints, which are `<prefix>-symbol.json` and `<prefix>-<epoch>.params`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from glassnet import _checkpoints, symbol
+from glassnet._files import FileName
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+
+__all__ = ["BatchEndParam", "load_checkpoint", "load_params", "save_checkpoint"]
+
+
+class BatchEndParam(NamedTuple):
+    """What a callback is told at the end of a batch."""
+
+    epoch: int
+    nbatch: int
+    eval_metric: Any
+    locals: Any
+
+
+def save_checkpoint(
+    prefix: FileName,
+    epoch: int,
+    symbol: Symbol | None,
+    arg_params: Mapping[str, NDArray],
+    aux_params: Mapping[str, NDArray],
+    remove_amp_cast: bool = True,
+) -> None:
+    """Save the parameters and, unless it is None, the symbol. Each file is replaced atomically."""
+    path = _checkpoints.parameter_path(prefix, epoch)
+    _checkpoints.save(path, arg_params, aux_params)
+    if symbol is not None:
+        symbol.save(_checkpoints.symbol_path(prefix), remove_amp_cast)
+    logging.getLogger().info('Saved checkpoint to "%s"', path)
+
+
+def load_params(prefix: FileName, epoch: int) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
+    """A checkpoint's arguments and auxiliary states, by name."""
+    return _checkpoints.load(_checkpoints.parameter_path(prefix, epoch))
+
+
+def load_checkpoint(
+    prefix: FileName, epoch: int
+) -> tuple[Symbol, dict[str, NDArray], dict[str, NDArray]]:
+    """A checkpoint's symbol, arguments and auxiliary states."""
+    return symbol.load(_checkpoints.symbol_path(prefix)), *load_params(prefix, epoch)

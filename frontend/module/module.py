@@ -1,0 +1,398 @@
+"""A symbol with its parameters, bound to one or more contexts."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from glassnet import _arrays, _binding, _checkpoints, _inference, model
+from glassnet._errors import ArgumentError, listing, not_supported_yet, require_known
+from glassnet._files import FileName
+from glassnet._inference import Sizes
+from glassnet.context import Context, _parse_all, _require_available, _Spec, cpu
+from glassnet.graph.errors import MXNetError, did_you_mean
+from glassnet.graph.operators.registry import Role
+from glassnet.initializer import InitDesc
+from glassnet.io import DataDesc
+from glassnet.module._binder import Binder
+from glassnet.module._executor_group import ExecutorGroup
+from glassnet.module.base_module import _DEFAULT_INITIALIZER, _NO_TRAINING, BaseModule
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+
+if TYPE_CHECKING:
+    from glassnet.monitor import Monitor
+
+__all__ = ["Module"]
+
+_DEFAULT_LABELS = ("softmax_label",)
+_CPU = cpu()
+
+
+class Module(BaseModule):
+    """Runs a symbol on batches of any shape.
+
+    Every argument that is not data, a label or a state is a parameter. A variable that only a loss
+    layer's label depends on is none, and needs no value for inference.
+
+    Args:
+        context: a context, its name, or a list of those that divide each batch among them.
+        work_load_list: the contexts' relative shares of a batch.
+        fixed_param_names: the parameters that get no gradient.
+        state_names: inputs that are set with `set_states` and not by batches.
+        group2ctxs: where the nodes of each `ctx_group` run; only CPUs are available.
+        compression_params: how gradients are compressed between machines; unused on one.
+    """
+
+    _symbol: Symbol
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        data_names: Sequence[str] | None = ("data",),
+        label_names: Sequence[str] | None = _DEFAULT_LABELS,
+        logger: Any = logging,
+        context: _Spec = _CPU,
+        work_load_list: Sequence[float] | None = None,
+        fixed_param_names: Sequence[str] | None = None,
+        state_names: Sequence[str] | None = None,
+        group2ctxs: Any = None,
+        compression_params: Any = None,
+    ) -> None:
+        super().__init__(logger)
+        if not isinstance(symbol, Symbol):
+            raise ArgumentError(f"a Module needs a Symbol, not {type(symbol).__name__}")
+        self._symbol, self._context = symbol, _parse_all(context)
+        self._work_load_list = _workload(work_load_list, self._context)
+        self._data_names, self._label_names = _names(data_names), _names(label_names)
+        self._fixed_param_names, self._state_names = _names(fixed_param_names), _names(state_names)
+        self._group2ctxs, self._compression_params = group2ctxs, compression_params
+
+        network = symbol._network()
+        arguments = dict.fromkeys(network.arguments)
+        require_known([*self._data_names, *self._state_names], arguments)
+        require_known(self._fixed_param_names, network.variables)
+        for name in self._label_names:
+            if name not in arguments and name not in _DEFAULT_LABELS:
+                hint = did_you_mean(name, arguments)
+                warnings.warn(f"the symbol has no label {name!r}{hint}", stacklevel=2)
+        inputs = network.variables_only_behind(Role.LABEL).union(
+            self._data_names, self._label_names, self._state_names
+        )
+        self._param_names = [name for name in arguments if name not in inputs]
+        self._aux_names = [name for name in network.auxiliary_states if name not in inputs]
+
+        self._bound: tuple[Binder, ExecutorGroup] | None = None
+        self._loaded: tuple[str, dict[str, NDArray]] | None = None
+        """The file and the parameters that `load` read, until they are bound."""
+        self._monitor: Monitor | None = None
+
+    @staticmethod
+    def load(
+        prefix: FileName, epoch: int, load_optimizer_states: bool = False, **kwargs: Any
+    ) -> Module:
+        """The module of a checkpoint, ready to be bound. `kwargs` go to the constructor."""
+        if load_optimizer_states:
+            raise MXNetError(f"load_optimizer_states is not supported yet: {_NO_TRAINING}")
+        symbol, arguments, states = model.load_checkpoint(prefix, epoch)
+        module = Module(symbol, **kwargs)
+        module._loaded = _checkpoints.parameter_path(prefix, epoch), arguments | states
+        module.params_initialized = True
+        return module
+
+    def save_checkpoint(
+        self,
+        prefix: FileName,
+        epoch: int,
+        save_optimizer_states: bool = False,
+        remove_amp_cast: bool = True,
+    ) -> None:
+        """Write `<prefix>-symbol.json` and `<prefix>-<epoch>.params`."""
+        if save_optimizer_states:
+            raise MXNetError(f"save_optimizer_states is not supported yet: {_NO_TRAINING}")
+        model.save_checkpoint(prefix, epoch, self._symbol, *self._parameters(), remove_amp_cast)
+
+    @property
+    def data_names(self) -> list[str]:
+        return self._data_names
+
+    @property
+    def label_names(self) -> list[str]:
+        return self._label_names
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._symbol.list_outputs()
+
+    @property
+    def data_shapes(self) -> list[DataDesc]:
+        return self._group().data_shapes
+
+    @property
+    def label_shapes(self) -> list[DataDesc] | None:
+        return self._group().label_shapes
+
+    @property
+    def output_shapes(self) -> list[tuple[str, Sizes]]:
+        return self._group().get_output_shapes()
+
+    @property
+    def _exec_group(self) -> ExecutorGroup | None:
+        return self._bound[1] if self._bound else None
+
+    def _group(self) -> ExecutorGroup:
+        if self._bound is None:
+            raise MXNetError("the module is not bound yet; call bind first")
+        return self._bound[1]
+
+    # Binding
+
+    def bind(
+        self,
+        data_shapes: Any,
+        label_shapes: Any = None,
+        for_training: bool = True,
+        inputs_need_grad: bool = False,
+        force_rebind: bool = False,
+        shared_module: Module | None = None,
+        grad_req: _binding.Requests = "write",
+        context: _Spec = None,
+    ) -> None:
+        """Allocate the arrays for inputs of these shapes. Batches may have other shapes later.
+
+        Args:
+            data_shapes: a `DataDesc` or a `(name, shape)` pair for each array of a batch's data.
+            force_rebind: bind a module that is bound already, keeping its parameters.
+            shared_module: a module whose parameter arrays this one uses too.
+            context: replaces the one given to the constructor.
+        """
+        if self.binded and not force_rebind:
+            if context is not None and _parse_all(context) != self._context:
+                raise ArgumentError("the module is bound already; set_context moves it")
+            self.logger.warning("The module is bound already; force_rebind=True binds it again.")
+            return
+        if inputs_need_grad and not for_training:
+            raise ArgumentError("inputs_need_grad needs for_training=True")
+        network = self._symbol._runnable()
+        data, labels = self._describe(data_shapes, label_shapes)
+        if isinstance(grad_req, Mapping):
+            grad_req = {name: grad_req.get(name, "write") for name in network.arguments}
+        requests = _binding.gradient_requests(network, grad_req if for_training else "null")
+        wanted = {*self._param_names, *self._data_names * inputs_need_grad}
+        wanted.difference_update(self._fixed_param_names)
+        requests = {name: request for name, request in requests.items() if name in wanted}
+        binder = Binder(network, self._param_names + self._aux_names, requests)
+        contexts = self._context if context is None else _parse_all(context)
+        self._bind(binder, contexts, data, labels, shared_module)
+        self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
+
+    def set_context(self, context: _Spec) -> None:
+        """Move to other contexts, keeping the parameters, the states and the monitors."""
+        contexts = _parse_all(context)
+        if self._bound is None:
+            self._work_load_list, self._context = self._workload_for(contexts), contexts
+            return
+        (binder, group), states = self._bound, self.get_states()
+        self._bind(binder, contexts, group.data_shapes, group.label_shapes or [], None)
+        self.set_states(states)
+
+    def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
+        """Change the inputs' shapes, as a batch of these shapes would."""
+        group = self._group()
+        data, labels = self._describe(data_shapes, label_shapes)
+        if labels and [each.name for each in labels] != group.label_names and self._bound:
+            self._bind(self._bound[0], self._context, data, labels, None)
+        else:
+            group.reshape({each.name: each.shape for each in (*data, *labels)})
+
+    def _bind(
+        self,
+        binder: Binder,
+        contexts: list[Context],
+        data: Sequence[DataDesc],
+        labels: Sequence[DataDesc],
+        lender: Module | None,
+    ) -> None:
+        """Replace the executors, or change nothing if that fails."""
+        for each in (*contexts, *_placements(self._group2ctxs)):
+            _require_available(each)
+        workload = self._workload_for(contexts)
+        if lender is not None and (not lender.params_initialized or lender._context != contexts):
+            raise ArgumentError("shared_module must have its parameters, on the same contexts")
+        predecessors = self._bound[1]._executors if self._bound else []
+        values = None
+        if self.params_initialized:
+            arguments, states = self._parameters()
+            values = arguments | states
+        try:
+            group = binder.bind(
+                contexts, workload, data, labels, predecessors=predecessors,
+                lenders=lender._group().execs if lender else (), values=values,
+            )  # fmt: skip
+        except ArgumentError as error:
+            if self._loaded is None:
+                raise
+            raise ArgumentError(f"binding {self._loaded[0]}: {error}") from None
+        self._bound, self._loaded, self.binded = (binder, group), None, True
+        self._context, self._work_load_list = contexts, workload
+        self.params_initialized |= lender is not None
+        if self._monitor is not None:
+            for executor in group.execs[len(predecessors) :]:
+                self._monitor.install(executor)
+
+    def _workload_for(self, contexts: Sequence[Context]) -> list[float]:
+        still_fits = len(contexts) == len(self._context)
+        return _workload(self._work_load_list if still_fits else None, contexts)
+
+    def _describe(
+        self, data_shapes: Any, label_shapes: Any
+    ) -> tuple[list[DataDesc], list[DataDesc]]:
+        data, labels = _descriptions(data_shapes), _descriptions(label_shapes)
+        names = [each.name for each in data]
+        if sorted(names) != sorted(self._data_names):
+            wanted = listing(self._data_names)
+            raise ArgumentError(f"data_shapes has {listing(names)}, but data_names has {wanted}")
+        others = {*names, *self._param_names, *self._aux_names, *self._state_names}
+        if wrong := [each.name for each in labels if each.name in others]:
+            raise ArgumentError(f"label_shapes has {listing(wrong)}, which label_names lacks")
+        return data, labels
+
+    # Parameters and states
+
+    def init_params(
+        self,
+        initializer: Any = _DEFAULT_INITIALIZER,
+        arg_params: Mapping[str, NDArray] | None = None,
+        aux_params: Mapping[str, NDArray] | None = None,
+        allow_missing: bool = False,
+        force_init: bool = False,
+        allow_extra: bool = False,
+    ) -> None:
+        """Give the parameters their values: from a dict where there is one, else by `initializer`.
+
+        Args:
+            allow_missing: leave a parameter that its dict lacks to the initializer, if any.
+            force_init: do it even if the parameters have values already.
+            allow_extra: has no effect: as in MXNet, values that the symbol does not use are
+                always ignored, so that a cut graph takes the whole network's parameters.
+        """
+        if self.params_initialized and not force_init:
+            message = "the parameters are set already and stay so; force_init=True sets them again"
+            warnings.warn(message, stacklevel=2)
+            return
+        group, values, missing = self._group(), {}, []
+        for names, given in ((self._param_names, arg_params), (self._aux_names, aux_params)):
+            for name in names:
+                if given is not None and name in given:
+                    _arrays.require_array(name, given[name], group.arrays(name)[0].shape)
+                    values[name] = given[name]
+                elif given is not None or initializer is None:
+                    missing.append(name)
+        if missing and not allow_missing:
+            raise ArgumentError(f"there is no value for {listing(missing)}; see allow_missing")
+        attributes = self._symbol.attr_dict() if initializer is not None else {}
+        for name in (*sorted(self._param_names), *sorted(self._aux_names)):
+            if name in values:
+                group.assign(name, values[name])
+            elif initializer is not None or group.is_blank(name):
+                array = group.arrays(name)[0]
+                if group.is_blank(name):
+                    _arrays.clear(array)
+                if initializer is not None:
+                    initializer(InitDesc(name, attributes.get(name)), array)
+                group.assign(name, array)
+        self.params_initialized = True
+
+    def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
+        """Copies of the parameters and of the auxiliary states, on the CPU."""
+        arguments, states = (
+            {name: array.copyto(_CPU) for name, array in each.items()}
+            for each in self._parameters()
+        )
+        return arguments, states
+
+    def _parameters(self) -> _checkpoints.Parameters:
+        """The first context's own arrays, or before binding those that were loaded."""
+        arrays = self._loaded[1] if self._loaded else self._ready_group().execs[0]._bound
+        return (
+            {name: arrays[name] for name in self._param_names if name in arrays},
+            {name: arrays[name] for name in self._aux_names if name in arrays},
+        )
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        """An array for each of `state_names`, or unmerged a list with one for each context."""
+        group = self._group()
+        return list(map(group.merged if merge_multi_context else group.arrays, self._state_names))
+
+    def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
+        """Set the states to arrays, in either form that `get_states` gives, or to one `value`."""
+        group, names = self._group(), self._state_names
+        if (states is None) == (value is None):
+            raise ArgumentError("set_states takes either states or a value")
+        if states is not None and len(states) != len(names):
+            raise ArgumentError(f"{len(states)} states are given for {listing(names)}")
+        for index, name in enumerate(names):
+            if states is not None:
+                group.distribute(name, states[index])
+                continue
+            for array in group.arrays(name):
+                array[:] = value
+
+    # Running
+
+    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+        """Run a batch of any shape. `is_train` defaults to what `bind` was told."""
+        training = self.for_training if is_train is None else is_train
+        self._ready_group().forward(data_batch, bool(training))
+
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        """An array for each output, or unmerged a list with one for each context.
+
+        The next `forward` at the same shapes may overwrite them.
+        """
+        return self._group().get_outputs(merge_multi_context)
+
+    def install_monitor(self, mon: Monitor) -> None:
+        """Have `mon` watch every executor, now and after any change of shape or context."""
+        for executor in self._group().execs:
+            mon.install(executor)
+        self._monitor = mon
+
+    def _ready_group(self) -> ExecutorGroup:
+        group = self._group()
+        if not self.params_initialized:
+            raise MXNetError("the module has no parameters yet; call init_params or set_params")
+        return group
+
+    borrow_optimizer = not_supported_yet("borrow_optimizer", _NO_TRAINING)
+    save_optimizer_states = not_supported_yet("save_optimizer_states", _NO_TRAINING)
+    load_optimizer_states = not_supported_yet("load_optimizer_states", _NO_TRAINING)
+
+
+def _names(names: Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _workload(shares: Sequence[float] | None, contexts: Sequence[Context]) -> list[float]:
+    if shares is not None and (len(shares) != len(contexts) or min(shares) <= 0):
+        raise ArgumentError(f"work_load_list needs a positive share for each of {list(contexts)}")
+    return list(shares or [1] * len(contexts))
+
+
+def _placements(group2ctxs: Any) -> list[Context]:
+    """Every context in a dict from groups to contexts, or in a list of such dicts."""
+    mappings = [group2ctxs] if isinstance(group2ctxs, Mapping) else group2ctxs or ()
+    return [each for mapping in mappings for spec in mapping.values() for each in _parse_all(spec)]
+
+
+def _descriptions(shapes: Any) -> list[DataDesc]:
+    descriptions = []
+    for item in shapes.items() if isinstance(shapes, Mapping) else shapes or ():
+        if not isinstance(item, (tuple, list)) or len(item) < 2 or not isinstance(item[0], str):
+            raise ArgumentError(f"expected a DataDesc or a (name, shape) pair, not {item!r}")
+        name, shape, *rest = item
+        rest = [item.dtype, item.layout] if isinstance(item, DataDesc) else rest
+        descriptions.append(DataDesc(name, _inference.as_sizes(name, shape), *rest))
+    return descriptions

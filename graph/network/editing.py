@@ -1,0 +1,78 @@
+"""Lists and copies operator graphs, including those with nodes that glassnet cannot run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node, reachable
+
+
+def is_understood(node: Node) -> bool:
+    """Whether `node` is a known operator with attributes and inputs that make sense."""
+    try:
+        return node.is_known and node.instance is not None
+    except MXNetError:
+        return False
+
+
+def entry_name(entry: Entry) -> str:
+    """The name of `entry`, even if its node is not understood."""
+    if entry.node.is_variable or is_understood(entry.node):
+        return entry.name
+    return f"{entry.node.name}_output{entry.output or ''}"
+
+
+def output_counts(network: Network) -> dict[Node, int]:
+    """Each node, in order, with its number of outputs. Of variables with one name, the first.
+
+    A node that is not understood has as many outputs as the graph uses.
+    """
+    counts = {
+        node: len(node.instance.outputs) if is_understood(node) else 1
+        for node in network.nodes
+        if not node.is_variable or network.variables[node.name] is node
+    }
+    for entries in (network.heads, *(node.inputs for node in network.nodes)):
+        for node, output in entries:
+            if output:
+                counts[node] = max(counts[node], output + 1)
+    return counts
+
+
+def rebuild(
+    heads: Sequence[Entry], replace: Callable[[Node], Sequence[Entry] | None] = lambda node: None
+) -> list[Entry]:
+    """A copy of the graph behind `heads` that shares no node with it.
+
+    `replace` sees each copied node, and may give the entries that stand in for its outputs.
+    """
+    copies: dict[Node, Node] = {}
+    replaced: dict[Node, Sequence[Entry]] = {}
+
+    def translate(entry: Entry) -> Entry:
+        node, output = entry
+        return replaced[node][output] if node in replaced else Entry(copies[node], output)
+
+    for node in reachable(heads):
+        inputs = tuple(map(translate, node.inputs))
+        copies[node] = Node(
+            node.op, node.name, dict(node.attrs), inputs, node.source, node.subgraphs
+        )
+        if (entries := replace(copies[node])) is not None:
+            replaced[node] = entries
+    return list(map(translate, heads))
+
+
+def automatic_input(node: Node, slot: str) -> Entry:
+    """The variable that MXNet makes for an input of `node` that was not given."""
+    name = f"{node.name}_{slot}" if node.name else slot
+    return Entry(Node(VARIABLE, name, dict(node.attrs), source=node.source))
+
+
+def suggest_initializers(node: Node) -> None:
+    """Tell the variables that `node` reads how its operator would have them initialised."""
+    initializers = node.instance.operator.initializers
+    for slot, (source, _) in zip(node.instance.inputs, node.inputs) if initializers else ():
+        if source.is_variable and slot.name in initializers:
+            source.attrs.setdefault("__init__", initializers[slot.name])

@@ -1,0 +1,172 @@
+"""Turns a command line's model options into a symbol with an array for each variable."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import sys
+import zlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from tokenize import TokenError
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from glassnet import _arrays, _binding, _checkpoints, _files, _inference, symbol
+from glassnet._errors import listing, require_known
+from glassnet._inference import Sizes
+from glassnet.context import Context, _parse, _require_available
+from glassnet.graph.dtypes import BY_CODE, DType, Tensor
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.network.dtype_inference import infer_dtypes
+from glassnet.graph.network.nodes import Entry, Network
+from glassnet.graph.operators.registry import Role
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+from glassnet.tools._options import ModelOptions
+
+T = TypeVar("T")
+
+
+class Model(NamedTuple):
+    symbol: Symbol
+    context: Context
+    arrays: dict[str, NDArray]
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not part of the result."""
+    print(f"note: {message}", file=sys.stderr)
+
+
+def load(options: ModelOptions) -> Model:
+    """The model, with made-up values for what no file provides. Notes say which those are."""
+    context = _require_available(_parse(options.context))
+    graph = symbol.load(options.symbol)
+    network = graph._runnable()
+    labels = network.variables_only_behind(Role.LABEL)
+    weights = network.variables_only_behind(Role.WEIGHT).union(network.auxiliary_states) - labels
+
+    path = options.params or _parameters_beside(options.symbol)
+    saved = _load_parameters(path, network, context) if path else {}
+    inputs = [n for n in network.variables if not (n in saved or n in weights or n in labels)]
+    shapes = _with_names("--shape", options.shapes, network, inputs)
+    files = _with_names("--input", options.inputs, network, inputs)
+    values = {name: _load_input(name, file, shapes.get(name)) for name, file in files.items()}
+    saved = {
+        n: a for n, a in saved.items() if n not in values and shapes.get(n, a.shape) == a.shape
+    }
+    absent = [n for n in network.variables if n in weights and n not in saved and n not in values]
+    if path and absent:
+        raise MXNetError(f"{path} has no value for {listing(absent)}")
+
+    given = shapes | {name: value.shape for name, value in (saved | values).items()}
+    known = _inference.known_shapes(network, given)
+    _require_shapes(network, known, labels)
+    dtypes = {name: array._array.dtype for name, array in saved.items()}
+    dtypes |= {} if absent else _own_dtypes(network, dtypes, values)
+
+    arrays, made_up = dict(saved), []
+    for name, (shape, dtype) in _binding.variable_types(network, known, dtypes).items():
+        if name in saved or (name in labels and name not in given):
+            continue
+        arrays[name] = _arrays.blank(name, shape, dtype, context)
+        if name not in values:
+            made_up.append(name)
+        elif values[name].dtype != dtype:
+            note(f"{name} is converted from {values[name].dtype} to {dtype}")
+        value = values[name] if name in values else _make_up(name, shape, name in weights)
+        _arrays.assign(arrays[name], value)
+    if absent:
+        note(f"no parameter file is given or lies beside {options.symbol}: using random weights")
+    if random_inputs := [name for name in made_up if name not in weights]:
+        note(
+            f"using random values for {listing(random_inputs)}; --input NAME=FILE.npy gives others"
+        )
+    return Model(graph, context, arrays)
+
+
+def _parameters_beside(symbol_file: str) -> str | None:
+    """`model-0010.params` for `model-symbol.json`: the highest epoch, or else `model.params`."""
+    path = Path(symbol_file)
+    prefix = re.sub(r"[-_.]symbol$", "", path.stem)
+    pattern = re.compile(rf"{re.escape(prefix)}(?:-(\d+))?\.params")
+    try:
+        matches = filter(None, map(pattern.fullmatch, sorted(os.listdir(path.parent))))
+    except OSError:
+        return None
+    latest = max(matches, key=lambda match: int(match[1] or -1), default=None)
+    if latest is None:
+        return None
+    note(f"using the parameters in {path.with_name(latest[0])}")
+    return str(path.with_name(latest[0]))
+
+
+def _load_parameters(path: str, network: Network, context: Context) -> dict[str, NDArray]:
+    arguments, states = _checkpoints.load(path)
+    arrays = (arguments | states).items()
+    return {name: a.as_in_context(context) for name, a in arrays if name in network.variables}
+
+
+def _with_names(
+    option: str, given: Mapping[str | None, T], network: Network, inputs: list[str]
+) -> dict[str, T]:
+    """`given`, where a value without a name belongs to the network's only input."""
+    if None in given and len(inputs) != 1:
+        raise MXNetError(f"{option} needs NAME= before its value; the inputs are {listing(inputs)}")
+    named = {inputs[0] if name is None else name: value for name, value in given.items()}
+    if len(named) < len(given):
+        raise MXNetError(f"{option} is given twice for {inputs[0]}")
+    require_known([name for name in named if name not in network.variables], inputs, "input")
+    return named
+
+
+def _load_input(name: str, path: str, shape: Sizes | None) -> Tensor:
+    with _files.reading(os.path.expanduser(path)) as file:
+        kind = _files.recognise(file.peek(_files.HEAD_BYTES))
+        if kind is not _files.Kind.NUMPY:
+            raise MXNetError(f"{path} is not a .npy file{f': it is {kind}' if kind else ''}")
+        try:
+            value: Tensor = np.lib.format.read_array(file, allow_pickle=False)
+        except (ValueError, MemoryError, SyntaxError, TokenError) as error:
+            raise MXNetError(f"{path} cannot be read as an array: {error}") from None
+    if value.dtype.kind not in "biuf":
+        raise MXNetError(f"{path} holds values of type {value.dtype}, not real numbers")
+    if shape not in (None, value.shape):
+        raise MXNetError(f"--shape gives {name} the shape {shape}, but {path} has {value.shape}")
+    return np.atleast_1d(value).astype(value.dtype.newbyteorder("="), copy=False)
+
+
+def _require_shapes(network: Network, known: Collection[str], labels: Collection[str]) -> None:
+    if unknown := [name for name in network.variables if name not in known and name not in labels]:
+        names = _inference.inputs_among(network, unknown)
+        raise MXNetError(
+            f"these inputs need a shape: {listing(names, most=40)}\n"
+            f"give each as --shape {names[0]}=1,3,224,224 or as --input {names[0]}=FILE.npy"
+        )
+
+
+def _own_dtypes(
+    network: Network, dtypes: Mapping[str, DType], values: Mapping[str, Tensor]
+) -> dict[str, DType]:
+    """The dtypes of the input files, where nothing that comes before asks for another."""
+    own: dict[str, DType] = {}
+    for name, value in values.items():
+        found = infer_dtypes(network, {**dtypes, **own}, complete=False)
+        if value.dtype in BY_CODE and found.get(Entry(network.variables[name])) is None:
+            own[name] = value.dtype
+    return own
+
+
+def _make_up(name: str, shape: Sizes, is_weight: bool) -> Tensor:
+    """Values that are the same in every run, and scaled so that a deep network stays finite."""
+    generator = np.random.default_rng(zlib.crc32(name.encode(errors="replace")))
+    values = generator.random(shape, np.float32)
+    if not is_weight:
+        return values
+    if name.endswith(("var", "gamma")):
+        return values + 0.5
+    spread = math.sqrt(12 / max(1, math.prod(shape[1:]))) if len(shape) > 1 else 0.2
+    return (values - 0.5) * spread

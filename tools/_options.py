@@ -1,0 +1,87 @@
+"""The options by which subcommands are told of a model: its files, shapes and inputs."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from glassnet.graph.errors import MXNetError
+
+_SIZES = re.compile(r"\d{1,18}L?(?:(?:\s*[,x\u00d7*]\s*|\s+)\d{1,18}L?)*\s*,?", re.ASCII | re.I)
+
+
+class ModelOptions(NamedTuple):
+    """What the user said. An input's name is None where it was left out."""
+
+    symbol: str
+    params: str | None
+    shapes: dict[str | None, tuple[int, ...]]
+    inputs: dict[str | None, str]
+    context: str
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    # Optional only to argparse, which hands it to a list-valued option that stands before it.
+    parser.add_argument("symbol", nargs="?", metavar="SYMBOL.json", help="the network (required)")
+    parser.add_argument(
+        "--params", metavar="FILE", help="the parameters (default: the latest beside the symbol)"
+    )
+    parser.add_argument(
+        "--shape", nargs="+", action="append", default=[], metavar="NAME=SIZES",
+        help="an input's shape, as in data=1,3,224,224 or data=1x3x224x224",
+    )  # fmt: skip
+    parser.add_argument(
+        "--input", nargs="+", action="append", default=[], metavar="NAME=FILE.npy",
+        help="an input's values (default: random ones)",
+    )  # fmt: skip
+    parser.add_argument("--context", default="cpu", metavar="C", help="the device (default: cpu)")
+
+
+def read_model_options(options: argparse.Namespace) -> ModelOptions:
+    symbol = options.symbol
+    for words in (*options.shape, *options.input):
+        if symbol is None and len(words) > 1 and words[-1].lower().endswith(".json"):
+            symbol = words.pop()
+    if symbol is None:
+        raise MXNetError(
+            "name the symbol file first, as in: model-symbol.json --shape data=1,3,8,8"
+        )
+    shapes = _by_name("--shape", [text for words in options.shape for text in _rejoined(words)])
+    inputs = _by_name("--input", [text for words in options.input for text in words])
+    sizes = {name: _parse_sizes(text) for name, text in shapes.items()}
+    return ModelOptions(symbol, options.params, sizes, inputs, options.context)
+
+
+def _rejoined(words: Sequence[str]) -> list[str]:
+    """Undo the shell's splitting of `data=1, 3, 8, 8` at its spaces."""
+    joined: list[str] = []
+    for word in words:
+        if joined and ("=" not in word or word.startswith("=")):
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _by_name(option: str, assignments: Sequence[str]) -> dict[str | None, str]:
+    values: dict[str | None, str] = {}
+    for assignment in assignments:
+        before, equals, after = assignment.partition("=")
+        name, value = (before.strip(), after.strip()) if equals else (None, assignment)
+        if values.setdefault(name, value) != value:
+            raise MXNetError(f"{option} is given twice for {name or 'an input without a name'}")
+    return values
+
+
+def _parse_sizes(text: str) -> tuple[int, ...]:
+    inner = text.strip()
+    if inner[:1] + inner[-1:] in ("()", "[]"):
+        inner = inner[1:-1].strip()
+    sizes = tuple(map(int, re.findall(r"\d+", inner))) if _SIZES.fullmatch(inner) else ()
+    if not sizes or 0 in sizes:
+        raise MXNetError(
+            f"--shape: {text!r} is not a shape; write positive sizes, as in data=1,3,224,224"
+        )
+    return sizes
