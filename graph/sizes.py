@@ -91,6 +91,8 @@ class Assumptions:
             if (line := dims.linear_in(zero, atom)) is None:
                 continue
             slope, rest = line
+            if isinstance(slope, Expr) and (rest == 0 or self.hint(slope) == 0):
+                continue  # the other factor of the product may be the one that is zero
             value = dims.exact_quotient(-rest, slope)
             if isinstance(slope, int) and isinstance(rest, int) and value is None:
                 return False
