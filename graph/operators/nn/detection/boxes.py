@@ -145,13 +145,17 @@ def box_nms(
     """Sort rows by score, and remove each whose box overlaps a better one of its class.
 
     Only the best `topk` rows above `valid_thresh` take part. The rows that remain come first, and
-    the rest are filled with -1. With `force_suppress`, boxes of all classes compete.
+    the rest are filled with -1. With `force_suppress`, boxes of all classes compete. A `topk` of 0
+    turns the operator off.
     """
     require_rank("data", data.shape, 2, or_more=True)
     if min(coord_start, score_index) < 0:
         raise MXNetError("coord_start and score_index must not be negative")
     needed = max(coord_start + 3, score_index, id_index) + 1
     sizes.require_at_least(data.shape[-1], needed, "rows have {} values, but the indices need {}")
+
+    if topk == 0:
+        return data
 
     def choose(batch: Tensor, corners: Tensor) -> list[Tensor]:
         chosen = np.full(batch.shape[:-1], -1)

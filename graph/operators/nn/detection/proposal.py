@@ -70,7 +70,7 @@ def _propose(
         least = rpn_min_size * scale
         small = (boxes[..., 2:] - boxes[..., :2] + 1 < least).any(-1)
         boxes[small] += np.array([-least, -least, least, least]) / 2
-        rows, columns, _ = np.indices(scores.shape, sparse=True)
+        rows, columns = np.ogrid[: scores.shape[0], : scores.shape[1], :1][:2]
         beyond = (rows >= image_height // feature_stride) | (
             columns >= image_width // feature_stride
         )
