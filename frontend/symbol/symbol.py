@@ -14,7 +14,7 @@ from glassnet._inference import Found, Nothing, Sizes
 from glassnet.attribute import _require_text
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.network import editing, symbol_json
-from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.network.nodes import Entry, Network, Node, reachable
 from glassnet.graph.operators import registry
 from glassnet.symbol import _arithmetic, _nodes
 
@@ -175,7 +175,7 @@ class Symbol:
                 raise ArgumentError(f"{key} must be given a Symbol, not {type(value).__name__}")
         entries = {key: [value._entry()] for key, value in given.items()}
         heads = editing.rebuild(
-            self._heads, lambda n: entries.get(n.name) if n.is_variable else None
+            self._heads, lambda node, _: entries.get(node.name) if node.is_variable else None
         )
         if name is not None and not self._heads[0].node.is_variable:
             heads[0].node.name = name
@@ -195,10 +195,9 @@ class Symbol:
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
         """The graph as the JSON that MXNet reads, by default without mixed-precision casts."""
-        heads: Sequence[Entry] = self._heads
-        if remove_amp_cast and any(map(_amp_cast_inputs, self._network().nodes)):
-            heads = editing.rebuild(heads, _amp_cast_inputs)
-        return symbol_json.dumps(heads)
+        return symbol_json.dumps(
+            _without_amp_casts(self._heads) if remove_amp_cast else self._heads
+        )
 
     def save(self, fname: _files.FileName, remove_amp_cast: bool = True) -> None:
         """Write `tojson()` to a file. An earlier file stays whole if that fails."""
@@ -383,8 +382,13 @@ def _visible_attributes(node: Node) -> dict[str, str]:
     return {**node.attrs, **{key: text for key, text in plain.items() if text is not None}}
 
 
-def _amp_cast_inputs(node: Node) -> Sequence[Entry] | None:
-    return node.inputs if node.op in ("amp_cast", "amp_multicast") else None
+def _without_amp_casts(heads: Sequence[Entry]) -> Sequence[Entry]:
+    """The graph without its mixed-precision casts, except for those that are its outputs."""
+    casts = {node for node in reachable(heads) if node.op in ("amp_cast", "amp_multicast")}
+    casts = set(filter(editing.is_understood, casts)) - {head.node for head in heads}
+    if not casts:
+        return heads
+    return editing.rebuild(heads, lambda node, inputs: inputs if node in casts else None)
 
 
 _operators.add_methods(

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node, reachable
+
+Replacer: TypeAlias = Callable[[Node, Sequence[Entry]], Sequence[Entry] | None]
+"""Given a node and its copied inputs, the entries that stand in for its outputs, if any."""
 
 
 def is_understood(node: Node) -> bool:
@@ -40,13 +44,8 @@ def output_counts(network: Network) -> dict[Node, int]:
     return counts
 
 
-def rebuild(
-    heads: Sequence[Entry], replace: Callable[[Node], Sequence[Entry] | None] = lambda node: None
-) -> list[Entry]:
-    """A copy of the graph behind `heads` that shares no node with it.
-
-    `replace` sees each copied node, and may give the entries that stand in for its outputs.
-    """
+def rebuild(heads: Sequence[Entry], replace: Replacer = lambda node, inputs: None) -> list[Entry]:
+    """A copy of the graph behind `heads` that shares no node with it."""
     copies: dict[Node, Node] = {}
     replaced: dict[Node, Sequence[Entry]] = {}
 
@@ -59,7 +58,7 @@ def rebuild(
         copies[node] = Node(
             node.op, node.name, dict(node.attrs), inputs, node.source, node.subgraphs
         )
-        if (entries := replace(copies[node])) is not None:
+        if (entries := replace(node, inputs)) is not None:
             replaced[node] = entries
     return list(map(translate, heads))
 

@@ -21,6 +21,7 @@ RESERVED_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_s
 _WRITTEN = 10901
 _UNSTATED = 800
 _LISTS_ALL_INPUTS = 900
+_LISTS_INITIALIZERS = 904
 _HAS_NEGATIVE_AXES = 905
 
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
@@ -191,8 +192,9 @@ def _upgrade(node: Node, version: int) -> None:
         for slot, (source, _) in zip(slots, node.inputs):
             if source.is_variable and (own := key.removeprefix(f"{slot}_")) in RESERVED_KEYS:
                 source.attrs[stored_key(own)] = node.attrs.pop(key)
-    if version < _LISTS_ALL_INPUTS and (missing := slots[len(node.inputs) :]):
-        node.inputs += tuple(editing.automatic_input(node, slot) for slot in missing)
+    if version < _LISTS_ALL_INPUTS:
+        node.inputs += tuple(editing.automatic_input(node, s) for s in slots[len(node.inputs) :])
+    if version < _LISTS_INITIALIZERS and editing.is_understood(node):
         editing.suggest_initializers(node)
 
 
