@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 import os
 import re
-import sys
-import zlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from tokenize import TokenError
@@ -25,6 +23,7 @@ from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
+from glassnet.tools._console import note
 from glassnet.tools._options import ModelOptions
 
 T = TypeVar("T")
@@ -36,13 +35,8 @@ class Model(NamedTuple):
     arrays: dict[str, NDArray]
 
 
-def note(message: str) -> None:
-    """Tell the user something that is not part of the result."""
-    print(f"note: {message}", file=sys.stderr)
-
-
 def load(options: ModelOptions) -> Model:
-    """The model, with made-up values for what no file provides. Notes say which those are."""
+    """The model, with seeded random values for what no file provides. Notes say which."""
     context = _require_available(_parse(options.context))
     graph = symbol.load(options.symbol)
     network = graph._runnable()
@@ -68,17 +62,19 @@ def load(options: ModelOptions) -> Model:
     dtypes = {name: array._array.dtype for name, array in saved.items()}
     dtypes |= {} if absent else _own_dtypes(network, dtypes, values)
 
-    arrays, made_up = dict(saved), []
+    arrays, made_up, generator = dict(saved), [], np.random.default_rng(0)
     for name, (shape, dtype) in _binding.variable_types(network, known, dtypes).items():
         if name in saved or (name in labels and name not in given):
             continue
         arrays[name] = _arrays.blank(name, shape, dtype, context)
         if name not in values:
             made_up.append(name)
+            values[name] = generator.random(shape, np.float32)
+            if name in weights:
+                values[name] = _as_weight(name, values[name])
         elif values[name].dtype != dtype:
             note(f"{name} is converted from {values[name].dtype} to {dtype}")
-        value = values[name] if name in values else _make_up(name, shape, name in weights)
-        _arrays.assign(arrays[name], value)
+        _arrays.assign(arrays[name], values.pop(name))
     if absent:
         note(f"no parameter file is given or lies beside {options.symbol}: using random weights")
     if random_inputs := [name for name in made_up if name not in weights]:
@@ -144,7 +140,7 @@ def _require_shapes(network: Network, known: Collection[str], labels: Collection
         names = _inference.inputs_among(network, unknown)
         raise MXNetError(
             f"these inputs need a shape: {listing(names, most=40)}\n"
-            f"give each as --shape {names[0]}=1,3,224,224 or as --input {names[0]}=FILE.npy"
+            "give each as --shape NAME=SIZES (such as 1,3,224,224) or as --input NAME=FILE.npy"
         )
 
 
@@ -160,13 +156,9 @@ def _own_dtypes(
     return own
 
 
-def _make_up(name: str, shape: Sizes, is_weight: bool) -> Tensor:
-    """Values that are the same in every run, and scaled so that a deep network stays finite."""
-    generator = np.random.default_rng(zlib.crc32(name.encode(errors="replace")))
-    values = generator.random(shape, np.float32)
-    if not is_weight:
-        return values
+def _as_weight(name: str, values: Tensor) -> Tensor:
+    """`values` from 0 to 1, scaled so that a deep network stays finite."""
     if name.endswith(("var", "gamma")):
         return values + 0.5
-    spread = math.sqrt(12 / max(1, math.prod(shape[1:]))) if len(shape) > 1 else 0.2
+    spread = math.sqrt(12 / max(1, math.prod(values.shape[1:]))) if values.ndim > 1 else 0.2
     return (values - 0.5) * spread

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import glassnet
 from glassnet.graph.errors import MXNetError
-from glassnet.tools import run
+from glassnet.tools import _console, run
 
 _SUBCOMMANDS = {"run": run}
 
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _SUBCOMMANDS[options.command].main(options)
         sys.stdout.flush()
     except MXNetError as error:
-        print(f"glassnet {options.command}: error: {error}", file=sys.stderr)
+        _console.tell(f"glassnet {options.command}: error: {error}")
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -12,7 +12,7 @@ import numpy as np
 from glassnet import _files
 from glassnet.graph.dtypes import Tensor
 from glassnet.graph.errors import MXNetError
-from glassnet.tools import _options
+from glassnet.tools import _console, _options
 
 _NAME_WIDTH_LIMIT = 60
 
@@ -49,7 +49,7 @@ def main(options: argparse.Namespace) -> None:
         _save(options.output, names, outputs)
     if matches is not None:
         if monitored.is_empty:
-            _model.note(f"no tensor's name matches {options.monitor!r} from its start")
+            _console.note(f"no tensor's name matches {options.monitor!r} from its start")
         else:
             print()
     table = _Table("output", names)
@@ -75,7 +75,7 @@ class _Table:
         with np.errstate(all="ignore"):
             numbers = [values.min(), values.max(), values.mean(dtype=float)] if values.size else []
         row = (
-            name if name.isprintable() else ascii(name),
+            _console.printable(name),
             "x".join(map(str, values.shape)),
             values.dtype.name,
             *([f"{float(number):.6g}" for number in numbers] or "---"),

@@ -87,7 +87,7 @@ def test_outputs_of_any_name_are_printed_as_text_and_saved(run):
     strange = sym.relu(sym.var("file"), name="a\x1b[2J")
     sym.Group([sym.var("file"), strange, strange]).save("odd.json")
     rows, _ = run("odd.json", "--input", "x.npy", "-o", "out.npz")
-    assert rows[2][0] == r"'a\x1b[2J_output'"
+    assert rows[2][0] == r"a\x1b[2J_output"
     with np.load("out.npz") as saved:
         assert saved.files == ["file", "a\x1b[2J_output", "a\x1b[2J_output_2"]
 
