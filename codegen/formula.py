@@ -28,6 +28,7 @@ class Term(NamedTuple):
     - `literal`, with its bytes as `detail`, and `cast`;
     - `load`, and `scalar` for a load that is the same everywhere and always safe;
     - `gather`, whose `detail` has a length and a stride for each operand;
+    - `scatter`, which adds its second operand into the place that its first, a `gather`, reads;
     - `reduce`, over the kernel's inner loops, with the fold as `detail`;
     - `anchor`, which the template computes.
     """
@@ -115,13 +116,16 @@ class Draft:
                 term = Term("reduce", dtype, operands, detail=fold)
             case _:
                 assert isinstance(primitive, Gather)
-                data = self._locate(value.operands[0])
-                indexed = []
-                for _ in operands:
-                    indexed.append(tuple(map(self.arguments.add, (data.shape[0], data.strides[0]))))
-                    data = data.item(0)
-                term = Term("gather", dtype, operands, self.array(data), tuple(indexed))
+                term = self.indexed("gather", dtype, self._locate(value.operands[0]), operands)
         self.define(value, term)
+
+    def indexed(self, op: str, dtype: DType, array: Strided, indices: tuple[int, ...]) -> Term:
+        """A term for the element of `array` whose leading axes the terms `indices` choose."""
+        axes = []
+        for _ in indices:
+            axes.append(tuple(map(self.arguments.add, (array.shape[0], array.strides[0]))))
+            array = array.item(0)
+        return Term(op, dtype, indices, self.array(array), tuple(axes))
 
     def read(self, value: Value) -> int:
         """The term for an operand: a member's, a scalar's formula, or a load."""

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.contraction import contraction_launch
-from glassnet.codegen.cpu.maps import define_window, map_launch
+from glassnet.codegen.cpu.maps import define_window, map_launch, scatter_launch
 from glassnet.codegen.cpu.reductions import reduction_launch
+from glassnet.codegen.cpu.transposition import transposition_launch
 from glassnet.codegen.formula import Draft, Term
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.placement import Placement
-from glassnet.codegen.steps import HostStep, Launch, Repeat, Report, Step
+from glassnet.codegen.steps import Choose, HostStep, Launch, Repeat, Report, Step
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
@@ -23,10 +24,13 @@ from glassnet.graph.passes.convolutions import is_depthwise
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.hoisting import find_invariants
 from glassnet.graph.passes.layout import Order, choose_layouts, row_major
-from glassnet.graph.primitives.control import HostCall, Result, Scan
-from glassnet.graph.primitives.reductions import ReduceWindows
+from glassnet.graph.primitives.compound import Compound, Result
+from glassnet.graph.primitives.control import Branch, Scan
+from glassnet.graph.primitives.elementwise import Elementwise
+from glassnet.graph.primitives.indexing import Scatter
 from glassnet.graph.primitives.sources import Constant, Iota, Size
 from glassnet.graph.primitives.views import Concatenate, View
+from glassnet.graph.primitives.windows import ReduceWindows
 
 
 class Options(NamedTuple):
@@ -58,7 +62,7 @@ def schedule(
         [a.buffer for a in inputs if a.buffer], [a.buffer for a in outputs if a.buffer]
     )
     scope = _Scope(graph, options, inputs, parameters, whole.preparation, whole.steps)
-    scope.run(outputs, [inputs[index] for index in updated])
+    scope.run(outputs, updated)
     return whole
 
 
@@ -73,7 +77,11 @@ class _Scope:
         invariant_inputs: Collection[Value],
         preparation: list[Step],
         steps: list[Step],
+        before_loop: tuple[Collection[Value], list[Step]] = ((), []),
     ) -> None:
+        """In a loop, `before_loop` has the inputs that no step changes, and the outer steps."""
+        self._unchanging, self._outer_steps = before_loop
+        self._filled_before_loop: set[Buffer] = set()
         self.target, self.threads = options.target, options.threads
         self._graph, self._options = graph, options
         self._preparation, self._steps = preparation, steps
@@ -91,13 +99,17 @@ class _Scope:
         self._outputs = set(graph.outputs)
         self._copies: dict[tuple[Value, Order], Strided] = {}
 
-    def run(self, results: Sequence[Strided], states: Sequence[Strided]) -> None:
-        """Add the steps that fill `results`, report the taps, and then overwrite `states`."""
+    def run(self, results: Sequence[Strided], updated: Sequence[int]) -> None:
+        """Add the steps that fill `results`, report the taps and overwrite `updated` inputs."""
         outputs = self._graph.outputs
-        new_states = outputs[len(results) : len(results) + len(states)]
-        taps = list(enumerate(outputs[len(results) + len(states) :]))[::-1]
+        states = dict(zip((self._graph.inputs[i] for i in updated), outputs[len(results) :]))
+        taps = list(enumerate(outputs[len(results) + len(updated) :]))[::-1]
         for value, destination in zip(outputs, results):
             self._placement.request(value, destination)
+        positions = {group: position for position, group in enumerate(self._groups)}
+        for old, new in states.items():
+            if self._may_overwrite(old, new, positions):
+                self._placement.request(new, self._located[old])
         for group in reversed(self._groups):
             if group.anchor is not None and isinstance(group.anchor.primitive, Concatenate):
                 for part, destination in self._placement.parts(group.anchor):
@@ -108,16 +120,49 @@ class _Scope:
         self._report(taps)
         for value, destination in zip(outputs, results):
             self._deliver(value, destination)
+        pending = {
+            self._located[old]: new
+            for old, new in states.items()
+            if old is not new and (new, self._located[old]) not in self._placement.granted
+        }
         # A new state that is a view of an old one must be read before any state is overwritten.
-        overwritten = {state.buffer for state in states}
+        overwritten = {state.buffer for state in pending}
         sources = [
             self.rearranged(value, row_major(value.shape))
             if self.stored(value).buffer in overwritten
             else self.stored(value)
-            for value in new_states
+            for value in pending.values()
         ]
-        for source, state in zip(sources, states):
+        for source, state in zip(sources, pending):
             self.copy(source, state)
+
+    def _may_overwrite(self, old: Value, new: Value, positions: Mapping[Group, int]) -> bool:
+        """Whether each element of `old` is read for the last time before `new` replaces it."""
+        writer = self._group_of.get(new)
+        if writer is None or writer.reduced or not isinstance(new.primitive, Elementwise):
+            return False
+        for source, reader in self._readers(old):
+            group = None if reader is None else self._group_of.get(reader)
+            if reader is None or group is None or positions[group] > positions[writer]:
+                return False
+            if group is writer and not (
+                source is old and isinstance(reader.primitive, Elementwise)
+            ):
+                return False
+        return True
+
+    def _readers(self, value: Value) -> Iterator[tuple[Value, Value | None]]:
+        """`value` or a view of it, with each value that reads that. None reads the outputs."""
+        waiting = [value]
+        while waiting:
+            source = waiting.pop()
+            if source in self._outputs:
+                yield source, None
+            for user in self._users[source]:
+                if isinstance(user.primitive, View):
+                    waiting.append(user)
+                else:
+                    yield source, user
 
     # Finding values
 
@@ -149,8 +194,7 @@ class _Scope:
         return self.rearranged(value, ())
 
     def _is_computed(self, value: Value) -> bool:
-        while isinstance(value.primitive, View):
-            (value,) = value.operands
+        value = _behind_views(value)
         return value in self._located or not value.operands or value in self._scalars
 
     def stored(self, value: Value) -> Strided:
@@ -166,7 +210,10 @@ class _Scope:
 
     def derived(self, value: Value, shape: Shape) -> Strided:
         lifetime = Lifetime.PREPARED if value in self._invariants else Lifetime.SCRATCH
-        return Strided.dense(Buffer(value.dtype, dims.product(shape), lifetime), shape)
+        buffer = Buffer(value.dtype, dims.product(shape), lifetime)
+        if _behind_views(value) in self._unchanging:
+            self._filled_before_loop.add(buffer)
+        return Strided.dense(buffer, shape)
 
     def scratch(self, dtype: DType, size: Dim) -> Buffer:
         return Buffer(dtype, size, Lifetime.SCRATCH)
@@ -174,30 +221,40 @@ class _Scope:
     # Adding steps
 
     def launch(self, launch: Launch, filling: Strided | None = None) -> None:
-        prepared = filling and filling.buffer and filling.buffer.lifetime is Lifetime.PREPARED
+        buffer, steps = filling and filling.buffer, self._steps
+        if buffer and buffer.lifetime is Lifetime.PREPARED:
+            steps = self._preparation
+        elif buffer in self._filled_before_loop:
+            steps = self._outer_steps
         if launch.items != 0:
-            (self._preparation if prepared else self._steps).append(launch)
+            steps.append(launch)
 
     def copy(self, source: Strided | None, destination: Strided, when: Dim = 1) -> None:
         assert destination.buffer is not None
-        if 0 in destination.shape:
-            return
         dtype, draft = destination.buffer.dtype, self._draft(destination.shape)
         zero = Term("literal", dtype, detail=bytes(dtype.itemsize))
-        draft.store(draft.load(source, dtype) if source else draft.add(zero), destination)
-        launch = map_launch(self.target, draft, row_major(destination.shape))
-        launch.items *= when
-        self.launch(launch, destination)
+        term = draft.load(source, dtype) if source else draft.add(zero)
+        self._store(draft, term, destination, row_major(destination.shape), when)
 
     def _deliver(self, value: Value, destination: Strided, order: Order | None = None) -> None:
         """Make sure that `destination`, whose axes lie in `order`, holds `value`."""
         if (value, destination) not in self._placement.granted:
             draft = self._draft(value.shape)
-            draft.store(draft.read(value), destination)
             order = row_major(value.shape) if order is None else order
-            launch = map_launch(self.target, draft, order)
-            launch.computes = [value]
-            self.launch(launch, destination)
+            self._store(draft, draft.read(value), destination, order)
+
+    def _store(
+        self, draft: Draft, term: int, destination: Strided, order: Order, when: Dim = 1
+    ) -> None:
+        if 0 in destination.shape:
+            return
+        draft.store(term, destination)
+        launch = None
+        if [each.op for each in draft.terms] == ["load"]:
+            launch = transposition_launch(draft.arrays[0], draft.arrays[1], order, self.target)
+        launch = launch or map_launch(self.target, draft, order)
+        launch.items *= when
+        self.launch(launch, destination)
 
     def _draft(self, shape: Shape) -> Draft:
         def inlined(value: Value) -> bool:
@@ -218,24 +275,39 @@ class _Scope:
 
     def _add_group(self, group: Group) -> None:
         anchor = group.anchor
-        if anchor is None or not isinstance(anchor.primitive, (Concatenate, Scan, HostCall)):
-            self._add_kernel(group)
-        elif isinstance(anchor.primitive, Concatenate):
+        if anchor is not None and isinstance(anchor.primitive, Compound):
+            self._add_compound(anchor, anchor.primitive)
+        elif anchor is not None and isinstance(anchor.primitive, Concatenate):
             for part, destination in self._placement.parts(anchor):
                 self._deliver(part, destination, self._orders[anchor])
             self._located[anchor] = self._placement.home(anchor)
+        elif anchor is not None and isinstance(anchor.primitive, Scatter):
+            result = self._located[anchor] = self._placement.home(anchor)
+            self.copy(None, result)
+            draft = self._draft(anchor.operands[0].shape)
+            self.launch(scatter_launch(self.target, draft, anchor, result), result)
         else:
-            types = anchor.primitive.result_types(*anchor.operands)
-            results = [Strided.dense(self.scratch(d, dims.product(s)), s) for s, d in types]
-            if isinstance(anchor.primitive, Scan):
-                self._add_loop(anchor.primitive, anchor.operands, results)
-            else:
-                self._steps.append(
-                    HostStep(anchor, list(map(self.stored, anchor.operands)), results)
-                )
-            for user in self._users[anchor]:
-                assert isinstance(user.primitive, Result)
-                self._located[user] = results[user.primitive.index]
+            self._add_kernel(group)
+
+    def _add_compound(self, handle: Value, primitive: Compound) -> None:
+        types = primitive.result_types(*handle.operands)
+        results = [Strided.dense(self.scratch(d, dims.product(s)), s) for s, d in types]
+        if isinstance(primitive, Scan):
+            self._add_loop(primitive, handle.operands, results)
+        elif isinstance(primitive, Branch):
+            condition, *operands = handle.operands
+            choice = Choose(self.stored(condition))
+            for arm, steps in (
+                (primitive.then, choice.then),
+                (primitive.otherwise, choice.otherwise),
+            ):
+                self._inner_scope(arm, [], operands, steps).run(results, [])
+            self._steps.append(choice)
+        else:
+            self._steps.append(HostStep(handle, list(map(self.stored, handle.operands)), results))
+        for user in self._users[handle]:
+            assert isinstance(user.primitive, Result)
+            self._located[user] = results[user.primitive.index]
 
     def _add_kernel(self, group: Group) -> None:
         draft, anchor = self._draft(group.shape), group.anchor
@@ -249,7 +321,14 @@ class _Scope:
         for value in group.members:
             if value is not anchor:
                 draft.compute(value)
-        stored = [value for value in group.members if self._escapes(value, group)]
+        stored = [
+            value
+            for value in group.members
+            if any(
+                reader is None or self._group_of.get(reader) is not group
+                for _, reader in self._readers(value)
+            )
+        ]
         for value in stored:
             draft.store(draft.read(value), self._placement.home(value))
         if group.reduced:
@@ -262,19 +341,6 @@ class _Scope:
         self.launch(launch, self._placement.home(stored[0]))
         self._located.update({value: self._placement.home(value) for value in stored})
 
-    def _escapes(self, value: Value, group: Group) -> bool:
-        """Whether anything outside `group` reads `value`, directly or through a view."""
-        waiting = [value]
-        while waiting:
-            current = waiting.pop()
-            outside = [
-                user for user in self._users[current] if self._group_of.get(user) is not group
-            ]
-            if current in self._outputs or not all(isinstance(u.primitive, View) for u in outside):
-                return True
-            waiting += outside
-        return False
-
     def _add_loop(self, scan: Scan, operands: Sequence[Value], results: list[Strided]) -> None:
         initial, sequences, captured = scan.split(operands)
         loop = Repeat(dims.symbol("step"), scan.length)
@@ -282,14 +348,23 @@ class _Scope:
         for value, state in zip(initial, states):
             self._deliver(value, state)
         items = [self._locate(sequence).item(loop.counter) for sequence in sequences]
-        inputs = [*states, *items, *map(self._locate, captured)]
-        fixed = [
-            inner
-            for inner, outer in zip(scan.split(scan.body.inputs)[2], captured)
-            if outer in self._invariants
-        ]
         outputs = scan.body.outputs
         body = Graph(scan.body.inputs, outputs[scan.states :] + outputs[: scan.states])
-        scope = _Scope(body, self._options, inputs, fixed, self._preparation, loop.body)
-        scope.run([array.item(loop.counter) for array in collected], states)
+        scope = self._inner_scope(body, [*states, *items], captured, loop.body)
+        scope.run([array.item(loop.counter) for array in collected], range(scan.states))
         self._steps.append(loop)
+
+    def _inner_scope(
+        self, body: Graph, own: list[Strided], captured: Sequence[Value], steps: list[Step]
+    ) -> _Scope:
+        """The scope of a graph whose inputs are `own` arrays, and then values of this scope."""
+        inputs, stand_ins = [*own, *map(self._locate, captured)], body.inputs[len(own) :]
+        fixed = [inner for inner, outer in zip(stand_ins, captured) if outer in self._invariants]
+        before_loop = stand_ins if own else (), self._steps
+        return _Scope(body, self._options, inputs, fixed, self._preparation, steps, before_loop)
+
+
+def _behind_views(value: Value) -> Value:
+    while isinstance(value.primitive, View):
+        (value,) = value.operands
+    return value

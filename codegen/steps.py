@@ -102,7 +102,16 @@ class Repeat:
     body: list[Step] = field(default_factory=list)
 
 
-Step: TypeAlias = Launch | HostStep | Report | Repeat
+@dataclass(eq=False)
+class Choose:
+    """Runs one of two lists of steps, as a stored bool decides."""
+
+    condition: Strided
+    then: list[Step] = field(default_factory=list)
+    otherwise: list[Step] = field(default_factory=list)
+
+
+Step: TypeAlias = Launch | HostStep | Report | Repeat | Choose
 
 
 def buffers_of(step: Step) -> Iterator[Buffer]:
@@ -116,4 +125,7 @@ def buffers_of(step: Step) -> Iterator[Buffer]:
             used = [step.source.buffer]
         case Repeat():
             used = [buffer for inner in step.body for buffer in buffers_of(inner)]
+        case Choose():
+            arms = (buffer for inner in step.then + step.otherwise for buffer in buffers_of(inner))
+            used = [step.condition.buffer, *arms]
     return (each for each in used if isinstance(each, Buffer))

@@ -42,6 +42,14 @@ class Type(NamedTuple):
     dtype: DType
 
 
+class Patch(NamedTuple):
+    """A gradient that is zero outside one range of one axis."""
+
+    axis: int
+    start: Dim
+    gradient: Value
+
+
 class Primitive(ABC):
     """An operation with its static parameters. Equal primitives compute equal results."""
 
@@ -52,6 +60,10 @@ class Primitive(ABC):
     @abstractmethod
     def evaluate(self, size: Sizer, *operands: Any) -> Any:
         """The meaning, in NumPy. `size` gives the current value of a dimension."""
+
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value | Patch | None:
+        """What the gradient of `result` contributes to that of one operand. None is zero."""
+        raise NotImplementedError(self)
 
     def __call__(self, *operands: Value) -> Value:
         return Value(self, operands, self.result_type(*operands))
@@ -86,6 +98,18 @@ class Value:
     @property
     def size(self) -> Dim:
         return dims.product(self.shape)
+
+    def with_operands(
+        self, operands: tuple[Value, ...], primitive: Primitive | None = None
+    ) -> Value:
+        """A value of the same type and origin, computed from other operands."""
+        copy = Value(primitive or self.primitive, operands, self.type)
+        copy.origin = self.origin
+        return copy
+
+    def mark(self) -> Value:
+        """The same numbers as a value of their own, whose gradient can be told apart."""
+        return p.views.Reshape(self.shape)(self)
 
     def __add__(self, other: Operand) -> Value:
         return p.apply("add", self, other)
@@ -180,6 +204,16 @@ class Graph:
     def values(self) -> list[Value]:
         """Everything that the outputs depend on, in the order in which it was traced."""
         return ancestors(self.outputs)
+
+
+@dataclass(frozen=True)
+class OlderThan:
+    """The set of all values that were made before the one with this serial number."""
+
+    serial: int
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, Value) and value.serial < self.serial
 
 
 def ancestors(roots: Iterable[Value], known: Container[Value] = ()) -> list[Value]:

@@ -14,10 +14,10 @@ import numpy as np
 from glassnet.codegen.cpu.runner import Opcode
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.schedule import Schedule
-from glassnet.codegen.steps import HostStep, Kernel, Launch, Repeat, Report, Step
+from glassnet.codegen.steps import Choose, HostStep, Kernel, Launch, Repeat, Report, Step
 from glassnet.codegen.target import Target
 from glassnet.graph import dims, sizes
-from glassnet.graph.dims import Dim, Expr, Shape
+from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.dtypes import INT32, INT64
 from glassnet.runtime import arena, jit
 from glassnet.runtime.storage import Array, Storage
@@ -45,13 +45,9 @@ class Plan:
     """Immutable, apart from machine code that is loaded when a launch first has work to do."""
 
     def __init__(
-        self,
-        schedule: Schedule,
-        target: Target,
-        assumptions: sizes.Assumptions,
-        shapes: Sequence[Shape],
+        self, schedule: Schedule, target: Target, assumptions: sizes.Assumptions, words: int
     ) -> None:
-        """`shapes` are those of the outputs."""
+        """The schedule's last `words` inputs are single values of 64 bits, and not arrays."""
         self.schedule, self.target = schedule, target
         self._slots: dict[Hashable, int] = {}
         self._counters: list[Expr] = []
@@ -62,8 +58,10 @@ class Plan:
         self.launches: list[tuple[int, list[Kernel]]] = []
         """For each launch, the slot of its item count and the kernels that it needs."""
 
-        for buffer in schedule.inputs + schedule.outputs:
+        arrays = len(schedule.inputs) - words
+        for buffer in schedule.inputs[:arrays] + schedule.outputs:
             self.slot(buffer)
+        self.word_slots = [self.slot(buffer) for buffer in schedule.inputs[arrays:]]
         cells = arena.assign_cells(
             schedule.preparation + schedule.steps, lambda d: assumptions.hint(d) or 0
         )
@@ -74,14 +72,11 @@ class Plan:
         self.start = len(self._code)
         self._assemble(schedule.steps)
         self.end = self._emit(Opcode.YIELD)
-        self.output_shapes = [[self.slot(dim) for dim in shape] for shape in shapes]
 
         varying = {key: slot for key, slot in self._slots.items() if isinstance(key, Expr)}
         self.size_slots = np.array(list(varying.values()), np.intp)
         results = [*varying, *map(arena.cell_bytes, cells)]
-        self.evaluate = sizes.compile_evaluator(
-            list(assumptions.hints), list(assumptions.guards), results
-        )
+        self.evaluate = sizes.compile_evaluator(list(assumptions.hints), [], results)
         """From the inputs' symbolic axes to the values of `size_slots`, then the cells' sizes."""
         self._finish()
 
@@ -148,6 +143,8 @@ class Plan:
                     self.exits[self._emit(Opcode.YIELD)] = Exit(step, [source], [])
                 case Repeat():
                     self._assemble_loop(step)
+                case Choose():
+                    self._assemble_choice(step)
 
     def _assemble_loop(self, loop: Repeat) -> None:
         (atom,) = loop.counter.symbols
@@ -159,6 +156,15 @@ class Plan:
         self._counters.pop()
         self._emit(Opcode.AFFINE, counter, counter, one, one)
         self._code[test][1] = self._emit(Opcode.JUMP, test, zero, zero) + 1
+
+    def _assemble_choice(self, choice: Choose) -> None:
+        flag, zero, region = self.slot(choice), self.slot(0), self._region(choice.condition)
+        self._emit(Opcode.READ, flag, region.address, region.offset)
+        test = self._emit(Opcode.JUMP, 0, zero, flag)
+        self._assemble(choice.then)
+        skip = self._emit(Opcode.JUMP, 0, zero, zero)
+        self._assemble(choice.otherwise)
+        self._code[test][1], self._code[skip][1] = skip + 1, len(self._code)
 
     def _finish(self) -> None:
         """Put the instructions, and what of the frame never changes, into memory."""

@@ -4,47 +4,59 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from glassnet.codegen.steps import HostStep
-from glassnet.graph.dtypes import Tensor
+from glassnet.graph.dtypes import UINT8, Tensor
 from glassnet.graph.errors import MXNetError
-from glassnet.graph.primitives.control import HostCall
+from glassnet.graph.primitives.compound import HostCall
 from glassnet.runtime.plan import Exit, Plan, Region
 from glassnet.runtime.pool import Pool
 from glassnet.runtime.storage import Array, Storage
+
+Report = Callable[[str, Array], None]
 
 
 class Workspace:
     """Holds a plan's frame, its arena, and what it has prepared from the parameters."""
 
-    def __init__(self, plan: Plan, pool: Pool) -> None:
-        self.plan, self._pool = plan, pool
+    def __init__(self, plan: Plan, pool: Pool, taps: Sequence[str]) -> None:
+        self.plan, self._pool, self._taps = plan, pool, taps
         self._frame_array = Array.from_numpy(plan.frame)
         self._frame = self._frame_array.write()
-        self._words = self._frame.data  # a memoryview sets single words faster than NumPy
+        self._slots = self._frame.data  # a memoryview sets single words faster than NumPy
         self._arena = Storage(0)
         self._prepared = Storage(plan.prepared_bytes)
         for slot, offset in plan.prepared:
-            self._words[slot] = self._prepared.address + offset
+            self._slots[slot] = self._prepared.address + offset
+        words = Array((8 * len(plan.word_slots),), UINT8)
+        self._words = words.write().data
+        for index, slot in enumerate(plan.word_slots):
+            self._slots[slot] = words.address + 8 * index
         self._unloaded = plan.launches
         self._unprepared = plan.preparation
         self._versions: list[int] = []
         self._ready = False
-        self.output_shapes: list[tuple[int, ...]] = []
+        self._context = pool.address, plan.instructions.address, self._frame_array.address
+        self.axes: Sequence[int] | None = None
+        """The sizes that the frame is set up for."""
 
     @property
     def arena_bytes(self) -> int:
         return self._arena.nbytes
 
-    def resize(self, values: Sequence[int]) -> None:
-        """Take the results of `plan.evaluate`. Nothing is traced, and rarely anything compiled."""
-        plan, words, count = self.plan, self._words, len(self.plan.size_slots)
+    def release_arena(self) -> None:
+        self._arena, self.axes = Storage(0), None
+
+    def resize(self, axes: Sequence[int]) -> None:
+        """Move to other input sizes. Nothing is traced, and only rarely anything compiled."""
+        plan, count = self.plan, len(self.plan.size_slots)
+        values = plan.evaluate(*axes) or ()
         *offsets, needed = itertools.accumulate(values[count:], initial=0)
         if not needed <= self._arena.nbytes <= 4 * needed + 2**24:
-            self._arena = Storage(0)
+            self.release_arena()
             self._arena = Storage(needed + needed // 8)
         try:
             self._frame[plan.size_slots] = values[:count]
@@ -53,47 +65,44 @@ class Workspace:
                 "the arrays are too large: their sizes do not fit in 64 bits"
             ) from None
         self._frame[plan.cell_slots] = [self._arena.address + offset for offset in offsets]
-        self.output_shapes = [
-            tuple([words[slot] for slot in shape]) for shape in plan.output_shapes
-        ]
-        self._ready = False
+        self.axes, self._ready = axes, False
 
     def run(
-        self, addresses: Sequence[int], versions: list[int], report: Callable[[int, Array], None]
+        self, addresses: Iterable[int], words: bytes, versions: list[int], report: Report | None
     ) -> None:
         """Run on the inputs and outputs at `addresses`. `versions` are those of the parameters."""
-        plan, words = self.plan, self._words
+        plan, slots = self.plan, self._slots
         for slot, address in enumerate(addresses):
-            words[slot] = address
+            slots[slot] = address
+        self._words[:] = words
         if versions != self._versions:
             self._unprepared, self._ready, self._versions = plan.preparation, False, versions
         if not self._ready:
             self._get_ready()
         position, run = plan.start, self._pool.run
-        context = self._pool.address, plan.instructions.address, self._frame_array.address
-        while (position := run(*context, position)) != plan.end:
+        while (position := run(*self._context, position)) != plan.end:
             if position in plan.exits:
                 self._leave(plan.exits[position], report)
                 position += 1
 
     def _get_ready(self) -> None:
         """Load the kernels and prepare the buffers that these sizes are the first to need."""
-        plan, words = self.plan, self._words
+        plan, slots = self.plan, self._slots
         for items, kernels in self._unloaded:
-            for kernel in kernels if words[items] > 0 else ():
-                words[plan.slot(kernel)] = plan.load(kernel)
-        self._unloaded = [launch for launch in self._unloaded if words[launch[0]] <= 0]
-        context = self._pool.address, plan.instructions.address, self._frame_array.address
+            for kernel in kernels if slots[items] > 0 else ():
+                slots[plan.slot(kernel)] = plan.load(kernel)
+        self._unloaded = [launch for launch in self._unloaded if slots[launch[0]] <= 0]
         for position, items in self._unprepared:
-            if words[items] > 0:
-                self._pool.run(*context, position)
-        self._unprepared = [step for step in self._unprepared if words[step[1]] <= 0]
+            if slots[items] > 0:
+                self._pool.run(*self._context, position)
+        self._unprepared = [step for step in self._unprepared if slots[step[1]] <= 0]
         self._ready = True
 
-    def _leave(self, exit: Exit, report: Callable[[int, Array], None]) -> None:
+    def _leave(self, exit: Exit, report: Report | None) -> None:
         operands = [self._numpy(region) for region in exit.reads]
         if not isinstance(exit.step, HostStep):
-            report(exit.step.tap, Array.from_numpy(operands[0]))
+            if report is not None:
+                report(self._taps[exit.step.tap], Array.from_numpy(operands[0]))
             return
         call = exit.step.call
         assert isinstance(call.primitive, HostCall)
@@ -109,13 +118,13 @@ class Workspace:
             destination[...] = np.reshape(result, destination.shape)
 
     def _numpy(self, region: Region) -> Tensor:
-        words, dtype = self._words, region.buffer.dtype
-        shape = [words[slot] for slot in region.shape]
+        slots, dtype = self._slots, region.buffer.dtype
+        shape = [slots[slot] for slot in region.shape]
         if 0 in shape:
             return np.empty(shape, dtype)
-        address = words[region.address] + words[region.offset] * dtype.itemsize
+        address = slots[region.address] + slots[region.offset] * dtype.itemsize
         first = np.frombuffer(
             memoryview((ctypes.c_char * dtype.itemsize).from_address(address)), dtype
         )
-        strides = [words[slot] * dtype.itemsize for slot in region.strides]
+        strides = [slots[slot] * dtype.itemsize for slot in region.strides]
         return np.lib.stride_tricks.as_strided(first, shape, strides)

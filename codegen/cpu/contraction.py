@@ -10,20 +10,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.machine import Machine
+from glassnet.codegen.cpu.products import Product, describe
 from glassnet.codegen.cpu.tiles import TABLE_ROWS, Tile, pack
 from glassnet.codegen.cpu.vectors import Position, Width, choose_width, nest, sweep, unravel, walk
 from glassnet.codegen.formula import Draft, Formula
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.memory import Axis, Buffer, Lifetime, Strided, axes_of, collapse, count
+from glassnet.codegen.memory import Axis, Buffer, Lifetime, axes_of, count
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT8, INT64
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.convolutions import THIN
-from glassnet.graph.passes.layout import channels_last, row_major
-from glassnet.graph.primitives.contraction import Convolution
 
 BLOCK_TILES = 16
 """The most row tiles that share one pass over a panel."""
@@ -31,28 +29,6 @@ CHUNK_BYTES = 128 * 1024
 """How much of a panel a block works on at a time. It must stay in the level 2 cache."""
 ITEMS_PER_THREAD = 8
 CACHE_LINE = 64
-
-
-class Product(NamedTuple):
-    """A batch of matrix products, whose left operand is read in place.
-
-    Its element for a row and a depth is found by walking `rows`, `taps`, and then `run` contiguous
-    elements. Those axes have a stride for the address, and one for each of `bounds`: a coordinate,
-    with its first value and its limit, outside which the element counts as zero.
-    """
-
-    left: Strided
-    batch_stride: Dim
-    rows: list[Axis]
-    taps: list[Axis]
-    run: Dim
-    bounds: list[tuple[int, Dim]]
-    right: Strided
-    """`(batch, *depth, columns)`, with the depth in the order of `taps` and `run`."""
-    row_axes: Sequence[int]
-    column_axis: int
-    batch_is_rows: bool
-    """Whether the batches follow each other along the result's rows, or along its columns."""
 
 
 class Walk(NamedTuple):
@@ -218,66 +194,6 @@ class ContractionKernel:
                     self.epilogue.apply(b, sums, width, rows, [before + end for end in ends])
 
 
-def _matmul_product(machine: Machine, value: Value) -> Product:
-    left, right = map(machine.stored, value.operands)
-    if left.strides[-1] != 1 and left.shape[-1] != 1:
-        left = machine.rearranged(value.operands[0], row_major(left.shape))
-    batched, last = len(right.shape) == 3, value.ndim - 1
-    if not batched:
-        right = right._replace(shape=(1, *right.shape), strides=(0, *right.strides))
-    rows = axes_of(value.shape, range(batched, last), [left])
-    stride = left.strides[0] if batched else 0
-    return Product(left, stride, rows, [], left.shape[-1], [], right, range(last), last, True)
-
-
-def _convolution_product(machine: Machine, value: Value) -> Product:
-    convolution = value.primitive
-    assert isinstance(convolution, Convolution)
-    data, weight = map(machine.stored, value.operands)
-    windows, channels = dict(enumerate(convolution.windows, start=2)), weight.shape[1]
-    checked = [axis for axis, w in windows.items() if not w.stays_inside(data.shape[axis])]
-    last = value.ndim - 1
-    # The contiguous run is the channels or, in an image with few of them, a row of the kernel.
-    thin = isinstance(channels, int) and channels < THIN and last not in checked
-    if thin and data.strides[last] * windows[last].dilation == 1:
-        depth_axes = [1, *windows]
-    else:
-        depth_axes = [*windows, 1]
-        if data.strides[1] != 1 and channels != 1:
-            data = machine.rearranged(value.operands[0], channels_last(data.shape))
-
-    def along(axis: int, extent: Dim, step: int) -> Axis:
-        return extent, (data.strides[axis] * step, *(step * (axis == each) for each in checked))
-
-    rows = [along(axis, value.shape[axis], w.stride) for axis, w in windows.items()]
-    taps = collapse([
-        along(axis, weight.shape[axis], windows[axis].dilation if axis > 1 else 1)
-        for axis in depth_axes
-    ])  # fmt: skip
-    run = taps.pop()[0] if taps and taps[-1][1] == (1, *[0] * len(checked)) else 1
-    corner = data.offset - dims.total(w.before * data.strides[a] for a, w in windows.items())
-    filters, columns_first = (
-        weight.shape[0] // convolution.groups,
-        weight.transposed([*depth_axes, 0]),
-    )
-    right = weight._replace(
-        shape=(convolution.groups, *columns_first.shape[:-1], filters),
-        strides=(weight.strides[0] * filters, *columns_first.strides),
-    )
-    return Product(
-        left=data._replace(offset=corner),
-        batch_stride=channels * data.strides[1],
-        rows=collapse([along(0, value.shape[0], 1), *rows]),
-        taps=taps,
-        run=run,
-        bounds=[(-windows[axis].before, data.shape[axis]) for axis in checked],
-        right=right,
-        row_axes=[0, *windows],
-        column_axis=1,
-        batch_is_rows=False,
-    )
-
-
 def _row_table(machine: Machine, arguments: Arguments, product: Product) -> RowTable:
     add, data, taps = arguments.add, product.left.buffer, count(product.taps)
     assert data is not None
@@ -309,7 +225,6 @@ def _epilogue(machine: Machine, draft: Draft, product: Product, tile: Tile) -> E
 
 def contraction_launch(machine: Machine, draft: Draft, value: Value, when: Dim = 1) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
-    describe = _convolution_product if isinstance(value.primitive, Convolution) else _matmul_product
     product, add = describe(machine, value), draft.arguments.add
     batches, columns = product.right.shape[0], product.right.shape[-1]
     tile = Tile.fitting(value.dtype, columns, machine.target)

@@ -21,10 +21,11 @@ from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.layout import Order
+from glassnet.graph.passes.layout import Order, row_major
 from glassnet.graph.primitives.contraction import Convolution
-from glassnet.graph.primitives.reductions import Fold, ReduceWindows, identity
+from glassnet.graph.primitives.reductions import Fold, identity
 from glassnet.graph.primitives.views import replaced
+from glassnet.graph.primitives.windows import ReduceWindows
 
 CHUNK = 4096
 """A long innermost loop is cut into pieces of this length, which threads can share."""
@@ -103,6 +104,8 @@ class MapKernel:
         for index, term in enumerate(self.formula.terms):
             if term.op == "anchor":
                 at.known[index] = _slide(at, term)
+            elif term.op == "scatter":
+                at.scatter(term)
         at.store_all()
 
 
@@ -189,3 +192,18 @@ def map_launch(target: Target, draft: Draft, order: Order) -> Launch:
     taps = math.prod(slide.kernel for slide in window.slides) if window else 0
     cycles = count(axes) * (draft.cycles + taps) // min(width.lanes, 16)
     return Launch(MapKernel(draft.finish(axes), loops), draft.arguments, items, cycles)
+
+
+def scatter_launch(target: Target, draft: Draft, value: Value, result: Strided) -> Launch:
+    """Add a scatter's values into `result`. One thread does it, so the order is always the same."""
+    indices = tuple(map(draft.read, value.operands[1:]))
+    index_arrays = len(draft.arrays)
+    old = draft.add(draft.indexed("gather", value.dtype, result, indices))
+    draft.add(Term("scatter", value.dtype, (old, draft.read(value.operands[0]))))
+    axes = axes_of(draft.shape, row_major(draft.shape), draft.arrays) or [draft.once]
+    # Lanes must not meet: they share their indices, and walk along the result.
+    *index_strides, own = axes[-1][1][: index_arrays + 1]
+    apart = own != 0 and all(stride == 0 for stride in index_strides)
+    width = choose_width(draft.terms, axes[-1], target, registers=2) if apart else Width(1, False)
+    loops, items = Chunked.over(draft, axes, width, CHUNK)
+    return Launch(MapKernel(draft.finish(axes), loops), draft.arguments, items, cycles=0)

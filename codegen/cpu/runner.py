@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from glassnet.codegen.loops import INDEX, Builder, Reg
 from glassnet.codegen.target import Target
-from glassnet.graph.dtypes import INT64
+from glassnet.graph.dtypes import INT64, UINT8
 
 
 class Opcode(enum.IntEnum):
@@ -18,7 +18,8 @@ class Opcode(enum.IntEnum):
     LAUNCH = 0  # kernel frame[a], its slots listed at address b, frame[c] items, frame[d] cycles
     AFFINE = 1  # frame[a] = frame[b] + frame[c] * frame[d]
     JUMP = 2  # to instruction a, if frame[b] >= frame[c]
-    YIELD = 3  # return to Python
+    READ = 3  # frame[a] = the byte at address frame[b] + frame[c]
+    YIELD = 4  # return to Python
 
 
 INSTRUCTION_WORDS = 5
@@ -75,6 +76,9 @@ class Runner:
             with b.when(opcode.equals(Opcode.AFFINE)):
                 base, slope, step = (b.load(frame + operand) for operand in operands[1:])
                 b.store(frame + operands[0], base + slope * step)
+            with b.when(opcode.equals(Opcode.READ)):
+                byte = b.pointer(b.load(frame + operands[1]), UINT8) + b.load(frame + operands[2])
+                b.store(frame + operands[0], b.convert(b.load(byte), INT64))
             with b.when(opcode.equals(Opcode.JUMP)):
                 taken = b.load(frame + operands[1]) >= b.load(frame + operands[2])
                 position.set(b.select(taken, operands[0], here + 1))

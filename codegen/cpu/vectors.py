@@ -160,6 +160,21 @@ class Position:
         for term, array in self.formula.stores:
             self.store(term, array)
 
+    def scatter(self, term: Term) -> None:
+        old, addend = term.operands
+        place = self.formula.terms[old]
+        assert place.array is not None
+        pointer, step = self.locate(place.array, term.dtype)
+        total = self.b.splat(self[old] + self[addend], self.lanes)
+        self.b.store(self._lanes_from(pointer + self._shift(place), step), total, self.mask)
+
+    def _shift(self, term: Term) -> Reg:
+        """How far a gather's indices lead, once they are clipped."""
+        b, shift = self.b, self.b.constant(0)
+        for index, (length, stride) in zip(term.operands, term.detail or ()):
+            shift += b.larger(b.smaller(self[index], b.size(length) - 1), 0) * b.size(stride)
+        return shift
+
     def _lanes_from(self, pointer: Reg, step: Reg) -> Reg:
         if self.lanes == 1 or (step.literal == 1 and pointer.lanes == 1):
             return pointer
@@ -173,9 +188,7 @@ class Position:
             return functions.cast(b, operands[0], term.dtype)
         if term.array is None:
             return functions.evaluate(b, term.op, operands)
-        shift = b.constant(0)
-        for index, (length, stride) in zip(operands, term.detail or ()):
-            shift += b.larger(b.smaller(index, b.size(length) - 1), 0) * b.size(stride)
+        shift = self._shift(term)
         if self.formula.accesses[term.array].buffer is None:
             offset, step = self.offset(term.array)
             spread = 0 if step.literal == 0 else b.lane_numbers(self.lanes) * step

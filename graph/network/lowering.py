@@ -18,6 +18,8 @@ from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.registry import Role
+from glassnet.graph.primitives.elementwise import Cast
+from glassnet.graph.primitives.views import Reshape
 
 ArrayType = tuple[tuple[int, ...], DType]
 
@@ -38,10 +40,13 @@ class Lowered:
     """
 
     graph: Graph
-    given_shapes: list[Shape]
-    """Each given variable's axes as the symbols, or constants, from which all sizes follow."""
+    variables: dict[str, Value]
     updated: list[str]
     taps: list[str]
+    after_backward: dict[str, Value]
+    """The new values of the auxiliary states that the backward pass updates."""
+    boundaries: list[tuple[Node, list[Value | None], list[Value]]]
+    """Each node's own inputs and outputs, if they were marked."""
 
 
 def symbolic_shapes(
@@ -65,11 +70,13 @@ def lower(
     training: bool = False,
     watch: Watch | None = None,
     runtime_scalars: bool = False,
+    marked: bool = False,
 ) -> Lowered:
     """Trace `network` under the active assumptions, which collect the guards.
 
     `parameters` keep their present shapes. A variable that is not given may only lead to labels.
-    With `runtime_scalars`, the nodes' `Scalar` attributes become inputs.
+    With `runtime_scalars`, the nodes' `Scalar` attributes become inputs. With `marked`, each node
+    has input and output values of its own, so that their gradients can be told apart.
     """
     operators = [node for node in network.nodes if not node.is_variable and node.instance]
     needed = network.variables.keys() - network.variables_only_behind(Role.LABEL)
@@ -86,6 +93,9 @@ def lower(
         entry = Entry(network.variables[name])
         values[entry] = p.placeholder(name, Type(shapes[entry] or (), dtype))
         inputs.append(values[entry])
+    variables = dict(zip(given, inputs))
+    tracer.late_updates.clear()
+    boundaries = []
     updates: dict[str, Value] = {}
     taps: list[tuple[str, Value]] = []
     for node in operators:
@@ -95,6 +105,8 @@ def lower(
         outputs = [Entry(node, index) for index in range(len(node.instance.outputs))]
         if not all(map(shapes.is_complete, outputs)):
             raise MXNetError(f"{node}: nothing in the graph determines its output's shape")
+        if marked:
+            operands = [value if value is None else value.mark() for value in operands]
         scalars = _scalar_inputs(node) if runtime_scalars else {}
         inputs += scalars.values()
         states = [e for e, role in zip(node.inputs, node.roles()) if Role.UPDATED in role]
@@ -108,6 +120,9 @@ def lower(
                 for name in reversed(node.instance.monitored)
             ]
             results = [r.astype(dtypes[e]) for r, e in zip(results, outputs + states, strict=True)]
+            if marked:
+                results = [result.mark() for result in results]
+                boundaries.append((node, operands, results[: len(outputs)]))
         for entry, result in zip(outputs, results):
             values[entry] = result
         for entry, result in zip(states, results[len(outputs) :]):
@@ -121,7 +136,18 @@ def lower(
 
     results = [*(values[head] for head in network.heads), *updates.values(), *(v for _, v in taps)]
     graph = Graph((*inputs, tracer.key), tuple(results))
-    return Lowered(graph, list(axes.values()), list(updates), [name for name, _ in taps])
+    late = _late_updates(tracer, variables)
+    return Lowered(graph, variables, list(updates), [name for name, _ in taps], late, boundaries)
+
+
+def _late_updates(tracer: Tracer, variables: Mapping[str, Value]) -> dict[str, Value]:
+    names, found = {value: name for name, value in variables.items()}, {}
+    for state, value in tracer.late_updates:
+        while isinstance(state.primitive, (Reshape, Cast)):  # marked, or widened
+            (state,) = state.operands
+        if state in names:
+            found[names[state]] = value.reshape(*state.shape).astype(state.dtype)
+    return found
 
 
 def _scalar_inputs(node: Node) -> dict[str, Value]:

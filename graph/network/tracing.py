@@ -25,6 +25,11 @@ class Tracer:
     ranks: dict[Node | None, int] = field(default_factory=dict)
     """The ranks that their consumers give to nodes without inputs."""
 
+    late_updates: list[tuple[Value, Value]] = field(default_factory=list)
+
+    def after_backward(self, state: Value, value: Value) -> None:
+        self.late_updates.append((state, value))
+
     def random_bits(self, shape: Sequence[Dim]) -> Value:
         self.streams += 1
         stream = p.apply("random_bits", self.key, self.streams)

@@ -63,6 +63,9 @@ class Call(Protocol):
     def random_bits(self, shape: Sequence[Dim]) -> Value:
         """Random int64 values, new in each run and at each use."""
 
+    def after_backward(self, state: Value, value: Value) -> None:
+        """Have the backward pass overwrite an auxiliary input with `value`."""
+
     def unknown(self, axis: int) -> Dim:
         """A size of this node's that inference must find from the rest of the graph."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from glassnet.graph.dtypes import INT64
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.rewriting import rewrite
 from glassnet.graph.primitives import Window
-from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution
+from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution, WeightGradient
 
 THIN = 8
 """With fewer channels than this, a dot product over the channels alone is too short to be fast."""
@@ -31,6 +32,8 @@ def prepare_convolutions(graph: Graph) -> Graph:
                 return _pad_thin_rows(dense, data, weight)
             case Convolution() as grouped, (data, weight) if weight.shape[1] == 1:
                 return _one_filter_per_channel(grouped, data, weight)
+            case WeightGradient() as gradient, (data, result) if _suits_sums(gradient, value):
+                return _depthwise_weight_gradient(gradient, data, result)
         return None
 
     return rewrite(graph, rule)
@@ -54,9 +57,9 @@ def _pad_thin_rows(convolution: Convolution, data: Value, weight: Value) -> Valu
         return None
     if last.stays_inside(length) or last.before < 0:
         return None
-    reached = (last.steps - 1) * last.stride + (last.kernel - 1) * last.dilation + 1
-    padded = p.pad(data, -1, last.before, dims.maximum(reached - last.before - length, 0))
-    return p.convolve(p.narrow(padded, -1, 0, reached), weight, [*others, last._replace(before=0)])
+    padded = p.pad(data, -1, last.before, dims.maximum(last.reach - last.before - length, 0))
+    windows = [*others, last._replace(before=0)]
+    return p.convolve(p.narrow(padded, -1, 0, last.reach), weight, windows)
 
 
 def _one_filter_per_channel(convolution: Convolution, data: Value, weight: Value) -> Value | None:
@@ -70,6 +73,26 @@ def _one_filter_per_channel(convolution: Convolution, data: Value, weight: Value
     return p.convolve(data, weight, convolution.windows, filters)
 
 
+def _suits_sums(gradient: WeightGradient, value: Value) -> bool:
+    depthwise = 1 < gradient.groups == value.shape[0] and value.shape[1] == 1
+    return depthwise and math.prod(window.kernel for window in gradient.windows) <= 49
+
+
+def _depthwise_weight_gradient(gradient: WeightGradient, data: Value, result: Value) -> Value:
+    """One sum for each tap. They fuse, and vectorise over the channels as a product would not."""
+    windows = dict(enumerate(gradient.windows, start=2))
+    for axis, window in windows.items():
+        after = dims.maximum(window.reach - window.before - data.shape[axis], 0)
+        data = p.pad(data, axis, window.before, after)
+    sums = []
+    for tap in itertools.product(*(range(window.kernel) for window in gradient.windows)):
+        seen = data
+        for k, (axis, window) in zip(tap, windows.items()):
+            seen = p.strided_slice(seen, axis, k * window.dilation, window.steps, window.stride)
+        sums.append((seen * result).sum([0, *windows]))
+    return p.stack(sums, 1).reshape(gradient.groups, 1, *(w.kernel for w in gradient.windows))
+
+
 class _Phases(NamedTuple):
     """Neighbouring phases of one axis that read the input at the same offsets."""
 
@@ -78,19 +101,15 @@ class _Phases(NamedTuple):
     window: Window
 
 
-def _phases(window: Window, steps: Dim) -> list[_Phases]:
-    """Input `i` and tap `k` reach `i * stride + k * dilation`: step `i + shift`, in some phase."""
-    stride, dilation = window.stride, window.dilation
-    taps = [
-        [k for k in reversed(range(window.kernel)) if k * dilation % stride == phase]
-        for phase in range(stride)
-    ]
-    spacing = dilation // math.gcd(stride, dilation)
+def _phases(window: Window, length: Dim) -> list[_Phases]:
+    """Tap `k` takes input `i` to output `i * stride + k * dilation - before`."""
+    stride, steps = window.stride, dims.ceil_div(length, window.stride)
+    moves = {k: divmod(k * window.dilation - window.before, stride) for k in range(window.kernel)}
+    taps = [[k for k in reversed(moves) if moves[k][1] == phase] for phase in range(stride)]
+    spacing = window.dilation // math.gcd(stride, window.dilation)
     return [
         _Phases(list(alike), Window(steps, len(shifts), 1, max(shifts, default=0), spacing))
-        for shifts, alike in itertools.groupby(
-            taps, lambda ks: [k * dilation // stride for k in ks]
-        )
+        for shifts, alike in itertools.groupby(taps, lambda ks: [moves[k][0] for k in ks])
     ]
 
 
@@ -100,39 +119,49 @@ def _by_phases(transposed: TransposedConvolution, data: Value, weight: Value) ->
     The outputs whose positions agree modulo the stride form a phase, and each phase is a plain
     convolution with a part of the kernel. Phases become extra filters, and are then interleaved.
     """
-    windows, rank = transposed.windows, len(transposed.windows)
-    steps = [dims.ceil_div(n + w.before, w.stride) for n, w in zip(transposed.spatial, windows)]
-    per_axis = list(map(_phases, windows, steps))
+    groups, per_axis = transposed.groups, list(map(_phases, transposed.windows, transposed.spatial))
+    if all(window.stride == 1 for window in transposed.windows):
+        return _convolve_phases(data, weight, groups, [phases for (phases,) in per_axis])
 
     def assemble(chosen: Sequence[_Phases]) -> Value:
-        if len(chosen) == rank:
-            return _phase_block(data, weight, transposed.groups, chosen)
+        if len(chosen) == len(per_axis):
+            return _phase_block(data, weight, groups, chosen)
         blocks = [assemble([*chosen, phases]) for phases in per_axis[len(chosen)]]
         return p.concatenate(blocks, 2 + 2 * len(chosen))
 
-    lengths = (count * window.stride for count, window in zip(steps, windows))
-    result = assemble([]).reshape(data.shape[0], *lengths, weight.shape[1] * transposed.groups)
-    for axis, (length, window) in enumerate(zip(transposed.spatial, windows), start=1):
-        result = p.narrow(result, axis, window.before, length)
+    result = assemble([])
+    lengths = map(operator.mul, result.shape[1:-2:2], result.shape[2:-2:2])
+    result = result.reshape(data.shape[0], *lengths, weight.shape[1] * groups)
+    for axis, length in enumerate(transposed.spatial, start=1):
+        result = p.narrow(result, axis, 0, length)
     return p.move_axis(result, -1, 1)
 
 
 def _phase_block(data: Value, weight: Value, groups: int, block: Sequence[_Phases]) -> Value:
     """Some phases of every axis, shaped `(batch, step, phase, step, phase, ..., group, filter)`."""
     rank, batch, filters = len(block), data.shape[0], weight.shape[1]
-    counts = [len(phases.taps) for phases in block]
-    windows = [phases.window for phases in block]
-    steps, kernel = [w.steps for w in windows], [w.kernel for w in windows]
-    if 0 in kernel:
+    counts, steps = [len(each.taps) for each in block], [each.window.steps for each in block]
+    if any(phases.window.kernel == 0 for phases in block):
         interleaved = itertools.chain.from_iterable(zip(steps, counts))
         return p.full((batch, *interleaved, groups, filters), 0, data.dtype)
-    channels = weight.shape[0] // groups
-    weight = weight.reshape(groups, channels, *weight.shape[1:])
-    for axis, phases in enumerate(block):
-        weight = p.take(weight, p.constant(np.array(phases.taps), INT64), 3 + 2 * axis)
-    weight = weight.transpose(0, *range(3, weight.ndim, 2), 2, 1, *range(4, weight.ndim, 2))
-    weight = weight.reshape(groups * math.prod(counts) * filters, channels, *kernel)
-    result = p.convolve(data, weight, windows, groups)
+    result = _convolve_phases(data, weight, groups, block)
     result = result.reshape(batch, groups, *counts, filters, *steps)
     pairs = itertools.chain.from_iterable((rank + 3 + axis, 2 + axis) for axis in range(rank))
     return result.transpose(0, *pairs, 1, rank + 2)
+
+
+def _convolve_phases(data: Value, weight: Value, groups: int, block: Sequence[_Phases]) -> Value:
+    """The convolution whose filters are `(group, *phases, filter)`."""
+    channels = weight.shape[0] // groups
+    weight = weight.reshape(groups, channels, *weight.shape[1:])
+    for axis, (taps, _) in zip(itertools.count(3, 2), block):
+        if len(taps) > 1:
+            weight = p.take(weight, p.constant(np.array(taps), INT64), axis)
+        else:
+            first, *others = taps[0]
+            step = others[0] - first if others else 1
+            weight = p.expand_dims(p.strided_slice(weight, axis, first, len(taps[0]), step), axis)
+    weight = weight.transpose(0, *range(3, weight.ndim, 2), 2, 1, *range(4, weight.ndim, 2))
+    kernel = [phases.window.kernel for phases in block]
+    weight = weight.reshape(dims.product(weight.shape[: len(block) + 2]), channels, *kernel)
+    return p.convolve(data, weight, [phases.window for phases in block], groups)

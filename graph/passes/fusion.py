@@ -15,12 +15,13 @@ from dataclasses import dataclass
 from glassnet.graph.dims import Shape
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.layout import Order
-from glassnet.graph.primitives.contraction import Convolution, MatMul
-from glassnet.graph.primitives.control import Result
+from glassnet.graph.primitives.compound import Result
+from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
 from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.indexing import Gather
-from glassnet.graph.primitives.reductions import Reduce, ReduceWindows
+from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.views import Broadcast, View
+from glassnet.graph.primitives.windows import ReduceWindows
 
 LARGEST_GROUP = 64
 """Bounds the compile time and the register pressure of one kernel."""
@@ -105,7 +106,7 @@ def _alone(value: Value, orders: Mapping[Value, Order], invariant: bool) -> Grou
             return Group([value], data.shape, orders[data], invariant, reduced=axes)
         case Elementwise() | Gather():
             return Group([value], value.shape, orders[value], invariant)
-    has_epilogue = isinstance(value.primitive, (MatMul, Convolution, ReduceWindows))
+    has_epilogue = isinstance(value.primitive, (MatMul, Convolution, WeightGradient, ReduceWindows))
     return Group([value], value.shape, orders[value], invariant, value, open=has_epilogue)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.primitives.control import Compound
+from glassnet.graph.primitives.compound import Compound
 from glassnet.graph.primitives.sources import Input, Size
 from glassnet.graph.primitives.views import Slice
 

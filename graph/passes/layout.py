@@ -8,11 +8,12 @@ from typing import TypeAlias
 
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.primitives.contraction import Convolution
+from glassnet.graph.primitives.contraction import Convolution, WeightGradient
 from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.indexing import Gather
-from glassnet.graph.primitives.reductions import Reduce, ReduceWindows
+from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.views import Broadcast, Concatenate, Reshape, Slice, Transpose
+from glassnet.graph.primitives.windows import ReduceWindows
 
 Order: TypeAlias = tuple[int, ...]
 """The axes that do not have the constant size 1, from the outermost to the innermost."""
@@ -39,6 +40,8 @@ def _order(value: Value, orders: dict[Value, Order]) -> Order:
     match value.primitive:
         case Convolution() | ReduceWindows():
             return channels_last(value.shape)
+        case WeightGradient():
+            return tuple(axis for axis in (*range(1, value.ndim), 0) if value.shape[axis] != 1)
         case Transpose(axes):
             return tuple(map(axes.index, orders[value.operands[0]]))
         case Reshape():
@@ -47,7 +50,9 @@ def _order(value: Value, orders: dict[Value, Order]) -> Order:
         case Gather():
             data, *indices = value.operands
             followed = tuple(axis - len(indices) for axis in orders[data] if axis >= len(indices))
-            return followed if followed != plain else _inherited(value, indices, orders)
+            if followed != tuple(sorted(followed)):
+                return _completed(followed, value.shape)
+            return _inherited(value, indices, orders)
         case Broadcast():
             (source,) = value.operands
             return (
@@ -69,11 +74,12 @@ def _inherited(value: Value, operands: list[Value], orders: dict[Value, Order]) 
 
 
 def _completed(order: Order, shape: Shape) -> Order:
-    """`order` for another shape of that rank. A new axis goes right inside the one before it."""
+    """`order` for another shape of that rank. A new axis follows the one before it, but is never
+    the innermost: that is what a template chose the order for."""
     axes = list(order)
     for axis in range(len(shape)):
         if axis not in axes:
-            axes.insert(axes.index(axis - 1) + 1 if axis else 0, axis)
+            axes.insert(min(axes.index(axis - 1) + 1, len(axes) - 1) if axis else 0, axis)
     return tuple(axis for axis in axes if shape[axis] != 1)
 
 

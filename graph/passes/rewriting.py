@@ -8,7 +8,7 @@ from collections.abc import Callable
 from glassnet.graph import ir, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.ir import Graph, Primitive, Value
-from glassnet.graph.primitives.control import Scan
+from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.sources import Input
 
 Rule = Callable[[Value], "Value | None"]
@@ -24,9 +24,8 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
     merged: dict[tuple[Primitive, tuple[Value, ...]], Value] = {}
 
     def visit(value: Value) -> None:
-        primitive, operands = value.primitive, tuple(done[each] for each in value.operands)
-        if isinstance(primitive, Scan):
-            primitive = dataclasses.replace(primitive, body=rewrite(primitive.body, rule))
+        primitive = with_bodies(value.primitive, lambda body: rewrite(body, rule))
+        operands = tuple(done[each] for each in value.operands)
         result = merged.get((primitive, operands))
         if result is None:
             result = Value(primitive, operands, value.type)
@@ -46,7 +45,16 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
     return Graph(graph.inputs, tuple(done[value] for value in graph.outputs))
 
 
-def verify(graph: Graph) -> None:
+def with_bodies(primitive: Primitive, change: Callable[[Graph], Graph]) -> Primitive:
+    """`primitive`, with `change` applied to the graphs inside it."""
+    if isinstance(primitive, Scan):
+        return dataclasses.replace(primitive, body=change(primitive.body))
+    if isinstance(primitive, Branch):
+        return Branch(change(primitive.then), change(primitive.otherwise))
+    return primitive
+
+
+def verify(graph: Graph) -> Graph:
     """Assert that every value follows from the graph's inputs by its primitive's shape rule."""
     defined = set(graph.inputs)
     for value in graph.values:
@@ -55,6 +63,6 @@ def verify(graph: Graph) -> None:
         shape, dtype = value.primitive.result_type(*value.operands)
         sizes.require_same_shape(value.shape, shape, "a value has shape {}, not {}")
         assert dtype == value.dtype, f"{value} should be {dtype}"
-        if isinstance(value.primitive, Scan):
-            verify(value.primitive.body)
+        with_bodies(value.primitive, verify)
         defined.add(value)
+    return graph

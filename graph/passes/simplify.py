@@ -14,7 +14,7 @@ from glassnet.graph import sizes
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.rewriting import rewrite
-from glassnet.graph.primitives.control import Compound
+from glassnet.graph.primitives.compound import Compound, CustomGradient, Result
 from glassnet.graph.primitives.elementwise import Cast, Elementwise, Map
 from glassnet.graph.primitives.sources import Constant
 from glassnet.graph.primitives.views import Broadcast, Concatenate, Reshape, Transpose, View
@@ -122,6 +122,8 @@ def _algebra(value: Value) -> Value | None:
             (original,) = source.operands
             if (original.dtype, source.dtype) in _LOSSLESS_CASTS:
                 return original.astype(dtype)
+        case Result(index), (handle,) if isinstance(handle.primitive, CustomGradient):
+            return handle.operands[index]
         case Concatenate(axis), parts:
             kept = [part for part in parts if part.shape[axis] != 0]
             if 0 < len(kept) < len(parts):

@@ -1,7 +1,14 @@
 """The primitives, and the NumPy-like functions with which operators are written on them."""
 
+from glassnet.graph.primitives import views
+from glassnet.graph.primitives.compound import (
+    host_call,
+    stop_gradient,
+    with_gradient,
+    with_gradients,
+)
 from glassnet.graph.primitives.contraction import convolve, convolve_transposed, matmul
-from glassnet.graph.primitives.control import host_call, scan
+from glassnet.graph.primitives.control import branch, scan
 from glassnet.graph.primitives.elementwise import (
     apply,
     broadcast_shapes,
@@ -21,8 +28,8 @@ from glassnet.graph.primitives.elementwise import (
     tanh,
     where,
 )
-from glassnet.graph.primitives.indexing import gather, take, take_along_axis
-from glassnet.graph.primitives.reductions import Window, mean, reduce, reduce_windows
+from glassnet.graph.primitives.indexing import gather, scatter_add, take, take_along_axis
+from glassnet.graph.primitives.reductions import mean, reduce
 from glassnet.graph.primitives.sources import constant, iota, placeholder, scalar
 from glassnet.graph.primitives.views import (
     along,
@@ -43,13 +50,15 @@ from glassnet.graph.primitives.views import (
     strided_slice,
     transpose,
 )
+from glassnet.graph.primitives.windows import Window, reduce_windows
 
 __all__ = [
-    "Window", "along", "apply", "broadcast_shapes", "broadcast_to", "cast", "clip", "concatenate",
-    "constant", "convolve", "convolve_transposed", "equal", "erf", "exp", "expand_dims", "flip",
-    "floor", "fma", "full", "gather", "host_call", "iota", "log", "matmul", "maximum", "mean",
-    "minimum", "move_axis", "narrow", "normalize_axes", "normalize_axis", "not_equal", "pad",
-    "placeholder", "reduce", "reduce_windows", "reshape", "scalar", "scan", "sigmoid", "split",
-    "sqrt", "squeeze", "stack", "strided_slice", "take", "take_along_axis", "tanh", "transpose",
-    "where",
+    "Window", "along", "apply", "branch", "broadcast_shapes", "broadcast_to", "cast", "clip",
+    "concatenate", "constant", "convolve", "convolve_transposed", "equal", "erf", "exp",
+    "expand_dims", "flip", "floor", "fma", "full", "gather", "host_call", "iota", "log", "matmul",
+    "maximum", "mean", "minimum", "move_axis", "narrow", "normalize_axes", "normalize_axis",
+    "not_equal", "pad", "placeholder", "reduce", "reduce_windows", "reshape", "scalar", "scan",
+    "scatter_add", "sigmoid", "split", "sqrt", "squeeze", "stack", "stop_gradient", "strided_slice",
+    "take", "take_along_axis", "tanh", "transpose", "views", "where", "with_gradient",
+    "with_gradients",
 ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Sums of products: matmul, convolution and its transpose."""
+"""Sums of products: matmul, and convolution with its two gradients."""
 
 from __future__ import annotations
 
@@ -7,18 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glassnet.graph import sizes
+from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import FLOAT64, DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
-from glassnet.graph.primitives.reductions import (
-    Window,
-    require_arithmetic,
-    window_shape,
-    window_taps,
-)
-from glassnet.graph.primitives.views import reshape
+from glassnet.graph.primitives.reductions import require_arithmetic
+from glassnet.graph.primitives.views import Transpose, reshape
+from glassnet.graph.primitives.windows import Window, window_shape, window_taps
 
 
 def _common_dtype(left: Value, right: Value) -> DType:
@@ -53,6 +49,18 @@ class MatMul(Primitive):
         left, right = operands
         return np.asarray(_exact(left) @ _exact(right), left.dtype)
 
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        left, right = result.operands
+        if right.ndim == 3:
+            return (
+                left.transpose(0, 2, 1) @ gradient
+                if position
+                else gradient @ right.transpose(0, 2, 1)
+            )
+        if position == 0:
+            return gradient @ right.transpose(1, 0)
+        return matrix_gradient(right, left, gradient)
+
 
 @dataclass(frozen=True)
 class Convolution(Primitive):
@@ -76,6 +84,12 @@ class Convolution(Primitive):
         for tap, reached, seen in window_taps(size, data.shape[2:], self.windows):
             result[reached] += _mix_channels(data[seen], weight[tap], self.groups, "goc")
         return result.astype(operands[0].dtype)
+
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        data, weight = result.operands
+        if position == 0:
+            return convolve_transposed(gradient, weight, self.windows, self.groups, data.shape[2:])
+        return WeightGradient(self.windows, self.groups)(data, gradient)
 
 
 @dataclass(frozen=True)
@@ -105,6 +119,48 @@ class TransposedConvolution(Primitive):
             result[seen] += _mix_channels(data[reached], weight[tap], self.groups, "gco")
         return result.astype(operands[0].dtype)
 
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        data, weight = result.operands
+        if position == 0:
+            return convolve(gradient, weight, self.windows, self.groups)
+        return WeightGradient(self.windows, self.groups)(gradient, data)
+
+
+@dataclass(frozen=True)
+class WeightGradient(Primitive):
+    """The gradient of a convolution's weight, from its data and the gradient of its result."""
+
+    windows: tuple[Window, ...]
+    groups: int
+
+    def result_type(self, *operands: Value) -> Type:
+        data, gradient = operands
+        expected = (data.shape[0], gradient.shape[1], *window_shape(data, self.windows))
+        sizes.require_same_shape(expected, gradient.shape, "{} is not {}")
+        filters, channels = (sizes.concrete(each.shape[1]) for each in (gradient, data))
+        shape = (filters, channels // self.groups, *(window.kernel for window in self.windows))
+        return Type(shape, _common_dtype(data, gradient))
+
+    def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
+        data, gradient = map(_exact, operands)
+        filters, channels = gradient.shape[1], data.shape[1] // self.groups
+        result = np.zeros((filters, channels, *(w.kernel for w in self.windows)), data.dtype)
+
+        def grouped(array: Tensor) -> Tensor:
+            rows = array.swapaxes(0, 1)
+            return rows.reshape(self.groups, len(rows) // self.groups, rows[0].size)
+
+        for tap, reached, seen in window_taps(size, data.shape[2:], self.windows):
+            blocks = grouped(gradient[reached]) @ grouped(data[seen]).swapaxes(1, 2)
+            result[tap] = blocks.reshape(filters, channels)
+        return result.astype(operands[0].dtype)
+
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        data, outer = result.operands
+        if position == 0:
+            return convolve_transposed(outer, gradient, self.windows, self.groups, data.shape[2:])
+        return convolve(data, gradient, self.windows, self.groups)
+
 
 def _check_weight(weight: Value, windows: Sequence[Window], groups: int) -> None:
     kernel = tuple(window.kernel for window in windows)
@@ -124,6 +180,16 @@ def _fixed(weight: Value) -> Value:
     """Channel counts shape a convolution's code, so they are never symbolic."""
     known = [sizes.concrete(dim) if sizes.is_known(dim) else dim for dim in weight.shape]
     return reshape(weight, known)
+
+
+def matrix_gradient(matrix: Value, left: Value, gradient: Value) -> Value:
+    """The gradient of `matrix` in `left @ matrix`, computed in the layout that `matrix` has."""
+    left, gradient = (
+        reshape(x, (dims.product(x.shape[:-1]), x.shape[-1])) for x in (left, gradient)
+    )
+    if isinstance(matrix.primitive, Transpose):
+        return (gradient.transpose(1, 0) @ left).transpose(1, 0)
+    return left.transpose(1, 0) @ gradient
 
 
 def matmul(left: Value, right: Value) -> Value:

@@ -1,51 +1,34 @@
-"""Primitives with several results: the loop, and the call of a Python function."""
+"""The loop and the branch."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from glassnet.graph import sizes
+from glassnet.graph import ir, sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, Tensor
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.gradients import pullback
 from glassnet.graph.interpreter import interpret
-from glassnet.graph.ir import Graph, Primitive, Sizer, Type, Value, ancestors
+from glassnet.graph.ir import Graph, Sizer, Type, Value
+from glassnet.graph.primitives.compound import (
+    Compound,
+    Gradients,
+    or_zeros,
+    results_of,
+    with_gradient,
+)
+from glassnet.graph.primitives.contraction import Convolution, MatMul, matrix_gradient
+from glassnet.graph.primitives.elementwise import Map
 from glassnet.graph.primitives.sources import placeholder
+from glassnet.graph.primitives.views import flip
 
 T = TypeVar("T")
-
-
-class Compound(Primitive):
-    """A primitive with several results. Its own value is only a handle for `Result`."""
-
-    @abstractmethod
-    def result_types(self, *operands: Value) -> Sequence[Type]: ...
-
-    def result_type(self, *operands: Value) -> Type:
-        return Type((), BOOL)
-
-    def results(self, *operands: Value) -> list[Value]:
-        handle = self(*operands)
-        types = self.result_types(*operands)
-        return [Value(Result(index), (handle,), type) for index, type in enumerate(types)]
-
-
-@dataclass(frozen=True)
-class Result(Primitive):
-    index: int
-
-    def result_type(self, *operands: Value) -> Type:
-        (handle,) = operands
-        assert isinstance(handle.primitive, Compound)
-        return handle.primitive.result_types(*handle.operands)[self.index]
-
-    def evaluate(self, size: Sizer, *operands: Sequence[Tensor]) -> Tensor:
-        return operands[0][self.index]
+Step = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
 
 
 @dataclass(frozen=True)
@@ -86,31 +69,105 @@ class Scan(Compound):
                 array[step] = result
         return [*states, *collected]
 
+    def derivatives(self, handle: Value, gradients: Gradients, wanted: Sequence[bool]) -> Gradients:
+        return _ReverseScan(self, handle, gradients, wanted).run()
 
-@dataclass(frozen=True, eq=False)
-class HostCall(Compound):
-    """Calls a pure function from NumPy arrays, which it must not change, to NumPy arrays."""
 
-    function: Callable[..., Sequence[Any]]
-    types: tuple[Type, ...]
+def _worth_recording(body: Graph, states: int) -> list[Value]:
+    """What the reverse loop needs from each step, so that it repeats only cheap arithmetic."""
+    costly = (v for v in body.values if isinstance(v.primitive, (MatMul, Convolution)))
+    return [*body.inputs[:states], *costly]
 
-    def result_types(self, *operands: Value) -> Sequence[Type]:
-        return self.types
 
-    def evaluate(self, size: Sizer, *operands: Tensor) -> list[Tensor]:
-        return [
-            np.asarray(result, type.dtype).reshape([size(dim) for dim in type.shape])
-            for result, type in zip(self.function(*operands), self.types, strict=True)
+class _ReverseScan:
+    """The loop that carries gradients from a scan's last step back to its first."""
+
+    def __init__(
+        self, forward: Scan, handle: Value, gradients: Gradients, wanted: Sequence[bool]
+    ) -> None:
+        self._forward, self._handle, self._gradients = forward, handle, gradients
+        states, sequences, captured = forward.split(range(len(wanted)))
+        self._states = [i for i in states if handle.operands[i].dtype.kind == "f"]
+        self._sequences = [i for i in sequences if wanted[i]]
+        self._captured = [i for i in captured if wanted[i]]
+        self._seeded = [
+            i for i in range(forward.states, len(gradients)) if gradients[i] is not None
         ]
+        self._recorded = _worth_recording(forward.body, forward.states)
+
+    def run(self) -> Gradients:
+        operands, results = self._handle.operands, results_of(self._handle)
+        histories = results[len(results) - len(self._recorded) :]
+        seeds = [or_zeros(self._gradients[i], results[i]) for i in self._seeded]
+        sequences = [*histories, *self._forward.split(operands)[1], *seeds]
+        carried = [or_zeros(self._gradients[i], results[i]) for i in self._states]
+        self._summed: list[int] = []
+        self._multiplied: list[int] = []
+        carried += [or_zeros(None, operands[i]) for i in self._captured]
+        final, stacked = scan(self._step, carried, [flip(each, 0) for each in sequences])
+
+        found: dict[int, Value] = dict(zip(self._states, final))
+        found.update((i, flip(each, 0)) for i, each in zip(self._sequences, stacked))
+        sums = dict(zip(self._captured, final[len(self._states) :]))
+        found.update((i, sums[i]) for i in self._summed)
+        factors = stacked[len(self._sequences) :]
+        for i, left, right in zip(self._multiplied, factors[::2], factors[1::2]):
+            product = matrix_gradient(operands[i], left, right)
+            found[i] = found[i] + product if i in found else product
+        return [found.get(i) for i in range(len(operands))]
+
+    def _step(self, carried: list[Value], items: list[Value]) -> tuple[list[Value], list[Value]]:
+        forward, count = self._forward, len(self._recorded)
+        recorded = dict(zip(self._recorded, items))
+        captured = [each.mark() for each in forward.split(self._handle.operands)[2]]
+        inputs = [*items[: forward.states], *items[count : count + forward.sequences], *captured]
+        outputs = _replay(forward.body, inputs, recorded)
+        seeds = [*carried[: len(self._states)], *items[count + forward.sequences :]]
+        asked = [*self._states, *self._sequences, *self._captured]
+        seeded = [outputs[i] for i in (*self._states, *self._seeded)]
+        found = dict(zip(asked, pullback(seeded, seeds, [inputs[i] for i in asked], inputs)))
+
+        following = [or_zeros(found[i], inputs[i]) for i in self._states]
+        collected = [or_zeros(found[i], inputs[i]) for i in self._sequences]
+        for i, total in zip(self._captured, carried[len(self._states) :]):
+            # A weight's gradient is one large product after the loop, not a thin one in each step.
+            for part in _summands(found[i]):
+                if isinstance(part.primitive, MatMul) and part.operands[0].ndim == 2:
+                    collected += [part.operands[0].transpose(1, 0), part.operands[1]]
+                    self._multiplied.append(i)
+                else:
+                    total += part
+                    self._summed.append(i)
+            following.append(total)
+        return following, collected
 
 
-def host_call(
-    function: Callable[..., Sequence[Any]], operands: Sequence[Value], types: Sequence[Type]
-) -> list[Value]:
-    return HostCall(function, tuple(types)).results(*operands)
+def _summands(value: Value | None) -> list[Value]:
+    waiting, found = [] if value is None else [value], []
+    while waiting:
+        part = waiting.pop()
+        if part.primitive == Map("add") and any(
+            isinstance(each.primitive, MatMul) for each in part.operands
+        ):
+            waiting += part.operands
+        else:
+            found.append(part)
+    return found
 
 
-Step = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
+def _pass_through(gradient: Value, result: Value, computed: Value) -> Gradients:
+    return [gradient]
+
+
+def _replay(body: Graph, inputs: Sequence[Value], recorded: Mapping[Value, Value]) -> list[Value]:
+    """Copy `body` onto `inputs`. What is `recorded` is differentiated, but not computed again."""
+    copies = dict(zip(body.inputs, inputs, strict=True))
+    for value in body.values:
+        if value not in copies:
+            copy = value.with_operands(tuple(copies[each] for each in value.operands))
+            known = recorded.get(value)
+            copies[value] = copy if known is None else with_gradient(known, [copy], _pass_through)
+    return [copies[value] for value in body.outputs]
 
 
 def scan(
@@ -127,14 +184,22 @@ def scan(
     current = [placeholder("state", state.type) for state in states]
     items = [placeholder("item", Type(each.shape[1:], each.dtype)) for each in sequences]
     following, outputs = step(list(current), list(items))
-    for old, new in zip(current, following, strict=True):
-        sizes.require_same_shape(old.shape, new.shape, "a step changes a state's shape {} to {}")
-        if old.dtype != new.dtype:
-            raise MXNetError(f"a step changes a state's dtype {old.dtype} to {new.dtype}")
+    following = _conforming(following, current, "a step turns a state of {} into one of {}")
     body, captured = _close(Graph((*current, *items), (*following, *outputs)))
-    loop = Scan(body, len(states), len(sequences), length)
-    results = loop.results(*states, *sequences, *captured)
-    return results[: len(states)], results[len(states) :]
+    # Unless a gradient comes to use these records, they are pruned again.
+    body = Graph(body.inputs, (*body.outputs, *_worth_recording(body, len(states))))
+    results = Scan(body, len(states), len(sequences), length).results(
+        *states, *sequences, *captured
+    )
+    return results[: len(states)], results[len(states) : len(states) + len(outputs)]
+
+
+def _conforming(values: Sequence[Value], models: Sequence[Value], complaint: str) -> list[Value]:
+    for model, value in zip(models, values, strict=True):
+        sizes.require_same_shape(model.shape, value.shape, complaint)
+        if model.dtype != value.dtype:
+            raise MXNetError(complaint.format(model.dtype, value.dtype))
+    return [value.reshape(*model.shape) for model, value in zip(models, values)]
 
 
 def _close(body: Graph) -> tuple[Graph, list[Value]]:
@@ -147,10 +212,61 @@ def _close(body: Graph) -> tuple[Graph, list[Value]]:
             captured[value] = placeholder("captured", value.type)
         return inner[value] if value in inner else captured[value]
 
-    for value in ancestors(body.outputs):
+    first = min((value.serial for value in body.inputs), default=0)
+    for value in ir.ancestors(body.outputs, known=ir.OlderThan(first)):
         if any(operand in inner for operand in value.operands):
-            inner[value] = Value(
-                value.primitive, tuple(map(translated, value.operands)), value.type
-            )
+            inner[value] = value.with_operands(tuple(map(translated, value.operands)))
     outputs = tuple(map(translated, body.outputs))
     return Graph((*body.inputs, *captured.values()), outputs), list(captured)
+
+
+@dataclass(frozen=True)
+class Branch(Compound):
+    """Runs one of two graphs. The operands are a bool of rank 0, and then both graphs' inputs."""
+
+    then: Graph
+    otherwise: Graph
+
+    def result_types(self, *operands: Value) -> Sequence[Type]:
+        return [value.type for value in self.then.outputs]
+
+    def evaluate(self, size: Sizer, *operands: Tensor) -> list[Tensor]:
+        return interpret(self.then if operands[0] else self.otherwise, operands[1:], size)
+
+    def derivatives(self, handle: Value, gradients: Gradients, wanted: Sequence[bool]) -> Gradients:
+        condition, *operands = handle.operands
+        asked = [i for i in range(len(operands)) if wanted[i + 1]]
+        seeds = {i: gradient for i, gradient in enumerate(gradients) if gradient is not None}
+
+        def reverse(body: Graph) -> Arm:
+            def arm(given: list[Value]) -> list[Value]:
+                outputs = _replay(body, given[: len(operands)], {})
+                inputs = [given[i] for i in asked]
+                found = pullback([outputs[i] for i in seeds], given[len(operands) :], inputs)
+                return list(map(or_zeros, found, inputs))
+
+            return arm
+
+        given = [*operands, *seeds.values()]
+        found = dict(
+            zip(asked, branch(condition, reverse(self.then), reverse(self.otherwise), given))
+        )
+        return [None, *map(found.get, range(len(operands)))]
+
+
+Arm = Callable[[list[Value]], Sequence[Value]]
+
+
+def branch(condition: Value, then: Arm, otherwise: Arm, operands: Sequence[Value]) -> list[Value]:
+    """`then(operands)` if the one element of `condition` is not zero, else `otherwise(operands)`.
+
+    What an arm computes from `operands` runs only if the arm does. It may use outer values too.
+    """
+    inputs = tuple(placeholder("operand", operand.type) for operand in operands)
+    first = then(list(inputs))
+    second = _conforming(otherwise(list(inputs)), first, "one branch gives {}, the other {}")
+    both, captured = _close(Graph(inputs, (*first, *second)))
+    arms = (
+        Graph(both.inputs, arm) for arm in (both.outputs[: len(first)], both.outputs[len(first) :])
+    )
+    return Branch(*arms).results(condition.reshape().astype(BOOL), *operands, *captured)

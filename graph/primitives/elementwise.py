@@ -15,6 +15,8 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Tensor, convert
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Operand, Primitive, Sizer, Type, Value
+from glassnet.graph.primitives.compound import with_gradient
+from glassnet.graph.primitives.derivatives import DERIVATIVES
 from glassnet.graph.primitives.sources import scalar
 from glassnet.graph.primitives.views import broadcast_to
 
@@ -121,6 +123,10 @@ class Map(Elementwise):
         result = np.asarray(function.meaning(*operands))
         return result if function.is_predicate else result.astype(operands[-1].dtype)
 
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value | None:
+        rule = DERIVATIVES[self.function][position]
+        return None if rule is None else rule(gradient, result, *result.operands)
+
 
 @dataclass(frozen=True)
 class Cast(Elementwise):
@@ -131,6 +137,9 @@ class Cast(Elementwise):
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
         return convert(operands[0], self.dtype)
+
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        return gradient
 
 
 def broadcast_shapes(left: Shape, right: Shape) -> Shape:
@@ -146,7 +155,7 @@ def broadcast_shapes(left: Shape, right: Shape) -> Shape:
             return known[0] if known and not sizes.equal(known[0], 1) else dims.symbol("?")
         if sizes.current().hint(first - second) == 0:
             return sizes.require_equal(first, second, "")
-        if sizes.equal(first, 1):
+        if sizes.current().hint(first) == 1 and sizes.equal(first, 1):
             return second
         if sizes.equal(second, 1):
             return first
@@ -196,5 +205,9 @@ def clip(data: Value, lowest: Operand, highest: Operand) -> Value:
     return minimum(maximum(data, lowest), highest)
 
 
+def _sigmoid_gradient(gradient: Value, result: Value, data: Value) -> list[Value]:
+    return [gradient * result * (1 - result)]
+
+
 def sigmoid(data: Value) -> Value:
-    return 1 / (1 + exp(-data))
+    return with_gradient(1 / (1 + exp(-data)), [data], _sigmoid_gradient)

@@ -1,17 +1,20 @@
-"""Reading at positions that are themselves data."""
+"""Reading and adding at positions that are themselves data."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from glassnet.graph import dims, sizes
+from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT64, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.elementwise import broadcast_shapes
+from glassnet.graph.primitives.reductions import require_arithmetic
 from glassnet.graph.primitives.views import (
     broadcast_to,
     expand_dims,
@@ -21,29 +24,88 @@ from glassnet.graph.primitives.views import (
 )
 
 
+def _positions(lengths: Shape, rest: Shape, indices: Sequence[Value]) -> Shape:
+    """The shape of some indices, checked against an array of shape `(*lengths, *rest)`."""
+    shape = indices[0].shape
+    for length, index in zip(lengths, indices, strict=True):
+        shape = sizes.require_same_shape(shape, index.shape, "shapes {} and {} differ")
+        if index.dtype != INT64:
+            raise MXNetError(f"an index must be int64, not {index.dtype}")
+        if not isinstance(length, int) or length == 0:
+            needed = dims.minimum(index.size, 1)
+            sizes.require_at_least(length, needed, "cannot index an axis of size {}")
+    followed = tuple(1 if have == 1 else want for have, want in zip(rest, shape))
+    sizes.require_same_shape(rest, followed, "cannot broadcast {} as {}")
+    return shape
+
+
+def _numpy_index(shape: Sequence[int], indices: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    every = (*indices, *np.indices(indices[0].shape, sparse=True))
+    return tuple(np.clip(index, 0, length - 1) for length, index in zip(shape, every))
+
+
 @dataclass(frozen=True)
 class Gather(Primitive):
     """`result[p] = data[first[p], second[p], ..., p]`, with every index clipped to its axis.
 
-    The operands are `data` and an int64 index for each of its leading axes. The indices, the rest
-    of `data`'s axes and the result all have one shape; broadcasting makes that free.
+    The operands are `data` and an int64 index for each of its leading axes. The indices and the
+    result have one shape. So have the rest of `data`'s axes, except where they have size 1.
     """
 
     def result_type(self, *operands: Value) -> Type:
         data, *indices = operands
-        shape = data.shape[len(indices) :]
-        for length, index in zip(data.shape, indices):
-            shape = sizes.require_same_shape(shape, index.shape, "shapes {} and {} differ")
-            if index.dtype != INT64:
-                raise MXNetError(f"an index must be int64, not {index.dtype}")
-            needed = dims.minimum(index.size, 1)
-            sizes.require_at_least(length, needed, "cannot index an axis of size {}")
-        return Type(shape, data.dtype)
+        lengths, rest = data.shape[: len(indices)], data.shape[len(indices) :]
+        return Type(_positions(lengths, rest, indices), data.dtype)
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
         data, *indices = operands
-        clipped = [np.clip(index, 0, length - 1) for length, index in zip(data.shape, indices)]
-        return np.asarray(data[(*clipped, *np.indices(indices[0].shape, sparse=True))])
+        return np.asarray(data[_numpy_index(data.shape, indices)])
+
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        data, *indices = result.operands
+        return Scatter(data.shape)(gradient, *indices)
+
+
+@dataclass(frozen=True)
+class Scatter(Primitive):
+    """The adjoint of a gather from an array of `shape`: it adds values into zeros, in order."""
+
+    shape: Shape
+
+    def result_type(self, *operands: Value) -> Type:
+        values, *indices = operands
+        positions = _positions(self.shape[: len(indices)], self.shape[len(indices) :], indices)
+        sizes.require_same_shape(values.shape, positions, "shapes {} and {} differ")
+        require_arithmetic(values.dtype)
+        return Type(self.shape, values.dtype)
+
+    def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
+        values, *indices = operands
+        result = np.zeros([size(dim) for dim in self.shape], values.dtype)
+        np.add.at(result, _numpy_index(result.shape, indices), values)
+        return result
+
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        return Gather()(gradient, *result.operands[1:])
+
+
+def _aligned(
+    shape: Shape, indices: Sequence[Value], values: Shape = ()
+) -> tuple[Shape, list[Value]]:
+    """An indexed array's shape and its indices, in the form that the primitives take."""
+    lengths, rest = shape[: len(indices)], shape[len(indices) :]
+    joint = functools.reduce(
+        broadcast_shapes, (each.shape for each in indices), broadcast_shapes(rest, values)
+    )
+    padded = (1,) * (len(joint) - len(rest)) + rest
+    followed = (
+        1
+        if have == 1
+        or (have != want and sizes.current().hint(have) == 1 != sizes.current().hint(want))
+        else want
+        for have, want in zip(padded, joint)
+    )
+    return (*lengths, *followed), [broadcast_to(index.astype(INT64), joint) for index in indices]
 
 
 def gather(data: Value, indices: Sequence[Value]) -> Value:
@@ -51,13 +113,16 @@ def gather(data: Value, indices: Sequence[Value]) -> Value:
 
     Indices of any dtype are truncated to integers and clipped.
     """
-    indexed, rest = data.shape[: len(indices)], data.shape[len(indices) :]
-    shape = rest
-    for index in indices:
-        shape = broadcast_shapes(shape, index.shape)
-    data = reshape(data, (*indexed, *[1] * (len(shape) - len(rest)), *rest))
-    positions = (broadcast_to(index.astype(INT64), shape) for index in indices)
-    return Gather()(broadcast_to(data, (*indexed, *shape)), *positions)
+    shape, positions = _aligned(data.shape, indices)
+    if not all(map(sizes.is_known, (*shape, *data.shape))):  # inference needs only the type
+        return Value(Gather(), (data, *positions), Type(positions[0].shape, data.dtype))
+    return Gather()(reshape(data, shape), *positions)
+
+
+def scatter_add(shape: Sequence[Dim], indices: Sequence[Value], values: Value) -> Value:
+    """Zeros of `shape`, with `values` added where `gather` with these indices would read."""
+    aligned, positions = _aligned(tuple(shape), indices, values.shape)
+    return reshape(Scatter(aligned)(broadcast_to(values, positions[0].shape), *positions), shape)
 
 
 def take(data: Value, indices: Value, axis: int) -> Value:

@@ -1,20 +1,18 @@
-"""Primitives that fold many elements into one: over whole axes, or over sliding windows."""
+"""Folding whole axes into one element."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from glassnet.graph import dims, sizes
-from glassnet.graph.dims import Dim, Shape
+from glassnet.graph import dims
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Tensor, extremes
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Axes, Primitive, Sizer, Type, Value
-from glassnet.graph.primitives.views import normalize_axes, squeeze
+from glassnet.graph.primitives.elementwise import equal, where
+from glassnet.graph.primitives.views import broadcast_to, normalize_axes, squeeze
 
 Fold: TypeAlias = Literal["add", "multiply", "maximum", "minimum"]
 
@@ -54,80 +52,17 @@ class Reduce(Primitive):
         folded = getattr(np, self.fold).reduce(data, self.axes, wide, keepdims=True, initial=start)
         return np.asarray(folded, data.dtype)
 
-
-class Window(NamedTuple):
-    """How a window slides along one axis.
-
-    Result `i` sees the positions `i * stride - before + k * dilation` for `k < kernel`. Positions
-    outside the data count for nothing, so `steps` alone decides how far the window goes.
-    """
-
-    steps: Dim
-    kernel: int
-    stride: int = 1
-    before: int = 0
-    dilation: int = 1
-
-    @staticmethod
-    def sliding(length: Dim, kernel: int, stride: int, pad: int, dilation: int = 1) -> Window:
-        """The windows that lie wholly within an axis that is padded at both ends."""
-        span, padded = dilation * (kernel - 1) + 1, length + 2 * pad
-        sizes.require_at_least(
-            padded, span, "the padded input has size {}, but the kernel spans {}"
-        )
-        return Window((padded - span) // stride + 1, kernel, stride, pad, dilation)
-
-    def stays_inside(self, length: Dim) -> bool:
-        """True if it is certain that no position falls outside an axis of `length`."""
-        reach = (self.kernel - 1) * self.dilation + 1
-        fitting = (length - reach) // self.stride + 1
-        return self.before == 0 and dims.never_negative(fitting - self.steps)
-
-
-def window_shape(data: Value, windows: Sequence[Window]) -> Shape:
-    if data.ndim != len(windows) + 2:
-        found = sizes.show(data.shape)
-        raise MXNetError(f"a {len(windows)}-D kernel needs {len(windows) + 2} axes, not {found}")
-    if any(min(window.kernel, window.stride, window.dilation) < 1 for window in windows):
-        raise MXNetError("kernel, stride and dilation must be positive")
-    return tuple(window.steps for window in windows)
-
-
-def window_taps(
-    size: Sizer, lengths: Sequence[int], windows: Sequence[Window]
-) -> Iterator[tuple[Any, Any, Any]]:
-    """For each kernel position, indices of it, the results it reaches and the data they see."""
-    for tap in itertools.product(*(range(window.kernel) for window in windows)):
-        results, seen = [slice(None)] * 2, [slice(None)] * 2
-        for k, length, window in zip(tap, lengths, windows):
-            shift, stride = k * window.dilation - window.before, window.stride
-            first = max(0, -(shift // stride))
-            count = max(0, min(size(window.steps), (length - 1 - shift) // stride + 1) - first)
-            start = first * stride + shift
-            results.append(slice(first, first + count))
-            seen.append(slice(start, start + count * stride, stride))
-        yield (..., *tap), tuple(results), tuple(seen)
-
-
-@dataclass(frozen=True)
-class ReduceWindows(Primitive):
-    """Folds windows over the spatial axes of `(batch, channel, *spatial)`."""
-
-    fold: Fold
-    windows: tuple[Window, ...]
-
-    def result_type(self, *operands: Value) -> Type:
-        (data,) = operands
-        require_arithmetic(data.dtype)
-        return Type((*data.shape[:2], *window_shape(data, self.windows)), data.dtype)
-
-    def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
-        (data,) = operands
-        shape = (*data.shape[:2], *(size(window.steps) for window in self.windows))
-        result = np.full(shape, identity(self.fold, data.dtype), data.dtype)
-        for _, reached, seen in window_taps(size, data.shape[2:], self.windows):
-            result[reached] = getattr(np, self.fold)(result[reached], data[seen])
-        return result
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        (data,) = result.operands
+        if self.fold == "add":
+            return broadcast_to(gradient, data.shape)
+        if self.fold != "multiply":
+            return where(equal(data, result), gradient, 0)  # every one of a tie gets all of it
+        # The product of the others, without dividing by a zero.
+        zero = equal(data, 0)
+        factors = where(zero, 1, data)
+        zeros_elsewhere = zero.astype(data.dtype).sum(self.axes, True) - zero.astype(data.dtype)
+        return where(zeros_elsewhere > 0, 0, gradient * self(factors) / factors)
 
 
 def reduce(fold: Fold, data: Value, axes: Axes = None, keepdims: bool = False) -> Value:
@@ -142,7 +77,3 @@ def mean(data: Value, axes: Axes = None, keepdims: bool = False) -> Value:
     count = dims.product(data.shape[axis] for axis in folded)
     result = (reduce("add", wide, folded, keepdims=True) / count).astype(data.dtype)
     return result if keepdims else squeeze(result, folded)
-
-
-def reduce_windows(fold: Fold, data: Value, windows: Sequence[Window]) -> Value:
-    return ReduceWindows(fold, tuple(windows))(data)

@@ -11,7 +11,7 @@ from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType, Tensor
 from glassnet.graph.errors import MXNetError
-from glassnet.graph.ir import Axes, Primitive, Sizer, Type, Value
+from glassnet.graph.ir import Axes, Patch, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.sources import scalar
 
 
@@ -35,6 +35,9 @@ class Reshape(View):
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
         return operands[0].reshape([size(dim) for dim in self.shape])
 
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        return reshape(gradient, result.operands[0].shape)
+
 
 @dataclass(frozen=True)
 class Transpose(View):
@@ -48,6 +51,9 @@ class Transpose(View):
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
         return operands[0].transpose(self.axes)
+
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        return transpose(gradient, [self.axes.index(axis) for axis in range(result.ndim)])
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,10 @@ class Broadcast(View):
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
         return np.broadcast_to(operands[0], [size(dim) for dim in self.shape])
+
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        pairs = enumerate(zip(result.operands[0].shape, self.shape))
+        return gradient.sum([axis for axis, (old, new) in pairs if old == 1 != new], keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -88,6 +98,16 @@ class Slice(View):
         positions = size(self.start) + self.step * np.arange(size(self.length))
         return operands[0].take(positions, self.axis)
 
+    def derivative(self, result: Value, gradient: Value, position: int) -> Patch:
+        axis, start, spacing = self.axis, self.start, abs(self.step)
+        if self.step < 0:
+            gradient, start = flip(gradient, axis), start + (self.length - 1) * self.step
+        if spacing > 1:
+            spread = pad(expand_dims(gradient, axis + 1), axis + 1, 0, spacing - 1)
+            spread = reshape(spread, replaced(gradient.shape, axis, self.length * spacing))
+            gradient = narrow(spread, axis, 0, dims.maximum((self.length - 1) * spacing + 1, 0))
+        return Patch(axis, start, gradient)
+
 
 @dataclass(frozen=True)
 class Concatenate(Primitive):
@@ -109,6 +129,10 @@ class Concatenate(Primitive):
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
         return np.concatenate(operands, self.axis)
+
+    def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        start = dims.total(part.shape[self.axis] for part in result.operands[:position])
+        return narrow(gradient, self.axis, start, result.operands[position].shape[self.axis])
 
 
 def replaced(shape: Shape, axis: int, dim: Dim) -> Shape:
@@ -175,7 +199,8 @@ def broadcast_to(data: Value, shape: Sequence[Dim]) -> Value:
             return have
         if not (sizes.is_known(have) and sizes.is_known(want)):
             return None
-        if sizes.equal(have, want):
+        # Only the answer that is acted on becomes a guard.
+        if sizes.current().hint(have - want) == 0 and sizes.equal(have, want):
             return want
         if sizes.equal(have, 1):
             return 1

@@ -1,0 +1,147 @@
+"""Describes matmuls, convolutions and their weights' gradients as one kind of matrix product."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from glassnet.codegen.cpu.machine import Machine
+from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim
+from glassnet.graph.ir import Value
+from glassnet.graph.passes.convolutions import THIN
+from glassnet.graph.passes.layout import channels_last, row_major
+from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
+from glassnet.graph.primitives.windows import Window
+
+
+class Product(NamedTuple):
+    """A batch of matrix products, whose left operand is read in place.
+
+    Its element for a row and a depth is found by walking `rows`, `taps`, and then `run` contiguous
+    elements. Those axes have a stride for the address, and one for each of `bounds`: a coordinate,
+    with its first value and its limit, outside which the element counts as zero.
+    """
+
+    left: Strided
+    batch_stride: Dim
+    rows: list[Axis]
+    taps: list[Axis]
+    run: Dim
+    bounds: list[tuple[int, Dim]]
+    right: Strided
+    """`(batch, *depth, columns)`, with the depth in the order of `taps` and `run`."""
+    row_axes: Sequence[int]
+    column_axis: int
+    batch_is_rows: bool
+    """Whether the batches follow each other along the result's rows, or along its columns."""
+
+
+def _matmul_product(machine: Machine, value: Value) -> Product:
+    left, right = map(machine.stored, value.operands)
+    if left.strides[-1] != 1 and left.shape[-1] != 1:
+        left = machine.rearranged(value.operands[0], row_major(left.shape))
+    batched, last = len(right.shape) == 3, value.ndim - 1
+    if not batched:
+        right = right._replace(shape=(1, *right.shape), strides=(0, *right.strides))
+    rows = axes_of(value.shape, range(batched, last), [left])
+    stride = left.strides[0] if batched else 0
+    return Product(left, stride, rows, [], left.shape[-1], [], right, range(last), last, True)
+
+
+def _convolution_product(machine: Machine, value: Value) -> Product:
+    convolution = value.primitive
+    assert isinstance(convolution, Convolution)
+    data, weight = map(machine.stored, value.operands)
+    windows, channels = dict(enumerate(convolution.windows, start=2)), weight.shape[1]
+    checked = [axis for axis, w in windows.items() if not w.stays_inside(data.shape[axis])]
+    last = value.ndim - 1
+    # The contiguous run is the channels or, in an image with few of them, a row of the kernel.
+    thin = isinstance(channels, int) and channels < THIN and last not in checked
+    if thin and data.strides[last] * windows[last].dilation == 1:
+        depth_axes = [1, *windows]
+    else:
+        depth_axes = [*windows, 1]
+        if data.strides[1] != 1 and channels != 1:
+            data = machine.rearranged(value.operands[0], channels_last(data.shape))
+
+    def along(axis: int, extent: Dim, step: int) -> Axis:
+        return extent, (data.strides[axis] * step, *(step * (axis == each) for each in checked))
+
+    rows = [along(axis, value.shape[axis], w.stride) for axis, w in windows.items()]
+    taps = collapse([
+        along(axis, weight.shape[axis], windows[axis].dilation if axis > 1 else 1)
+        for axis in depth_axes
+    ])  # fmt: skip
+    run = taps.pop()[0] if taps and taps[-1][1] == (1, *[0] * len(checked)) else 1
+    corner = data.offset - dims.total(w.before * data.strides[a] for a, w in windows.items())
+    filters = weight.shape[0] // convolution.groups
+    return Product(
+        left=data._replace(offset=corner),
+        batch_stride=channels * data.strides[1],
+        rows=collapse([along(0, value.shape[0], 1), *rows]),
+        taps=taps,
+        run=run,
+        bounds=[(-windows[axis].before, data.shape[axis]) for axis in checked],
+        right=_by_groups(weight.transposed([*depth_axes, 0]), convolution.groups, filters),
+        row_axes=[0, *windows],
+        column_axis=1,
+        batch_is_rows=False,
+    )
+
+
+def _weight_gradient_product(machine: Machine, value: Value) -> Product:
+    """A convolution with the roles exchanged: channels are rows, and the batch is the depth."""
+    primitive = value.primitive
+    assert isinstance(primitive, WeightGradient)
+    data, gradient = map(machine.stored, value.operands)
+    windows, batch = dict(enumerate(primitive.windows, start=2)), data.shape[0]
+    image = _padded_batch_last(machine, value.operands[0], data, primitive.windows)
+    strides = dict(enumerate(image.strides[:-1], start=1))
+    rows = [(w.kernel, (strides[axis] * w.dilation,)) for axis, w in windows.items()]
+    taps = [(w.steps, (strides[axis] * w.stride,)) for axis, w in windows.items()]
+    *taps, (run, _) = collapse([*taps, (batch, (1,))]) if batch != 1 else [*taps, (1, ())]
+    filters, channels = value.shape[0] // primitive.groups, value.shape[1]
+    return Product(
+        left=image,
+        batch_stride=channels * strides[1],
+        rows=collapse([(channels, (strides[1],)), *rows]),
+        taps=list(taps),
+        run=run,
+        bounds=[],
+        right=_by_groups(gradient.transposed([*windows, 0, 1]), primitive.groups, filters),
+        row_axes=[1, *windows],
+        column_axis=0,
+        batch_is_rows=False,
+    )
+
+
+def _padded_batch_last(
+    machine: Machine, value: Value, data: Strided, windows: Sequence[Window]
+) -> Strided:
+    """A copy of `data` as `(channel, *spatial, batch)`, with zeros wherever `windows` overhang."""
+    data = data.transposed([*range(1, len(data.shape)), 0])
+    lengths = [dims.maximum(w.reach, w.before + n) for w, n in zip(windows, data.shape[1:])]
+    image = inside = machine.derived(value, (data.shape[0], *lengths, data.shape[-1]))
+    for axis, window in enumerate(windows, start=1):
+        end = window.before + data.shape[axis]
+        machine.copy(None, inside.sliced(axis, 0, window.before))
+        machine.copy(None, inside.sliced(axis, end, image.shape[axis] - end))
+        inside = inside.sliced(axis, window.before, data.shape[axis])
+    machine.copy(data, inside)
+    return image
+
+
+def _by_groups(matrix: Strided, groups: int, columns: Dim) -> Strided:
+    """`(*depth, groups * columns)` as `(groups, *depth, columns)`."""
+    shape, strides = (groups, *matrix.shape[:-1], columns), matrix.strides
+    return matrix._replace(shape=shape, strides=(strides[-1] * columns, *strides))
+
+
+def describe(machine: Machine, value: Value) -> Product:
+    if isinstance(value.primitive, MatMul):
+        return _matmul_product(machine, value)
+    if isinstance(value.primitive, Convolution):
+        return _convolution_product(machine, value)
+    return _weight_gradient_product(machine, value)

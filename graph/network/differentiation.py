@@ -1,0 +1,64 @@
+"""Adds the backward pass to a lowered network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from glassnet.graph import primitives as p
+from glassnet.graph.dtypes import widened
+from glassnet.graph.gradients import pullback
+from glassnet.graph.ir import Graph, Value
+from glassnet.graph.network.lowering import Lowered, Watch
+from glassnet.graph.primitives.compound import or_zeros
+
+Requests = Mapping[str, Literal["write", "add"]]
+
+
+class Differentiated(NamedTuple):
+    """The graph of a whole training step.
+
+    Its inputs are a gradient for each of the network's outputs, the arrays that gradients are added
+    to, and then the lowered graph's. Its outputs are the lowered graph's, the gradients that are
+    written, those that are added, a new value for each of `updated`, and one for each of `taps`.
+    """
+
+    graph: Graph
+    updated: list[str]
+    taps: list[str]
+
+
+def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> Differentiated:
+    forward = lowered.graph
+    outputs = forward.outputs[: len(forward.outputs) - len(lowered.updated) - len(lowered.taps)]
+    heads = [p.placeholder("head gradient", output.type) for output in outputs]
+    variables = [lowered.variables[name] for name in requests]
+    watched = [(n, v) for n, v in _monitored(lowered, watch) if watch and watch.matches(n)]
+    found = pullback(outputs, heads, variables, [value for _, value in watched])
+
+    written, totals, added = [], [], []
+    for request, variable, gradient in zip(requests.values(), variables, found):
+        if request == "write":
+            written.append(or_zeros(gradient, variable).astype(variable.dtype))
+        else:
+            totals.append(p.placeholder("gradient", variable.type))
+            total = totals[-1].astype(widened(variable.dtype)) + or_zeros(gradient, variable)
+            added.append(total.astype(variable.dtype))
+    taps = [
+        (name, gradient.astype(value.dtype))
+        for (name, value), gradient in zip(watched, found[len(variables) :])
+        if gradient is not None
+    ]
+    results = (*written, *added, *lowered.after_backward.values(), *(value for _, value in taps))
+    graph = Graph((*heads, *totals, *forward.inputs), (*forward.outputs, *results))
+    return Differentiated(graph, list(lowered.after_backward), [name for name, _ in taps])
+
+
+def _monitored(lowered: Lowered, watch: Watch | None) -> Iterator[tuple[str, Value]]:
+    """The values whose gradients a monitor hears of: a node's outputs', and then its inputs'."""
+    for node, inputs, outputs in reversed(lowered.boundaries) if watch else ():
+        for index, value in enumerate(outputs) if watch and watch.inputs_too else ():
+            yield f"{node.name}_backward_input{index}", value
+        for index, operand in enumerate(inputs):
+            if operand is not None:
+                yield f"{node.name}_backward_output{index if len(inputs) > 1 else ''}", operand

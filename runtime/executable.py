@@ -1,0 +1,73 @@
+"""A primitive graph, compiled, with the workspaces in which it runs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+
+from glassnet.codegen.schedule import Options, schedule
+from glassnet.graph import sizes
+from glassnet.graph.ir import Graph
+from glassnet.runtime.plan import Plan
+from glassnet.runtime.pool import Pool
+from glassnet.runtime.storage import Array
+from glassnet.runtime.workspace import Report, Workspace
+
+_address_of = operator.attrgetter("address")
+_version_of = operator.attrgetter("storage.version")
+
+
+class Executable:
+    """Safe to run from several threads at once, and from its own monitor callback.
+
+    The graph's inputs are arrays, then `words` values of 64 bits. Its outputs are results, then the
+    new values of the `updated` inputs, then those of the `taps`. It is compiled under the active
+    assumptions, and then runs at any sizes for which their guards hold.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        options: Options,
+        pool: Pool,
+        *,
+        words: int,
+        parameters: Sequence[int],
+        updated: Sequence[int],
+        taps: Sequence[str],
+        largest_kept_arena: float,
+    ) -> None:
+        self._parameters = [index for index in parameters if index not in updated]
+        invariant = [graph.inputs[index] for index in self._parameters]
+        steps = schedule(graph, options, invariant, updated, len(taps))
+        self.plan = Plan(steps, options.target, sizes.current(), words)
+        self.updated = updated
+        self._pool, self._taps, self._largest_kept_arena = pool, taps, largest_kept_arena
+        self._idle: list[Workspace] = []
+
+    def run(
+        self,
+        axes: Sequence[int],
+        inputs: Sequence[Array],
+        words: bytes,
+        results: Sequence[Array],
+        report: Report | None,
+    ) -> None:
+        """Run at the sizes `axes`. Nothing that is written may overlap another array."""
+        try:
+            workspace = self._idle.pop()  # atomic, so no lock is needed
+        except IndexError:
+            workspace = Workspace(self.plan, self._pool, self._taps)
+        if workspace.axes != axes:
+            workspace.resize(axes)
+        for array in results:
+            array.storage.touch()
+        for index in self.updated:
+            inputs[index].storage.touch()
+        versions = [_version_of(inputs[index]) for index in self._parameters]
+        try:
+            workspace.run(map(_address_of, (*inputs, *results)), words, versions, report)
+        finally:
+            if workspace.arena_bytes > self._largest_kept_arena:
+                workspace.release_arena()
+            self._idle.append(workspace)

@@ -1,0 +1,156 @@
+"""Runs a network forward and backward."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from glassnet.graph.dtypes import UINT8
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.ir import Graph, Value
+from glassnet.graph.network.differentiation import Requests, differentiate
+from glassnet.graph.network.lowering import ArrayType
+from glassnet.graph.network.nodes import Network
+from glassnet.graph.passes.partition import partition
+from glassnet.graph.passes.pipeline import optimize
+from glassnet.runtime.aliasing import separated
+from glassnet.runtime.executable import Executable
+from glassnet.runtime.specialization import Specializer, require_types, type_of, words_of
+from glassnet.runtime.storage import ALIGNMENT, Array, Storage
+from glassnet.runtime.workspace import Report
+
+
+class _Passes(NamedTuple):
+    forward: Executable
+    backward: Executable
+    saved: int
+    reads_head: list[bool]
+    is_random: bool
+
+
+@dataclass
+class Tape:
+    """What one forward call leaves for backward. It keeps the inputs, not copies of them."""
+
+    passes: _Passes
+    axes: list[int]
+    types: list[ArrayType]
+    inputs: Sequence[Array]
+    words: bytes
+    memory: Storage
+    saved: list[Array]
+    outputs: list[Array]
+
+
+class TrainingProgram(Specializer[None, _Passes]):
+    """`requests` names the inputs that get gradients, and says whether to `write` or `add` them."""
+
+    def __init__(
+        self, network: Network, inputs: Sequence[str], requests: Requests, **options: Any
+    ) -> None:
+        super().__init__(network, inputs, **options)
+        self.requests = dict(requests)
+        self._positions = [self.inputs.index(name) for name in requests]
+        kinds = list(enumerate(requests.values()))
+        self._written = [index for index, kind in kinds if kind == "write"]
+        self._added = [index for index, kind in kinds if kind == "add"]
+
+    def output_types(self, inputs: Sequence[Array]) -> list[ArrayType]:
+        passes, _, types = self._find(inputs, None)
+        return types[passes.saved :]
+
+    def forward(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array] | None = None,
+        scalars: Sequence[float] = (),
+        report: Report | None = None,
+        recycle: Tape | None = None,
+    ) -> Tape:
+        """Like `Program.run`. The memory of `recycle`, which is then void, is used again."""
+        passes, axes, types = self._find(inputs, None)
+        if outputs is None:
+            outputs = [Array(*type) for type in types[passes.saved :]]
+        require_types("the array for the result", outputs, types[passes.saved :])
+        if recycle is not None and recycle.types is types:
+            memory, saved = recycle.memory, recycle.saved
+        else:
+            memory, saved = _laid_out(types[: passes.saved], recycle.memory if recycle else None)
+        inputs = list(separated(inputs, passes.forward.updated, outputs))
+        words = words_of(scalars, passes.is_random)
+        passes.forward.run(axes, inputs, words, [*saved, *outputs], report)
+        return Tape(passes, axes, types, inputs, words, memory, saved, list(outputs))
+
+    def backward(
+        self,
+        tape: Tape,
+        heads: Sequence[Array | None] | None,
+        gradients: Sequence[Array],
+        report: Report | None = None,
+    ) -> None:
+        """Fill `gradients`, one for each request, and update the auxiliary states.
+
+        `heads` are the gradients of the outputs. A missing one is all ones, and a loss needs none.
+        """
+        passes = tape.passes
+        heads = [None] * len(tape.outputs) if heads is None else heads
+        if len(heads) != len(tape.outputs):
+            raise MXNetError(f"{len(heads)} head gradients for {len(tape.outputs)} outputs")
+        given = [
+            _head_gradient(head, output) if is_read else _UNREAD
+            for head, output, is_read in zip(heads, tape.outputs, passes.reads_head)
+        ]
+        wanted = [type_of(tape.inputs[position]) for position in self._positions]
+        require_types("the array for the gradient", gradients, wanted)
+        written = [gradients[index] for index in self._written]
+        inputs = [*given, *(gradients[index] for index in self._added), *tape.inputs]
+        updated = [index - passes.saved for index in passes.backward.updated]
+        inputs = [*tape.saved, *separated(inputs, updated, written)]
+        passes.backward.run(tape.axes, inputs, tape.words, written, report)
+
+    def _compile(self, types: list[ArrayType], key: None) -> tuple[_Passes, Sequence[Value]]:
+        lowered = self._lower(types, marked=True)
+        step = differentiate(lowered, self.requests, self.watch)
+        whole, count = optimize(step.graph), len(self.network.heads)
+        forward, backward = partition(whole, len(lowered.graph.outputs))
+        saved = len(forward.outputs) - len(lowered.graph.outputs)
+        forward = Graph(lowered.graph.inputs, forward.outputs)
+        frozen = self.parameters - self.requests.keys() - set(step.updated)
+        states = [self.inputs.index(name) for name in lowered.updated]
+        first = saved + count + len(self._added)
+        updated = [
+            *range(saved + count, first),
+            *(first + self.inputs.index(n) for n in step.updated),
+        ]
+        read = set(backward.values)
+        passes = _Passes(
+            self._executable(forward, 0, frozen, states, lowered.taps),
+            self._executable(backward, first, frozen, updated, step.taps),
+            saved,
+            [head in read for head in whole.inputs[:count]],
+            whole.inputs[-1] in whole.values,
+        )
+        return passes, forward.outputs[: saved + count]
+
+
+_UNREAD = Array((0,), UINT8)
+
+
+def _head_gradient(head: Array | None, output: Array) -> Array:
+    if head is None:
+        head = Array(output.shape, output.dtype)
+        head.write()[...] = 1
+    require_types("the head gradient", [head], [type_of(output)])
+    return head
+
+
+def _laid_out(types: Sequence[ArrayType], spare: Storage | None) -> tuple[Storage, list[Array]]:
+    """Arrays of these types in one block, which is `spare` if that is about the right size."""
+    offsets = [0]
+    for shape, dtype in types:
+        offsets.append(offsets[-1] + -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT)
+    fits = spare is not None and offsets[-1] <= spare.nbytes <= 4 * offsets[-1]
+    memory = spare if spare and fits else Storage(offsets[-1])
+    return memory, [Array(*type, memory, offset) for type, offset in zip(types, offsets)]
