@@ -48,6 +48,16 @@ def assign(target: NDArray, value: Any) -> None:
         value.copyto(target)
 
 
+def like(name: str, value: Any, model: NDArray) -> NDArray:
+    """`value`, which must have the shape of `model`, as a dense array of the same dtype."""
+    require_array(name, value, model.shape)
+    if type(value) is NDArray and value._array.dtype == model._array.dtype:
+        return value
+    converted = blank(name, model.shape, model._array.dtype, model.context)
+    assign(converted, value)
+    return converted
+
+
 class Gradient:
     """Where an argument's gradient goes. Unless an array is given, one is made on first use."""
 

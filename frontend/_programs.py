@@ -2,17 +2,44 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
-from glassnet.graph.network.lowering import Watch
+from glassnet.graph.dtypes import FLOAT32
+from glassnet.graph.network.dtype_inference import infer_dtypes
+from glassnet.graph.network.lowering import ArrayType, Watch
 from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.network.shape_solver import ShapeSolver
 from glassnet.runtime.program import Program
+from glassnet.runtime.storage import Array
+from glassnet.runtime.training import TrainingProgram
 
 if TYPE_CHECKING:
     from glassnet.executor import Executor
     from glassnet.ndarray import NDArray
+
+_MOST_SETS_OF_REQUESTS = 8
+
+P = TypeVar("P", Program, TrainingProgram)
+
+
+class Variants(Generic[P]):
+    """A program in each mode, without taps and with those of the latest watch."""
+
+    def __init__(self, make: Callable[..., P]) -> None:
+        self._make: Callable[..., P] = make
+        self._made: dict[tuple[bool, bool], P] = {}
+        self.has_failed = False
+        """Whether a trace has failed, and so is not worth repeating on the off chance."""
+
+    def get(self, training: bool, watch: Watch | None = None) -> P:
+        key = training, watch is None
+        program = self._made.get(key)
+        if program is None or program.watch != watch:
+            program = self._made[key] = self._make(training=training, watch=watch)
+        return program
 
 
 class Programs:
@@ -26,25 +53,40 @@ class Programs:
         self.parameters = frozenset(self.positions.keys() & parameters)
         self.resizable = [name for name in inputs if name not in self.parameters]
         self.solver = ShapeSolver(network)
-        self._plain: dict[bool, Program] = {}
-        self._watched: dict[bool, tuple[Watch, Program]] = {}
-
-    def plain(self, training: bool) -> Program:
-        if training not in self._plain:
-            self._plain[training] = self._make(training, None)
-        return self._plain[training]
-
-    def watched(self, training: bool, watch: Watch) -> Program:
-        """The program with the taps that `watch` wants. Only the latest watch's is kept."""
-        kept = self._watched.get(training)
-        if kept is None or kept[0] != watch:
-            kept = self._watched[training] = watch, self._make(training, watch)
-        return kept[1]
-
-    def _make(self, training: bool, watch: Watch | None) -> Program:
-        return Program(
-            self.network, self.inputs, parameters=self.parameters, training=training, watch=watch
+        self.forward: Variants[Program] = Variants(
+            functools.partial(Program, network, inputs, parameters=self.parameters)
         )
+        self._differentiated: dict[tuple[tuple[str, str], ...], Variants[TrainingProgram]] = {}
+        self.typed: Program | TrainingProgram | None = None
+        """A program that is known to be in use, and so may be asked for the outputs' types."""
+
+    def differentiated(self, requests: tuple[tuple[str, str], ...]) -> Variants[TrainingProgram]:
+        """The programs that `write` or `add` the gradients of these arguments."""
+        kept = self._differentiated
+        if requests not in kept:
+            if len(kept) == _MOST_SETS_OF_REQUESTS:
+                del kept[next(iter(kept))]
+            arguments = self.network, self.inputs, dict(requests)
+            make = functools.partial(TrainingProgram, *arguments, parameters=self.parameters)
+            kept[requests] = Variants(make)
+        return kept[requests]
+
+    def output_types(self, inputs: Sequence[Array]) -> list[ArrayType]:
+        """The outputs' types, without compiling a program that may never run."""
+        if self.typed is not None:
+            return self.typed.output_types(inputs)
+        network, named = self.network, list(zip(self.inputs, inputs))
+        shapes = ShapeInference(network, {name: array.shape for name, array in named})
+        if not all(map(shapes.is_complete, network.heads)):  # tracing tells why
+            return self.forward.get(False).output_types(inputs)
+        dtypes = infer_dtypes(network, {name: array.dtype for name, array in named}, True)
+        return [
+            (
+                tuple(size or 0 for size in shapes.current_sizes(head) or ()),
+                FLOAT32 if (dtype := dtypes.get(head)) is None else dtype,
+            )
+            for head in network.heads
+        ]
 
 
 class Observer(NamedTuple):

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from glassnet import _arrays, _inference
 from glassnet._arrays import Gradient
-from glassnet._errors import NO_GRADIENTS, ArgumentError, not_supported_yet, require_known
+from glassnet._backward import Passes
+from glassnet._errors import ArgumentError, require_known
 from glassnet._inference import Sizes
 from glassnet._programs import Lineage, Observer, Programs, every_name
 from glassnet.context import Context
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
-from glassnet.runtime.program import Program
 from glassnet.runtime.storage import Array
+from glassnet.runtime.workspace import Report
 from glassnet.symbol import Symbol
 
 __all__ = ["Executor"]
@@ -45,6 +46,7 @@ class Executor:
         self._bound, self._gradients = bound, gradients
         self._inputs = inputs or [bound[name]._array for name in programs.inputs]
         self._results: list[Array] | None = None
+        self._passes = Passes(programs, self._inputs, gradients) if gradients else None
 
     @cached_property
     def outputs(self) -> list[NDArray]:
@@ -97,7 +99,23 @@ class Executor:
         self._run(bool(is_train))
         return self.outputs
 
-    backward = not_supported_yet("backward", NO_GRADIENTS)
+    def backward(
+        self,
+        out_grads: NDArray | Sequence[NDArray | None] | Mapping[str, NDArray] | None = None,
+        is_train: bool = True,
+    ) -> None:
+        """Compute the gradients of the latest `forward` into `grad_arrays`.
+
+        After a training forward it also updates the auxiliary states. It may be called again.
+
+        Args:
+            out_grads: the gradient of each output, in order or by name. One that is left out is
+                all ones, and a loss layer ignores its own.
+            is_train: if false, differentiate the network as it runs in inference.
+        """
+        heads = None if out_grads is None else self._head_gradients(out_grads)
+        if self._passes is not None:
+            self._passes.backward(bool(is_train), heads, *self._taps())
 
     def copy_params_from(
         self,
@@ -115,6 +133,8 @@ class Executor:
         self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
     ) -> None:
         """Have `callback(name, array)` called for every operator's outputs in every run.
+
+        In a backward pass these are its contributions to the gradients of its inputs.
 
         With `monitor_all` it hears of their inputs too. It stays with the executors that `reshape`
         makes from this one. None removes it.
@@ -159,24 +179,50 @@ class Executor:
         return self._symbol.debug_str()
 
     def _run(self, training: bool) -> None:
+        watch, report = self._taps()
+        # A callback may look at `outputs`, so they must exist before a watched run.
+        results = self._results or (watch and self._allocate_results(training, watch))
+        if self._passes is not None:
+            self._results = self._passes.forward(training, results, watch, report)
+        else:
+            program = self._programs.forward.get(training, watch)
+            self._results = program.run(self._inputs, results, (), report)
+
+    def _taps(self) -> tuple[Watch | None, Report | None]:
+        """What the run that is about to start must report, and to whom."""
         observer = self._lineage.observer
         if observer is None or not observer.joins(self):
-            self._results = self._programs.plain(training).run(self._inputs, self._results)
-            return
+            return None, None
         callback, context = observer.report, self._ctx
 
         def report(name: str, array: Array) -> None:
             callback(name, _wrap(array, context))
 
-        # The callback may look at `outputs`, so they must exist before the run.
-        program = self._programs.watched(training, observer.watch)
-        program.run(self._inputs, self._results or self._allocate_results(program), report=report)
+        return observer.watch, report
 
-    def _allocate_results(self, program: Program | None = None) -> list[Array]:
-        types = (program or self._programs.plain(False)).output_types(self._inputs)
+    def _head_gradients(self, given: Any) -> list[Array | None]:
+        outputs = self.outputs
+        if isinstance(given, Mapping):
+            require_known(given, self.output_dict, "output")
+            given = list(map(given.get, self.output_dict))
+        elif not isinstance(given, (list, tuple)):
+            given = [given]
+        if len(given) > len(outputs):
+            raise ArgumentError(f"{len(given)} head gradients are given for {len(outputs)} outputs")
+        return [
+            None if value is None else _arrays.like(f"head gradient {index}", value, output)._array
+            for index, (value, output) in enumerate(zip(given, outputs))
+        ]
+
+    def _allocate_results(self, training: bool = False, watch: Watch | None = None) -> list[Array]:
+        # Without gradients there is no doubt about which program will run.
+        programs = self._programs
+        typed = programs if self._passes else programs.forward.get(training, watch)
         self._results = [
             _arrays.zeros(head.node.name, shape, dtype, self._ctx)._array
-            for head, (shape, dtype) in zip(self._programs.network.heads, types)
+            for head, (shape, dtype) in zip(
+                programs.network.heads, typed.output_types(self._inputs)
+            )
         ]
         return self._results
 

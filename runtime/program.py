@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from glassnet.graph import sizes
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.passes.pipeline import optimize
+from glassnet.runtime import random
 from glassnet.runtime.aliasing import InPlace, find_in_place, separated
 from glassnet.runtime.executable import Executable
 from glassnet.runtime.plan import Plan
@@ -37,6 +38,7 @@ class Program(Specializer[InPlace, _Forward]):
         outputs: Sequence[Array] | None = None,
         scalars: Sequence[float] = (),
         report: Report | None = None,
+        draw_key: Callable[[], int] = random.next_key,
     ) -> list[Array]:
         """Compute the outputs, into `outputs` if given, and update the states among `inputs`.
 
@@ -54,7 +56,7 @@ class Program(Specializer[InPlace, _Forward]):
             results = [outputs[index] for index in separate]
         if shared or executable.updated or len(results) > 1:
             inputs = separated(inputs, executable.updated, results)
-        executable.run(axes, inputs, words_of(scalars, is_random), results, report)
+        executable.run(axes, inputs, words_of(scalars, is_random, draw_key), results, report)
         return list(outputs)
 
     def _compile(self, types: list[ArrayType], key: InPlace) -> tuple[_Forward, Sequence[Value]]:

@@ -8,7 +8,7 @@ import math
 import operator
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Generic, TypeVar
 
 from glassnet.codegen.schedule import Options
@@ -154,9 +154,11 @@ class Specializer(ABC, Generic[Key, Code]):
         )
 
 
-def words_of(scalars: Sequence[float], is_random: bool) -> bytes:
+def words_of(
+    scalars: Sequence[float], is_random: bool, draw_key: Callable[[], int] = random.next_key
+) -> bytes:
     """The inputs that follow a lowered network's arrays: its scalars, and its random key."""
-    return struct.pack(f"{len(scalars)}dq", *scalars, random.next_key() if is_random else 0)
+    return struct.pack(f"{len(scalars)}dq", *scalars, draw_key() if is_random else 0)
 
 
 def require_types(what: str, arrays: Sequence[Array], types: list[ArrayType]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.passes.partition import partition
 from glassnet.graph.passes.pipeline import optimize
+from glassnet.runtime import random
 from glassnet.runtime.aliasing import separated
 from glassnet.runtime.executable import Executable
 from glassnet.runtime.specialization import Specializer, require_types, type_of, words_of
@@ -68,6 +69,7 @@ class TrainingProgram(Specializer[None, _Passes]):
         scalars: Sequence[float] = (),
         report: Report | None = None,
         recycle: Tape | None = None,
+        draw_key: Callable[[], int] = random.next_key,
     ) -> Tape:
         """Like `Program.run`. The memory of `recycle`, which is then void, is used again."""
         passes, axes, types = self._find(inputs, None)
@@ -79,7 +81,7 @@ class TrainingProgram(Specializer[None, _Passes]):
         else:
             memory, saved = _laid_out(types[: passes.saved], recycle.memory if recycle else None)
         inputs = list(separated(inputs, passes.forward.updated, outputs))
-        words = words_of(scalars, passes.is_random)
+        words = words_of(scalars, passes.is_random, draw_key)
         passes.forward.run(axes, inputs, words, [*saved, *outputs], report)
         return Tape(passes, axes, types, inputs, words, memory, saved, list(outputs))
 

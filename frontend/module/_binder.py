@@ -106,7 +106,7 @@ class Binder:
         self, bound: Mapping[str, NDArray], lender: Executor | None
     ) -> dict[str, Gradient]:
         gradients = {}
-        for name in bound.keys() & self.requests:
+        for name in filter(bound.__contains__, self.requests):
             if lender and name in lender._gradients and lender._bound[name] is bound[name]:
                 gradients[name] = lender._gradients[name]
             else:

@@ -50,11 +50,11 @@ def test_simple_bind_infers_dtypes_and_allocates_what_is_requested():
     assert_array_equal(executor.grad_dict["fc_weight"].asnumpy(), 0 * W.astype("f2"), strict=True)
 
 
-def test_given_gradient_arrays_are_kept_but_backward_is_refused():
+def test_given_gradient_arrays_are_kept():
     gradient = nd.ones((2, 3))
     executor = dense().bind(mx.cpu(), [nd.ones((1, 3)), nd.array(W)], {"fc_weight": gradient})
     assert executor.grad_dict["fc_weight"] is gradient and executor.grad_dict["data"] is None
-    with pytest.raises(mx.MXNetError, match="backward is not supported yet"):
+    with pytest.raises(mx.MXNetError, match="needs a forward pass"):
         executor.backward()
 
 

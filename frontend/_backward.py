@@ -1,0 +1,139 @@
+"""Runs the forward and backward passes of an executor that has gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from glassnet._arrays import Gradient
+from glassnet._errors import ArgumentError
+from glassnet._programs import Programs
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.network.lowering import Watch
+from glassnet.graph.operators.registry import Role
+from glassnet.runtime import random
+from glassnet.runtime.storage import Array
+from glassnet.runtime.training import Tape, TrainingProgram
+from glassnet.runtime.workspace import Report
+
+
+class Passes:
+    """Remembers enough of the latest forward pass to differentiate it.
+
+    A training forward leaves a tape. Without one that suits it, backward repeats the forward pass
+    in private, with the same random numbers.
+    """
+
+    def __init__(
+        self, programs: Programs, inputs: list[Array], gradients: Mapping[str, Gradient]
+    ) -> None:
+        self._programs, self._inputs = programs, inputs
+        self._gradients = {n: each for n, each in gradients.items() if each.request != "null"}
+        self._differentiated = programs.differentiated(
+            tuple((name, each.request) for name, each in self._gradients.items())
+        )
+        self._training: bool | None = None
+        """The mode of the latest forward pass, if it was completed."""
+        self._key: int | None = None
+        self._recorder: TrainingProgram | None = None
+        """The program that wrote `_tape`, if that belongs to the latest forward pass."""
+        self._tape: Tape | None = None
+        self._is_traced = False
+
+    def inherit(self, retired: Passes) -> None:
+        """Take over the memory of passes that are not expected to run again."""
+        self._tape, retired._tape, retired._recorder = retired._tape, None, None
+
+    def forward(
+        self,
+        training: bool,
+        outputs: list[Array] | None,
+        watch: Watch | None,
+        report: Report | None,
+    ) -> list[Array]:
+        self._training = self._key = self._recorder = None
+        if training and (recorder := self._find_recorder(watch)):
+            outputs = self._record(recorder, self._inputs, outputs, report).outputs
+        else:
+            program = self._programs.forward.get(training, watch)
+            outputs = program.run(self._inputs, outputs, (), report, self._draw_key)
+            self._programs.typed = program
+        self._training = training
+        return outputs
+
+    def backward(
+        self,
+        training: bool,
+        heads: Sequence[Array | None] | None,
+        watch: Watch | None,
+        report: Report | None,
+    ) -> None:
+        if self._training is None:
+            raise MXNetError("backward needs a forward pass first")
+        if not self._gradients:
+            return
+        training = training and self._training
+        recorder, tape = self._recorder, self._tape
+        is_suitable = recorder and recorder.training == training and watch in (None, recorder.watch)
+        if recorder is None or tape is None or not is_suitable:
+            recorder = self._differentiated.get(training, watch)
+            tape = self._record(recorder, self._expendable_inputs(), None, None)
+        if heads is not None and len(heads) < len(tape.outputs):
+            if any(tape.passes.reads_head[len(heads) :]):
+                given = f"{len(heads)} head gradients are given for {len(tape.outputs)} outputs"
+                raise ArgumentError(f"{given}, and only those of loss layers may be left out")
+            heads = [*heads, *[None] * (len(tape.outputs) - len(heads))]
+        recorder.backward(tape, heads, self._targets, report)
+
+    @cached_property
+    def _targets(self) -> list[Array]:
+        return [gradient.array._array for gradient in self._gradients.values()]
+
+    def _find_recorder(self, watch: Watch | None) -> TrainingProgram | None:
+        """The program for a training forward, or None if no gradient can be traced.
+
+        That is no reason for the forward pass to fail. Backward tries again, and raises the error.
+        """
+        programs = self._differentiated
+        if not self._gradients or programs.has_failed:
+            return None
+        recorder = programs.get(True, watch)
+        if not self._is_traced:
+            try:
+                recorder.output_types(self._inputs)
+            except MXNetError:
+                self._programs.forward.get(True, watch).output_types(self._inputs)
+                programs.has_failed = True
+                return None
+            self._is_traced = True
+        return recorder
+
+    def _record(
+        self,
+        recorder: TrainingProgram,
+        inputs: list[Array],
+        outputs: list[Array] | None,
+        report: Report | None,
+    ) -> Tape:
+        self._recorder = None
+        self._tape = recorder.forward(inputs, outputs, (), report, self._tape, self._draw_key)
+        self._recorder, self._programs.typed = recorder, recorder
+        return self._tape
+
+    def _draw_key(self) -> int:
+        if self._key is None:
+            self._key = random.next_key()
+        return self._key
+
+    def _expendable_inputs(self) -> list[Array]:
+        """The inputs, with copies of the states that the forward pass has updated once already."""
+        updated = {
+            entry.node.name
+            for node in self._programs.network.nodes
+            for entry, role in zip(node.inputs, node.roles())
+            if Role.UPDATED in role
+        }
+        return [
+            Array.from_numpy(array.read()) if name in updated else array
+            for name, array in zip(self._programs.inputs, self._inputs)
+        ]
