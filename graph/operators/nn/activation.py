@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Literal
 
 from glassnet.graph import primitives as p
@@ -10,14 +11,11 @@ from glassnet.graph.dims import Shape
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.noise import uniform
 from glassnet.graph.operators.registry import Call, Weight, operator
+from glassnet.graph.operators.tensor.unary import relu
 
 # Klambauer et al., "Self-Normalizing Neural Networks", 2017.
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
-
-
-def relu(data: Value) -> Value:
-    return p.maximum(data, 0)
 
 
 def _softrelu(data: Value) -> Value:
@@ -25,17 +23,41 @@ def _softrelu(data: Value) -> Value:
     small = p.exp(p.where(positive, -data, data))
     rounded = 1 + small
     # The last term restores what rounding took from `small`, so `log` serves for the slow `log1p`.
-    return p.where(positive, data, 0) + (p.log(rounded) + (small - (rounded - 1)) / rounded)
+    result = p.where(positive, data, 0) + (p.log(rounded) + (small - (rounded - 1)) / rounded)
+    return p.with_gradient(result, [data], lambda gradient, _, x: [gradient * p.sigmoid(x)])
 
 
 def _leak(data: Value, slope: Value | float) -> Value:
     return p.where(data > 0, data, data * slope)
 
 
+def _rectified(
+    result: Value, data: Value, slope: float, on_the_left: Callable[[Value], Value | float]
+) -> Value:
+    """`result`, whose derivative is one for positive `data` and `on_the_left(result)` elsewhere."""
+
+    def rule(gradient: Value, result: Value, data: Value) -> list[Value]:
+        # The next layer keeps the result anyway, and only a negative slope hides the sign.
+        positive = (data if slope < 0 else result) > 0
+        return [p.where(positive, gradient, gradient * on_the_left(result))]
+
+    return p.with_gradient(result, [data], rule)
+
+
 def _elu(data: Value, alpha: float) -> Value:
     # `2 t / (1 - t)` is `exp(x) - 1`, without the cancellation near zero.
     t = p.tanh(p.where(data > 0, 0, data) * 0.5)
-    return p.where(data > 0, data, 2 * alpha * t / (1 - t))
+    result = p.where(data > 0, data, 2 * alpha * t / (1 - t))
+    return _rectified(result, data, alpha, lambda result: result + alpha)
+
+
+def _gelu(data: Value) -> Value:
+    def rule(gradient: Value, result: Value, x: Value, share: Value) -> list[Value]:
+        density = p.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+        return [gradient * p.fma(x, density, share)]
+
+    share = 0.5 + 0.5 * p.erf(data * math.sqrt(0.5))
+    return p.with_gradient(data * share, [data, share], rule)
 
 
 @operator("Activation", same_shape=True, numbered_inputs=True)
@@ -78,7 +100,7 @@ def leaky_relu(
     `rrelu` draws each scale between the bounds in training, and otherwise takes their middle.
     """
     if act_type == "gelu":
-        return 0.5 * data * (1 + p.erf(data * math.sqrt(0.5)))
+        return _gelu(data)
     if act_type == "elu":
         return _elu(data, slope)
     if act_type == "selu":
@@ -90,7 +112,7 @@ def leaky_relu(
         )
         return [_leak(data, slopes), slopes]
     if gamma is None:
-        return _leak(data, slope)
+        return _rectified(_leak(data, slope), data, slope, lambda _: slope)
     slopes = gamma.reshape(*gamma.shape, *[1] * (data.ndim - 2))
     return _leak(data, p.broadcast_to(slopes, data.shape))
 

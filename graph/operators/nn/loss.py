@@ -2,20 +2,58 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
-from glassnet.graph.dims import Shape
+from glassnet.graph.dims import Dim, Shape
+from glassnet.graph.dtypes import INT64
+from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.geometry import require_rank
 from glassnet.graph.operators.nn.softmax import normalized_exp
-from glassnet.graph.operators.registry import Label, Role, operator
+from glassnet.graph.operators.registry import Call, Label, Role, operator
 
 Normalization = Literal["batch", "null", "valid"]
 
 # The least probability that cross entropy takes the logarithm of.
 _PROBABILITY_FLOOR = 1e-8
+
+
+def _supervised(
+    prediction: Value,
+    data: Value,
+    label: Value | None,
+    error: Callable[[Value, Value], Value],
+) -> Value:
+    """`prediction`, which gives `data` the gradient `error(prediction, label)`."""
+
+    def rule(
+        gradient: Value, result: Value, data: Value, label: Value | None = None
+    ) -> list[Value]:
+        if label is None:
+            raise MXNetError("the gradient needs a label, but no array is given for it")
+        return [error(result, label.astype(result.dtype))]
+
+    inputs = [data] if label is None else [data, label]
+    return p.with_gradient(prediction, inputs, rule, is_loss=True)
+
+
+def _as_rows(scores: Value, label: Value, rows: Dim, classes: Dim) -> tuple[Value, Value]:
+    """A matrix of `scores`, and a column with each row's label. MXNet ignores surplus labels."""
+    column = p.narrow(label.reshape(label.size), 0, 0, rows).reshape(rows, 1)
+    return scores.reshape(rows, classes), column
+
+
+def _is_labelled(scores: Value, label: Value) -> Value:
+    """True where the position along axis 1 of `scores` is the one that `label` names."""
+    return p.equal(p.along(p.iota(scores.shape[1]), 1, scores.ndim), label.astype(INT64))
+
+
+def _count(conditions: Value, like: Value) -> Value:
+    """How many `conditions` hold, but at least one, to divide `like` by."""
+    return p.maximum(conditions.astype(like.dtype).sum(), 1)
 
 
 @operator("SoftmaxOutput", "Softmax")
@@ -35,11 +73,41 @@ def softmax_output(
     """A softmax whose gradient is that of the cross entropy with `label`.
 
     The classes are axis 1 with `multi_output`, the last axis with `preserve_shape`, and otherwise
-    all axes but the first.
+    all axes but the first. A label with the shape of `data` holds probabilities, and then only
+    `grad_scale` and `out_grad` apply. `smooth_alpha` does not apply with `multi_output`.
+    As in MXNet 1.9, `out_grad` multiplies the gradient by the output, not by a head gradient.
     """
-    return normalized_exp(
-        data, 1 if multi_output else -1 if preserve_shape else range(1, data.ndim)
-    )
+
+    def from_indices(result: Value, label: Value) -> Value:
+        batch, *rest = result.shape
+        if multi_output:
+            scores, wanted = result, label.reshape(batch, 1, *rest[1:])
+        elif preserve_shape:
+            scores, wanted = _as_rows(result, label, dims.product(result.shape[:-1]), rest[-1])
+        else:
+            scores, wanted = _as_rows(result, label, batch, dims.product(rest))
+        target = _is_labelled(scores, wanted).astype(scores.dtype)
+        if smooth_alpha and not multi_output:
+            others = p.scalar(scores.shape[1] - 1, scores.dtype)
+            target = p.where(target, 1 - smooth_alpha, smooth_alpha / others)
+        error = scores - target
+        if use_ignore:
+            error = p.where(p.equal(wanted.astype(INT64), int(ignore_label)), 0, error)
+        if normalization == "valid":
+            error /= _count(p.not_equal(label.astype(INT64), int(ignore_label)), error)
+        elif normalization == "batch":
+            error /= label.size
+        elif multi_output:
+            error /= dims.product(rest[1:])
+        return error.reshape(*result.shape)
+
+    def cross_entropy(result: Value, label: Value) -> Value:
+        soft = label.ndim == result.ndim and all(map(sizes.equal, label.shape, result.shape))
+        error = (result - label if soft else from_indices(result, label)) * grad_scale
+        return error * result if out_grad else error
+
+    classes = 1 if multi_output else -1 if preserve_shape else range(1, data.ndim)
+    return _supervised(normalized_exp(data, classes), data, label, cross_entropy)
 
 
 @softmax_output.suggests
@@ -59,22 +127,38 @@ def _(data: Shape, label: Shape, multi_output: bool) -> dict[str, Shape]:
     return {"label": (data[0], dims.product(data[2:])) if flat else (data[0], *data[2:])}
 
 
+def _regression(
+    prediction: Value,
+    data: Value,
+    label: Value | None,
+    grad_scale: float,
+    slope: Callable[[Value], Value] = lambda miss: miss,
+) -> Value:
+    """The gradient is `slope(prediction - label)`, shared among an instance's outputs."""
+
+    def error(result: Value, label: Value) -> Value:
+        share = grad_scale / p.scalar(dims.product(result.shape[1:]), result.dtype)
+        return slope(result - label.reshape(*result.shape)).astype(result.dtype) * share
+
+    return _supervised(prediction, data, label, error)
+
+
 @operator("LinearRegressionOutput")
 def linear_regression_output(data: Value, label: Label, *, grad_scale: float = 1.0) -> Value:
     """Pass on `data`. The gradient is that of the squared error."""
-    return data
+    return _regression(data, data, label, grad_scale)
 
 
 @operator("MAERegressionOutput")
 def mae_regression_output(data: Value, label: Label, *, grad_scale: float = 1.0) -> Value:
     """Pass on `data`. The gradient is that of the absolute error."""
-    return data
+    return _regression(data, data, label, grad_scale, lambda miss: p.where(miss > 0, 1, -1))
 
 
 @operator("LogisticRegressionOutput")
 def logistic_regression_output(data: Value, label: Label, *, grad_scale: float = 1.0) -> Value:
     """A sigmoid whose gradient is that of the binary cross entropy with `label`."""
-    return p.sigmoid(data)
+    return _regression(p.sigmoid(data), data, label, grad_scale)
 
 
 def _usual_targets(data: Shape) -> dict[str, Shape]:
@@ -88,9 +172,9 @@ def _one_target_each(data: Shape, label: Shape) -> dict[str, Shape]:
     return {}
 
 
-for _regression in (linear_regression_output, mae_regression_output, logistic_regression_output):
-    _regression.suggests(_usual_targets)
-    _regression.requires(_one_target_each)
+for _output in (linear_regression_output, mae_regression_output, logistic_regression_output):
+    _output.suggests(_usual_targets)
+    _output.requires(_one_target_each)
 
 
 @operator("SVMOutput")
@@ -103,7 +187,15 @@ def svm_output(
     use_linear: bool = False,
 ) -> Value:
     """Pass on `data`. The gradient is that of the hinge loss, squared unless `use_linear`."""
-    return data
+
+    def hinge(result: Value, label: Value) -> Value:
+        scores, wanted = _as_rows(result, label, result.shape[0], dims.product(result.shape[1:]))
+        side = p.where(_is_labelled(scores, wanted), -1, 1).astype(scores.dtype)
+        shortfall = p.maximum(margin + side * scores, 0)
+        slope = (shortfall > 0).astype(scores.dtype) if use_linear else 2 * shortfall
+        return regularization_coefficient * side * slope
+
+    return _supervised(data, data, label, hinge)
 
 
 @svm_output.requires
@@ -121,13 +213,24 @@ def make_scaled_loss(
     normalization: Normalization = "null",
 ) -> Value:
     """Mark `data` as a loss, whose gradient is `grad_scale` over the `normalization`."""
-    return data
+
+    def rule(gradient: Value, result: Value, data: Value) -> list[Value]:
+        scale = p.scalar(grad_scale, gradient.dtype)
+        if normalization == "batch":
+            scale /= dims.product(data.shape[:-1])
+        elif normalization == "valid":
+            scale /= _count(data > valid_thresh, scale)
+        return [p.broadcast_to(scale, data.shape)]
+
+    return p.with_gradient(data, [data], rule, is_loss=True)
 
 
 @operator("make_loss", outputs=("loss",), same_shape=True, moves_data=True, numbered_inputs=True)
 def make_loss(data: Value) -> Value:
     """Mark `data` as a loss, whose gradient is one."""
-    return data
+    return p.with_gradient(
+        data, [data], lambda gradient, *_: [p.full(gradient.shape, 1, gradient.dtype)], is_loss=True
+    )
 
 
 @operator("IdentityAttachKLSparseReg", initializers={"moving_avg": '["zero", {}]'})
@@ -138,9 +241,18 @@ def identity_attach_kl_sparse_reg(
     sparseness_target: float = 0.1,
     penalty: float = 0.001,
     momentum: float = 0.9,
+    call: Call,
 ) -> Value:
     """Pass on `data`. The gradient also pulls each unit's mean towards `sparseness_target`."""
-    return data
+
+    def rule(gradient: Value, result: Value, data: Value, average: Value) -> list[Value]:
+        pull = (1 - sparseness_target) / (1 - average) - sparseness_target / average
+        return [gradient + penalty * p.along(pull, 1, data.ndim)]
+
+    mean = data.mean([0, *range(2, data.ndim)])
+    average = momentum * moving_avg + (1 - momentum) * mean
+    call.after_backward(moving_avg, average)
+    return p.with_gradient(data, [data, average], rule)
 
 
 @identity_attach_kl_sparse_reg.requires
@@ -152,8 +264,14 @@ def _(data: Shape) -> dict[str, Shape]:
 @operator("softmax_cross_entropy")
 def softmax_cross_entropy(data: Value, label: Value) -> Value:
     """The cross entropy of each row's softmax with its class index, summed over the batch."""
-    chosen = p.take_along_axis(normalized_exp(data, 1), p.expand_dims(label, 1), 1)
-    return -p.log(p.maximum(chosen, _PROBABILITY_FLOOR)).sum().reshape(1)
+
+    def rule(gradient: Value, result: Value, data: Value, scores: Value, at: Value) -> list[Value]:
+        return [gradient * (scores - _is_labelled(scores, at).astype(scores.dtype))]
+
+    scores, wanted = normalized_exp(data, 1), p.expand_dims(label, 1)
+    chosen = p.take_along_axis(scores, wanted, 1)
+    total = -p.log(p.maximum(chosen, _PROBABILITY_FLOOR)).sum().reshape(1)
+    return p.with_gradient(total, [data, scores, wanted], rule)
 
 
 @softmax_cross_entropy.requires

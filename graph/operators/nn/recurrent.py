@@ -12,10 +12,10 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT64
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
-from glassnet.graph.operators.nn.activation import relu
 from glassnet.graph.operators.nn.geometry import require_positive, require_rank
 from glassnet.graph.operators.nn.noise import drop, require_probability
 from glassnet.graph.operators.registry import Call, Index, Weight, operator
+from glassnet.graph.operators.tensor.unary import relu
 
 Mode = Literal["gru", "lstm", "rnn_relu", "rnn_tanh"]
 Clip: TypeAlias = Callable[[Value], Value]

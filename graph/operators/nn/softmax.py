@@ -15,13 +15,19 @@ from glassnet.graph.operators.registry import Index, operator
 
 
 def normalized_exp(logits: Value, axes: Axes) -> Value:
+    def rule(gradient: Value, result: Value, logits: Value) -> list[Value]:
+        return [result * (gradient - (gradient * result).sum(axes, keepdims=True))]
+
     weights = p.exp(logits - logits.max(axes, keepdims=True))  # cannot overflow
-    return weights / weights.sum(axes, keepdims=True)
+    return p.with_gradient(weights / weights.sum(axes, keepdims=True), [logits], rule)
 
 
 def log_normalized_exp(logits: Value, axes: Axes) -> Value:
+    def rule(gradient: Value, result: Value, logits: Value) -> list[Value]:
+        return [gradient - p.exp(result) * gradient.sum(axes, keepdims=True)]
+
     shifted = logits - logits.max(axes, keepdims=True)
-    return shifted - p.log(p.exp(shifted).sum(axes, keepdims=True))
+    return p.with_gradient(shifted - p.log(p.exp(shifted).sum(axes, keepdims=True)), [logits], rule)
 
 
 def _logits(data: Value, temperature: float | None, dtype: DType | None) -> Value:

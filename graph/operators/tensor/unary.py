@@ -28,6 +28,20 @@ def sign(data: Value) -> Value:
     return (data > 0).astype(data.dtype) - (data < 0).astype(data.dtype)
 
 
+def _relu_gradient(gradient: Value, result: Value, data: Value) -> list[Value]:
+    return [p.where(result > 0, gradient, 0)]
+
+
+def relu(data: Value) -> Value:
+    """Its gradient reads the result, which the next layer keeps anyway."""
+    return p.with_gradient(p.maximum(data, 0), [data], _relu_gradient)
+
+
+def _straight_through(formula: Formula) -> Formula:
+    """`formula`, with the gradient of the identity."""
+    return lambda data: p.with_gradient(formula(data), [data], lambda gradient, *_: [gradient])
+
+
 def _round(data: Value) -> Value:
     whole = p.apply("trunc", data)
     return p.where(abs(data - whole) >= 0.5, whole + sign(data), whole)
@@ -47,7 +61,10 @@ def _erfinv(data: Value) -> Value:
     for _ in range(3):
         error = p.erf(root) - target
         root -= error / (2 / math.sqrt(math.pi) * p.exp(-root * root) + root * error)
-    return p.where(abs(target) < 1, root, estimate)
+    result = p.where(abs(target) < 1, root, estimate)
+    return p.with_gradient(
+        result, [data], lambda gradient, y, _: [gradient * (math.sqrt(math.pi) / 2) * p.exp(y * y)]
+    )
 
 
 def _primitive(function: str) -> Formula:
@@ -66,16 +83,19 @@ _FUNCTIONS: dict[str, tuple[Formula, str]] = {
     "abs": (abs, "The absolute value"),
     "negative": (lambda x: -x, "The negative"),
     "square": (lambda x: x * x, "The square"),
-    "relu": (lambda x: p.maximum(x, 0), "The positive part"),
+    "relu": (relu, "The positive part"),
     "sign": (sign, "The sign (-1, 0 or 1)"),
-    "_contrib_sign_ste": (sign, "The sign (-1, 0 or 1)"),
+    "_contrib_sign_ste": (_straight_through(sign), "The sign (-1, 0 or 1)"),
     "logical_not": (lambda x: ~x.astype(BOOL), "The logical negation (1 or 0)"),
     "floor": (_on_fractions(p.floor), "The floor"),
     "ceil": (_on_fractions(_primitive("ceil")), "The ceiling"),
     "trunc": (_on_fractions(_primitive("trunc")), "The whole part"),
     "fix": (_on_fractions(_primitive("trunc")), "The whole part"),
     "round": (_on_fractions(_round), "The nearest integer, halves away from zero,"),
-    "_contrib_round_ste": (_on_fractions(_round), "The nearest integer, halves away from zero,"),
+    "_contrib_round_ste": (
+        _straight_through(_on_fractions(_round)),
+        "The nearest integer, halves away from zero,",
+    ),
     "rint": (_on_fractions(_rint), "The nearest integer, halves down,"),
     "reciprocal": (_on_reals(lambda x: 1 / x), "The reciprocal"),
     "rsqrt": (_on_reals(lambda x: 1 / p.sqrt(x)), "The reciprocal square root"),
@@ -100,7 +120,8 @@ def _logarithm(data: Value, base: int) -> Value:
     wide = data.astype(FLOAT64)
     result = p.log(wide) / math.log(base)
     nearest = p.floor(result + 0.5)
-    return p.where(p.equal(p.apply("power", base, nearest), wide), nearest, result)
+    exact = p.where(p.equal(p.apply("power", base, nearest), wide), nearest, result)
+    return p.with_gradient(exact, [wide], lambda gradient, _, x: [gradient / (x * math.log(base))])
 
 
 def _register(name: str, formula: Formula, meaning: str) -> None:
@@ -122,14 +143,18 @@ def clip(data: Value, *, a_min: Scalar, a_max: Scalar) -> Value:
     """Limit each element to the range from `a_min` to `a_max`."""
     exact = real(data)  # a bound may lie outside an integer type
     below, above = exact < a_min.astype(exact.dtype), exact > a_max.astype(exact.dtype)
-    return p.where(above, a_max.astype(data.dtype), p.where(below, a_min.astype(data.dtype), data))
+    bound = p.where(above, a_max.astype(data.dtype), a_min.astype(data.dtype))
+    return p.where(below | above, bound, data)  # the gradient needs only this one mask
 
 
 @elementwise("hard_sigmoid")
 def hard_sigmoid(data: Value, *, alpha: Scalar = 0.2, beta: Scalar = 0.5) -> Value:
     """`alpha * data + beta`, limited to the range from 0 to 1."""
     data = real(data)
-    return p.clip(alpha.astype(data.dtype) * data + beta.astype(data.dtype), 0, 1)
+    line = alpha.astype(data.dtype) * data + beta.astype(data.dtype)
+    return p.with_gradient(
+        p.clip(line, 0, 1), [line], lambda gradient, y, _: [p.where((y > 0) & (y < 1), gradient, 0)]
+    )
 
 
 @elementwise("smooth_l1")
@@ -164,13 +189,17 @@ def copy(data: Value) -> Value:
 @elementwise("BlockGrad", "stop_gradient", moves_data=True)
 def block_grad(data: Value) -> Value:
     """A copy of `data` through which no gradient flows."""
-    return data
+    return p.stop_gradient(data)
 
 
 @elementwise("_contrib_gradientmultiplier", moves_data=True, ignored=["is_int"])
 def gradient_multiplier(data: Value, *, scalar: Scalar = 1.0) -> Value:
     """A copy of `data` whose gradient is multiplied by `scalar`."""
-    return data
+    return p.with_gradient(
+        data,
+        [data, scalar],
+        lambda gradient, y, x, scale: [gradient * scale.astype(gradient.dtype)],
+    )
 
 
 @elementwise("cast_storage", moves_data=True)
