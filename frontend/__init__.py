@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         name,
         ndarray,
         random,
+        rnn,
         runtime,
         symbol,
     )  # fmt: skip
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AttrScope", "Context", "MXNetError", "attribute", "base", "context", "cpu", "cpu_pinned",
     "current_context", "executor", "gpu", "init", "initializer", "io", "mod", "model", "module",
-    "mon", "monitor", "name", "nd", "ndarray", "random", "rnd", "runtime", "sym", "symbol",
+    "mon", "monitor", "name", "nd", "ndarray", "random", "rnd", "rnn", "runtime", "sym", "symbol",
 ]  # fmt: skip
 
 _SHORT_NAMES = {
@@ -60,7 +61,7 @@ _NOT_SUPPORTED_YET = (
     "autograd", "callback", "contrib", "engine", "error", "executor_manager", "gluon", "image",
     "img", "kv", "kvstore", "kvstore_server", "libinfo", "library", "log", "lr_scheduler", "metric",
     "notebook", "np", "npx", "numpy", "numpy_extension", "onnx", "operator", "optimizer",
-    "profiler", "recordio", "registry", "rnn", "rtc", "test_utils", "util", "visualization", "viz",
+    "profiler", "recordio", "registry", "rtc", "test_utils", "util", "visualization", "viz",
     "is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape", "use_np", "use_np_array",
     "use_np_shape",
 )  # fmt: skip
