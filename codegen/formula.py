@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -78,6 +79,12 @@ class Draft:
     def once(self) -> Axis:
         """A loop that runs once, for a template that needs a loop where there is none."""
         return 1, (0,) * len(self.arrays)
+
+    def fork(self) -> Draft:
+        """The same formula, for another kernel."""
+        other = copy.copy(self)
+        other.arguments = Arguments(self.arguments)
+        return other
 
     def add(self, term: Term) -> int:
         self.terms.append(term)

@@ -30,6 +30,10 @@ class Buffer:
     data: bytes = b""
 
 
+def zeros(dtype: DType, size: int) -> Buffer:
+    return Buffer(dtype, size, Lifetime.CONSTANT, bytes(size * dtype.itemsize))
+
+
 class Strided(NamedTuple):
     """The elements at `offset + sum(index * stride)`. With no buffer, those numbers themselves."""
 

@@ -2,35 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.contraction import contraction_launch
-from glassnet.codegen.cpu.maps import define_window, map_launch, scatter_launch
-from glassnet.codegen.cpu.reductions import reduction_launch
+from glassnet.codegen.cpu.kernels import add_kernels
+from glassnet.codegen.cpu.maps import map_launch, scatter_launch
 from glassnet.codegen.cpu.transposition import transposition_launch
 from glassnet.codegen.formula import Draft, Term
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.placement import Placement
-from glassnet.codegen.steps import Choose, HostStep, Launch, Repeat, Report, Step
+from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Report, Step
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes import fusion
-from glassnet.graph.passes.convolutions import is_depthwise
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.hoisting import find_invariants
 from glassnet.graph.passes.layout import Order, choose_layouts, row_major
 from glassnet.graph.primitives.compound import Compound, Result
+from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.indexing import Scatter
 from glassnet.graph.primitives.sources import Constant, Iota, Size
 from glassnet.graph.primitives.views import Concatenate, View
-from glassnet.graph.primitives.windows import ReduceWindows
 
 
 class Options(NamedTuple):
@@ -44,9 +43,7 @@ class Options(NamedTuple):
 class Schedule:
     inputs: list[Buffer]
     outputs: list[Buffer]
-    preparation: list[Step] = field(default_factory=list)
-    """What depends only on parameters."""
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Step]
 
 
 def schedule(
@@ -58,12 +55,12 @@ def schedule(
         [Strided.dense(Buffer(v.dtype, v.size, Lifetime.GIVEN), v.shape) for v in values]
         for values in (graph.inputs, results)
     )
-    whole = Schedule(
-        [a.buffer for a in inputs if a.buffer], [a.buffer for a in outputs if a.buffer]
+    preparation = Once()
+    steps: list[Step] = [preparation]
+    _Scope(graph, options, inputs, parameters, preparation.body, steps).run(outputs, updated)
+    return Schedule(
+        [a.buffer for a in inputs if a.buffer], [a.buffer for a in outputs if a.buffer], steps
     )
-    scope = _Scope(graph, options, inputs, parameters, whole.preparation, whole.steps)
-    scope.run(outputs, updated)
-    return whole
 
 
 class _Scope:
@@ -85,6 +82,7 @@ class _Scope:
         self.target, self.threads = options.target, options.threads
         self._graph, self._options = graph, options
         self._preparation, self._steps = preparation, steps
+        self._current = steps
         self._located = dict(zip(graph.inputs, inputs))
         self._orders = choose_layouts(graph)
         self._invariants = find_invariants(graph, invariant_inputs)
@@ -141,6 +139,8 @@ class _Scope:
         writer = self._group_of.get(new)
         if writer is None or writer.reduced or not isinstance(new.primitive, Elementwise):
             return False
+        if writer.anchor is not None and isinstance(writer.anchor.primitive, Convolution):
+            return False  # its epilogue may run twice
         for source, reader in self._readers(old):
             group = None if reader is None else self._group_of.get(reader)
             if reader is None or group is None or positions[group] > positions[writer]:
@@ -208,6 +208,9 @@ class _Scope:
             self._copies[value, order] = copy
         return self._copies[value, order]
 
+    def is_kept(self, value: Value) -> bool:
+        return value in self._invariants
+
     def derived(self, value: Value, shape: Shape) -> Strided:
         lifetime = Lifetime.PREPARED if value in self._invariants else Lifetime.SCRATCH
         buffer = Buffer(value.dtype, dims.product(shape), lifetime)
@@ -220,41 +223,52 @@ class _Scope:
 
     # Adding steps
 
-    def launch(self, launch: Launch, filling: Strided | None = None) -> None:
-        buffer, steps = filling and filling.buffer, self._steps
-        if buffer and buffer.lifetime is Lifetime.PREPARED:
-            steps = self._preparation
-        elif buffer in self._filled_before_loop:
-            steps = self._outer_steps
-        if launch.items != 0:
-            steps.append(launch)
+    def launch(self, step: Step) -> None:
+        if not isinstance(step, Launch) or step.items != 0:
+            self._current.append(step)
 
-    def copy(self, source: Strided | None, destination: Strided, when: Dim = 1) -> None:
+    @contextlib.contextmanager
+    def filling(self, array: Strided) -> Iterator[None]:
+        outer, buffer = self._current, array.buffer
+        if buffer and buffer.lifetime is Lifetime.PREPARED:
+            self._current = self._preparation
+        elif buffer in self._filled_before_loop:
+            self._current = self._outer_steps
+        yield
+        self._current = outer
+
+    @contextlib.contextmanager
+    def inside(self, arm: list[Step]) -> Iterator[None]:
+        """What only this arm needs is prepared only if it is taken."""
+        outer, preparation = (self._current, self._preparation), Once()
+        arm.append(preparation)
+        self._current, self._preparation = arm, preparation.body
+        yield
+        self._current, self._preparation = outer
+
+    def copy(self, source: Strided | None, destination: Strided) -> None:
         assert destination.buffer is not None
         dtype, draft = destination.buffer.dtype, self._draft(destination.shape)
         zero = Term("literal", dtype, detail=bytes(dtype.itemsize))
         term = draft.load(source, dtype) if source else draft.add(zero)
-        self._store(draft, term, destination, row_major(destination.shape), when)
+        self._store(draft, term, destination, row_major(destination.shape))
 
     def _deliver(self, value: Value, destination: Strided, order: Order | None = None) -> None:
         """Make sure that `destination`, whose axes lie in `order`, holds `value`."""
         if (value, destination) not in self._placement.granted:
-            draft = self._draft(value.shape)
-            order = row_major(value.shape) if order is None else order
-            self._store(draft, draft.read(value), destination, order)
+            with self.filling(destination):
+                draft = self._draft(value.shape)
+                order = row_major(value.shape) if order is None else order
+                self._store(draft, draft.read(value), destination, order)
 
-    def _store(
-        self, draft: Draft, term: int, destination: Strided, order: Order, when: Dim = 1
-    ) -> None:
+    def _store(self, draft: Draft, term: int, destination: Strided, order: Order) -> None:
         if 0 in destination.shape:
             return
         draft.store(term, destination)
         launch = None
         if [each.op for each in draft.terms] == ["load"]:
             launch = transposition_launch(draft.arrays[0], draft.arrays[1], order, self.target)
-        launch = launch or map_launch(self.target, draft, order)
-        launch.items *= when
-        self.launch(launch, destination)
+        self.launch(launch or map_launch(self.target, draft, order))
 
     def _draft(self, shape: Shape) -> Draft:
         def inlined(value: Value) -> bool:
@@ -283,11 +297,21 @@ class _Scope:
             self._located[anchor] = self._placement.home(anchor)
         elif anchor is not None and isinstance(anchor.primitive, Scatter):
             result = self._located[anchor] = self._placement.home(anchor)
-            self.copy(None, result)
-            draft = self._draft(anchor.operands[0].shape)
-            self.launch(scatter_launch(self.target, draft, anchor, result), result)
+            with self.filling(result):
+                self.copy(None, result)
+                draft = self._draft(anchor.operands[0].shape)
+                self.launch(scatter_launch(self.target, draft, anchor, result))
         else:
-            self._add_kernel(group)
+            stores = [
+                (value, self._placement.home(value))
+                for value in group.members
+                if any(
+                    r is None or self._group_of.get(r) is not group for _, r in self._readers(value)
+                )
+            ]
+            with self.filling(stores[0][1]):
+                add_kernels(self, self._draft(group.shape), group, stores)
+            self._located.update(stores)
 
     def _add_compound(self, handle: Value, primitive: Compound) -> None:
         types = primitive.result_types(*handle.operands)
@@ -308,38 +332,6 @@ class _Scope:
         for user in self._users[handle]:
             assert isinstance(user.primitive, Result)
             self._located[user] = results[user.primitive.index]
-
-    def _add_kernel(self, group: Group) -> None:
-        draft, anchor = self._draft(group.shape), group.anchor
-        slides = anchor is not None and (
-            isinstance(anchor.primitive, ReduceWindows) or is_depthwise(anchor)
-        )
-        if anchor is not None and slides:
-            define_window(self, draft, anchor)
-        elif anchor is not None:
-            draft.define(anchor, Term("anchor", anchor.dtype))
-        for value in group.members:
-            if value is not anchor:
-                draft.compute(value)
-        stored = [
-            value
-            for value in group.members
-            if any(
-                reader is None or self._group_of.get(reader) is not group
-                for _, reader in self._readers(value)
-            )
-        ]
-        for value in stored:
-            draft.store(draft.read(value), self._placement.home(value))
-        if group.reduced:
-            launch = reduction_launch(self, draft, group)
-        elif anchor is None or slides:
-            launch = map_launch(self.target, draft, group.order)
-        else:
-            launch = contraction_launch(self, draft, anchor)
-        launch.computes = group.members
-        self.launch(launch, self._placement.home(stored[0]))
-        self._located.update({value: self._placement.home(value) for value in stored})
 
     def _add_loop(self, scan: Scan, operands: Sequence[Value], results: list[Strided]) -> None:
         initial, sequences, captured = scan.split(operands)

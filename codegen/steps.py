@@ -66,7 +66,7 @@ class KernelBuilder(Builder):
 
 @dataclass(eq=False)
 class Launch:
-    """Runs a kernel over `items` independent pieces of work. With none, it is not even compiled."""
+    """Runs a kernel over `items` independent pieces of work. It is compiled when first needed."""
 
     kernel: Kernel
     arguments: Arguments
@@ -104,28 +104,41 @@ class Repeat:
 
 @dataclass(eq=False)
 class Choose:
-    """Runs one of two lists of steps, as a stored bool decides."""
+    """Runs one of two lists of steps, as a stored bool decides or as a size is positive or not."""
 
-    condition: Strided
+    condition: Strided | Dim
     then: list[Step] = field(default_factory=list)
     otherwise: list[Step] = field(default_factory=list)
 
 
-Step: TypeAlias = Launch | HostStep | Report | Repeat | Choose
+@dataclass(eq=False)
+class Once:
+    """Runs `body` when it is first reached, and again only after a parameter has changed."""
+
+    body: list[Step] = field(default_factory=list)
 
 
-def buffers_of(step: Step) -> Iterator[Buffer]:
-    used: Sequence[object]
+Step: TypeAlias = Launch | HostStep | Report | Repeat | Choose | Once
+
+
+def flattened(steps: Sequence[Step]) -> Iterator[Step]:
+    """`steps` and all the steps inside them, in order."""
+    for step in steps:
+        yield step
+        if isinstance(step, Choose):
+            yield from flattened(step.then + step.otherwise)
+        elif isinstance(step, (Repeat, Once)):
+            yield from flattened(step.body)
+
+
+def buffers_of(step: Step) -> list[Buffer]:
+    """The buffers that a step uses itself."""
+    used: Sequence[object] = ()
     match step:
         case Launch():
             used = step.arguments
         case HostStep():
             used = [each.buffer for each in step.operands + step.results]
-        case Report():
-            used = [step.source.buffer]
-        case Repeat():
-            used = [buffer for inner in step.body for buffer in buffers_of(inner)]
-        case Choose():
-            arms = (buffer for inner in step.then + step.otherwise for buffer in buffers_of(inner))
-            used = [step.condition.buffer, *arms]
-    return (each for each in used if isinstance(each, Buffer))
+        case Report(source=Strided(buffer)) | Choose(condition=Strided(buffer)):
+            used = [buffer]
+    return [each for each in used if isinstance(each, Buffer)]

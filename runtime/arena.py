@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from glassnet.codegen.memory import Buffer, Lifetime
-from glassnet.codegen.steps import Step, buffers_of
+from glassnet.codegen.steps import Choose, Once, Repeat, Step, buffers_of, flattened
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.runtime.storage import ALIGNMENT
@@ -17,8 +17,8 @@ def assign_cells(steps: Sequence[Step], hint: Callable[[Dim], int]) -> list[list
     The sizes of the moment only guide who shares with whom; any grouping is right at any size.
     """
     uses = [
-        [each for each in dict.fromkeys(buffers_of(step)) if each.lifetime is Lifetime.SCRATCH]
-        for step in steps
+        [each for each in dict.fromkeys(buffers) if each.lifetime is Lifetime.SCRATCH]
+        for buffers in _uses(steps)
     ]
     last_use = {buffer: index for index, buffers in enumerate(uses) for buffer in buffers}
     cells: list[list[Buffer]] = []
@@ -41,6 +41,17 @@ def assign_cells(steps: Sequence[Step], hint: Callable[[Dim], int]) -> list[list
             cell_of[buffer], capacities[cell] = cell, max(capacities[cell], size)
         free += [cell_of[buffer] for buffer in buffers if last_use[buffer] == index]
     return cells
+
+
+def _uses(steps: Sequence[Step]) -> Iterator[list[Buffer]]:
+    """The buffers in use at each moment. All that a loop uses is in use throughout."""
+    for step in steps:
+        if isinstance(step, Repeat):
+            yield [buffer for inner in flattened(step.body) for buffer in buffers_of(inner)]
+            continue
+        yield buffers_of(step)
+        if isinstance(step, (Choose, Once)):
+            yield from _uses(step.body if isinstance(step, Once) else step.then + step.otherwise)
 
 
 def _misfit(size: int, capacity: int) -> tuple[bool, int]:

@@ -14,7 +14,7 @@ import numpy as np
 from glassnet.codegen.cpu.runner import Opcode
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.schedule import Schedule
-from glassnet.codegen.steps import Choose, HostStep, Kernel, Launch, Repeat, Report, Step
+from glassnet.codegen.steps import Choose, HostStep, Kernel, Launch, Once, Repeat, Report, Step
 from glassnet.codegen.target import Target
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Expr
@@ -55,21 +55,17 @@ class Plan:
         self._slot_lists: list[int] = []
         self._loaded: dict[Kernel, jit.Code] = {}
         self.exits: dict[int, Exit] = {}
-        self.launches: list[tuple[int, list[Kernel]]] = []
-        """For each launch, the slot of its item count and the kernels that it needs."""
+        self.kernels: dict[int, list[Kernel]] = {}
+        """For the position of each launch, its kernel and the routines that this calls."""
+        self.once_slots: list[int] = []
 
         arrays = len(schedule.inputs) - words
         for buffer in schedule.inputs[:arrays] + schedule.outputs:
             self.slot(buffer)
         self.word_slots = [self.slot(buffer) for buffer in schedule.inputs[arrays:]]
-        cells = arena.assign_cells(
-            schedule.preparation + schedule.steps, lambda d: assumptions.hint(d) or 0
-        )
+        cells = arena.assign_cells(schedule.steps, lambda size: assumptions.hint(size) or 0)
         self._cell_of = {buffer: cell[0] for cell in cells for buffer in cell}
         self.cell_slots = np.array([self.slot(cell[0]) for cell in cells], np.intp)
-        self.preparation = [self._preparation(step) for step in schedule.preparation]
-        """For each step: the position of its instruction, and the slot of its item count."""
-        self.start = len(self._code)
         self._assemble(schedule.steps)
         self.end = self._emit(Opcode.YIELD)
 
@@ -116,23 +112,18 @@ class Plan:
             array.buffer, self._operand(array.buffer), self._operand(array.offset), shape, strides
         )
 
-    def _preparation(self, step: Step) -> tuple[int, int]:
-        assert isinstance(step, Launch)
-        position = len(self._code)
-        self._assemble([step])
-        self._emit(Opcode.YIELD)
-        return position, self.slot(step.items)
-
     def _assemble(self, steps: Sequence[Step]) -> None:
         for step in steps:
             match step:
                 case Launch():
                     slots = list(map(self._operand, step.arguments))
                     kernel, items, cycles = map(self.slot, (step.kernel, step.items, step.cycles))
-                    self._emit(Opcode.LAUNCH, kernel, len(self._slot_lists), items, cycles)
+                    position = self._emit(
+                        Opcode.LAUNCH, kernel, len(self._slot_lists), items, cycles
+                    )
                     self._slot_lists += slots
                     routines = [a for a in step.arguments if not isinstance(a, (int, Expr, Buffer))]
-                    self.launches.append((items, [step.kernel, *routines]))
+                    self.kernels[position] = [*routines, step.kernel]
                 case HostStep():
                     reads, writes = (
                         list(map(self._region, s)) for s in (step.operands, step.results)
@@ -145,6 +136,12 @@ class Plan:
                     self._assemble_loop(step)
                 case Choose():
                     self._assemble_choice(step)
+                case Once():
+                    done, zero, one = map(self.slot, (step, 0, 1))
+                    self.once_slots.append(done)
+                    test = self._emit(Opcode.JUMP, 0, done, one)
+                    self._assemble(step.body)
+                    self._code[test][1] = self._emit(Opcode.AFFINE, done, one, zero, zero) + 1
 
     def _assemble_loop(self, loop: Repeat) -> None:
         (atom,) = loop.counter.symbols
@@ -158,8 +155,12 @@ class Plan:
         self._code[test][1] = self._emit(Opcode.JUMP, test, zero, zero) + 1
 
     def _assemble_choice(self, choice: Choose) -> None:
-        flag, zero, region = self.slot(choice), self.slot(0), self._region(choice.condition)
-        self._emit(Opcode.READ, flag, region.address, region.offset)
+        if isinstance(choice.condition, Strided):
+            flag, region = self.slot(choice), self._region(choice.condition)
+            self._emit(Opcode.READ, flag, region.address, region.offset)
+        else:
+            flag = self.slot(choice.condition)
+        zero = self.slot(0)
         test = self._emit(Opcode.JUMP, 0, zero, flag)
         self._assemble(choice.then)
         skip = self._emit(Opcode.JUMP, 0, zero, zero)

@@ -35,10 +35,7 @@ class Workspace:
         self._words = words.write().data
         for index, slot in enumerate(plan.word_slots):
             self._slots[slot] = words.address + 8 * index
-        self._unloaded = plan.launches
-        self._unprepared = plan.preparation
         self._versions: list[int] = []
-        self._ready = False
         self._context = pool.address, plan.instructions.address, self._frame_array.address
         self.axes: Sequence[int] | None = None
         """The sizes that the frame is set up for."""
@@ -65,7 +62,7 @@ class Workspace:
                 "the arrays are too large: their sizes do not fit in 64 bits"
             ) from None
         self._frame[plan.cell_slots] = [self._arena.address + offset for offset in offsets]
-        self.axes, self._ready = axes, False
+        self.axes = axes
 
     def run(
         self, addresses: Iterable[int], words: bytes, versions: list[int], report: Report | None
@@ -76,27 +73,16 @@ class Workspace:
             slots[slot] = address
         self._words[:] = words
         if versions != self._versions:
-            self._unprepared, self._ready, self._versions = plan.preparation, False, versions
-        if not self._ready:
-            self._get_ready()
-        position, run = plan.start, self._pool.run
+            self._frame[plan.once_slots] = 0
+            self._versions = versions
+        position, run = 0, self._pool.run
         while (position := run(*self._context, position)) != plan.end:
             if position in plan.exits:
                 self._leave(plan.exits[position], report)
                 position += 1
-
-    def _get_ready(self) -> None:
-        """Load the kernels and prepare the buffers that these sizes are the first to need."""
-        plan, slots = self.plan, self._slots
-        for items, kernels in self._unloaded:
-            for kernel in kernels if slots[items] > 0 else ():
-                slots[plan.slot(kernel)] = plan.load(kernel)
-        self._unloaded = [launch for launch in self._unloaded if slots[launch[0]] <= 0]
-        for position, items in self._unprepared:
-            if slots[items] > 0:
-                self._pool.run(*self._context, position)
-        self._unprepared = [step for step in self._unprepared if slots[step[1]] <= 0]
-        self._ready = True
+            else:  # a kernel that is not loaded yet, or only a pause in which Ctrl-C can act
+                for kernel in plan.kernels.get(position, ()):
+                    slots[plan.slot(kernel)] = plan.load(kernel)
 
     def _leave(self, exit: Exit, report: Report | None) -> None:
         operands = [self._numpy(region) for region in exit.reads]

@@ -5,21 +5,21 @@ Every sum runs over its taps and elements in order, so no split of the work chan
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from glassnet.codegen.cpu.epilogue import Epilogue
 from glassnet.codegen.cpu.machine import Machine
-from glassnet.codegen.cpu.products import Product, describe
-from glassnet.codegen.cpu.tiles import TABLE_ROWS, Tile, pack
-from glassnet.codegen.cpu.vectors import Position, Width, choose_width, nest, sweep, unravel, walk
-from glassnet.codegen.formula import Draft, Formula
+from glassnet.codegen.cpu.products import Product
+from glassnet.codegen.cpu.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
+from glassnet.codegen.cpu.vectors import nest, unravel, walk
+from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.memory import Axis, Buffer, Lifetime, axes_of, count
+from glassnet.codegen.memory import Axis, axes_of, count, zeros
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
-from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT8, INT64
 from glassnet.graph.ir import Value
 
@@ -28,7 +28,6 @@ BLOCK_TILES = 16
 CHUNK_BYTES = 128 * 1024
 """How much of a panel a block works on at a time. It must stay in the level 2 cache."""
 ITEMS_PER_THREAD = 8
-CACHE_LINE = 64
 
 
 class Walk(NamedTuple):
@@ -88,26 +87,6 @@ class RowTable(NamedTuple):
             entries.set(entries.get() + TABLE_ROWS)
 
 
-class Epilogue(NamedTuple):
-    formula: Formula
-    rows: tuple[Argument, ...]
-    width: Width
-
-    def apply(
-        self, b: KernelBuilder, sums: Reg, pitch: int, rows: Sequence[Reg], columns: Sequence[Reg]
-    ) -> None:
-        """Finish the ranges `rows` and `columns` of the result, whose sums start at `sums`."""
-        with walk(b, list(map(b.size, self.rows)), *rows) as (row, outer):
-
-            def vector(column: Reg, mask: Reg | None) -> None:
-                at = Position(b, self.formula, [*outer, column], len(outer), self.width.lanes, mask)
-                place = sums + (row - rows[0]) * pitch + (column - columns[0])
-                at.known[0] = b.load(place, self.width.lanes)
-                at.store_all()
-
-            sweep(b, columns[0], columns[1], self.width, vector)
-
-
 class Blocking(NamedTuple):
     """How the work is cut. An item is one block of row tiles times one panel, in one batch."""
 
@@ -131,6 +110,7 @@ class ContractionKernel:
     packed: Argument
     left: RowTable
     blocking: Blocking
+    result_rows: tuple[Argument, ...]
     epilogue: Epilogue
 
     def build(self, target: Target) -> Builder:
@@ -139,66 +119,61 @@ class ContractionKernel:
         swapped = b.size(cut.blocks_vary_first).differs(0)
         slow, fast = b.select(swapped, panels, blocks), b.select(swapped, blocks, panels)
 
-        def first_row(tile: Reg) -> Reg:  # tiles differ in height by one row at most
-            return tile * (rows // tiles) + b.smaller(tile, rows % tiles)
-
         listed = b.variable(-1)
         with b.loop(b.begin, b.end) as item:
             batch, major, minor = unravel(item, [b.end, slow, fast])
             block, panel = b.select(swapped, minor, major), b.select(swapped, major, minor)
             span = [block * tiles // blocks, (block + 1) * tiles // blocks]
             with b.when(listed.get().differs(batch * blocks + block)):
-                self.left.fill(b, self.tile, batch, *map(first_row, span))
+                first, stop = (split_evenly(rows, tiles, tile)[0] for tile in span)
+                self.left.fill(b, self.tile, batch, first, stop)
                 listed.set(batch * blocks + block)
-            self._multiply_block(b, batch, panel, span, first_row)
+            self._multiply_block(b, batch, panel, span)
         return b
 
-    def _multiply_block(
-        self,
-        b: KernelBuilder,
-        batch: Reg,
-        panel: Reg,
-        span: list[Reg],
-        first_row: Callable[[Reg], Reg],
-    ) -> None:
+    def _multiply_block(self, b: KernelBuilder, batch: Reg, panel: Reg, span: list[Reg]) -> None:
         cut, tile, width = self.blocking, self.tile, self.tile.columns
-        taps, run, columns = map(b.size, (self.left.tap_count, cut.run, cut.columns))
+        rows, tiles, taps, run = map(b.size, (cut.rows, cut.tiles, self.left.tap_count, cut.run))
         tap_step, run_step = b.size(cut.taps_per_chunk), b.size(cut.run_per_chunk)
         weights = b.array(self.packed, tile.dtype)
         weights += (batch * b.size(cut.panels) + panel) * (taps * run * width)
-        # The epilogue may read a whole vector past the last row's columns.
-        all_sums = b.stack(tile.dtype, BLOCK_TILES * tile.rows * width + self.epilogue.width.lanes)
+        table = self.left.table(b) + -split_evenly(rows, tiles, span[0])[0]
+        all_sums = b.stack(tile.dtype, BLOCK_TILES * tile.rows * width)
         in_one_chunk = (taps <= tap_step) & (run <= run_step)
-        row_bytes = width * tile.dtype.itemsize
-        pace = b.smaller((span[1] - span[0] + row_bytes - 1) // (span[1] - span[0]), CACHE_LINE)
-        with b.loop(0, taps, tap_step) as tap, b.loop(0, b.larger(run, 1), run_step) as skip:
+        pace = prefetch_pace(b, tile, span[1] - span[0])
+        # An empty sum still takes one turn, which gives the epilogue its zeros.
+        with (
+            b.loop(0, b.larger(taps, 1), tap_step) as tap,
+            b.loop(0, b.larger(run, 1), run_step) as skip,
+        ):
             tap_count, length = b.smaller(taps - tap, tap_step), b.smaller(run - skip, run_step)
             chunk, depth = weights + (tap * run + skip) * width, tap_count * length
             with b.loop(*span) as index:
-                first, stop, nth = first_row(index), first_row(index + 1), index - span[0]
-                table = self.left.table(b) + (tap * TABLE_ROWS + first - first_row(span[0]))
+                (first, stop), nth = split_evenly(rows, tiles, index), index - span[0]
                 sums = all_sums + b.select(in_one_chunk, 0, nth) * (tile.rows * width)
-                # Between them, the block's tiles prefetch the chunk after this one.
                 ahead = b.pointer(b.address(chunk + depth * width), INT8) + nth * depth * pace
-                operands = table, tap_count, skip, length, chunk
-                b.call(
-                    b.size(self.multiply), stop - first, *operands, sums, tap + skip, ahead, pace
-                )
+                left = stop - first, table + tap * TABLE_ROWS + first, tap_count, skip, length
+                b.call(b.size(self.multiply), *left, chunk, sums, tap + skip, ahead, pace)
                 with b.when((tap + tap_step >= taps) & (skip + run_step >= run)):
-                    above, before = (
-                        batch * b.size(cut.batch_rows),
-                        batch * b.size(cut.batch_columns),
-                    )
-                    rows = [above + first, above + stop]
-                    ends = [panel * width, b.smaller((panel + 1) * width, columns)]
-                    self.epilogue.apply(b, sums, width, rows, [before + end for end in ends])
+                    self._finish(b, sums, batch, panel, first, stop)
+
+    def _finish(
+        self, b: KernelBuilder, sums: Reg, batch: Reg, panel: Reg, first: Reg, stop: Reg
+    ) -> None:
+        cut, width = self.blocking, self.tile.columns
+        above, before = batch * b.size(cut.batch_rows), batch * b.size(cut.batch_columns)
+        columns = (
+            before + panel * width,
+            before + b.smaller((panel + 1) * width, b.size(cut.columns)),
+        )
+        with walk(b, list(map(b.size, self.result_rows)), above + first, above + stop) as (row, at):
+            self.epilogue.finish_row(b, sums + (row - (above + first)) * width, at, *columns)
 
 
 def _row_table(machine: Machine, arguments: Arguments, product: Product) -> RowTable:
     add, data, taps = arguments.add, product.left.buffer, count(product.taps)
     assert data is not None
     padding = product.run if product.bounds and isinstance(product.run, int) else 0
-    zeros = Buffer(data.dtype, padding, Lifetime.CONSTANT, bytes(padding * data.dtype.itemsize))
     return RowTable(
         data=add(data),
         offset=add(product.left.offset),
@@ -206,30 +181,20 @@ def _row_table(machine: Machine, arguments: Arguments, product: Product) -> RowT
         rows=_walks(arguments, product.rows or [(1, (0,) * (1 + len(product.bounds)))]),
         taps=_walks(arguments, product.taps),
         bounds=tuple((add(origin), add(limit)) for origin, limit in product.bounds),
-        zeros=add(zeros),
+        zeros=add(zeros(data.dtype, padding)),
         tables=add(machine.scratch(INT64, taps * TABLE_ROWS * machine.threads)),
         tap_count=add(taps),
     )
 
 
-def _epilogue(machine: Machine, draft: Draft, product: Product, tile: Tile) -> Epilogue:
-    rows = axes_of(draft.shape, product.row_axes, draft.arrays) or [draft.once]
-    strides = tuple(array.strides[product.column_axis] for array in draft.arrays)
-    columns = product.right.shape[-1]
-    width = choose_width(draft.terms, (columns, strides), machine.target, registers=4)
-    lanes = min(width.lanes, tile.columns & -tile.columns)
-    width = Width(lanes, lanes > 1 and columns % lanes != 0)
-    extents = tuple(draft.arguments.add(extent) for extent, _ in rows)
-    return Epilogue(draft.finish([*rows, (columns, strides)]), extents, width)
-
-
-def contraction_launch(machine: Machine, draft: Draft, value: Value, when: Dim = 1) -> Launch:
+def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Product) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
-    product, add = describe(machine, value), draft.arguments.add
-    batches, columns = product.right.shape[0], product.right.shape[-1]
+    add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
     tile = Tile.fitting(value.dtype, columns, machine.target)
-    packed = pack(machine, value.operands[1], product.right, tile, when)
+    packed = machine.derived(value.operands[1], tile.packed_shape(product.right.shape))
     assert packed.buffer is not None
+    with machine.filling(packed):
+        pack(machine, product.right, packed)
 
     rows, run, panels = count(product.rows), product.run, packed.shape[1]
     tiles = dims.ceil_div(rows, tile.rows)
@@ -251,9 +216,13 @@ def contraction_launch(machine: Machine, draft: Draft, value: Value, when: Dim =
         batch_columns=add(0 if product.batch_is_rows else columns),
     )
     left = _row_table(machine, draft.arguments, product)
-    epilogue = _epilogue(machine, draft, product, tile)
-    kernel = ContractionKernel(tile, add(tile), add(packed.buffer), left, blocking, epilogue)
+    axes = axes_of(draft.shape, product.row_axes, draft.arrays) or [draft.once]
+    extents = tuple(add(extent) for extent, _ in axes)
+    epilogue = Epilogue.of(draft, axes, product.column_axis, columns, tile, machine.target)
+    kernel = ContractionKernel(
+        tile, add(tile), add(packed.buffer), left, blocking, extents, epilogue
+    )
     # Streaming a panel in takes about as long as multiplying a few rows by it.
     per_vector = (rows + 4) * (count(product.taps) * run // 2 + draft.cycles)
     cycles = batches * panels * tile.vectors * per_vector
-    return Launch(kernel, draft.arguments, batches * blocks * panels * when, cycles)
+    return Launch(kernel, draft.arguments, batches * blocks * panels, cycles)

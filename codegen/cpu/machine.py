@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from glassnet.codegen.memory import Buffer, Strided
-from glassnet.codegen.steps import Launch
+from glassnet.codegen.steps import Step
 from glassnet.codegen.target import Target
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
@@ -23,13 +24,21 @@ class Machine(Protocol):
     def rearranged(self, value: Value, order: Order) -> Strided:
         """A dense copy of `value` in another order of axes."""
 
+    def is_kept(self, value: Value) -> bool:
+        """Whether what is derived from `value` lasts from one run to the next."""
+
     def derived(self, value: Value, shape: Shape) -> Strided:
         """A new row-major array to fill from `value`, kept for as long as that is unchanged."""
 
     def scratch(self, dtype: DType, size: Dim) -> Buffer: ...
 
-    def copy(self, source: Strided | None, destination: Strided, when: Dim = 1) -> None:
-        """Copy, or without a source fill with zeros, if `when` is 1 and not 0."""
+    def filling(self, array: Strided) -> AbstractContextManager[None]:
+        """Steps added in this context fill `array`, and run no more often than it changes."""
 
-    def launch(self, launch: Launch, filling: Strided | None = None) -> None:
-        """Add a launch: now, or if it is `filling` a derived array, as early as that can be."""
+    def inside(self, arm: list[Step]) -> AbstractContextManager[None]:
+        """Steps added in this context go to one arm of a choice."""
+
+    def copy(self, source: Strided | None, destination: Strided) -> None:
+        """Add a copy or, without a source, a fill with zeros."""
+
+    def launch(self, step: Step) -> None: ...

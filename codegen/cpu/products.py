@@ -100,14 +100,15 @@ def _weight_gradient_product(machine: Machine, value: Value) -> Product:
     image = _padded_batch_last(machine, value.operands[0], data, primitive.windows)
     strides = dict(enumerate(image.strides[:-1], start=1))
     rows = [(w.kernel, (strides[axis] * w.dilation,)) for axis, w in windows.items()]
-    taps = [(w.steps, (strides[axis] * w.stride,)) for axis, w in windows.items()]
-    *taps, (run, _) = collapse([*taps, (batch, (1,))]) if batch != 1 else [*taps, (1, ())]
+    taps: list[Axis] = [(w.steps, (strides[axis] * w.stride,)) for axis, w in windows.items()]
+    taps = collapse([*taps, (batch, (1,))])
+    run = taps.pop()[0] if taps and taps[-1][1] == (1,) else 1
     filters, channels = value.shape[0] // primitive.groups, value.shape[1]
     return Product(
         left=image,
         batch_stride=channels * strides[1],
         rows=collapse([(channels, (strides[1],)), *rows]),
-        taps=list(taps),
+        taps=taps,
         run=run,
         bounds=[],
         right=_by_groups(gradient.transposed([*windows, 0, 1]), primitive.groups, filters),
@@ -124,12 +125,13 @@ def _padded_batch_last(
     data = data.transposed([*range(1, len(data.shape)), 0])
     lengths = [dims.maximum(w.reach, w.before + n) for w, n in zip(windows, data.shape[1:])]
     image = inside = machine.derived(value, (data.shape[0], *lengths, data.shape[-1]))
-    for axis, window in enumerate(windows, start=1):
-        end = window.before + data.shape[axis]
-        machine.copy(None, inside.sliced(axis, 0, window.before))
-        machine.copy(None, inside.sliced(axis, end, image.shape[axis] - end))
-        inside = inside.sliced(axis, window.before, data.shape[axis])
-    machine.copy(data, inside)
+    with machine.filling(image):
+        for axis, window in enumerate(windows, start=1):
+            end = window.before + data.shape[axis]
+            machine.copy(None, inside.sliced(axis, 0, window.before))
+            machine.copy(None, inside.sliced(axis, end, image.shape[axis] - end))
+            inside = inside.sliced(axis, window.before, data.shape[axis])
+        machine.copy(data, inside)
     return image
 
 

@@ -53,7 +53,10 @@ SPINS, YIELDS = 1_000, 2_000
 
 @dataclass(frozen=True)
 class Runner:
-    """`run(pool, instructions, frame, position)` returns the position at which it stopped."""
+    """`run(pool, instructions, frame, position)` returns the position at which it stopped.
+
+    That is a `YIELD`, the launch of a kernel that is not loaded, or anywhere after much work.
+    """
 
     def build(self, target: Target) -> Builder:
         b = Builder(parameters=4)
@@ -71,6 +74,8 @@ class Runner:
             with b.when(opcode.equals(Opcode.LAUNCH)):
                 kernel, items, cycles = (b.load(frame + operands[i]) for i in (0, 2, 3))
                 with b.when(items > 0):
+                    with b.when(kernel.equals(0)):
+                        b.finish(here)
                     _launch(b, pool, [kernel, b.address(frame), operands[1]], items, cycles)
                     spent.set(spent.get() + cycles + 20)
             with b.when(opcode.equals(Opcode.AFFINE)):

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.machine import Machine
-from glassnet.codegen.loops import Builder
+from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
-from glassnet.graph.dims import Dim
+from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT8, INT64, DType
-from glassnet.graph.ir import Value
 
 TABLE_ROWS = 136
 """The distance between two taps in a table of row addresses, and so the most rows in a block."""
+CACHE_LINE = 64
 TALLEST = 8
 """Each row holds a pointer in a general register, and x86-64 has no more to spare."""
 
@@ -57,6 +57,10 @@ class Tile:
     def columns(self) -> int:
         return self.vectors * self.lanes
 
+    def packed_shape(self, shape: Shape) -> Shape:
+        """`(batch, *depth, columns)` in reading order, `(batch, panel, *depth, columns)`."""
+        return shape[0], dims.ceil_div(shape[-1], self.columns), *shape[1:-1], self.columns
+
     def build(self, target: Target) -> Builder:
         b = Builder(parameters=10)
         for height in range(self.rows, 0, -1):
@@ -83,7 +87,8 @@ class Tile:
             with b.loop(skip, skip + run) as k:
                 line = weights.get()
                 right = [b.load(line + vector * lanes, lanes) for vector in range(self.vectors)]
-                b.prefetch(coming.get(), level=2)
+                for share in (0, pace >> 1):
+                    b.prefetch(coming.get() + share, level=2)
                 for row in range(height):
                     left = b.load(rows[row] + k)
                     for factor, total in zip(right, totals[row * self.vectors :]):
@@ -94,16 +99,25 @@ class Tile:
             b.store(place, total.get())
 
 
-def pack(machine: Machine, value: Value, matrices: Strided, tile: Tile, when: Dim = 1) -> Strided:
-    """Copy `(batch, *depth, columns)` into reading order, `(batch, panel, *depth, columns)`."""
-    (batch, *depth, columns), width = matrices.shape, tile.columns
-    packed = machine.derived(value, (batch, dims.ceil_div(columns, width), *depth, width))
-    whole, rest, last = columns // width, columns % width, len(packed.shape) - 1
+def prefetch_pace(b: Builder, tile: Tile, tiles: Reg) -> Reg:
+    """The pace at which `tiles` calls on one chunk of a panel, between them, fetch the next."""
+    return b.smaller((tiles + tile.columns * tile.dtype.itemsize - 1) // tiles, 2 * CACHE_LINE)
+
+
+def split_evenly(count: Reg, parts: Reg, index: Reg) -> list[Reg]:
+    """The range of one of `parts` parts, whose sizes differ by one at most."""
+    b, size, extra = count.builder, count // parts, count % parts
+    return [each * size + b.smaller(each, extra) for each in (index, index + 1)]
+
+
+def pack(machine: Machine, matrices: Strided, packed: Strided) -> None:
+    """Copy `matrices` into an array of a tile's `packed_shape`."""
+    columns, width, last = matrices.shape[-1], packed.shape[-1], len(packed.shape) - 1
+    whole, rest = columns // width, columns % width
     batch_stride, *depth_strides, stride = matrices.strides
     strides = (batch_stride, stride * width, *depth_strides, stride)
     source = matrices._replace(shape=packed.shape, strides=strides)
-    machine.copy(source.sliced(1, 0, whole), packed.sliced(1, 0, whole), when)
+    machine.copy(source.sliced(1, 0, whole), packed.sliced(1, 0, whole))
     source, ragged = (each.sliced(1, whole, packed.shape[1] - whole) for each in (source, packed))
-    machine.copy(source.sliced(last, 0, rest), ragged.sliced(last, 0, rest), when)
-    machine.copy(None, ragged.sliced(last, rest, width - rest), when)
-    return packed
+    machine.copy(source.sliced(last, 0, rest), ragged.sliced(last, 0, rest))
+    machine.copy(None, ragged.sliced(last, rest, width - rest))

@@ -54,7 +54,8 @@ def _worth_saving(step: Graph, early: tuple[Value, ...], late: tuple[Value, ...]
     for value in late:
         readers[value].append(None)
 
-    scalars, saved = inlined_scalars(step), []
+    scalars = inlined_scalars(step)
+    saved: list[Value] = []
     for value in reversed(forward):
         if value not in readers or not value.operands or value in scalars:
             continue

@@ -188,17 +188,17 @@ def where(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     return apply("select", cast(condition, BOOL), if_true, if_false)
 
 
-maximum = functools.partial(apply, "maximum")
-minimum = functools.partial(apply, "minimum")
-equal = functools.partial(apply, "equal")
-not_equal = functools.partial(apply, "not_equal")
-fma = functools.partial(apply, "fma")
-sqrt = functools.partial(apply, "sqrt")
-exp = functools.partial(apply, "exp")
-log = functools.partial(apply, "log")
-tanh = functools.partial(apply, "tanh")
-erf = functools.partial(apply, "erf")
-floor = functools.partial(apply, "floor")
+maximum: Callable[..., Value] = functools.partial(apply, "maximum")
+minimum: Callable[..., Value] = functools.partial(apply, "minimum")
+equal: Callable[..., Value] = functools.partial(apply, "equal")
+not_equal: Callable[..., Value] = functools.partial(apply, "not_equal")
+fma: Callable[..., Value] = functools.partial(apply, "fma")
+sqrt: Callable[..., Value] = functools.partial(apply, "sqrt")
+exp: Callable[..., Value] = functools.partial(apply, "exp")
+log: Callable[..., Value] = functools.partial(apply, "log")
+tanh: Callable[..., Value] = functools.partial(apply, "tanh")
+erf: Callable[..., Value] = functools.partial(apply, "erf")
+floor: Callable[..., Value] = functools.partial(apply, "floor")
 
 
 def clip(data: Value, lowest: Operand, highest: Operand) -> Value:

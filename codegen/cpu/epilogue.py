@@ -1,0 +1,44 @@
+"""Applies the rest of a group to the sums that a product's template has just computed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from glassnet.codegen.cpu.tiles import Tile
+from glassnet.codegen.cpu.vectors import Position, Width, choose_width, sweep
+from glassnet.codegen.formula import Draft, Formula
+from glassnet.codegen.loops import Reg
+from glassnet.codegen.memory import Axis
+from glassnet.codegen.steps import KernelBuilder
+from glassnet.codegen.target import Target
+from glassnet.graph.dims import Dim
+
+
+class Epilogue(NamedTuple):
+    """A formula whose first term is the sum, and whose last loop runs over a panel's columns."""
+
+    formula: Formula
+    width: Width
+
+    @staticmethod
+    def of(
+        draft: Draft, rows: Sequence[Axis], axis: int, columns: Dim, tile: Tile, target: Target
+    ) -> Epilogue:
+        """The panels of `tile` cover `columns` columns, along `axis` of the draft."""
+        across = columns, tuple(array.strides[axis] for array in draft.arrays)
+        widest = choose_width(draft.terms, across, target, registers=4).lanes
+        lanes = min(widest, tile.columns & -tile.columns)
+        return Epilogue(draft.finish([*rows, across]), Width(lanes, columns % lanes != 0))
+
+    def finish_row(
+        self, b: KernelBuilder, sums: Reg, row: Sequence[Reg], first: Reg, stop: Reg
+    ) -> None:
+        """Finish the columns `first..stop` of the row with these coordinates."""
+
+        def vector(column: Reg, mask: Reg | None) -> None:
+            at = Position(b, self.formula, [*row, column], len(row), self.width.lanes, mask)
+            at.known[0] = b.load(sums + (column - first), self.width.lanes)
+            at.store_all()
+
+        sweep(b, first, stop, self.width, vector)

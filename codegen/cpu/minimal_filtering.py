@@ -1,0 +1,88 @@
+"""Winograd's F(m, 3): `m` outputs of a three-tap filter from `m + 2` multiplications.
+
+Both operands are evaluated at 0, at pairs of points `+p` and `-p`, and at infinity. A pair shares
+its even and its odd part, which halves the work of every transform.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from numpy.polynomial import Polynomial
+
+from glassnet.codegen.loops import Builder, Reg
+
+Transform = Callable[[Builder, Sequence[Reg]], list[Reg]]
+
+
+class MinimalFilter(NamedTuple):
+    points: tuple[float, ...]
+
+    @property
+    def outputs(self) -> int:
+        return 2 * len(self.points)
+
+    @property
+    def inputs(self) -> int:
+        return self.outputs + 2
+
+    def _vanishing(self, without: float | None = None) -> Polynomial:
+        """The product of `x**2 - p**2` over the points."""
+        roots = [sign * p for p in self.points if p != without for sign in (1, -1)]
+        return Polynomial.fromroots(roots) if roots else Polynomial([1])
+
+    def data(self, b: Builder, line: Sequence[Reg]) -> list[Reg]:
+        pairs = []
+        for point in self.points:
+            others = self._vanishing(point).coef[::2]
+            even, odd = _dot(b, others, line[2::2]), _dot(b, others, line[1::2])
+            pairs += [_dot(b, [1, sign * point], [even, odd]) for sign in (1, -1)]
+        every = self._vanishing().coef[::2]
+        return [_dot(b, every, line[0::2]), *pairs, _dot(b, every, line[1::2])]
+
+    def filter(self, b: Builder, taps: Sequence[Reg]) -> list[Reg]:
+        pairs = []
+        for point in self.points:
+            scale = 1 / (2 * point**2 * self._vanishing(point)(point))
+            even = _dot(b, [scale, scale * point**2], taps[0::2])
+            pairs += [_dot(b, [1, sign * scale * point], [even, taps[1]]) for sign in (1, -1)]
+        return [_dot(b, [1 / self._vanishing()(0)], taps), *pairs, taps[2]]
+
+    def result(self, b: Builder, products: Sequence[Reg]) -> list[Reg]:
+        at_zero, *pairs, at_infinity = products
+        sums = [plus + minus for plus, minus in zip(pairs[0::2], pairs[1::2])]
+        differences = [plus - minus for plus, minus in zip(pairs[0::2], pairs[1::2])]
+        return [
+            _dot(
+                b,
+                [power == 0, power == self.outputs - 1, *(point**power for point in self.points)],
+                [at_zero, at_infinity, *(differences if power % 2 else sums)],
+            )
+            for power in range(self.outputs)
+        ]
+
+
+SMALL = MinimalFilter((1.0,))
+LARGE = MinimalFilter((5 / 8, 3 / 2))
+"""These points give a quarter of the rounding error of the usual 1 and 2."""
+
+
+def in_two_dimensions(
+    b: Builder, transform: Transform, columns: Iterable[Sequence[Reg]]
+) -> Iterable[list[Reg]]:
+    """Transform each column of a square and then, one at a time, each row."""
+    halfway = [transform(b, column) for column in columns]
+    return (transform(b, row) for row in zip(*halfway))
+
+
+def _dot(b: Builder, factors: Iterable[float], vectors: Sequence[Reg]) -> Reg:
+    terms = [(float(factor), vector) for factor, vector in zip(factors, vectors) if factor]
+    (factor, total), *others = sorted(terms, key=lambda term: term[0] != 1)
+    total = total if factor == 1 else total * factor
+    for factor, vector in others:
+        if abs(factor) == 1:
+            total = total + vector if factor > 0 else total - vector
+        else:
+            total = b.apply("fma", vector, factor, total)
+    return total

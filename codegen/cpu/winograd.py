@@ -1,0 +1,326 @@
+"""The template for 3x3 convolutions with fewer multiplications.
+
+The image is cut into overlapping square patches. For a block of patches, a thread transforms them,
+multiplies each position of the transform by its own matrix, and transforms the products back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from glassnet.codegen.cpu.epilogue import Epilogue
+from glassnet.codegen.cpu.machine import Machine
+from glassnet.codegen.cpu.minimal_filtering import LARGE, SMALL, MinimalFilter, in_two_dimensions
+from glassnet.codegen.cpu.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
+from glassnet.codegen.cpu.vectors import Width, fold_lanes, nest, sweep, unravel, walk
+from glassnet.codegen.formula import Draft
+from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.memory import Strided, zeros
+from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
+from glassnet.codegen.target import Target
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import BOOL, FLOAT32, INT8, INT64
+from glassnet.graph.ir import Value
+from glassnet.graph.primitives.contraction import Convolution
+
+FEWEST_CHANNELS = 16
+BLOCK_BYTES = 384 * 1024
+"""What a block's transformed patches should take, to stay in the level 2 cache."""
+SKEW = 16
+"""Elements between planes of the transform, so that the planes do not share cache sets."""
+SMALL_WEIGHTS = 2**14
+"""Up to this many pairs of channels, transformed weights are cheap to read again."""
+
+
+def variants(machine: Machine, value: Value) -> list[tuple[MinimalFilter, Dim]]:
+    """The forms that suit `value`, the best first, each with a number that is positive if it pays.
+
+    Transformed weights are larger, so enough patches must share them: more, if they are not kept.
+    """
+    convolution = value.primitive
+    if not isinstance(convolution, Convolution) or (value.ndim, value.dtype) != (4, FLOAT32):
+        return []
+    filters, channels = (dim if isinstance(dim, int) else 0 for dim in value.operands[1].shape[:2])
+    plain = all((w.kernel, w.stride, w.dilation) == (3, 1, 1) for w in convolution.windows)
+    if not plain or convolution.groups > 1 or min(filters, channels) < FEWEST_CHANNELS:
+        return []
+    fewest = (
+        {LARGE: 16, SMALL: 16} if machine.is_kept(value.operands[1]) else {LARGE: 48, SMALL: 48}
+    )
+    return [(form, dims.product(_grid(value, form)) - least + 1) for form, least in fewest.items()]
+
+
+def _grid(value: Value, form: MinimalFilter) -> list[Dim]:
+    """The number of images, and of patches down and across each."""
+    return [value.shape[0], *(dims.ceil_div(length, form.outputs) for length in value.shape[2:])]
+
+
+@dataclass(frozen=True)
+class FilterKernel:
+    """Transforms packed weights. An item is one channel of one panel."""
+
+    form: MinimalFilter
+    tile: Tile
+    source: Argument
+    destination: Argument
+    channels: Argument
+
+    def build(self, target: Target) -> Builder:
+        b, size, width = KernelBuilder(), self.form.inputs, self.tile.columns
+        plane = b.size(self.channels) * width
+        with (
+            walk(b, [b.end, b.size(self.channels)], b.begin, b.end) as (_, (panel, channel)),
+            b.loop(channel * width, (channel + 1) * width, self.tile.lanes) as first,
+        ):
+            source = b.array(self.source, FLOAT32) + panel * plane * 9 + first
+            place = b.array(self.destination, FLOAT32) + panel * plane * size**2 + first
+            taps = (
+                [b.load(source + plane * (3 * y + x), self.tile.lanes) for y in range(3)]
+                for x in range(3)
+            )
+            for row in in_two_dimensions(b, self.form.filter, taps):
+                for vector in row:
+                    b.store(place, vector)
+                    place += plane
+        return b
+
+
+class Image(NamedTuple):
+    """The input, whose channels are contiguous."""
+
+    data: Argument
+    offset: Argument
+    strides: tuple[Argument, ...]
+    lengths: tuple[Argument, ...]
+    before: tuple[Argument, ...]
+    channels: Argument
+    width: Width
+    zeros: Argument
+
+
+class Plane(NamedTuple):
+    """A scratch array of each worker's: a plane for each position of the transform."""
+
+    buffer: Argument
+    pitch: Argument
+
+    def start(self, b: KernelBuilder, form: MinimalFilter) -> Reg:
+        return b.array(self.buffer, FLOAT32) + b.worker * b.size(self.pitch) * form.inputs**2
+
+
+@dataclass(frozen=True)
+class WinogradKernel:
+    """An item is one block of patches times one share of the panels."""
+
+    form: MinimalFilter
+    tile: Tile
+    multiply: Argument
+    weights: Argument
+    image: Image
+    transformed: Plane
+    products: Plane
+    grid: tuple[Argument, ...]
+    lengths: tuple[Argument, ...]
+    filters: Argument
+    blocks: Argument
+    shares: Argument
+    redo: Argument
+    epilogue: Epilogue
+
+    def build(self, target: Target) -> Builder:
+        b, width = KernelBuilder(), self.tile.columns
+        images, down, across = map(b.size, self.grid)
+        blocks, shares, filters = map(b.size, (self.blocks, self.shares, self.filters))
+        table = b.stack(INT64, TABLE_ROWS)
+        with b.loop(b.begin, b.end) as item:
+            block, share = unravel(item, [blocks, shares])
+            patches = split_evenly(images * down * across, blocks, block)
+            self._transform_patches(b, patches, table)
+            with b.loop(*split_evenly((filters + width - 1) // width, shares, share)) as panel:
+                self._multiply(b, patches[1] - patches[0], table, panel)
+                columns = [panel * width, b.smaller((panel + 1) * width, filters)]
+                self._finish_patches(b, patches, columns)
+        return b
+
+    def _transform_patches(self, b: KernelBuilder, patches: Sequence[Reg], table: Reg) -> None:
+        image, size = self.image, self.form.inputs
+        channels, pitch, pixels = (
+            b.size(image.channels),
+            b.size(self.transformed.pitch),
+            b.stack(INT64, size**2),
+        )
+        with walk(b, list(map(b.size, self.grid)), *patches) as (patch, (number, *corner)):
+            first = (
+                b.array(image.data, FLOAT32)
+                + b.size(image.offset)
+                + number * b.size(image.strides[0])
+            )
+            with b.loop(0, size) as y:
+                for x in range(size):
+                    pixel, inside = first, b.constant(True, BOOL)
+                    for axis, step in enumerate((y, x)):
+                        at = corner[axis] * self.form.outputs - b.size(image.before[axis]) + step
+                        inside &= b.apply("below", at, b.size(image.lengths[axis]))
+                        pixel += at * b.size(image.strides[axis + 1])
+                    b.store(
+                        pixels + y * size + x,
+                        b.select(inside, b.address(pixel), b.size(image.zeros)),
+                    )
+            row = self.transformed.start(b, self.form) + (patch - patches[0]) * channels
+            b.store(table + (patch - patches[0]), b.address(row))
+
+            def transform(channel: Reg, mask: Reg | None) -> None:
+                def load(y: int, x: int) -> Reg:
+                    pixel = b.pointer(b.load(pixels + (y * size + x)), FLOAT32)
+                    return b.load(pixel + channel, image.width.lanes, mask)
+
+                place, columns = (
+                    row + channel,
+                    ([load(y, x) for y in range(size)] for x in range(size)),
+                )
+                for line in in_two_dimensions(b, self.form.data, columns):
+                    for vector in line:
+                        b.store(place, vector, mask)
+                        place += pitch
+
+            sweep(b, b.constant(0), channels, image.width, transform)
+
+    def _multiply(self, b: KernelBuilder, rows: Reg, table: Reg, panel: Reg) -> None:
+        tile, planes, channels = self.tile, self.form.inputs**2, b.size(self.image.channels)
+        tiles, matrix = (rows + tile.rows - 1) // tile.rows, channels * tile.columns
+        pace = prefetch_pace(b, tile, tiles)
+        with nest(b, [planes, tiles]) as (plane, index):
+            first, stop = split_evenly(rows, tiles, index)
+            weights = b.array(self.weights, FLOAT32) + (panel * planes + plane) * matrix
+            sums = self.products.start(b, self.form) + plane * b.size(self.products.pitch)
+            ahead = b.pointer(b.address(weights + matrix), INT8) + index * channels * pace
+            operands = table + first, 1, plane * b.size(self.transformed.pitch), channels, weights
+            b.call(
+                b.size(self.multiply),
+                stop - first,
+                *operands,
+                sums + first * tile.columns,
+                0,
+                ahead,
+                pace,
+            )
+
+    def _finish_patches(
+        self, b: KernelBuilder, patches: Sequence[Reg], columns: Sequence[Reg]
+    ) -> None:
+        size, side, width, lanes = (
+            self.form.inputs,
+            self.form.outputs,
+            self.tile.columns,
+            self.tile.lanes,
+        )
+        results, pitch = b.stack(FLOAT32, side * side * width), b.size(self.products.pitch)
+        poison = b.variable(b.constant(0, FLOAT32, lanes))
+        with walk(b, list(map(b.size, self.grid)), *patches) as (patch, (number, *corner)):
+            with b.loop(0, width, lanes) as lane:
+                top = self.products.start(b, self.form) + (patch - patches[0]) * width + lane
+
+                def column(x: int) -> list[Reg]:
+                    places = [top + pitch * x]
+                    while len(places) < size:
+                        places.append(places[-1] + pitch * size)
+                    return [b.load(place, lanes) for place in places]
+
+                for y, row in enumerate(
+                    in_two_dimensions(b, self.form.result, map(column, range(size)))
+                ):
+                    for x, vector in enumerate(row):
+                        b.store(results + lane + (y * side + x) * width, vector)
+                    poison.set(b.apply("fma", sum(row[1:], row[0]), 0, poison.get()))
+            origin = [at * side for at in corner]
+            extents = [b.smaller(b.size(n) - at, side) for n, at in zip(self.lengths, origin)]
+            with nest(b, extents) as (y, x):
+                pixel = [number, origin[0] + y, origin[1] + x]
+                self.epilogue.finish_row(b, results + (y * side + x) * width, pixel, *columns)
+        with b.when(fold_lanes(b, "add", poison.get()).differs(0)):
+            b.store(b.array(self.redo, BOOL), True)
+
+
+def _transformed_weights(
+    machine: Machine, weight: Value, form: MinimalFilter, tile: Tile
+) -> Strided:
+    source = machine.stored(weight).transposed([2, 3, 1, 0])
+    matrices = source._replace(shape=(1, *source.shape), strides=(0, *source.strides))
+    _, panels, _, _, channels, width = tile.packed_shape(matrices.shape)
+    result = machine.derived(weight, (panels, form.inputs**2, channels, width))
+    with machine.filling(result):
+        packed = Strided.dense(
+            machine.scratch(FLOAT32, panels * 9 * channels * width),
+            tile.packed_shape(matrices.shape),
+        )
+        pack(machine, matrices, packed)
+        assert packed.buffer is not None and result.buffer is not None
+        arguments = Arguments()
+        kernel = FilterKernel(
+            form, tile, *map(arguments.add, (packed.buffer, result.buffer, channels))
+        )
+        machine.launch(
+            Launch(kernel, arguments, panels * channels, dims.product(result.shape) // 4)
+        )
+    return result
+
+
+def winograd_launch(
+    machine: Machine, draft: Draft, value: Value, data: Strided, form: MinimalFilter, redo: Strided
+) -> Launch:
+    """`redo` is set if a result is not finite: one infinity turns a whole patch into NaNs."""
+    assert isinstance(value.primitive, Convolution)
+    add, target, threads = draft.arguments.add, machine.target, machine.threads
+    filters, channels = value.shape[1], value.operands[1].shape[1]
+    assert isinstance(filters, int) and isinstance(channels, int)
+    tile, planes, grid = Tile.fitting(FLOAT32, filters, target), form.inputs**2, _grid(value, form)
+    weights = _transformed_weights(machine, value.operands[1], form, tile)
+    assert weights.buffer is not None and data.buffer is not None and redo.buffer is not None
+
+    fitting = BLOCK_BYTES // (planes * (channels + tile.columns) * FLOAT32.itemsize)
+    most = min(max(fitting, 18 if filters * channels <= SMALL_WEIGHTS // 4 else 30), 48)
+    patches, panels = dims.product(grid), weights.shape[0]
+    # Threads take blocks of their own while those are large enough, and then share out the panels.
+    rounds = dims.ceil_div(patches, most * threads)
+    blocks = dims.maximum(dims.minimum(rounds * threads, patches // 12), dims.minimum(patches, 1))
+    shares = dims.minimum(dims.ceil_div(threads, blocks), panels)
+    rows = dims.ceil_div(patches, blocks)
+
+    def plane(row: int) -> Plane:
+        pitch = dims.ceil_div(rows * row, SKEW * 2) * SKEW * 2 + SKEW
+        return Plane(add(machine.scratch(FLOAT32, threads * planes * pitch)), add(pitch))
+
+    image = Image(
+        data=add(data.buffer),
+        offset=add(data.offset),
+        strides=tuple(add(data.strides[axis]) for axis in (0, 2, 3)),
+        lengths=tuple(map(add, data.shape[2:])),
+        before=tuple(add(window.before) for window in value.primitive.windows),
+        channels=add(channels),
+        width=Width(tile.lanes, channels % tile.lanes != 0),
+        zeros=add(zeros(FLOAT32, channels)),
+    )
+    pixels = [
+        (value.shape[axis], tuple(a.strides[axis] for a in draft.arrays)) for axis in (0, 2, 3)
+    ]
+    kernel = WinogradKernel(
+        form,
+        tile,
+        multiply=add(tile),
+        weights=add(weights.buffer),
+        image=image,
+        transformed=plane(channels),
+        products=plane(tile.columns),
+        grid=tuple(map(add, grid)),
+        lengths=tuple(map(add, value.shape[2:])),
+        filters=add(filters),
+        blocks=add(blocks),
+        shares=add(shares),
+        redo=add(redo.buffer),
+        epilogue=Epilogue.of(draft, pixels, 1, filters, tile, target),
+    )
+    cycles = patches * (planes * channels * filters // (2 * tile.lanes))
+    return Launch(kernel, draft.arguments, blocks * shares, cycles)
