@@ -13,11 +13,12 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from glassnet.graph.dims import Shape
+from glassnet.graph.dtypes import FLOAT64
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.layout import Order
 from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
-from glassnet.graph.primitives.elementwise import Elementwise
+from glassnet.graph.primitives.elementwise import Cast, Elementwise
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.views import Broadcast, View
@@ -119,6 +120,8 @@ def _absorb(group: Group, source: Group) -> bool:
         row = tuple(1 if axis in source.reduced else dim for axis, dim in enumerate(source.shape))
         if not source.reduced or group.shape != row or len(group.members) > 1 or group.reduced:
             return False
+    if source.anchor is not None and group.members[-1].primitive == Cast(FLOAT64):
+        return False  # a reduction would then read the wide copy, which is twice the size
     anchors = [each.anchor for each in (group, source) if each.anchor is not None]
     reductions = {each.reduced for each in (group, source) if each.reduced}
     if len(anchors) + len(reductions) > 1:
