@@ -14,21 +14,29 @@ if TYPE_CHECKING:
     from glassnet import (
         attribute,
         base,
+        callback,
         context,
         executor,
         initializer,
         io,
+        kvstore,
+        lr_scheduler,
+        metric,
         model,
         module,
         monitor,
         name,
         ndarray,
+        operator,
+        optimizer,
         random,
+        registry,
         rnn,
         runtime,
         symbol,
     )  # fmt: skip
     from glassnet import initializer as init
+    from glassnet import kvstore as kv
     from glassnet import module as mod
     from glassnet import monitor as mon
     from glassnet import ndarray as nd
@@ -39,13 +47,16 @@ if TYPE_CHECKING:
     from glassnet.context import Context, cpu, cpu_pinned, current_context, gpu
 
 __all__ = [
-    "AttrScope", "Context", "MXNetError", "attribute", "base", "context", "cpu", "cpu_pinned",
-    "current_context", "executor", "gpu", "init", "initializer", "io", "mod", "model", "module",
-    "mon", "monitor", "name", "nd", "ndarray", "random", "rnd", "rnn", "runtime", "sym", "symbol",
+    "AttrScope", "Context", "MXNetError", "attribute", "base", "callback", "context", "cpu",
+    "cpu_pinned", "current_context", "executor", "gpu", "init", "initializer", "io", "kv",
+    "kvstore", "lr_scheduler", "metric", "mod", "model", "module", "mon", "monitor", "name", "nd",
+    "ndarray", "operator", "optimizer", "random", "registry", "rnd", "rnn", "runtime", "sym",
+    "symbol",
 ]  # fmt: skip
 
 _SHORT_NAMES = {
     "init": "initializer",
+    "kv": "kvstore",
     "mod": "module",
     "mon": "monitor",
     "nd": "ndarray",
@@ -58,12 +69,11 @@ _DEFINED_IN = {
     **dict.fromkeys(("Context", "cpu", "cpu_pinned", "current_context", "gpu"), "context"),
 }
 _NOT_SUPPORTED_YET = (
-    "autograd", "callback", "contrib", "engine", "error", "executor_manager", "gluon", "image",
-    "img", "kv", "kvstore", "kvstore_server", "libinfo", "library", "log", "lr_scheduler", "metric",
-    "notebook", "np", "npx", "numpy", "numpy_extension", "onnx", "operator", "optimizer",
-    "profiler", "recordio", "registry", "rtc", "test_utils", "util", "visualization", "viz",
-    "is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape", "use_np", "use_np_array",
-    "use_np_shape",
+    "autograd", "contrib", "engine", "error", "executor_manager", "gluon", "image", "img",
+    "kvstore_server", "libinfo", "library", "log", "notebook", "np", "npx", "numpy",
+    "numpy_extension", "onnx", "profiler", "recordio", "rtc", "test_utils", "util", "visualization",
+    "viz", "is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape", "use_np",
+    "use_np_array", "use_np_shape",
 )  # fmt: skip
 
 

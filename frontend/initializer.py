@@ -8,25 +8,21 @@ import logging
 import math
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from glassnet import ndarray
-from glassnet.graph.errors import MXNetError, did_you_mean
+from glassnet.graph.errors import MXNetError
 from glassnet.ndarray.ndarray import NDArray
+from glassnet.registry import _Registry
 
 __all__ = [
     "Bilinear", "Constant", "FusedRNN", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu",
     "Mixed", "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "alias", "create",
     "register",
 ]  # fmt: skip
-
-_Class = TypeVar("_Class", bound="type[Initializer]")
-
-_registered: dict[str, type[Initializer]] = {}
 
 _METHOD_BY_ENDING = {
     "weight": "_init_weight",
@@ -152,50 +148,11 @@ class Initializer:
             )
 
 
-def register(klass: _Class) -> _Class:
-    """Let `create` and `__init__` attributes find a subclass of Initializer by its name."""
-    return alias()(klass)
+_registry = _Registry(Initializer, "initializer")
+register, alias, create = _registry.register, _registry.alias, _registry.create
 
 
-def alias(*aliases: str) -> Callable[[_Class], _Class]:
-    """`register`, under further names too."""
-
-    def decorate(klass: _Class) -> _Class:
-        if not (isinstance(klass, type) and issubclass(klass, Initializer)):
-            raise TypeError(f"only a subclass of Initializer can be registered, not {klass!r}")
-        for name in map(str.lower, (klass.__name__, *aliases)):
-            if _registered.get(name, klass) is not klass:
-                warnings.warn(f"the initializer {name!r} is being replaced", stacklevel=2)
-            _registered[name] = klass
-        return klass
-
-    return decorate
-
-
-def create(initializer: Any, *args: Any, **kwargs: Any) -> Initializer:
-    """An initializer, from itself, its name and arguments, its `dumps`, or a dict of keywords."""
-    if isinstance(initializer, Initializer):
-        if args or kwargs:
-            raise MXNetError("an initializer that already exists takes no further arguments")
-        return initializer
-    if isinstance(initializer, str) and initializer.lstrip()[:1] in ("[", "{"):
-        try:
-            initializer = json.loads(initializer)
-        except ValueError as error:
-            raise MXNetError(f"the initializer {initializer!r} is not JSON: {error}") from None
-    match initializer:
-        case str(name):
-            pass
-        case [str(name), dict(options)] | {"initializer": str(name), **options}:
-            kwargs.update((str(key), value) for key, value in options.items())
-        case _:
-            raise MXNetError(f"{initializer!r} does not describe an initializer")
-    if name.lower() not in _registered:
-        hint = did_you_mean(name.lower(), _registered)
-        raise MXNetError(f"no initializer is registered as {name!r}{hint}")
-    return _registered[name.lower()](*args, **kwargs)
-
-
+@register
 @alias("zeros")
 class Zero(Initializer):
     """Weights of 0."""
@@ -206,6 +163,7 @@ class Zero(Initializer):
     _init_weight = Initializer._init_zero
 
 
+@register
 @alias("ones")
 class One(Initializer):
     """Weights of 1."""

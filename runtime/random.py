@@ -20,3 +20,16 @@ def next_key() -> int:
     value, runs = _state
     digest = hashlib.blake2b(f"{value} {next(runs)}".encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
+
+
+def get_state() -> tuple[int, int]:
+    """The seed, and how many keys were drawn since."""
+    value, runs = _state
+    # A counter needs no lock, but only its text shows where it stands without advancing it.
+    return value, int(repr(runs).removeprefix("count(").removesuffix(")"))
+
+
+def set_state(value: int, drawn: int) -> None:
+    """Go on from where `get_state` was called."""
+    global _state
+    _state = value, itertools.count(drawn)
