@@ -33,7 +33,7 @@ def as_sizes(name: str, shape: Any) -> Sizes:
 
 def require_understood(network: Network) -> None:
     """Raise the error of the first node that cannot run."""
-    for node in network.nodes:
+    for node in network.nested_nodes:
         if not node.is_variable:
             _ = node.instance
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.network.dtype_inference import infer_dtypes
@@ -12,6 +12,7 @@ from glassnet.graph.network.lowering import ArrayType, Watch
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.network.shape_solver import ShapeSolver
+from glassnet.runtime.counting import forward_program, training_program
 from glassnet.runtime.program import Program
 from glassnet.runtime.storage import Array
 from glassnet.runtime.training import TrainingProgram
@@ -54,7 +55,7 @@ class Programs:
         self.resizable = [name for name in inputs if name not in self.parameters]
         self.solver = ShapeSolver(network)
         self.forward: Variants[Program] = Variants(
-            functools.partial(Program, network, inputs, parameters=self.parameters)
+            functools.partial(forward_program, network, inputs, parameters=self.parameters)
         )
         self._differentiated: dict[tuple[tuple[str, str], ...], Variants[TrainingProgram]] = {}
         self.typed: Program | TrainingProgram | None = None
@@ -66,8 +67,8 @@ class Programs:
         if requests not in kept:
             if len(kept) == _MOST_SETS_OF_REQUESTS:
                 del kept[next(iter(kept))]
-            arguments = self.network, self.inputs, dict(requests)
-            make = functools.partial(TrainingProgram, *arguments, parameters=self.parameters)
+            arguments: tuple[Any, ...] = self.network, self.inputs, dict(requests)
+            make = functools.partial(training_program, *arguments, parameters=self.parameters)
             kept[requests] = Variants(make)
         return kept[requests]
 

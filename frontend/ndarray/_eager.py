@@ -14,6 +14,7 @@ from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.attributes import format_attribute
 from glassnet.graph.operators.registry import Operator, Role
+from glassnet.runtime.counting import forward_program
 from glassnet.runtime.program import Program
 from glassnet.runtime.storage import Array
 
@@ -122,7 +123,8 @@ def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...
     node = Node(operator.name, _NODE_NAME, attrs, inputs)
     network = Network(Entry(node, index) for index in range(len(instance.outputs)))
     updated = tuple(index for index, name in enumerate(given) if Role.UPDATED in roles[name])
-    return Prepared(Program(network, given, runtime_scalars=True), len(network.heads), updated)
+    program = forward_program(network, given, runtime_scalars=True)
+    return Prepared(program, len(network.heads), updated)
 
 
 @functools.lru_cache(maxsize=_CACHED_PROGRAMS)

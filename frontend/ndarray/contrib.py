@@ -3,6 +3,9 @@
 from typing import Any
 
 from . import _functions
+from ._control import cond as cond
+from ._control import foreach as foreach
+from ._control import while_loop as while_loop
 from .ndarray import NDArray
 
 __getattr__, __dir__ = _functions.namespace(globals(), "contrib")

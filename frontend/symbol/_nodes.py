@@ -11,7 +11,7 @@ from glassnet._errors import ArgumentError
 from glassnet.attribute import AttrScope
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network import editing
-from glassnet.graph.network.nodes import VARIABLE, Entry, Node
+from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.network.symbol_json import stored_key
 from glassnet.graph.operators.attributes import format_attribute, parser_for
 from glassnet.graph.operators.registry import Operator
@@ -69,7 +69,16 @@ def apply(
     except MXNetError as error:
         raise MXNetError(f"{node}: {error}") from None
     editing.suggest_initializers(node)
-    return [Entry(node, output) for output in range(len(node.instance.outputs))]
+    return node.outputs
+
+
+def enclose(
+    op: str, inputs: Sequence[Entry], subgraphs: Sequence[Network], **attributes: Any
+) -> list[Entry]:
+    """The outputs of a new node with subgraphs."""
+    attrs = _scoped({**attributes, "num_args": len(inputs) + len(subgraphs)})
+    name = NameManager.current.get(None, op)
+    return Node(op, name, attrs, tuple(inputs), callers_line(), tuple(subgraphs)).outputs
 
 
 def _scoped(attr: Mapping[str, Any]) -> dict[str, str]:
@@ -80,6 +89,8 @@ def _scoped(attr: Mapping[str, Any]) -> dict[str, str]:
 def _tells_none_from_default(operator: Operator, key: str) -> bool:
     """Whether None is a value of this attribute, as in `topk(axis=None)`, and not its absence."""
     attribute = operator.signature.attributes.get(key)
+    if attribute is None and operator.definer is not None:
+        return not is_annotation(key)  # it is for the user's own code to read
     if attribute is None or attribute.default is None:
         return False
     try:

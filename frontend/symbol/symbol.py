@@ -114,6 +114,8 @@ class Symbol:
         if self._frozen is None or self._frozen[0] != Symbol._edits:
             network = Network(editing.rebuild(self._heads))
             _inference.require_understood(network)
+            if any(node.op == "Custom" for node in network.nested_nodes):
+                return network  # each executor needs its own objects of the user's classes
             self._frozen = Symbol._edits, network
         return self._frozen[1]
 

@@ -49,9 +49,10 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
         for (name, value), gradient in zip(watched, found[len(variables) :])
         if gradient is not None
     ]
-    results = (*written, *added, *lowered.after_backward.values(), *(value for _, value in taps))
+    updates = lowered.after_backward()
+    results = (*written, *added, *updates.values(), *(value for _, value in taps))
     graph = Graph((*heads, *totals, *forward.inputs), (*forward.outputs, *results))
-    return Differentiated(graph, list(lowered.after_backward), [name for name, _ in taps])
+    return Differentiated(graph, list(updates), [name for name, _ in taps])
 
 
 def _monitored(lowered: Lowered, watch: Watch | None) -> Iterator[tuple[str, Value]]:

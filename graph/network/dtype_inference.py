@@ -55,7 +55,21 @@ def infer_dtypes(network: Network, given: Mapping[str, DType], complete: bool) -
 
 def _visit(node: Node, dtypes: Facts[DType]) -> bool:
     instance = node.instance
-    outputs = [Entry(node, index) for index in range(len(instance.outputs))]
+
+    def assign(name: str, entry: Entry, dtype: DType | None) -> None:
+        known = dtypes.get(entry)
+        if dtype is not None and known is None:
+            dtypes[entry] = dtype
+        elif dtype is not None and known != dtype:
+            raise MXNetError(f"{name} should have dtype {dtype}, but has {known}")
+
+    if instance.definition is not None:
+        ports = node.ports()
+        for position, found in instance.definition.dtypes(list(map(dtypes.get, ports))):
+            assign(ports[position].name, ports[position], found)
+        return all(dtypes.get(entry) is not None for entry in ports)
+
+    outputs = node.outputs
     shared = [
         entry
         for entry, slot in zip(node.inputs, instance.inputs)
@@ -66,13 +80,6 @@ def _visit(node: Node, dtypes: Facts[DType]) -> bool:
     common = next((dtype for dtype in map(dtypes.get, shared) if dtype is not None), None)
     if common is None and any(Role.TYPED in slot.role for slot in instance.inputs):
         common = instance.attributes["dtype"]
-
-    def assign(name: str, entry: Entry, dtype: DType | None) -> None:
-        known = dtypes.get(entry)
-        if dtype is not None and known is None:
-            dtypes[entry] = dtype
-        elif dtype is not None and known != dtype:
-            raise MXNetError(f"{name} should have dtype {dtype}, but has {known}")
 
     for entry, slot in zip(node.inputs, instance.inputs):
         if common is not None and Role.OWN_TYPE not in slot.role:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -55,12 +56,28 @@ def rebuild(heads: Sequence[Entry], replace: Replacer = lambda node, inputs: Non
 
     for node in reachable(heads):
         inputs = tuple(map(translate, node.inputs))
-        copies[node] = Node(
-            node.op, node.name, dict(node.attrs), inputs, node.source, node.subgraphs
-        )
+        copies[node] = copied(node, inputs)
         if (entries := replace(node, inputs)) is not None:
             replaced[node] = entries
     return list(map(translate, heads))
+
+
+def copied(node: Node, inputs: tuple[Entry, ...]) -> Node:
+    """`node` with other inputs, and with attributes and subgraphs of its own."""
+    subgraphs = tuple(Network(rebuild(subgraph.heads)) for subgraph in node.subgraphs)
+    return dataclasses.replace(node, attrs=dict(node.attrs), inputs=inputs, subgraphs=subgraphs)
+
+
+def as_subgraph(heads: Sequence[Entry]) -> Network:
+    """Make the graph behind `heads` a subgraph. Its variables all get different names."""
+    names: set[str] = set()
+    for position, node in enumerate(reachable(heads)):
+        if node.is_variable:
+            while node.name in names:
+                node.name += f"-{position}"
+            names.add(node.name)
+            node.is_local = True
+    return Network(heads)
 
 
 def automatic_input(node: Node, slot: str) -> Entry:

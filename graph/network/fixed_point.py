@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Facts(Generic[T]):
-    """One fact for each entry. Variables are told apart by name."""
+    """One fact for each entry. Variables, other than a subgraph's, are told apart by name."""
 
     def __init__(self) -> None:
         self._facts: dict[Entry | str, T] = {}
@@ -20,13 +20,18 @@ class Facts(Generic[T]):
         return len(self._facts)
 
     def __getitem__(self, entry: Entry) -> T:
-        return self._facts[entry.node.name if entry.node.is_variable else entry]
+        return self._facts[_key(entry)]
 
     def __setitem__(self, entry: Entry, fact: T) -> None:
-        self._facts[entry.node.name if entry.node.is_variable else entry] = fact
+        self._facts[_key(entry)] = fact
 
     def get(self, entry: Entry) -> T | None:
-        return self._facts.get(entry.node.name if entry.node.is_variable else entry)
+        return self._facts.get(_key(entry))
+
+
+def _key(entry: Entry) -> Entry | str:
+    node = entry.node
+    return node.name if node.is_variable and not node.is_local else entry
 
 
 def settle(
@@ -36,7 +41,7 @@ def settle(
 
     `visit` returns whether a node has nothing more to tell. Returns the nodes that still have.
     """
-    waiting = [node for node in network.nodes if node.is_known]
+    waiting = [node for node in network.nested_nodes if node.is_known]
     before = None
     while waiting and before != (now := (knowledge(), len(waiting))):
         before = now

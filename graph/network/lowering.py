@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,8 +43,8 @@ class Lowered:
     variables: dict[str, Value]
     updated: list[str]
     taps: list[str]
-    after_backward: dict[str, Value]
-    """The new values of the auxiliary states that the backward pass updates."""
+    after_backward: Callable[[], dict[str, Value]]
+    """The new values of the auxiliary states that backward updates. Gradient rules may add some."""
     boundaries: list[tuple[Node, list[Value | None], list[Value]]]
     """Each node's own inputs and outputs, if they were marked."""
 
@@ -77,6 +77,8 @@ def lower(
     `parameters` keep their present shapes. A variable that is not given may only lead to labels.
     With `runtime_scalars`, the nodes' `Scalar` attributes become inputs. With `marked`, each node
     has input and output values of its own, so that their gradients can be told apart.
+
+    `given` also has the arrays of `network.counted`, as far as the outputs depend on them.
     """
     operators = [node for node in network.nodes if not node.is_variable and node.instance]
     needed = network.variables.keys() - network.variables_only_behind(Role.LABEL)
@@ -84,34 +86,80 @@ def lower(
         raise MXNetError(f"no array is given for {', '.join(missing)}")
     tracer = Tracer(training)
     axes = symbolic_shapes({name: shape for name, (shape, _) in given.items()}, parameters)
+    counts = {node: axes[name][0] for name, (node, _) in network.counted.items() if name in given}
+    tracer.unknowns.update(((node, 0), count) for node, count in counts.items())
     shapes = ShapeInference(network, axes, tracer)
     dtypes = infer_dtypes(network, {name: dtype for name, (_, dtype) in given.items()}, True)
 
-    values: Facts[Value] = Facts()
-    inputs = []
+    scope = _Scope(tracer, shapes, dtypes)
     for name, (_, dtype) in given.items():
-        entry = Entry(network.variables[name])
-        values[entry] = p.placeholder(name, Type(shapes[entry] or (), dtype))
-        inputs.append(values[entry])
-    variables = dict(zip(given, inputs))
-    tracer.late_updates.clear()
-    boundaries = []
-    updates: dict[str, Value] = {}
+        entry = Entry(network.variables[name]) if name in network.variables else None
+        shape = axes[name] if entry is None else shapes[entry] or ()
+        scope.bind(name, entry, p.placeholder(name, Type(shape, dtype)))
+    inputs = list(scope.variables.values())
     taps: list[tuple[str, Value]] = []
     for node in operators:
-        operands = [values.get(entry) for entry in node.inputs]
-        if any(v is None and Role.LABEL not in role for v, role in zip(operands, node.roles())):
-            continue  # it only prepares a label that was left out
-        outputs = [Entry(node, index) for index in range(len(node.instance.outputs))]
-        if not all(map(shapes.is_complete, outputs)):
-            raise MXNetError(f"{node}: nothing in the graph determines its output's shape")
-        if marked:
-            operands = [value if value is None else value.mark() for value in operands]
+        if not scope.can_reach(node) or (_is_counted(node) and node not in counts):
+            continue
         scalars = _scalar_inputs(node) if runtime_scalars else {}
         inputs += scalars.values()
+        extras = scope.add(node, scalars, marked)
+        if watch is not None:
+            for name, entry in _monitored(node, watch.inputs_too):
+                if watch.matches(name) and (value := scope.values.get(entry)) is not None:
+                    taps.append((name, value))
+            taps += [(name, value) for name, value in extras if watch.matches(name)]
+
+    if any(scope.values.get(head) is None for head in network.heads):
+        raise MXNetError("the graph has sizes that depend on its data, which this call cannot find")
+    outputs = [scope.values[head] for head in network.heads]
+    results = (*outputs, *scope.updates.values(), *(value for _, value in taps))
+    return Lowered(
+        Graph((*inputs, scope.key), results),
+        scope.variables,
+        list(scope.updates),
+        [name for name, _ in taps],
+        scope.updates_after_backward,
+        scope.boundaries,
+    )
+
+
+class _Scope(Tracer):
+    """Gives values to the entries of one graph: a whole network, or a loop's or branch's body."""
+
+    def __init__(self, outer: Tracer, shapes: ShapeInference, dtypes: Facts[DType]) -> None:
+        super().__init__(outer.training, outer.unknowns, ranks=outer.ranks)
+        self._shapes, self._dtypes = shapes, dtypes
+        self.values: Facts[Value] = Facts()
+        self.variables: dict[str, Value] = {}
+        self.updates: dict[str, Value] = {}
+        self.boundaries: list[tuple[Node, list[Value | None], list[Value]]] = []
+
+    def bind(self, name: str, entry: Entry | None, value: Value) -> None:
+        self.variables[name] = value
+        if entry is not None:
+            self.values[entry] = value
+
+    def can_reach(self, node: Node) -> bool:
+        """False for a node that waits for a count, or only prepares a label that was left out."""
+        return all(
+            self.values.get(entry) is not None or Role.LABEL in role
+            for entry, role in zip(node.inputs, node.roles())
+        )
+
+    def add(
+        self, node: Node, scalars: Mapping[str, Value] | None = None, marked: bool = False
+    ) -> list[tuple[str, Value]]:
+        """Compute the node's outputs and states. Returns the results that only monitors see."""
+        dtypes, outputs = self._dtypes, node.outputs
+        if not all(map(self._shapes.is_complete, outputs)):
+            raise MXNetError(f"{node}: nothing in the graph determines its output's shape")
+        operands = [self.values.get(entry) for entry in node.inputs]
+        if marked:
+            operands = [value if value is None else value.mark() for value in operands]
         states = [e for e, role in zip(node.inputs, node.roles()) if Role.UPDATED in role]
         try:
-            results = tracer.trace(node, operands, scalars)
+            results = self.trace(node, operands, scalars)
         except MXNetError as error:
             raise explain(node, error, [dtypes.get(entry) for entry in node.inputs]) from None
         with attributed_to(node):
@@ -122,32 +170,42 @@ def lower(
             results = [r.astype(dtypes[e]) for r, e in zip(results, outputs + states, strict=True)]
             if marked:
                 results = [result.mark() for result in results]
-                boundaries.append((node, operands, results[: len(outputs)]))
+                self.boundaries.append((node, operands, results[: len(outputs)]))
         for entry, result in zip(outputs, results):
-            values[entry] = result
+            self.values[entry] = result
         for entry, result in zip(states, results[len(outputs) :]):
             if entry.node.is_variable:
-                updates[entry.node.name] = result
-        if watch is not None:
-            for name, entry in _monitored(node, watch.inputs_too):
-                if watch.matches(name) and (value := values.get(entry)) is not None:
-                    taps.append((name, value))
-            taps += [(name, value) for name, value in reversed(extras) if watch.matches(name)]
+                self.updates[entry.node.name] = result
+        return extras[::-1]
 
-    results = [*(values[head] for head in network.heads), *updates.values(), *(v for _, v in taps)]
-    graph = Graph((*inputs, tracer.key), tuple(results))
-    late = _late_updates(tracer, variables)
-    return Lowered(graph, variables, list(updates), [name for name, _ in taps], late, boundaries)
+    def run(
+        self, body: Network, arguments: Sequence[Value], key: Value
+    ) -> tuple[list[Value], dict[str, Value]]:
+        """A subgraph's outputs for values of its variables, and the new values of its states."""
+        inner = _Scope(self, self._shapes, self._dtypes)
+        inner.key, inner.is_enclosed = key, True
+        for (name, variable), value in zip(body.variables.items(), arguments, strict=True):
+            inner.bind(name, Entry(variable), value.reshape(*self._shapes[Entry(variable)] or ()))
+        for node in body.nodes:
+            if _is_counted(node):
+                raise MXNetError(f"{node}: a size cannot depend on data inside a loop or a branch")
+            if not node.is_variable:
+                inner.add(node)
+        outputs = [inner.values[head] for head in body.heads]
+        return outputs, {**inner.updates, **inner.updates_after_backward()}
+
+    def updates_after_backward(self) -> dict[str, Value]:
+        names, found = {value: name for name, value in self.variables.items()}, {}
+        for state, value in self.late_updates:
+            while isinstance(state.primitive, (Reshape, Cast)) and state not in names:
+                (state,) = state.operands  # it was marked, or widened
+            if state in names:
+                found[names[state]] = value.reshape(*state.shape).astype(state.dtype)
+        return found
 
 
-def _late_updates(tracer: Tracer, variables: Mapping[str, Value]) -> dict[str, Value]:
-    names, found = {value: name for name, value in variables.items()}, {}
-    for state, value in tracer.late_updates:
-        while isinstance(state.primitive, (Reshape, Cast)):  # marked, or widened
-            (state,) = state.operands
-        if state in names:
-            found[names[state]] = value.reshape(*state.shape).astype(state.dtype)
-    return found
+def _is_counted(node: Node) -> bool:
+    return any(Role.COUNTED in role for role in node.roles())
 
 
 def _scalar_inputs(node: Node) -> dict[str, Value]:

@@ -24,8 +24,10 @@ class Node:
     inputs: tuple[Entry, ...] = ()
     source: str = ""
     """Where the user made it: `file:line`, or the file that it was loaded from."""
-    subgraphs: Sequence[Any] = ()
-    """Nested graphs of control-flow and fused nodes, as parsed JSON."""
+    subgraphs: tuple[Network, ...] = ()
+    """The graphs inside a control-flow or fused node. No other node shares them."""
+    is_local: bool = False
+    """Whether this is a subgraph's variable, whose name means nothing outside that subgraph."""
 
     def __repr__(self) -> str:
         kind = "variable" if self.is_variable else self.op
@@ -38,7 +40,8 @@ class Node:
     @property
     def is_known(self) -> bool:
         """Whether this is an operator that glassnet implements."""
-        return not self.is_variable and registry.find(self.op) is not None
+        operator = None if self.is_variable else registry.find(self.op)
+        return operator is not None and operator.is_defined_for(self.attrs)
 
     @cached_property
     def instance(self) -> Instance:
@@ -51,13 +54,24 @@ class Node:
                 "get_internals() gives the parts of the graph above it"
             )
         try:
-            instance = operator.instantiate(self.attrs, len(self.inputs))
+            instance = operator.instantiate(self.attrs, len(self.inputs), self.subgraphs)
         except MXNetError as error:
             raise MXNetError(f"{self}: {error}") from None
         if len(self.inputs) != len(instance.inputs):
             wanted = ", ".join(slot.name for slot in instance.inputs) or "none"
             raise MXNetError(f"{self}: has {len(self.inputs)} inputs, but takes {wanted}")
         return instance
+
+    @property
+    def outputs(self) -> list[Entry]:
+        return [Entry(self, index) for index in range(len(self.instance.outputs))]
+
+    def ports(self) -> list[Entry]:
+        """The inputs, the outputs, and then each subgraph's variables and outputs."""
+        ports = [*self.inputs, *self.outputs]
+        for subgraph in self.subgraphs:
+            ports += [*map(Entry, subgraph.variables.values()), *subgraph.heads]
+        return ports
 
     def roles(self) -> Sequence[Role]:
         """The role of each input. An unknown operator's inputs have none."""
@@ -107,6 +121,12 @@ class Network:
         self.heads = tuple(heads)
         self.nodes = reachable(self.heads)
 
+    def with_heads(self, heads: Iterable[Entry]) -> Network:
+        """The same nodes in the same order, and so the same random numbers, for other outputs."""
+        network = Network(heads)
+        network.nodes = self.nodes
+        return network
+
     @cached_property
     def variables(self) -> dict[str, Node]:
         found: dict[str, Node] = {}
@@ -116,14 +136,46 @@ class Network:
         return found
 
     @cached_property
+    def nested_nodes(self) -> list[Node]:
+        """The nodes at every depth. One with subgraphs stands both before and after theirs."""
+        found = []
+        for node in self.nodes:
+            inner = [each for subgraph in node.subgraphs for each in subgraph.nested_nodes]
+            found += [node, *inner, node] if inner else [node]
+        return found
+
+    @cached_property
+    def variable_roles(self) -> dict[str, Role]:
+        """For each variable, all the roles in which operators read it."""
+        found = dict.fromkeys(self.variables, Role.DATA)
+        for node in self.nodes:
+            for (source, _), role in zip(node.inputs, node.roles()):
+                if role and source.is_variable:
+                    found[source.name] |= role
+        return found
+
+    @cached_property
     def auxiliary_states(self) -> list[str]:
         kept = {
             entry.node.name
             for node in self.nodes
             for entry, role in zip(node.inputs, node.roles())
-            if Role.AUXILIARY in role and entry.node.is_variable
+            if Role.AUXILIARY in role and Role.ENCLOSED not in role and entry.node.is_variable
         }
         return [name for name in self.variables if name in kept]
+
+    @cached_property
+    def counted(self) -> dict[str, tuple[Node, Entry]]:
+        """The nodes whose size depends on the data, each with the input that is counted for it.
+
+        The keys, which no variable can have, name the arrays whose lengths stand for those sizes.
+        """
+        return {
+            f"\0count {position}": (node, entry)
+            for position, node in enumerate(self.nodes)
+            for entry, role in zip(node.inputs, node.roles())
+            if Role.COUNTED in role
+        }
 
     @cached_property
     def arguments(self) -> list[str]:

@@ -19,7 +19,7 @@ from glassnet.graph.network.fixed_point import Facts, settle
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.attributes import parser_for
-from glassnet.graph.operators.registry import Instance, Role, Rule, ask, wants
+from glassnet.graph.operators.registry import Definition, Instance, Role, Rule, ask, wants
 
 _parse_shape = parser_for(tuple[int, ...] | None)
 
@@ -80,7 +80,10 @@ class ShapeInference:
         )
 
     def _visit(self, node: Node) -> bool:
+        definition = node.instance.definition
         try:
+            if definition is not None:
+                return self._consult(definition, node.ports())
             with contextlib.suppress(sizes.Undecided):
                 self._apply_rules(node)
             finished = all(map(self.is_complete, node.inputs))
@@ -89,8 +92,13 @@ class ShapeInference:
             return False
         except MXNetError as error:
             raise explain(node, error, [self[entry] for entry in node.inputs]) from None
-        outputs = (Entry(node, index) for index in range(len(node.instance.outputs)))
-        return finished and all(map(self.is_complete, outputs))
+        return finished and all(map(self.is_complete, node.outputs))
+
+    def _consult(self, definition: Definition, ports: Sequence[Entry]) -> bool:
+        for position, shape in definition.shapes([self[entry] for entry in ports]):
+            name = ports[position].name.replace("{", "{{").replace("}", "}}")
+            self._learn(name, ports[position], shape)
+        return all(map(self.is_complete, ports))
 
     def _learn(self, name: str, entry: Entry, shape: Shape) -> None:
         known = self._shapes.get(entry)

@@ -24,6 +24,9 @@ _LISTS_ALL_INPUTS = 900
 _LISTS_INITIALIZERS = 904
 _HAS_NEGATIVE_AXES = 905
 
+DEEPEST_NESTING = 32
+"""How many subgraphs may lie within each other."""
+
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
@@ -38,14 +41,23 @@ def loads(content: str | bytes, origin: str, source: str | None = None) -> list[
     `origin` names the file in errors. The nodes remember `source`, which defaults to it.
     """
     try:
-        return _read_graph(_parse(content), origin if source is None else source)
+        document = _parse(content)
+        source = origin if source is None else source
+        return _read_graph(document, source, _read_version(document), depth=0)
     except MXNetError as error:
         raise MXNetError(f"{origin}: {error}") from None
 
 
 def dumps(heads: Sequence[Entry]) -> str:
     """The JSON of the graph behind `heads`, with a line for each node."""
-    network = Network(heads)
+    document = {**_document(Network(heads)), "attrs": {"mxnet_version": ["int", _WRITTEN]}}
+    encode = json.JSONEncoder(ensure_ascii=False).encode  # MXNet cannot read \u escapes
+    nodes = ",\n".join(f"    {encode(record)}" for record in document.pop("nodes"))
+    fields = ",\n".join(f'  "{key}": {encode(value)}' for key, value in document.items())
+    return f'{{\n  "nodes": [\n{nodes}\n  ],\n{fields}\n}}\n'
+
+
+def _document(network: Network) -> dict[str, Any]:
     counts = editing.output_counts(network)
     positions = {node: position for position, node in enumerate(counts)}
 
@@ -61,22 +73,18 @@ def dumps(heads: Sequence[Entry]) -> str:
             fields["attrs"] = dict(sorted(node.attrs.items()))
         fields["inputs"] = references(node.inputs)
         if node.subgraphs:
-            fields["subgraphs"] = node.subgraphs
+            fields["subgraphs"] = list(map(_document, node.subgraphs))
         return fields
 
-    encode = json.JSONEncoder(ensure_ascii=False).encode  # MXNet cannot read \u escapes
-    nodes = ",\n".join(f"    {encode(record(node))}" for node in counts)
-    rest = {
+    return {
+        "nodes": list(map(record, counts)),
         "arg_nodes": [positions[variable] for variable in network.variables.values()],
         "node_row_ptr": [0, *itertools.accumulate(counts.values())],
-        "heads": references(heads),
-        "attrs": {"mxnet_version": ["int", _WRITTEN]},
+        "heads": references(network.heads),
     }
-    fields = ",\n".join(f'  "{key}": {encode(value)}' for key, value in rest.items())
-    return f'{{\n  "nodes": [\n{nodes}\n  ],\n{fields}\n}}\n'
 
 
-def _parse(content: str | bytes) -> object:
+def _parse(content: str | bytes) -> Any:
     """The first JSON value in `content`. MXNet, too, ignores whatever follows it."""
     text = (content if isinstance(content, str) else _decode(content)).removeprefix("\ufeff")
     start = len(text) - len(text.lstrip())
@@ -106,12 +114,19 @@ def _decode(content: bytes) -> str:
         raise MXNetError(f"the {encoding} text is damaged or cut at byte {error.start}") from None
 
 
-def _read_graph(document: Any, source: str) -> list[Entry]:
-    version = _read_version(document)
+def _read_graph(document: dict[str, Any], source: str, version: int, depth: int) -> list[Entry]:
+    def read_subgraph(nested: object) -> Network:
+        if depth == DEEPEST_NESTING:
+            raise MXNetError(f"subgraphs are nested more than {DEEPEST_NESTING} deep")
+        heads = _read_graph(_expect(nested, dict, "a subgraph"), source, version, depth + 1)
+        return editing.as_subgraph(heads)
+
     nodes: list[Node] = []
     for position, record in enumerate(_field(document, "nodes", list)):
         try:
             nodes.append(_read_node(_expect(record, dict, "it"), nodes, source))
+            subgraphs = _expect(record.get("subgraphs", []), list, "subgraphs")
+            nodes[-1].subgraphs = tuple(map(read_subgraph, subgraphs))
         except MXNetError as error:
             name = record.get("name") if isinstance(record, dict) else None
             called = f" ({_excerpt(name)})" if isinstance(name, str) else ""
@@ -139,11 +154,8 @@ def _read_node(record: dict[str, Any], earlier: Sequence[Node], source: str) -> 
         for key, value in _expect(record.get(section, {}), dict, section).items()
     }
     inputs = tuple(_read_entries(_field(record, "inputs", list), earlier, "input"))
-    subgraphs = _expect(record.get("subgraphs", []), list, "subgraphs")
-    for subgraph in subgraphs:
-        _expect(subgraph, dict, "a subgraph")
     op, name = _field(record, "op", str), _field(record, "name", str)
-    node = Node(op, name, attrs, inputs, source, subgraphs)
+    node = Node(op, name, attrs, inputs, source)
     if node.is_variable and inputs:
         raise MXNetError("a variable cannot have inputs")
     return node

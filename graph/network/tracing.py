@@ -24,7 +24,7 @@ class Tracer:
     streams: int = 0
     ranks: dict[Node | None, int] = field(default_factory=dict)
     """The ranks that their consumers give to nodes without inputs."""
-
+    is_enclosed: bool = False
     late_updates: list[tuple[Value, Value]] = field(default_factory=list)
 
     def after_backward(self, state: Value, value: Value) -> None:
@@ -74,8 +74,10 @@ def explain(node: Node, error: Exception, facts: Sequence[Shape | DType | None])
     """`error`, with the node and the shape or dtype of each of its inputs."""
     texts = ["?" if f is None else sizes.show(f) if isinstance(f, tuple) else f.name for f in facts]
     names = [slot.name for slot in node.instance.inputs]
+    sources = [entry.node.name for entry in node.inputs]
+    origins = ["" if name == source else f"from {source}" for name, source in zip(names, sources)]
     lines = [
-        f"  {name:{max(map(len, names))}}  {text:{max(map(len, texts))}}  from {entry.node.name}"
-        for name, text, entry in zip(names, texts, node.inputs)
+        f"  {name:{max(map(len, names))}}  {text:{max(map(len, texts))}}  {origin}".rstrip()
+        for name, text, origin in zip(names, texts, origins)
     ]
     return MXNetError("\n".join([f"{node}: {error}", *lines]))

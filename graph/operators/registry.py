@@ -16,12 +16,12 @@ import importlib
 import inspect
 import pkgutil
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
-from glassnet.graph.dims import Dim
+from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.ir import Value
@@ -41,6 +41,8 @@ class Role(enum.Flag):
     WIDE = enum.auto()  # float32 where the operator's dtype is float16
     TYPED = enum.auto()  # has the `dtype` attribute's type, unless it is known to have another
     LABEL = enum.auto()  # does not affect the outputs, so inference may leave it out
+    ENCLOSED = enum.auto()  # auxiliary inside a loop or branch, where MXNet lists it as an argument
+    COUNTED = enum.auto()  # `call.unknown(0)` is its number of nonzero elements
 
 
 Weight = Annotated[Value, Role.WEIGHT]
@@ -60,6 +62,10 @@ class Call(Protocol):
     @property
     def training(self) -> bool: ...
 
+    @property
+    def is_enclosed(self) -> bool:
+        """Whether the node is inside a loop or a branch."""
+
     def random_bits(self, shape: Sequence[Dim]) -> Value:
         """Random int64 values, new in each run and at each use."""
 
@@ -78,6 +84,24 @@ class Slot(NamedTuple):
 
     name: str
     role: Role
+
+
+class Definition(Protocol):
+    """The form of a node that its operator's signature cannot tell, such as a loop's.
+
+    A node's *ports* are its inputs, its outputs, and then each subgraph's variables and outputs.
+    Inference hands over what it knows of each, and takes what follows, by position.
+    """
+
+    @property
+    def inputs(self) -> Sequence[Slot]: ...
+
+    @property
+    def outputs(self) -> Sequence[str]: ...
+
+    def shapes(self, known: Sequence[Shape | None]) -> Iterable[tuple[int, Shape]]: ...
+
+    def dtypes(self, known: Sequence[DType | None]) -> Iterable[tuple[int, DType]]: ...
 
 
 class Attribute(NamedTuple):
@@ -111,6 +135,9 @@ class Operator:
     monitored: Rule | None
     required_shapes: list[Rule] = field(default_factory=list)
     suggested_shapes: list[Rule] = field(default_factory=list)
+    definer: Rule | None = None
+    is_defined_for: Callable[[Mapping[str, str]], bool] = lambda texts: True
+    """Whether a node with these attributes is of a kind that can run."""
 
     @property
     def name(self) -> str:
@@ -129,6 +156,14 @@ class Operator:
         self.suggested_shapes.append(rule)
         return rule
 
+    def defined_by(self, rule: Rule) -> Rule:
+        """Set the rule that makes each node's `Definition`, which the function gets by that name.
+
+        It may ask for the `count` of inputs, the `subgraphs`, and the `texts` of all attributes.
+        """
+        self.definer = rule
+        return rule
+
     @cached_property
     def signature(self) -> Signature:
         parameters = inspect.signature(self.function, eval_str=True).parameters
@@ -136,7 +171,7 @@ class Operator:
         for name, parameter in parameters.items():
             if parameter.kind is not parameter.KEYWORD_ONLY:
                 inputs.append(Slot(name, _role(parameter.annotation)))
-            elif name != "call":
+            elif name not in ("call", "definition"):
                 is_scalar = parameter.annotation == Scalar
                 parse = parser_for(float if is_scalar else parameter.annotation)
                 attributes[name] = Attribute(parse, parameter.default, is_scalar)
@@ -147,15 +182,23 @@ class Operator:
         """Refuse a keyword that means nothing to this operator. Files are read more leniently."""
         known = [*self.signature.attributes, *self.ignored]
         known += ["num_args"] * self.signature.variadic
-        for keyword in keywords:
+        for keyword in keywords if self.definer is None else ():
             if keyword not in known:
                 hint = did_you_mean(keyword, [*known, *(s.name for s in self.signature.inputs)])
                 raise MXNetError(f"{self.name} has no argument {keyword!r}{hint}")
 
-    def instantiate(self, attrs: Mapping[str, str], given_inputs: int) -> Instance:
+    def instantiate(
+        self, attrs: Mapping[str, str], given_inputs: int, subgraphs: Sequence[object] = ()
+    ) -> Instance:
         """Parse `attrs`. `given_inputs` only matters to an operator that takes any number."""
         known = tuple((key, attrs[key]) for key in self.signature.attributes if key in attrs)
-        return _instantiate(self, known, given_inputs if self.signature.variadic else 0)
+        if self.definer is None:
+            return _instantiate(self, known, given_inputs if self.signature.variadic else 0)
+        values = _instantiate(self, known, 1).attributes
+        facts = {**values, "count": given_inputs, "subgraphs": subgraphs, "texts": attrs}
+        made: Definition = ask(self.definer, facts)
+        inputs, outputs = tuple(made.inputs), tuple(made.outputs)
+        return Instance(self, {**values, "definition": made}, inputs, outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +209,10 @@ class Instance:
     attributes: Mapping[str, Any]
     inputs: tuple[Slot, ...]
     outputs: tuple[str, ...]
+
+    @property
+    def definition(self) -> Definition | None:
+        return self.attributes.get("definition")
 
     @property
     def monitored(self) -> Sequence[str]:
@@ -201,7 +248,7 @@ def operator(
     Args:
         optional: for each input that may be absent, a rule that says whether it is present.
         input_names: for a `*inputs` function, a rule that names them (it may ask for `count`).
-            By default they are `arg0`, `arg1`, ...
+            By default they are `arg0`, `arg1`, ... A `Slot` in place of a name gives a role too.
         outputs: the outputs' names, or a rule for them.
         output_types: a rule for the outputs' dtypes, which may ask for `common`, the inputs' dtype
             or None, and for `given`, that of each input. By default they have the `dtype`
@@ -278,12 +325,13 @@ def _instantiate(operator: Operator, attrs: tuple[tuple[str, str], ...], count: 
         else:
             values[name] = attribute.default
     if signature.variadic:
-        names = [f"arg{index}" for index in range(count)]
+        names: Sequence[str | Slot] = [f"arg{index}" for index in range(count)]
         if operator.input_names is not None:
             names = ask(operator.input_names, {**values, "count": count})
         if not names:
             raise MXNetError("at least one input is required")
-        inputs = [Slot(name, signature.inputs[0].role) for name in names]
+        role = signature.inputs[0].role
+        inputs = [each if isinstance(each, Slot) else Slot(each, role) for each in names]
     else:
         present = {name: ask(rule, values) for name, rule in operator.optional.items()}
         inputs = [slot for slot in signature.inputs if present.get(slot.name, True)]

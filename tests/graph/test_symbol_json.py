@@ -118,7 +118,8 @@ def test_a_graph_is_cut_above_what_cannot_run(head, complaint):
     head = {**head, "name": "head", "inputs": [[1, 0]], "subgraphs": nested}
     graph = document(variable("x"), unary("square"), head, heads=[[2, 0], [2, 1]])
     symbol = mx.sym.load_json(load(graph).tojson())
-    assert json.loads(symbol.tojson())["nodes"][2]["subgraphs"] == nested
+    (kept,) = json.loads(symbol.tojson())["nodes"][2]["subgraphs"]
+    assert kept["nodes"] == nested[0]["nodes"]
     internals = symbol.get_internals()
     assert internals.list_outputs() == ["x", "n_output", "head_output", "head_output1"]
     np.testing.assert_array_equal(internals["n_output"].eval(x=mx.nd.array([3]))[0], [9])

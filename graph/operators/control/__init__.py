@@ -1,0 +1,1 @@
+"""Operators that run other code or whose sizes depend on data: loops, branches, `Custom`, masks."""

@@ -1,0 +1,72 @@
+"""Sizes that depend on the data."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import glassnet as mx
+from glassnet.runtime import specialization
+
+sym, nd = mx.sym, mx.nd
+x, m = sym.var("x"), sym.var("m")
+mask = sym.contrib.boolean_mask
+DATA = np.arange(12, dtype="float32").reshape(4, 3)
+MASKS = [[1, 0, 2, 0], [0, 0, 0, 0], [1, 1, 1, 1], [0, 0, 0, -1]]
+
+
+@pytest.mark.parametrize("index", MASKS)
+def test_an_eager_call(index):
+    kept, index = np.flatnonzero(index), nd.array(index, dtype="int32")
+    assert_array_equal(nd.contrib.boolean_mask(nd.array(DATA), index), DATA[kept])
+    assert_array_equal(nd.contrib.boolean_mask(nd.array(DATA.T), index, axis=1), DATA[kept].T)
+
+
+def test_one_trace_trains_at_every_count(monkeypatch):
+    traces, lower = [], specialization.lower
+    monkeypatch.setattr(specialization, "lower", lambda *a, **k: traces.append(1) or lower(*a, **k))
+    net = sym.FullyConnected(sym.square(mask(x, m)), num_hidden=2, no_bias=True, name="fc")
+    assert net.infer_shape_partial(x=(4, 3)) == ([(4, 3), (4,), (2, 3)], [(0, 2)], [])
+    executor = net.simple_bind(mx.cpu(), x=(4, 3))
+    (output,) = executor.outputs
+    for index in map(np.array, MASKS):
+        executor.forward(is_train=True, x=DATA, m=index, fc_weight=DATA[:2])
+        executor.backward()
+        rows, gradients = DATA[index != 0] ** 2, executor.grad_dict
+        assert_allclose(output.asnumpy(), rows @ DATA[:2].T)
+        assert_allclose(gradients["fc_weight"].asnumpy(), [rows.sum(0)] * 2)
+        assert_allclose(
+            gradients["x"].asnumpy(), 2 * DATA * DATA[:2].sum(0) * (index != 0)[:, None]
+        )
+    assert len(traces) == 1
+
+
+def test_a_mask_may_depend_on_another():
+    large = mask(x, x > 2)
+    even = mask(large, large % 2 == 0)
+    outputs = sym.Group([even, large]).eval(x=nd.array([4, 1, 3, 2, 8]))
+    assert [output.asnumpy().tolist() for output in outputs] == [[4, 8], [4, 3, 8]]
+
+
+def test_a_random_mask_is_counted_as_it_is_drawn():
+    other, noise = sym.Dropout(x), sym.Dropout(x)
+    executor = sym.Group([other, mask(x, noise), noise]).bind(mx.cpu(), {"x": nd.arange(1, 200)})
+    for _ in range(3):
+        _, kept, drawn = executor.forward(is_train=True)
+        assert_array_equal(kept, 1 + np.flatnonzero(drawn.asnumpy()))
+
+
+def test_counting_does_not_update_states():
+    stepped = sym.sgd_mom_update(x, x, m, lr=1, momentum=1)
+    state = nd.zeros(2)
+    mask(x, stepped).bind(mx.cpu(), {"x": nd.ones(2)}, aux_states={"m": state}).forward()
+    assert_array_equal(state, [-1, -1])
+
+
+def test_mistakes_are_named():
+    with pytest.raises(mx.MXNetError, match=r"index should have shape \(4,\), but has \(3,\)"):
+        nd.contrib.boolean_mask(nd.array(DATA), nd.ones(3))
+    with pytest.raises(mx.MXNetError, match="should have shape"):
+        (mask(x, m) + x).eval(x=nd.array(DATA), m=nd.array(MASKS[0]))
+    rows, _ = sym.contrib.foreach(lambda item, _: (mask(item, item) + item, []), x, [])
+    with pytest.raises(mx.MXNetError, match="cannot depend on data inside a loop"):
+        rows.eval(x=nd.array(DATA))
