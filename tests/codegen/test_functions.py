@@ -1,0 +1,85 @@
+"""The elementwise functions, in every dtype and at their corners."""
+
+import numpy as np
+import pytest
+from compiling import Compiled, check
+
+from glassnet.graph import primitives as p
+from glassnet.graph.dtypes import BY_CODE
+from glassnet.graph.primitives.derivatives import DERIVATIVES
+from glassnet.graph.primitives.elementwise import FUNCTIONS
+
+CORNERS = [
+    0.0,
+    -0.0,
+    1,
+    -1,
+    0.5,
+    -2.5,
+    3,
+    1e-42,
+    1e-20,
+    30,
+    -104,
+    89,
+    1e30,
+    np.inf,
+    -np.inf,
+    np.nan,
+]
+ARITY = {name: len(DERIVATIVES.get(name, "ab")) for name in FUNCTIONS}
+
+
+def corners(dtype):
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return np.array(CORNERS, dtype)
+    if dtype.kind == "b":
+        return np.array([False, True])
+    limits = np.iinfo(dtype)
+    return np.array([0, 1, -1, 2, 7, -7, 100, limits.min, limits.max]).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [each for each in BY_CODE if each != np.float16], ids=str)
+def test_every_function_at_every_pair_of_corners(dtype, target):
+    names = [name for name, function in FUNCTIONS.items() if dtype.kind in function.kinds]
+    if dtype != np.int64:
+        names = [name for name in names if name != "random_bits"]
+    left, right = (each.ravel() for each in np.meshgrid(corners(dtype), corners(dtype)))
+
+    def every(x, y):
+        return [
+            p.where(x, x, y) if name == "select" else p.apply(name, *[x, y, x][: ARITY[name]])
+            for name in names
+        ]
+
+    compiled = Compiled(every, [left, right], target=target, largest_group=6)
+    compiled.check([left, right])
+
+
+@pytest.mark.parametrize("source", BY_CODE, ids=str)
+def test_casts_are_defined_for_every_value(source, target):
+    values = np.tile(corners(source), 9)
+    check(lambda x: [x.astype(dtype) for dtype in BY_CODE], values, target=target)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf"])
+def test_inline_functions_are_within_three_units_in_the_last_place(name, dtype, target):
+    limits = np.finfo(dtype)
+    wide = np.geomspace(float(limits.smallest_subnormal), float(limits.max) / 2, 20001)
+    near = np.concatenate([np.linspace(-6, 6, 40001), np.linspace(-750, 750, 40001)])
+    x = np.concatenate([wide, -wide, near]).astype(dtype)
+    (got,) = Compiled(lambda x: p.apply(name, x), [x], target=target).check([x])
+    with np.errstate(all="ignore"):
+        exact = FUNCTIONS[name].meaning(x.astype("float64"))
+        finite = np.isfinite(exact.astype(dtype))
+        units = abs(got - exact)[finite] / np.spacing(abs(exact[finite]).astype(dtype))
+    assert units.max() <= 3
+
+
+def test_a_result_does_not_depend_on_its_lane_or_on_the_stride(target):
+    x = np.linspace(-5, 5, 37 * 3, dtype="float32").reshape(37, 3)
+    compiled = Compiled(lambda x: [p.tanh(x), p.tanh(p.narrow(x, 1, 1, 1))], [x], target=target)
+    whole, column = compiled.check([x])
+    assert whole[:, 1:2].tobytes() == column.tobytes()

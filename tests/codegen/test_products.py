@@ -1,0 +1,135 @@
+"""The matmul, convolution and Winograd templates, over several tiles with remainders."""
+
+import numpy as np
+import pytest
+from compiling import Compiled, check, random_array
+
+from glassnet.graph import primitives as p
+from glassnet.graph import sizes
+from glassnet.graph.dtypes import widened
+from glassnet.graph.gradients import pullback
+
+DTYPES = ["float16", "float32", "float64", "int8", "uint8", "int32", "int64"]
+
+
+def in_storage_type(function):
+    def wrapped(*values):
+        return function(*(x.astype(widened(x.dtype)) for x in values)).astype(values[0].dtype)
+
+    return wrapped
+
+
+def convolution(stride=1, pad=0, dilation=1, groups=1):
+    def convolve(x, w):
+        kernel = [sizes.concrete(size) for size in w.shape[2:]]
+        windows = [
+            p.Window.sliding(n, k, stride, pad, dilation) for n, k in zip(x.shape[2:], kernel)
+        ]
+        return p.convolve(x, w, windows, groups)
+
+    return convolve
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_products_in_every_dtype(dtype, target):
+    left, right = random_array((107, 70), dtype), random_array((70, 149), dtype)
+    check(in_storage_type(lambda a, b: a @ b), left, right, target=target)
+    data, weight = random_array((2, 11, 13, 9), dtype), random_array((37, 11, 3, 2), dtype)
+    check(in_storage_type(convolution(pad=1)), data, weight, parameters=[1], target=target)
+    weight = random_array((11, 1, 3, 3), dtype)
+    check(
+        in_storage_type(convolution(pad=1, groups=11)), data, weight, parameters=[1], target=target
+    )
+
+
+@pytest.mark.parametrize("columns", [1, 16, 23, 48, 64, 130])
+def test_matmul_at_every_tile_height_and_depth(columns, target):
+    weight, bias = random_array((columns, 1100)), random_array((columns,))
+
+    def dense(x, w, b):
+        return p.maximum(x @ w.transpose(1, 0) + b, 0)
+
+    compiled = Compiled(dense, [random_array((5, 1100)), weight, bias], [1, 2], target)
+    assert compiled.kernel_names.count("ContractionKernel") == 1
+    for rows in [*range(10), 49, 131, 263]:
+        compiled.check([random_array((rows, 1100)), weight, bias])
+
+
+def test_batched_matmul_with_sizes_that_change(target):
+    def scores(q, k):
+        return p.tanh(q.transpose(0, 2, 1) @ k.transpose(0, 2, 1))
+
+    compiled = Compiled(scores, [random_array((2, 5, 7)), random_array((2, 9, 5))], target=target)
+    for batch, rows, depth, columns in [
+        (3, 29, 64, 67),
+        (1, 1, 1, 1),
+        (5, 130, 3, 128),
+        (2, 4, 0, 5),
+        (0, 3, 3, 3),
+    ]:
+        compiled.check([random_array((batch, depth, rows)), random_array((batch, columns, depth))])
+
+
+CONVOLUTIONS = [
+    ((2, 3, 33, 29), (70, 3, 7, 7), {"stride": 2, "pad": 3}),
+    ((1, 1, 20, 21), (5, 1, 5, 5), {"pad": 2}),
+    ((3, 20, 9, 11), (33, 20, 1, 1), {}),
+    ((3, 20, 9, 11), (33, 20, 1, 1), {"stride": 2, "pad": 1}),
+    ((2, 90, 12, 13), (20, 90, 3, 3), {"pad": 2, "dilation": 2}),
+    ((2, 2, 12, 13), (9, 2, 3, 3), {"pad": 2, "dilation": 2}),
+    ((2, 18, 11, 10), (51, 6, 3, 2), {"groups": 3, "stride": 2, "pad": 1}),
+    ((2, 83, 11, 10), (83, 1, 3, 3), {"groups": 83, "stride": 2, "pad": 1}),
+    ((1, 19, 15, 14), (19, 1, 7, 7), {"groups": 19, "pad": 3}),
+    ((2, 6, 11, 10), (18, 1, 3, 3), {"groups": 6, "pad": 2, "dilation": 2}),
+    ((3, 10, 150), (21, 10, 5), {"stride": 3, "pad": 4}),
+    ((2, 9, 6, 7, 8), (17, 9, 3, 2, 3), {"pad": 1}),
+    ((2, 3, 7, 7, 8), (4, 3, 2, 2, 2), {"stride": 2}),
+    ((1, 8, 17, 17), (8, 8, 4, 4), {"stride": 4, "pad": 2}),
+    ((2, 8, 17, 16), (9, 8, 3, 3), {"stride": 2, "pad": 1, "dilation": 2}),
+    ((5, 24, 14, 15), (40, 24, 3, 3), {"pad": 1}),
+]
+
+
+@pytest.mark.parametrize("data, weight, geometry", CONVOLUTIONS, ids=str)
+def test_convolution_and_both_its_gradients(data, weight, geometry, target):
+    def with_gradients(x, w):
+        y = convolution(**geometry)(x, w)
+        return [y, *pullback([y], [p.tanh(y)], [x, w])]
+
+    arrays = random_array(data), random_array(weight)
+    compiled = check(with_gradients, *arrays, parameters=[1], target=target, scale=4)
+    for batch, growth in [(1, 3), (0, 0)]:
+        resized = (batch, data[1], *(length + growth for length in data[2:]))
+        compiled.check([random_array(resized), arrays[1]], scale=4)
+
+
+def test_a_thin_channels_last_input_is_read_along_kernel_rows(target):
+    def twice(x, first, second):
+        return convolution(pad=1)(convolution(pad=1)(x, first), second)
+
+    arrays = map(random_array, [(2, 9, 12, 31), (3, 9, 3, 3), (20, 3, 3, 3)])
+    check(twice, *arrays, parameters=[1, 2], target=target)
+
+
+@pytest.mark.parametrize("channels, filters, pad", [(16, 16, 1), (37, 150, 0), (64, 70, 2)])
+def test_winograd_at_sizes_that_choose_each_variant(channels, filters, pad, target):
+    def block(x, w, bias):
+        y = convolution(pad=pad)(x, w)
+        return [y, p.maximum(y + p.along(bias, 1, 4), 0)]
+
+    weight, bias = random_array((filters, channels, 3, 3)), random_array((filters,))
+    compiled = check(
+        block, random_array((2, channels, 30, 27)), weight, bias, parameters=[1, 2], target=target
+    )
+    assert compiled.kernel_names.count("WinogradKernel") == 2
+    for batch, height, width in [(1, 3, 3), (1, 11, 12), (20, 3, 3), (1, 61, 47), (0, 9, 9)]:
+        compiled.check([random_array((batch, channels, height, width)), weight, bias])
+
+
+@pytest.mark.parametrize("special", [np.inf, np.nan])
+def test_winograd_keeps_a_value_that_is_not_finite_to_its_own_windows(special, target):
+    data, weight = random_array((1, 16, 24, 24)), random_array((16, 16, 3, 3))
+    compiled = check(convolution(pad=1), data, weight, parameters=[1], target=target)
+    data[0, 3, 10, 10] = special
+    (result,) = compiled.check([data, weight])
+    assert (~np.isfinite(result)).sum() == 16 * 9

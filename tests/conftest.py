@@ -1,0 +1,25 @@
+import os
+import tempfile
+
+import pytest
+
+
+def pytest_configure(config):
+    """Tests leave the user's kernel cache alone, unless one is named."""
+    if "GLASSNET_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="glassnet-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["GLASSNET_CACHE_DIR"] = folder.name
+
+
+@pytest.fixture
+def forbid_compiling(monkeypatch):
+    """A function after whose call any tracing or loading of a kernel fails the test."""
+    from glassnet.graph.network.tracing import Tracer
+    from glassnet.runtime import jit
+
+    def forbid():
+        monkeypatch.setattr(Tracer, "trace", lambda *_: pytest.fail("an operator was traced"))
+        monkeypatch.setattr(jit, "load", lambda *_: pytest.fail("a kernel was loaded"))
+
+    return forbid
