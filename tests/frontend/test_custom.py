@@ -78,6 +78,15 @@ def test_in_a_loop_backward_follows_the_forward_of_its_own_step():
     assert_allclose(trained(rows, x=DATA).grad_dict["x"].asnumpy(), 2 * DATA)
 
 
+def test_a_loop_calls_it_at_every_step_even_on_the_same_input():
+    ticks = iter(range(9))
+    register("tick", lambda self, out_data, **_: self.assign(out_data[0], "write", next(ticks)))
+    rows, _ = sym.contrib.foreach(
+        lambda item, _: (item + sym.Custom(sym.var("w"), op_type="tick"), []), x, []
+    )
+    assert_array_equal(rows.eval(x=nd.zeros(3), w=nd.zeros(1))[0], [[0], [1], [2]])
+
+
 def test_a_loss_with_a_label_and_types_of_its_own():
     def forward(self, is_train, req, in_data, out_data, aux):
         self.assign(out_data[0], req[0], in_data[0].asnumpy() + is_train)

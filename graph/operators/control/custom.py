@@ -108,7 +108,8 @@ def custom(*inputs: Value, op_type: str, definition: CustomNode, call: Call) -> 
     needed = sorted(definition.description.needed_by_backward())
 
     def forward(*arrays: Tensor) -> list[Tensor]:
-        results = definition.implementation(types).forward(training, arrays[:count], arrays[count:])
+        states = arrays[count : len(inputs)]
+        results = definition.implementation(types).forward(training, arrays[:count], states)
         return [*results, np.array(True)]
 
     def backward(has_run: Tensor, *arrays: Tensor) -> list[Tensor]:
@@ -137,7 +138,9 @@ def custom(*inputs: Value, op_type: str, definition: CustomNode, call: Call) -> 
 
     # `has_run` makes a loop repeat each step's forward, which may leave something for its backward.
     result_types = [*(Type(*each) for each in types[count:]), Type((), BOOL)]
-    *results, has_run = p.host_call(forward, inputs, result_types)
+    # User code need not be pure. An operand that differs at each step keeps it inside its loop.
+    anchor = [call.random_bits(())] if call.is_enclosed else []
+    *results, has_run = p.host_call(forward, [*inputs, *anchor], result_types)
     states, is_loss = results[outputs:], not any(position < outputs for position in needed)
     operands = [*inputs, *states, has_run]
     return [*p.with_gradients(results[:outputs], operands, gradients, is_loss), *states]
