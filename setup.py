@@ -22,7 +22,17 @@ setup(
         *(f"{name}.{sub}" for name, folder in FOLDERS.items() for sub in find_packages(folder)),
     ],
     package_data={"glassnet": ["py.typed"]},
-    install_requires=["numpy>=1.24", "llvmlite>=0.45", "networkx>=3.0"],
-    extras_require={"dev": ["pytest>=8", "hypothesis>=6.100", "ruff", "mypy", "build"]},
+    install_requires=["numpy>=1.24", "llvmlite>=0.45", "networkx>=3.0", "tqdm>=4.66"],
+    extras_require={
+        "dev": [
+            "pytest>=8",
+            "hypothesis>=6.100",
+            "ruff",
+            "mypy",
+            "types-tqdm",
+            "scikit-learn",
+            "build",
+        ]
+    },
     entry_points={"console_scripts": ["glassnet = glassnet.tools.cli:main"]},
 )

@@ -42,7 +42,7 @@ def require_array(name: str, value: Any, shape: tuple[int, ...] | None = None) -
 
 def assign(target: NDArray, value: Any) -> None:
     """Copy an NDArray or a NumPy array of the same shape into `target`."""
-    if not isinstance(value, NDArray):
+    if type(value) is not NDArray:  # a sparse one is made dense, with a warning
         target[...] = value
     elif value._array is not target._array:
         value.copyto(target)

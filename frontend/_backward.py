@@ -7,7 +7,7 @@ from functools import cached_property
 
 from glassnet._arrays import Gradient
 from glassnet._errors import ArgumentError
-from glassnet._programs import Programs
+from glassnet._programs import Programs, Variants
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.operators.registry import Role
@@ -25,13 +25,23 @@ class Passes:
     """
 
     def __init__(
-        self, programs: Programs, inputs: list[Array], gradients: Mapping[str, Gradient]
+        self,
+        programs: Programs,
+        inputs: list[Array],
+        gradients: Mapping[str, Gradient],
+        before: Passes | None = None,
     ) -> None:
-        self._programs, self._inputs = programs, inputs
-        self._gradients = {n: each for n, each in gradients.items() if each.request != "null"}
-        self._differentiated = programs.differentiated(
-            tuple((name, each.request) for name, each in self._gradients.items())
-        )
+        """`before` are the passes at other shapes, whose requests are the same."""
+        self._programs, self._inputs, self._gradients = programs, inputs, gradients
+        self._requests: tuple[tuple[str, str], ...]
+        self._differentiated: Variants[TrainingProgram]
+        if before is not None:
+            self._requests, self._differentiated = before._requests, before._differentiated
+        else:
+            self._requests = tuple(
+                (name, each.request) for name, each in gradients.items() if each.request != "null"
+            )
+            self._differentiated = programs.differentiated(self._requests)
         self._training: bool | None = None
         """The mode of the latest forward pass, if it was completed."""
         self._key: int | None = None
@@ -70,7 +80,7 @@ class Passes:
     ) -> None:
         if self._training is None:
             raise MXNetError("backward needs a forward pass first")
-        if not self._gradients:
+        if not self._requests:
             return
         training = training and self._training
         recorder, tape = self._recorder, self._tape
@@ -87,7 +97,7 @@ class Passes:
 
     @cached_property
     def _targets(self) -> list[Array]:
-        return [gradient.array._array for gradient in self._gradients.values()]
+        return [self._gradients[name].array._array for name, _ in self._requests]
 
     def _find_recorder(self, watch: Watch | None) -> TrainingProgram | None:
         """The program for a training forward, or None if no gradient can be traced.
@@ -95,7 +105,7 @@ class Passes:
         That is no reason for the forward pass to fail. Backward tries again, and raises the error.
         """
         programs = self._differentiated
-        if not self._gradients or programs.has_failed:
+        if not self._requests or programs.has_failed:
             return None
         recorder = programs.get(True, watch)
         if not self._is_traced:

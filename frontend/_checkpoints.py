@@ -22,6 +22,10 @@ def parameter_path(prefix: FileName, epoch: int) -> str:
     return f"{file_name(prefix)}-{int(epoch):04d}.params"
 
 
+def states_path(prefix: FileName, epoch: int) -> str:
+    return f"{file_name(prefix)}-{int(epoch):04d}.states"
+
+
 def load(path: FileName) -> Parameters:
     """The arrays in a file. One without a prefix, as Gluon saves them, counts as an argument."""
     saved = ndarray.load(path)

@@ -40,13 +40,17 @@ class Executor:
         gradients: dict[str, Gradient],
         lineage: Lineage,
         inputs: list[Array] | None = None,
+        before: Passes | None = None,
     ) -> None:
-        """`inputs` is what `bound` wraps, in the programs' order, if the caller has it at hand."""
+        """The last two arguments spare a reshape the work that grows with the parameters.
+
+        `inputs` is what `bound` wraps, in the programs' order; `before` is the original's passes.
+        """
         self._programs, self._ctx, self._lineage = programs, context, lineage
         self._bound, self._gradients = bound, gradients
         self._inputs = inputs or [bound[name]._array for name in programs.inputs]
         self._results: list[Array] | None = None
-        self._passes = Passes(programs, self._inputs, gradients) if gradients else None
+        self._passes = Passes(programs, self._inputs, gradients, before) if gradients else None
 
     @cached_property
     def outputs(self) -> list[NDArray]:
@@ -182,11 +186,16 @@ class Executor:
         watch, report = self._taps()
         # A callback may look at `outputs`, so they must exist before a watched run.
         results = self._results or (watch and self._allocate_results(training, watch))
+        if is_counted := bool(self._programs.network.counted):
+            results = None  # their shapes depend on the data
         if self._passes is not None:
             self._results = self._passes.forward(training, results, watch, report)
         else:
             program = self._programs.forward.get(training, watch)
             self._results = program.run(self._inputs, results, (), report)
+        if is_counted:
+            for output, array in zip(self.outputs, self._results):
+                output._array = array
 
     def _taps(self) -> tuple[Watch | None, Report | None]:
         """What the run that is about to start must report, and to whom."""
@@ -271,4 +280,4 @@ class Executor:
             inputs[programs.positions[name]] = bound[name]._array
             if name in gradients:
                 gradients[name] = Gradient(name, gradients[name].request, bound[name], None)
-        return Executor(programs, self._ctx, bound, gradients, self._lineage, inputs)
+        return Executor(programs, self._ctx, bound, gradients, self._lineage, inputs, self._passes)

@@ -22,5 +22,5 @@ def test_a_convolutional_network_learns_digits():
 
 
 def test_a_bucketed_lstm_learns_spelling():
-    # Knowing only how often each character occurs gives about 20.
+    # Guessing gives the number of characters, which is more than 60.
     assert final_figure("train_bucketed_lstm.py", "--epochs", "1") < 9

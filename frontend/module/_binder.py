@@ -29,6 +29,7 @@ class Binder:
     parameters: Sequence[str]
     requests: Mapping[str, str]
     """`write` or `add` for each argument that gets a gradient."""
+    states: Sequence[str]
 
     def bind(
         self,
@@ -59,6 +60,7 @@ class Binder:
             types = self._types(shapes, dtypes, predecessor)
             if lender is not None:
                 bound = self._allocate(types, context, lender._bound, copy=False)
+                bound.update(self._lent_states(types, lender))
             else:
                 bound = self._allocate(types, context, values, copy=index > 0)
             gradients = self._gradients(bound, lender)
@@ -66,7 +68,7 @@ class Binder:
             programs = self._programs(bound, predecessor)
             executors.append(Executor(programs, context, bound, gradients, lineage)._checked())
         blank = self.parameters if values is None and not lenders else ()
-        return ExecutorGroup(executors, division, data, labels, blank)
+        return ExecutorGroup(executors, division, data, labels, self.parameters, blank)
 
     def _types(
         self, given: Mapping[str, Sizes], dtypes: Mapping[str, DType], predecessor: Executor | None
@@ -101,6 +103,11 @@ class Binder:
                 value = value.copyto(context) if copy else value.as_in_context(context)
                 bound[name] = value.astype(dtype, copy=False)
         return bound
+
+    def _lent_states(self, types: Mapping[str, ArrayType], lender: Executor) -> dict[str, NDArray]:
+        """The lender's states that fit, so that a sequence may go on in another bucket."""
+        lent = {name: lender._bound[name] for name in self.states if name in lender._bound}
+        return {n: a for n, a in lent.items() if (a.shape, a._array.dtype) == types.get(n)}
 
     def _gradients(
         self, bound: Mapping[str, NDArray], lender: Executor | None

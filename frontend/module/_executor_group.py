@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from glassnet import _arrays, ndarray
@@ -72,6 +73,7 @@ class ExecutorGroup:
         division: Division,
         data: Sequence[DataDesc],
         labels: Sequence[DataDesc],
+        parameters: Sequence[str],
         blank: Collection[str],
     ) -> None:
         """`blank` names the parameters whose arrays have not been written yet."""
@@ -79,6 +81,9 @@ class ExecutorGroup:
         self._descriptions = {each.name: each for each in (*data, *labels)}
         self.data_names = [each.name for each in data]
         self.label_names = [each.name for each in labels]
+        auxiliary = set(executors[0]._programs.network.auxiliary_states)
+        self.param_names = [name for name in parameters if name not in auxiliary]
+        self.aux_names = [name for name in parameters if name in auxiliary]
 
     @property
     def execs(self) -> list[Executor]:
@@ -105,6 +110,24 @@ class ExecutorGroup:
         """The part of the batch that each context takes."""
         return self._division.slices({each.name: each.shape for each in self.data_shapes})
 
+    @property
+    def param_arrays(self) -> list[list[NDArray]]:
+        """For each parameter, each context's array. The same goes for the next two."""
+        return [[executor._bound[name] for executor in self.execs] for name in self.param_names]
+
+    @property
+    def grad_arrays(self) -> list[list[NDArray | None]]:
+        return list(map(self.gradients, self.param_names))
+
+    @property
+    def aux_arrays(self) -> list[list[NDArray]]:
+        return [[executor._bound[name] for executor in self.execs] for name in self.aux_names]
+
+    def gradients(self, name: str) -> list[Any]:
+        """Each context's gradient of the argument `name`, or None where it gets none."""
+        found = (executor._gradients.get(name) for executor in self._executors)
+        return [gradient and gradient.array for gradient in found]
+
     def arrays(self, name: str) -> list[NDArray]:
         """Each context's array for the variable `name`."""
         return [executor._bound[name] for executor in self._executors]
@@ -123,14 +146,22 @@ class ExecutorGroup:
         """Set a state from one array, or from a list with one for each context."""
         arrays, axis = self.arrays(name), self._state_axis(name)
         if not isinstance(state, (list, tuple)):
-            _arrays.require_array(name, state, _merged_shape(arrays, axis))
-            ends = [*itertools.accumulate(array.shape[axis] for array in arrays)]
-            state = [_cut(state, axis, part) for part in map(slice, [0, *ends], ends)]
+            state = _divided(name, state, arrays, axis)
         if len(state) != len(arrays):
             raise ArgumentError(f"{name} has {len(state)} parts for {len(arrays)} contexts")
         for array, part in zip(arrays, state):
             _arrays.require_array(name, part, array.shape)
             _arrays.assign(array, part)
+
+    def averaged(self, name: str) -> NDArray:
+        """The mean of an auxiliary state, of which each context has kept its own."""
+        first, *others = self.arrays(name)
+        if not others:
+            return first
+        # Adding up the differences keeps the very bits of a state that the contexts agree on.
+        differences = sum(array.as_in_context(first.context) - first for array in others)
+        mean: NDArray = first + differences / (len(others) + 1)
+        return mean
 
     def is_blank(self, name: str) -> bool:
         return name in self._blank
@@ -160,6 +191,45 @@ class ExecutorGroup:
             self._executors = before
             raise
 
+    def backward(self, out_grads: Any) -> None:
+        executors = self._executors
+        if out_grads is None or len(executors) == 1:
+            for executor in executors:
+                executor.backward(out_grads)
+            return
+        heads = out_grads if isinstance(out_grads, (list, tuple)) else [out_grads]
+        outputs = self.get_outputs(merge_multi_context=False)
+        if len(heads) > len(outputs):
+            raise ArgumentError(f"{len(heads)} head gradients are given for {len(outputs)} outputs")
+        parts = [
+            _divided(f"head gradient {index}", *each)
+            for index, each in enumerate(zip(heads, outputs, self._output_axes()))
+        ]
+        for index, executor in enumerate(executors):
+            executor.backward([each[index] for each in parts])
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        found = {name: self.gradients(name) for name in self.data_names}
+        if not merge_multi_context:
+            return list(found.values())
+        return [
+            None if parts[0] is None else _merge(parts, self._division.axes[name])
+            for name, parts in found.items()
+        ]
+
+    def update_metric(self, metric: Any, labels: Any, pre_sliced: bool, names: list[str]) -> None:
+        """Show `metric` each context's outputs and labels. `names` serve if none were bound."""
+        executors, names = self._executors, self.label_names or names
+        if pre_sliced:
+            parts = [dict(zip(names, each or ())) for each in labels]
+        elif len(executors) == 1:
+            parts = [dict(zip(names, labels or ()))]
+        else:
+            named, axes = list(zip(names, labels or ())), self._division.axes
+            parts = [{n: _cut(v, axes.get(n, 0), part) for n, v in named} for part in self.slices]
+        for executor, part in zip(executors, parts, strict=True):
+            metric.update_dict(part, dict(zip(self._output_names, executor.outputs)))
+
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
         if merge_multi_context and len(self._executors) == 1:
             return self._executors[0].outputs.copy()
@@ -167,9 +237,12 @@ class ExecutorGroup:
         return list(map(_merge, parts, self._output_axes())) if merge_multi_context else parts
 
     def get_output_shapes(self) -> list[tuple[str, Sizes]]:
-        names = self._executors[0]._symbol.list_outputs()
         parts = zip(*(executor.outputs for executor in self._executors))
-        return list(zip(names, map(_merged_shape, parts, self._output_axes())))
+        return list(zip(self._output_names, map(_merged_shape, parts, self._output_axes())))
+
+    @cached_property
+    def _output_names(self) -> list[str]:
+        return self._executors[0]._symbol.list_outputs()
 
     def _output_axes(self) -> list[int]:
         heads = self._executors[0]._programs.network.heads
@@ -209,6 +282,15 @@ def _cut(value: Any, axis: int, part: slice) -> Any:
     return value if axis < 0 else value[(*[slice(None)] * axis, part)]
 
 
+def _divided(name: str, whole: Any, models: Sequence[NDArray], axis: int) -> list[Any]:
+    """`whole` in parts of the shapes of `models`, which is the reverse of `_merge`."""
+    if whole is None:
+        return [None] * len(models)
+    _arrays.require_array(name, whole, _merged_shape(models, axis))
+    ends = [*itertools.accumulate(array.shape[axis] for array in models)]
+    return [_cut(whole, axis, part) for part in map(slice, [0, *ends], ends)]
+
+
 def _merge(parts: Sequence[NDArray], axis: int) -> NDArray:
     """The contexts' arrays as one, on the first context. Without a batch axis, the first."""
     if axis < 0 or len(parts) == 1:
@@ -229,7 +311,9 @@ def _fed(executor: Executor, values: Mapping[str, Any]) -> Executor:
     for name, value in values.items():
         if value.shape != executor._bound[name].shape:
             shapes = executor._implied_shapes({name: each.shape for name, each in values.items()})
-            executor = executor._resized(shapes, overwritten=values)
+            retired, executor = executor._passes, executor._resized(shapes, overwritten=values)
+            if retired and executor._passes:
+                executor._passes.inherit(retired)
             break
     for name, value in values.items():
         _arrays.assign(executor._bound[name], value)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from glassnet import _arrays, _binding, _checkpoints, _inference, model
-from glassnet._errors import ArgumentError, listing, not_supported_yet, require_known
+from glassnet._errors import ArgumentError, listing, require_known
 from glassnet._files import FileName
 from glassnet._inference import Sizes
 from glassnet.context import Context, _parse_all, _require_available, _Spec, cpu
@@ -18,7 +18,8 @@ from glassnet.initializer import InitDesc
 from glassnet.io import DataDesc
 from glassnet.module._binder import Binder
 from glassnet.module._executor_group import ExecutorGroup
-from glassnet.module.base_module import _DEFAULT_INITIALIZER, _NO_TRAINING, BaseModule
+from glassnet.module._optimization import Optimization
+from glassnet.module.base_module import _DEFAULT_INITIALIZER, _DEFAULT_OPTIONS, BaseModule
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
 
@@ -43,7 +44,7 @@ class Module(BaseModule):
         fixed_param_names: the parameters that get no gradient.
         state_names: inputs that are set with `set_states` and not by batches.
         group2ctxs: where the nodes of each `ctx_group` run; only CPUs are available.
-        compression_params: how gradients are compressed between machines; unused on one.
+        compression_params: how gradients are compressed on their way to the kvstore.
     """
 
     _symbol: Symbol
@@ -88,19 +89,27 @@ class Module(BaseModule):
         self._loaded: tuple[str, dict[str, NDArray]] | None = None
         """The file and the parameters that `load` read, until they are bound."""
         self._monitor: Monitor | None = None
+        self._optimization: Optimization | None = None
+        self._preload_opt_states: str | None = None
 
     @staticmethod
     def load(
         prefix: FileName, epoch: int, load_optimizer_states: bool = False, **kwargs: Any
     ) -> Module:
-        """The module of a checkpoint, ready to be bound. `kwargs` go to the constructor."""
-        if load_optimizer_states:
-            raise MXNetError(f"load_optimizer_states is not supported yet: {_NO_TRAINING}")
+        """The module of a checkpoint, ready to be bound. `kwargs` go to the constructor.
+
+        The optimizer's states are read by `init_optimizer`.
+        """
         symbol, arguments, states = model.load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
-        module._loaded = _checkpoints.parameter_path(prefix, epoch), arguments | states
-        module.params_initialized = True
+        module._preload(_checkpoints.parameter_path(prefix, epoch), arguments | states)
+        if load_optimizer_states:
+            module._preload_opt_states = _checkpoints.states_path(prefix, epoch)
         return module
+
+    def _preload(self, source: str, values: dict[str, NDArray]) -> None:
+        """Keep `values`, which the module then owns, as the parameters for `bind`."""
+        self._loaded, self.params_initialized = (source, values), True
 
     def save_checkpoint(
         self,
@@ -109,9 +118,9 @@ class Module(BaseModule):
         save_optimizer_states: bool = False,
         remove_amp_cast: bool = True,
     ) -> None:
-        """Write `<prefix>-symbol.json` and `<prefix>-<epoch>.params`."""
+        """Write `<prefix>-symbol.json`, `<prefix>-<epoch>.params` and, if asked, `.states`."""
         if save_optimizer_states:
-            raise MXNetError(f"save_optimizer_states is not supported yet: {_NO_TRAINING}")
+            self.save_optimizer_states(_checkpoints.states_path(prefix, epoch))
         model.save_checkpoint(prefix, epoch, self._symbol, *self._parameters(), remove_amp_cast)
 
     @property
@@ -165,13 +174,13 @@ class Module(BaseModule):
         Args:
             data_shapes: a `DataDesc` or a `(name, shape)` pair for each array of a batch's data.
             force_rebind: bind a module that is bound already, keeping its parameters.
-            shared_module: a module whose parameter arrays this one uses too.
+            shared_module: a module whose parameters, gradients and optimizer this one uses too.
             context: replaces the one given to the constructor.
         """
         if self.binded and not force_rebind:
             if context is not None and _parse_all(context) != self._context:
                 raise ArgumentError("the module is bound already; set_context moves it")
-            self.logger.warning("The module is bound already; force_rebind=True binds it again.")
+            self._warn_of_binding_again()
             return
         if inputs_need_grad and not for_training:
             raise ArgumentError("inputs_need_grad needs for_training=True")
@@ -183,10 +192,12 @@ class Module(BaseModule):
         wanted = {*self._param_names, *self._data_names * inputs_need_grad}
         wanted.difference_update(self._fixed_param_names)
         requests = {name: request for name, request in requests.items() if name in wanted}
-        binder = Binder(network, self._param_names + self._aux_names, requests)
+        binder = Binder(network, self._param_names + self._aux_names, requests, self._state_names)
         contexts = self._context if context is None else _parse_all(context)
         self._bind(binder, contexts, data, labels, shared_module)
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
+        if shared_module is not None and shared_module.optimizer_initialized:
+            self.borrow_optimizer(shared_module)
 
     def set_context(self, context: _Spec) -> None:
         """Move to other contexts, keeping the parameters, the states and the monitors."""
@@ -306,7 +317,7 @@ class Module(BaseModule):
         self.params_initialized = True
 
     def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
-        """Copies of the parameters and of the auxiliary states, on the CPU."""
+        """Copies of the parameters and of the contexts' mean auxiliary states, on the CPU."""
         arguments, states = (
             {name: array.copyto(_CPU) for name, array in each.items()}
             for each in self._parameters()
@@ -314,8 +325,13 @@ class Module(BaseModule):
         return arguments, states
 
     def _parameters(self) -> _checkpoints.Parameters:
-        """The first context's own arrays, or before binding those that were loaded."""
-        arrays = self._loaded[1] if self._loaded else self._ready_group().execs[0]._bound
+        """The values, copied only to average them, or before binding those that were loaded."""
+        if self._loaded is None:
+            group = self._ready_group()
+            bound = group.execs[0]._bound
+            states = {name: group.averaged(name) for name in self._aux_names}
+            return {name: bound[name] for name in self._param_names}, states
+        arrays = self._loaded[1]
         return (
             {name: arrays[name] for name in self._param_names if name in arrays},
             {name: arrays[name] for name in self._aux_names if name in arrays},
@@ -366,9 +382,81 @@ class Module(BaseModule):
             raise MXNetError("the module has no parameters yet; call init_params or set_params")
         return group
 
-    borrow_optimizer = not_supported_yet("borrow_optimizer", _NO_TRAINING)
-    save_optimizer_states = not_supported_yet("save_optimizer_states", _NO_TRAINING)
-    load_optimizer_states = not_supported_yet("load_optimizer_states", _NO_TRAINING)
+    # Training
+
+    def backward(self, out_grads: Any = None) -> None:
+        """Compute the gradients of the latest `forward`. Loss layers need no `out_grads`."""
+        group = self._group()
+        if not self.for_training:
+            raise MXNetError("backward needs a module that is bound with for_training=True")
+        group.backward(out_grads)
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        """The gradient of each array of the data, in the form that `get_outputs` has."""
+        group = self._group()
+        if not self.inputs_need_grad:
+            raise MXNetError("get_input_grads needs a module bound with inputs_need_grad=True")
+        return group.get_input_grads(merge_multi_context)
+
+    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+        """Measure the latest outputs. With `pre_sliced`, `labels` has a list for each context."""
+        self._group().update_metric(eval_metric, labels, pre_sliced, self._label_names)
+
+    def init_optimizer(
+        self,
+        kvstore: Any = "local",
+        optimizer: Any = "sgd",
+        optimizer_params: Any = _DEFAULT_OPTIONS,
+        force_init: bool = False,
+    ) -> None:
+        """Choose how `update` changes the parameters.
+
+        Args:
+            kvstore: a KVStore, the name of a kind, or None. Whichever it is, the contexts'
+                gradients are added up.
+            optimizer: an Optimizer, or the name of one to make with `optimizer_params`. Its
+                `rescale_grad` then defaults to one over the batch size.
+        """
+        group = self._ready_group()
+        if self.optimizer_initialized and not force_init:
+            self.logger.warning("The module has an optimizer already; force_init=True replaces it.")
+            return
+        optimization = Optimization(
+            group, kvstore, optimizer, dict(optimizer_params or ()), self._compression_params
+        )
+        if self._preload_opt_states is not None:
+            optimization.load(self._preload_opt_states)
+        self._optimization, self._preload_opt_states = optimization, None
+        self.optimizer_initialized = True
+
+    def borrow_optimizer(self, shared_module: Module) -> None:
+        """Use another module's optimizer, and its states for the parameters of the same names."""
+        self._optimization, self.optimizer_initialized = shared_module._ready_optimization(), True
+
+    def update(self) -> None:
+        """Apply the optimizer to the gradients that `backward` has left."""
+        self._ready_optimization().update(self._group())
+
+    def save_optimizer_states(self, fname: FileName) -> None:
+        """Save what training needs to go on exactly: states, step counts and the random counter."""
+        self._ready_optimization().save(fname)
+
+    def load_optimizer_states(self, fname: FileName) -> None:
+        """Read a file of `save_optimizer_states`, be it glassnet's or MXNet's."""
+        self._ready_optimization().load(fname)
+
+    @property
+    def _optimizer(self) -> Any:
+        return self._optimization and self._optimization.optimizer
+
+    @property
+    def _updater(self) -> Any:
+        return self._optimization and self._optimization.updater
+
+    def _ready_optimization(self) -> Optimization:
+        if self._optimization is None:
+            raise MXNetError("the module has no optimizer yet; call init_optimizer first")
+        return self._optimization
 
 
 def _names(names: Iterable[str] | None) -> list[str]:

@@ -236,7 +236,7 @@ def test_a_checkpoint_that_lacks_a_parameter_is_named(tmp_path):
         (lambda: ready().bind([("data", (1, 5))], force_rebind=True), "fc_weight has shape"),
         (lambda: ready().forward(nd.ones((4, 3))), "list of arrays for data"),
         (lambda: answers(ready(context=["cpu", "cpu"]), 1), "among 2 contexts"),
-        (lambda: ready().fit(None), "fit is not supported yet"),
+        (lambda: ready().fit(None), "fit needs num_epoch"),
     ],
 )
 def test_wrong_calls(call, complaint):

@@ -1,0 +1,141 @@
+"""Applies an optimizer to the parameters of one module, or of several that share them."""
+
+from __future__ import annotations
+
+import math
+import warnings
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import glassnet as mx  # imports `mx.optimizer` on first use, which inference never comes to
+from glassnet import _arrays
+from glassnet._errors import ArgumentError, listing
+from glassnet._files import FileName, file_name
+from glassnet.graph.errors import MXNetError
+from glassnet.module._executor_group import ExecutorGroup
+from glassnet.ndarray import NDArray
+
+if TYPE_CHECKING:
+    from glassnet.optimizer import Optimizer
+
+
+class _Step(NamedTuple):
+    """The arrays of a group's trained parameters, which no change of shape replaces."""
+
+    keys: list[int | str]
+    weights: list[NDArray]
+    """The first context's, which are the ones that the optimizer updates."""
+    totals: list[NDArray]
+    gradients: list[list[NDArray]]
+    """Each context's gradients, or nothing if `totals` are the only ones."""
+    replicas: list[list[NDArray]]
+
+
+class Optimization:
+    """One optimizer and one set of states, however many contexts there are.
+
+    The optimizer knows a parameter by its position, or by its name if a KVStore object is given.
+    """
+
+    def __init__(
+        self,
+        group: ExecutorGroup,
+        kvstore: Any,
+        optimizer: Any,
+        options: dict[str, Any],
+        compression: Any,
+    ) -> None:
+        names = group.param_names
+        store: Any = mx.kv.create(kvstore) if isinstance(kvstore, str) else kvstore
+        if not (kvstore is None or isinstance(kvstore, (str, mx.kv.KVStoreBase))):
+            raise ArgumentError(f"kvstore must be a KVStore, a name or None, not {kvstore!r}")
+        # A built-in store that the caller cannot see would only add up, which `update` does itself.
+        is_idle = isinstance(kvstore, str) and isinstance(store, mx.kv.KVStore)
+        if compression and store is not None and not (is_idle and len(group.execs) == 1):
+            store.set_gradient_compression(compression)
+        self._store: Any = None if is_idle else store
+        self._is_foreign = store is not None and not isinstance(store, mx.kv.KVStore)
+        examples = (group.batch_size or 1) * (store.num_workers if store else 1)
+        self.updater = mx.optimizer.get_updater(_optimizer(optimizer, options, group, examples))
+        self._keys: dict[str, int | str] = {
+            name: name if self._store else index for index, name in enumerate(names)
+        }
+        self._steps: weakref.WeakKeyDictionary[ExecutorGroup, _Step] = weakref.WeakKeyDictionary()
+        if self._is_foreign:
+            for name, arrays in zip(names, group.param_arrays):
+                store.broadcast(name, arrays[0], arrays)
+        elif self._store is not None:
+            # The store holds the very weights, so that pulling and `set_params` cannot disagree.
+            self._store._stored.update((name, group.arrays(name)[0]) for name in names)
+            self._store._set_updater(self.updater)
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return self.updater.optimizer
+
+    def update(self, group: ExecutorGroup) -> None:
+        step = self._steps.get(group) or self._steps.setdefault(group, self._step(group))
+        for key, parts, total in zip(step.keys, step.gradients, step.totals):
+            if self._is_foreign:
+                self._store.pushpull(key, parts, out=total)
+            else:
+                mx.nd.add_n(*(part.as_in_context(total.context) for part in parts), out=total)
+        self.updater(step.keys, step.totals, step.weights)
+        for weight, replicas in zip(step.weights, step.replicas):
+            for replica in replicas:
+                weight.copyto(replica)
+
+    def save(self, path: FileName) -> None:
+        self.updater._save(path, False)
+
+    def load(self, path: FileName) -> None:
+        """Read states that are kept by position or by name, whichever way this one keeps them."""
+        updater = self.updater
+        optimizer, before = updater.optimizer, updater.get_states()
+        updater._load(path)
+        own: dict[Any, int | str] = dict(enumerate(self._keys.values()))
+        own.update(self._keys)
+        if unknown := [repr(key) for key in updater.states if key not in own]:
+            updater.optimizer = optimizer
+            updater.set_states(before)
+            problem = f"it has states of the parameters {listing(unknown)}, which the module lacks"
+            raise MXNetError(f"cannot load {file_name(path)}: {problem}")
+        counts = updater.optimizer._all_index_update_counts.values()
+        tables: list[dict[Any, Any]] = [updater.states, updater.states_synced, *counts]
+        for table in tables:
+            for key in [key for key in table if own.get(key, key) != key]:
+                table[own[key]] = table.pop(key)
+
+    def _step(self, group: ExecutorGroup) -> _Step:
+        if unknown := [name for name in group.param_names if name not in self._keys]:
+            raise MXNetError(f"the optimizer is of a module that lacks {listing(unknown)}")
+        names = [name for name in group.param_names if group.gradients(name)[0] is not None]
+        keys = [self._keys[name] for name in names]
+        arrays, gradients = list(map(group.arrays, names)), list(map(group.gradients, names))
+        weights = [each[0] for each in arrays]
+        if len(group.execs) == 1 and not self._is_foreign:
+            return _Step(keys, weights, [each[0] for each in gradients], [], [])
+        totals = [
+            _arrays.blank(n, w.shape, w._array.dtype, w.context) for n, w in zip(names, weights)
+        ]
+        return _Step(keys, weights, totals, gradients, [each[1:] for each in arrays])
+
+
+def _optimizer(
+    given: Any, options: Mapping[str, Any], group: ExecutorGroup, examples: int
+) -> Optimizer:
+    names = dict(enumerate(group.param_names))
+    if isinstance(given, str):
+        known = {"sym": group.execs[0]._symbol, "param_idx2name": names}
+        return mx.optimizer.create(given, **{"rescale_grad": 1 / examples, **known, **options})
+    if not isinstance(given, mx.optimizer.Optimizer):
+        raise ArgumentError(f"optimizer must be an Optimizer or a name, not {given!r}")
+    if not math.isclose(given.rescale_grad, 1 / examples):
+        warnings.warn(
+            f"the optimizer's rescale_grad is {given.rescale_grad}, and not one over the batch "
+            f"size, which is {1 / examples:g}",
+            stacklevel=4,
+        )
+    given.idx2name = given.idx2name or names
+    return given
