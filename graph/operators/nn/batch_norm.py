@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
@@ -14,6 +14,7 @@ from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.geometry import require_rank
 from glassnet.graph.operators.nn.normalization import moments, with_statistics
 from glassnet.graph.operators.registry import Call, Role, operator
+from glassnet.graph.operators.tensor.unary import relu
 
 Coefficient = Annotated[Value, Role.WEIGHT | Role.WIDE]
 Statistic = Annotated[Value, Role.WEIGHT | Role.WIDE | Role.AUXILIARY]
@@ -62,7 +63,8 @@ def _gradients_through_statistics(
     count = dims.product(data.shape[other] for other in _other_axes(data, axis))
     wide = gradient.astype(FLOAT64)
     products = wide * (data - spread(mean)).astype(FLOAT64)
-    drift, covariance = (_channel_means(each, axis).astype(data.dtype) for each in (wide, products))
+    means = _channel_means(wide, axis), _channel_means(products, axis)
+    drift, covariance = (each.astype(data.dtype) for each in means)
     scale = gamma * inverse
     slope = -scale * inverse * inverse * covariance
     offset = -scale * drift - slope * mean
@@ -131,7 +133,16 @@ def batch_norm(
     return [result, mean, 1 / p.sqrt(var + eps)] if output_mean_var else [result]
 
 
+@_batch_norm_operator("_contrib_BatchNormWithReLU", ignored=batch_norm.ignored)
+@functools.wraps(batch_norm.function, assigned=())  # for its signature
+def batch_norm_with_relu(*inputs: Value, **attributes: Any) -> list[Value]:
+    """`BatchNorm`, followed by `relu`."""
+    result, *statistics = cast("list[Value]", batch_norm.function(*inputs, **attributes))
+    return [relu(result), *statistics]
+
+
 @batch_norm.requires
+@batch_norm_with_relu.requires
 def _(data: Shape, axis: int) -> dict[str, Shape]:
     channels = (data[p.normalize_axis(axis, len(data))],)
     return dict.fromkeys(("gamma", "beta", *_STATISTICS), channels)

@@ -65,6 +65,34 @@ def _run(routine: Callable[..., Sequence[Any]], *matrices: Tensor) -> Sequence[A
         raise MXNetError(f"cannot factorise the matrix: {str(error).lower()}") from None
 
 
+def _inverse(matrices: Value) -> Value:
+    def rule(gradient: Value, result: Value, matrices: Value) -> list[Value]:
+        return [-_chain(transposed(result), gradient, transposed(result))]
+
+    _side(matrices)
+    (result,) = _on_host(lambda a: [np.linalg.inv(a)], [matrices], matrices.shape)
+    return p.with_gradient(result, [matrices], rule)
+
+
+def _solve(system: Value, known: Value) -> Value:
+    def rule(gradient: Value, solution: Value, system: Value, known: Value) -> list[Value]:
+        through_known = _solve(transposed(system), gradient)
+        return [-product(through_known, transposed(solution)), through_known]
+
+    (solution,) = _on_host(lambda a, b: [np.linalg.solve(a, b)], [system, known], known.shape)
+    return p.with_gradient(solution, [system, known], rule)
+
+
+def _chain(*matrices: Value) -> Value:
+    return functools.reduce(product, matrices)
+
+
+def _mirrored(matrices: Value) -> Value:
+    """The symmetric matrices with these lower triangles."""
+    offsets = diagonal_offsets(_side(matrices), _side(matrices))
+    return p.where(offsets <= 0, matrices, transposed(matrices))
+
+
 def _gemm(a: Value, b: Value, transpose_a: bool, transpose_b: bool, axis: int) -> Value:
     a, b = (p.move_axis(each, axis, -2) for each in (a, b))
     if axis % a.ndim == a.ndim - 1:
@@ -140,13 +168,7 @@ def trsm(
     system = transposed(_triangle(A, lower), transpose != rightside)
     known = transposed(_scaled(alpha, B), rightside)
     sizes.require_same_shape(system.shape[:-1], known.shape[:-1], "A has rows {}, but B has {}")
-    (solution,) = _on_host(lambda a, b: [np.linalg.solve(a, b)], [system, known], known.shape)
-    return transposed(solution, rightside)
-
-
-def _inverse(matrices: Value) -> Value:
-    _side(matrices)
-    return _on_host(lambda a: [np.linalg.inv(a)], [matrices], matrices.shape)[0]
+    return transposed(_solve(system, known), rightside)
 
 
 @_linalg("inverse")
@@ -155,12 +177,19 @@ def inverse(A: Value) -> Value:
     return _inverse(A)
 
 
+def _cholesky_gradient(gradient: Value, factor: Value, matrices: Value) -> list[Value]:
+    upper = transposed(factor)
+    half_solved = _solve(upper, _mirrored(product(upper, gradient)))
+    return [0.5 * _solve(upper, transposed(half_solved))]
+
+
 @_linalg("potrf")
 def potrf(A: Value, *, lower: bool = True) -> Value:
     """The Cholesky factor of each symmetric, positive definite matrix."""
     _side(A)
-    (factor,) = _on_host(lambda a: [np.linalg.cholesky(a)], [transposed(A, not lower)], A.shape)
-    return transposed(factor, not lower)
+    A = transposed(A, not lower)
+    (factor,) = _on_host(lambda a: [np.linalg.cholesky(a)], [A], A.shape)
+    return transposed(p.with_gradient(factor, [A], _cholesky_gradient), not lower)
 
 
 @_linalg("potri")
@@ -175,16 +204,38 @@ def _one_for_each(matrices: Value) -> Shape:
     return matrices.shape[:-2] or (1,)
 
 
+def _cofactors(matrices: Tensor) -> list[Tensor]:
+    """The determinant's derivative. Unlike the inverse, it exists for singular matrices too."""
+    left, values, right = np.linalg.svd(matrices)
+    others = np.where(np.eye(values.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
+    signs = np.linalg.det(left @ right)[..., None, None]
+    return [signs * (left * others[..., None, :]) @ right]
+
+
+def _each_times(factors: Value, matrices: Value) -> Value:
+    return factors.reshape(*matrices.shape[:-2], 1, 1) * matrices
+
+
 @_linalg("det", outputs=["output0"])
 def det(A: Value) -> Value:
     """The determinant of each matrix."""
-    return _on_host(lambda a: [np.linalg.det(a)], [A], _one_for_each(A))[0]
+
+    def rule(gradient: Value, result: Value, A: Value) -> list[Value]:
+        return [_each_times(gradient, *_on_host(_cofactors, [A], A.shape))]
+
+    (result,) = _on_host(lambda a: [np.linalg.det(a)], [A], _one_for_each(A))
+    return p.with_gradient(result, [A], rule)
 
 
 @_linalg("slogdet", outputs=_TWO)
 def slogdet(A: Value) -> list[Value]:
     """The sign of each matrix's determinant, and the logarithm of its magnitude."""
-    return _on_host(np.linalg.slogdet, [A], _one_for_each(A), _one_for_each(A))
+
+    def rule(gradient: Value, result: Value, A: Value) -> list[Value]:
+        return [_each_times(gradient, transposed(_inverse(A)))]
+
+    sign, logarithm = _on_host(np.linalg.slogdet, [A], _one_for_each(A), _one_for_each(A))
+    return [p.stop_gradient(sign), p.with_gradient(logarithm, [A], rule)]
 
 
 def _eigenvectors_and_values(matrices: Tensor) -> list[Tensor]:
@@ -194,17 +245,33 @@ def _eigenvectors_and_values(matrices: Tensor) -> list[Tensor]:
     return [np.where(largest < 0, -rows, rows), values]
 
 
+def _eigen_gradient(
+    at_vectors: Value, at_values: Value, vectors: Value, values: Value, matrices: Value
+) -> list[Value]:
+    gaps = p.expand_dims(values, -2) - p.expand_dims(values, -1)
+    turns = product(vectors, transposed(at_vectors))
+    # Equal eigenvalues leave their vectors undetermined, so nothing flows between those.
+    mixed = p.where(p.equal(gaps, 0), 0, 0.5 * (turns - transposed(turns)) / gaps)
+    return [_chain(transposed(vectors), mixed + from_diagonal(at_values, 0), vectors)]
+
+
 @_linalg("syevd", outputs=_TWO)
 def syevd(A: Value) -> list[Value]:
     """The eigenvectors, as rows, and the rising eigenvalues of each symmetric matrix.
 
     Each eigenvector's largest component is positive.
     """
-    return _on_host(_eigenvectors_and_values, [A], A.shape, (*A.shape[:-2], _side(A)))
+    results = _on_host(_eigenvectors_and_values, [A], A.shape, (*A.shape[:-2], _side(A)))
+    return p.with_gradients(results, [A], _eigen_gradient)
 
 
 def _lq(matrices: Tensor) -> list[Tensor]:
     return [factor.swapaxes(-1, -2) for factor in np.linalg.qr(matrices.swapaxes(-1, -2))]
+
+
+def _lq_gradient(at_q: Value, at_l: Value, Q: Value, L: Value, A: Value) -> list[Value]:
+    mixed = _mirrored(product(transposed(L), at_l) - product(at_q, transposed(Q)))
+    return [_solve(transposed(L), at_q + product(mixed, Q))]
 
 
 @_linalg("gelqf", outputs=_TWO)
@@ -213,7 +280,7 @@ def gelqf(A: Value) -> list[Value]:
     require_matrices(A)
     *batch, rows, columns = A.shape
     sizes.require_at_least(columns, rows, "a matrix of {} columns cannot have {} orthonormal rows")
-    return _on_host(_lq, [A], A.shape, (*batch, rows, rows))
+    return p.with_gradients(_on_host(_lq, [A], A.shape, (*batch, rows, rows)), [A], _lq_gradient)
 
 
 @_linalg("sumlogdiag")

@@ -101,10 +101,13 @@ def mp_sgd_mom(
     return [weight32, mom, weight32]
 
 
-def _nesterov(weight: Value, grad: Value, mom: Value, lr: Value, momentum: Value) -> list[Value]:
+def _nesterov(
+    weight: Value, grad: Value, mom: Value, lr: Value, momentum: Value, wd: Value
+) -> list[Value]:
+    """As in MXNet, `mom` takes the new weight's decay."""
     _, mom = _momentum(weight, grad, mom, lr, momentum)
     ahead, _ = _momentum(weight, grad, mom, lr, momentum)
-    return [ahead, mom]
+    return [ahead, mom - _times(lr * wd, ahead - weight)]
 
 
 @_update("nag_mom_update")
@@ -114,7 +117,7 @@ def nag_mom(
 ) -> list[Value]:  # fmt: skip
     """A step with Nesterov's momentum, which looks one step ahead."""
     grad = _decay_after_clip(weight, grad, wd, rescale_grad, clip_gradient)
-    return _nesterov(weight, grad, mom, lr, momentum)
+    return _nesterov(weight, grad, mom, lr, momentum, wd)
 
 
 @_update("mp_nag_mom_update")
@@ -123,10 +126,10 @@ def mp_nag_mom(
     lr: Scalar, momentum: Scalar = 0.0,
     wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0,
 ) -> list[Value]:  # fmt: skip
-    """`nag_mom_update` in mixed precision. As in MXNet, `mom` takes the new weight's decay."""
+    """`nag_mom_update` in mixed precision."""
     grad = _decay_after_clip(weight32, grad, wd, rescale_grad, clip_gradient)
-    stepped, mom = _nesterov(weight32, grad, mom, lr, momentum)
-    return [stepped, mom - _times(lr * wd, stepped - weight32), stepped]
+    stepped, mom = _nesterov(weight32, grad, mom, lr, momentum, wd)
+    return [stepped, mom, stepped]
 
 
 @_update("signsgd_update")
@@ -231,6 +234,35 @@ def rmsprop_centered(
     return [_clipped(weight, clip_weights), n, g, delta]
 
 
+@_update("_sparse_adagrad_update")
+def adagrad(
+    weight: Value, grad: Value, history: State, *, lr: Scalar, epsilon: Scalar = 1e-7,
+    wd: float = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0,
+) -> list[Value]:  # fmt: skip
+    """A step of AdaGrad: the gradient over the root of the sum of its squares, `history`."""
+    if wd:
+        raise MXNetError(f"weight decay is unsupported, as in MXNet, but wd is {wd}")
+    grad = _clipped(_times(rescale_grad, grad), clip_gradient)
+    history += grad * grad
+    return [weight - _times(lr, grad / p.sqrt(_plus(history, epsilon))), history]
+
+
+@_update("_contrib_group_adagrad_update", same_shape=False)
+def group_adagrad(
+    weight: Value, grad: Value, history: State, *,
+    lr: Scalar, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, epsilon: Scalar = 1e-5,
+) -> list[Value]:  # fmt: skip
+    """A step of AdaGrad with one number of `history` for each row, which sums its mean squares."""
+    grad = _clipped(_times(rescale_grad, grad), clip_gradient)
+    squares = (grad * grad).mean(range(1, grad.ndim), keepdims=True)
+    total = history.reshape(*squares.shape) + squares
+    stepped = weight - _times(lr, grad / p.sqrt(_plus(total, epsilon)))
+    return [stepped, total.reshape(*history.shape)]
+
+
+group_adagrad.suggests(lambda weight: {"history": (*weight[:1], 1)})
+
+
 @_update("ftrl_update")
 def ftrl(
     weight: Value, grad: Value, z: State, n: State, *,
@@ -322,6 +354,7 @@ def mp_lamb_phase2(
 
 
 @adamw.requires
+@group_adagrad.requires
 @mp_adamw.requires
 @lamb_phase2.requires
 @mp_lamb_phase2.requires

@@ -24,7 +24,7 @@ def _stable_order(data: Tensor, axis: int, ascending: bool) -> list[Tensor]:
     return [data.shape[axis] - 1 - np.flip(from_end, axis)]
 
 
-def _order(data: Value, axis: int, ascending: bool) -> Value:
+def sorting_order(data: Value, axis: int, ascending: bool) -> Value:
     function = functools.partial(_stable_order, axis=axis, ascending=ascending)
     return p.host_call(function, [data], [Type(data.shape, INT64)])[0]
 
@@ -40,7 +40,7 @@ def _lines(data: Value, axis: int | None) -> tuple[Value, int]:
 def sort(data: Value, *, axis: int | None = -1, is_ascend: bool = True) -> Value:
     """Sort along `axis`, or the flattened array."""
     data, axis = _lines(data, axis)
-    return p.take_along_axis(data, _order(data, axis, is_ascend), axis)
+    return p.take_along_axis(data, sorting_order(data, axis, is_ascend), axis)
 
 
 @rearranges("argsort", numbered_inputs=True)
@@ -48,7 +48,7 @@ def argsort(
     data: Value, *, axis: int | None = -1, is_ascend: bool = True, dtype: DType = FLOAT32
 ) -> Value:
     """The positions that sort `data` along `axis`, or the flattened array."""
-    return _order(*_lines(data, axis), is_ascend)
+    return sorting_order(*_lines(data, axis), is_ascend)
 
 
 _TOPK_OUTPUTS = {"both": ["output0", "output1"], "value": ["output0"]}
@@ -80,9 +80,9 @@ def topk(
     lines, axis = _lines(data, axis)
     count = k if k > 0 else lines.shape[axis]
     sizes.require_at_least(lines.shape[axis], count, "an axis of size {} has no top {}")
-    order = _order(lines, axis, is_ascend)
+    order = sorting_order(lines, axis, is_ascend)
     if ret_typ == "mask":
-        ranks = _order(order, axis, ascending=True)
+        ranks = sorting_order(order, axis, ascending=True)
         return p.reshape(ranks < count, data.shape)
     indices = p.narrow(order, axis, 0, count)
     if ret_typ == "indices":

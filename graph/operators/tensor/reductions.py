@@ -144,7 +144,11 @@ def cumsum(a: Value, *, axis: int | None = None, dtype: DType | None = None) -> 
     """The running sum along `axis`, or of the flattened array."""
     if axis is None:
         a, axis = a.reshape(a.size), 0
-    terms = p.move_axis(_numeric(a if dtype is None else a.astype(widened(dtype))), axis, 0)
+    return running_sum(_numeric(a if dtype is None else a.astype(widened(dtype))), axis)
+
+
+def running_sum(data: Value, axis: int) -> Value:
+    terms = p.move_axis(data, axis, 0)
 
     def step(totals: list[Value], items: list[Value]) -> tuple[list[Value], list[Value]]:
         total = totals[0] + items[0]

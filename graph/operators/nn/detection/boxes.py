@@ -110,7 +110,7 @@ def box_encode(
     targets = p.take_along_axis(refs, p.expand_dims(matches, 2), 1)
     offsets = (Boxes.read(anchors).offsets_to(Boxes.read(targets)) - means) / stds
     positive = p.broadcast_to(p.expand_dims(samples, 2) > 0.5, offsets.shape)
-    return [p.where(positive, offsets, 0), positive]
+    return [p.stop_gradient(p.where(positive, offsets, 0)), positive]  # targets are constants
 
 
 @box_encode.requires

@@ -105,6 +105,7 @@ def multibox_target(
     def match_all(anchors: Tensor, labels: Tensor, backgrounds: Tensor) -> list[Tensor]:
         return [np.array([match(anchors[0], *image) for image in zip(labels, backgrounds[:, 0])])]
 
+    anchor, label = p.stop_gradient(anchor), p.stop_gradient(label)  # targets are constants
     background = p.narrow(normalized_exp(cls_pred, 1), 1, 0, 1)
     (found,) = p.host_call(match_all, [anchor, label, background], [Type((batch, count, 1), INT64)])
     objects = p.take_along_axis(label, found, 1)
@@ -169,7 +170,8 @@ def multibox_detection(
     offsets = loc_pred.reshape(batch, count, 4) * p.constant(variances, loc_pred.dtype)
     boxes = Boxes.read(anchor).moved(offsets).write()
     operands = [cls_prob, p.clip(boxes, 0, 1) if clip else boxes]
-    return p.host_call(detect_all, operands, [Type((batch, count, 6), boxes.dtype)])[0]
+    (table,) = p.host_call(detect_all, operands, [Type((batch, count, 6), boxes.dtype)])
+    return p.stop_gradient(table)
 
 
 @multibox_detection.requires

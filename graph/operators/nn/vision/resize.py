@@ -15,7 +15,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.geometry import require_positive, require_rank
 from glassnet.graph.operators.nn.vision.interpolation import linear
-from glassnet.graph.operators.registry import operator
+from glassnet.graph.operators.registry import Role, Slot, operator
 
 SampleType = Literal["bilinear", "nearest"]
 Mode = Literal[
@@ -23,8 +23,10 @@ Mode = Literal[
 ]
 
 
-def _upsampling_inputs(sample_type: SampleType, count: int) -> list[str]:
-    return ["data", "weight"] if sample_type == "bilinear" else [f"arg{i}" for i in range(count)]
+def _upsampling_inputs(sample_type: SampleType, count: int) -> Sequence[str | Slot]:
+    if sample_type == "bilinear":
+        return ["data", Slot("weight", Role.WEIGHT)]
+    return [f"arg{index}" for index in range(count)]
 
 
 @operator(
