@@ -148,6 +148,14 @@ for kind, function in {
     "gelu": lambda x: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2,
 }.items():
     add("LeakyReLU", [normal(2, 19, dtype="float64") * 3], function, act_type=kind)
+for kind, left in {"leaky": lambda x: x, "elu": np.expm1}.items():
+    add(
+        "LeakyReLU",
+        [normal(2, 7)],
+        lambda x, left=left: np.where(x > 0, x, -2 * left(x)),
+        act_type=kind,
+        slope=-2,
+    )
 for count in (1, 3):
     add(
         "LeakyReLU",
@@ -330,6 +338,21 @@ add(
     lambda x, _, beta, *moving: [ref.standardized(x, 0, 1e-3) + beta, x.mean(0), x.var(0)],
     training=True,
     output_mean_var=True,
+)
+add(
+    "BatchNorm",
+    [normal(3, 2, 4, 5), normal(2), normal(2), normal(2), unit(2)],
+    lambda x, gamma, beta, *moving: (
+        ref.standardized(x, (0, 2, 3), 1e-3) * ref.along(gamma, 4) + ref.along(beta, 4)
+    ),
+    training=True,
+    fix_gamma=False,
+)
+add(
+    "_contrib_BatchNormWithReLU",
+    [normal(4, 3), normal(3), normal(3), normal(3), unit(3)],
+    lambda x, _, beta, *moving: np.maximum(ref.standardized(x, 0, 1e-3) + beta, 0),
+    training=True,
 )
 add(
     "LayerNorm",

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from private_update_samples import private_updates
 from samples import Sample
 
 _generator = np.random.default_rng(0)
@@ -75,6 +76,7 @@ def _unary():
         yield sample("sqrt", [rand(9, low=0, high=99, dtype=dtype)], np.sqrt)
     roots = array([-3, -0.7, 0, 1e-12, 0.2, 1.9, 3.2], "float64")
     yield literal("erfinv", [erf(roots)], roots)
+    yield literal("erfinv", [erf(roots[1:-1])], roots[1:-1])
     yield literal("erfinv", [array([-1, 1, 1.5])], [-INF, INF, NAN])
     yield literal("round", [array([-2.5, -0.5, 0.49999997, 0.5, 2.5])], [-3, -1, 0, 1, 3])
     yield literal("rint", [array([-2.5, -0.5, 0.5, 1.5, INF])], [-3, -1, 0, 1, INF])
@@ -426,11 +428,7 @@ def _optimizers():
         return [w + mom, mom]
 
     def nag(w, g, mom):
-        _, mom = sgd_mom(w, g, mom)
-        return [sgd(w, g)[0] + fade * mom, mom]
-
-    def mp_nag(w, g, mom):
-        new, _ = nag(w, g, mom)
+        new = sgd(w, g)[0] + fade * sgd_mom(w, g, mom)[1]
         return [new, sgd_mom(new, g, mom)[1]]
 
     def signum(w, g, mom):
@@ -498,7 +496,7 @@ def _optimizers():
     yield sample("sgd_mom_update", [w, g, mom], sgd_mom, momentum=fade, **plain)
     yield mixed("mp_sgd_mom_update", [w, half, mom], sgd_mom, momentum=fade, **plain)
     yield sample("nag_mom_update", [w, g, mom], nag, momentum=fade, **plain)
-    yield mixed("mp_nag_mom_update", [w, half, mom], mp_nag, momentum=fade, **plain)
+    yield mixed("mp_nag_mom_update", [w, half, mom], nag, momentum=fade, **plain)
     yield sample("signsgd_update", [w, g], lambda w, g: w - lr * (np.sign(g) + wd * w), **plain)
     yield sample("signum_update", [w, g, mom], signum, momentum=fade, wd_lh=0.3, **plain)
     yield sample("adam_update", [w, g, mom, var], adam, **betas, **plain)
@@ -525,11 +523,103 @@ def _optimizers():
     yield literal("multi_lars", inputs, [0.375, 2], eta=0.5, eps=1)
     yield literal("multi_sum_sq", [array([3, 4]), array([[2]])], [25, 4], num_arrays=2)
     yield literal("all_finite", [w], [1])
+    yield sample("reset_arrays", [w, array([NAN])], lambda *_: [[], 0 * w, [0]], num_arrays=2)
+
+    def adagrad(w, g, history):
+        squares = clip(scale * g) ** 2
+        history = history + (squares if history.shape == w.shape else squares.mean(1)[:, None])
+        return [w - lr * clip(scale * g) / (history + epsilon) ** 0.5, history]
+
+    attrs = {"lr": lr, "epsilon": epsilon, "rescale_grad": scale, "clip_gradient": limit}
+    yield sample("_sparse_adagrad_update", [w, g, var], adagrad, **attrs)
+    yield sample("_contrib_group_adagrad_update", [w, g, var[:, :1].copy()], adagrad, **attrs)
+
+    def whole_lamb(w, g, mean, var):
+        step, *moments = lamb(w, g, mean, var)
+        return [*lamb_step(w, step, np.linalg.norm(w), np.linalg.norm(step)), *moments]
+
+    def several(name, inputs, update, last=(), **attrs):
+        """The update of two weights of different shapes, and its `mp` form."""
+        for one in sample(name, inputs, update), mixed(name, inputs, update):
+            other = [x[1:] for x in one.inputs]
+
+            def expected(*_, one=one, other=other):
+                first, second = one.expected(*one.inputs), one.expected(*other)
+                return [first[0], second[0], *first[1:], *second[1:]]
+
+            spelling = name.replace("multi_", "multi_mp_") if one.inputs is not inputs else name
+            yield exact(spelling, [*one.inputs, *other, *last], expected, **attrs)
+
+    inputs = [array([x]) for x in (8, 1, 16, 2)]
+    yield sample(
+        "multi_sgd_update",
+        inputs,
+        lambda *_: [[5], [-12]],
+        lrs=(3, 7),
+        wds=(0, 0.125),
+        num_weights=2,
+    )
+    shared = {"rescale_grad": scale, "clip_gradient": limit}
+    rates = {"lrs": (lr, lr), "wds": (wd, wd)}
+    for prefix, how in ("", rates), ("preloaded_", {"last": list(map(array, rates.values()))}):
+        attrs = {"num_weights": 2, **shared, **how}
+        yield from several(f"{prefix}multi_sgd_update", [w, half], sgd, **attrs)
+        attrs["momentum"] = fade
+        yield from several(f"{prefix}multi_sgd_mom_update", [w, half, mom], sgd_mom, **attrs)
+    yield from several(
+        "_multi_adamw_update", [w, half, mom, var], lambda *xs: adamw(*xs, scale), [array([scale])],
+        **rates, etas=(0.4, 0.4), clip_gradient=limit, num_weights=2, **betas,
+    )  # fmt: skip
+    yield from several(
+        "_multi_lamb_update", [w, half, mom, var], whole_lamb, learning_rates=(lr, lr),
+        wds=(wd, wd), step_count=(3, 3), upper_bound=2, num_tensors=2, **betas, **shared,
+    )  # fmt: skip
     yield literal("multi_all_finite", [w, array([1, -INF])], [0], num_arrays=2)
+
+
+def _spectral():
+    def fft(x):
+        return np.fft.fft(x).view("float64")
+
+    yield sample("_contrib_fft", [rand(2, 5)], fft)
+    yield sample("_contrib_ifft", [rand(2, 6)], lambda x: 3 * np.fft.ifft(x.view(complex)).real)
+    hashes, signs = array([[2, 0, 2, 9]]), array([[1, -1, -1, 1]])
+    projection = np.eye(4)[[2, 0, 2, 3]]
+    inputs = [rand(2, 3, 4), hashes, signs]
+    yield sample("_contrib_count_sketch", inputs, lambda x, h, s: x * s @ projection, out_dim=4)
+
+
+def _densities():
+    gamma = np.vectorize(math.gamma)
+
+    def negative_binomial(x, k, p):
+        return gamma(x + k) / gamma(x + 1) / gamma(k) * p**k * (1 - p) ** x
+
+    def dirichlet(x, alpha):
+        return (x ** (alpha - 1) / gamma(alpha)).prod(-1) * gamma(alpha.sum(-1))
+
+    densities = {
+        "uniform": lambda x, low, high: 0 * x + 1 / (high - low),
+        "normal": lambda x, m, s: np.exp(-(((x - m) / s) ** 2) / 2) / s / (2 * np.pi) ** 0.5,
+        "gamma": lambda x, a, b: b**a * x ** (a - 1) * np.exp(-b * x) / gamma(a),
+        "negative_binomial": negative_binomial,
+        "generalized_negative_binomial": lambda x, m, a: negative_binomial(
+            x, 1 / a, 1 / (1 + m * a)
+        ),
+    }
+    first, second = array([0.2, 0.4]), array([0.5, 0.9])
+    for name, f in densities.items():
+        inputs = [positive(2, 3), first, second]
+        yield sample(f"_random_pdf_{name}", inputs, lambda x, a, b, f=f: f(x.T, a, b).T)
+    inputs = [positive(2), positive(2)]
+    yield sample("_random_pdf_exponential", inputs, lambda x, k: np.log(k) - k * x, is_log=True)
+    yield sample("_random_pdf_poisson", inputs, lambda x, k: k**x * np.exp(-k) / gamma(x + 1))
+    inputs = [rand(2, 4, 3, low=0.1, high=1), positive(2, 3)]
+    yield sample("_random_pdf_dirichlet", inputs, lambda x, alpha: dirichlet(x, alpha[:, None]))
 
 
 _GROUPS = (
     _unary, _binary, _reductions, _shapes, _slicing, _indexing, _creation, _ordering, _matrix,
-    _linalg, _optimizers,
+    _linalg, _optimizers, private_updates, _spectral, _densities,
 )  # fmt: skip
 SAMPLES = [each for group in _GROUPS for each in group()]

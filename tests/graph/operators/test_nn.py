@@ -14,7 +14,7 @@ from glassnet.graph.network.lowering import Watch, lower
 from glassnet.graph.network.nodes import Entry
 from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.operators import registry
-from glassnet.graph.primitives.control import HostCall
+from glassnet.graph.primitives.compound import HostCall
 
 # Samples whose inputs with a first axis of 2 are the ones that follow the batch.
 BATCHED = [
@@ -58,8 +58,8 @@ def test_sample(sample):
 def test_one_trace_serves_every_batch_size(sample, size):
     lowered, assumptions = sample.lower()
     other = with_batch(sample, size)
-    for shape, array in zip(lowered.given_shapes, other.inputs):
-        assumptions.hints.update(zip(map(dims.as_atom, shape), array.shape))
+    lengths = [length for array in other.inputs for length in array.shape]
+    assumptions.hints.update(zip(list(assumptions.hints), lengths, strict=True))
     holds = sizes.compile_evaluator(list(assumptions.hints), list(assumptions.guards), [])
     assert holds(*assumptions.hints.values()) is not None
     results = interpret(lowered.graph, [*other.inputs, np.array(0)], assumptions.hint)

@@ -7,8 +7,11 @@ import pytest
 from samples import Sample
 from tensor_samples import SAMPLES, array, assigned, rand
 
+import glassnet as mx
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.operators import registry
+
+TESTED_ELSEWHERE = (".random", ".choices")  # by test_random
 
 
 def run(op_name, *inputs, **attrs):
@@ -22,9 +25,9 @@ def test_sample(sample):
 
 def test_every_operator_has_a_sample():
     operators = {registry.find(name) for name in registry.names()}
-    ours = {each.name for each in operators if ".tensor." in each.function.__module__}
-    random = {"_random_uniform", "_random_normal", "_random_randint"}
-    assert ours - random == {sample.op_name for sample in SAMPLES}
+    ours = {each for each in operators if ".tensor." in each.function.__module__}
+    plain = {each.name for each in ours if not each.function.__module__.endswith(TESTED_ELSEWHERE)}
+    assert plain == {sample.op_name for sample in SAMPLES}
 
 
 @pytest.mark.parametrize("size", [0, 1, 4])
@@ -56,6 +59,13 @@ def test_slices_follow_python(size, step):
 )
 def test_empty_batch(op_name, attrs, shape):
     assert run(op_name, rand(0, 3), **attrs).shape == shape
+
+
+def test_a_mixed_precision_update_overwrites_a_weight_that_it_never_reads():
+    weight, grad = (mx.nd.ones(3, dtype="float16") for _ in range(2))
+    weight32 = mx.nd.full(3, 5)
+    mx.nd.multi_mp_sgd_update(weight, grad, weight32, lrs=[2], wds=[0], out=[weight])
+    assert weight.asnumpy().tolist() == weight32.asnumpy().tolist() == [3, 3, 3]
 
 
 GRID = rand(2, 3)
@@ -99,6 +109,11 @@ ERRORS = [
     ("linalg_potrf", [array([[-1]])], {}, "not positive definite"),
     ("sgd_update", [np.int32(GRID)] * 2, {"lr": 0.1}, "needs floating-point arrays"),
     ("all_finite", [GRID], {"init_output": False}, "not supported"),
+    ("multi_sgd_update", [GRID] * 2, {"lrs": (1, 2), "wds": (0,)}, "lrs has 2 entries for 1"),
+    ("multi_sgd_update", [GRID, rand(3)], {"lrs": (1,), "wds": (0,)}, "weight 0 has shape"),
+    ("_sparse_adagrad_update", [GRID] * 3, {"lr": 1, "wd": 0.1}, "decay is unsupported"),
+    ("_contrib_ifft", [GRID], {}, "odd size 3"),
+    ("_random_pdf_poisson", [GRID, rand(3)], {}, r"shape \(3,\), but a sample has \(2,\)"),
     ("uniform", [], {"dtype": "int32"}, "floating-point"),
     ("random_randint", [], {"low": 3, "high": 3}, "cannot draw"),
 ]
@@ -108,32 +123,3 @@ ERRORS = [
 def test_error_names_the_cause(op_name, inputs, attrs, message):
     with pytest.raises(MXNetError, match=message):
         run(op_name, *inputs, **attrs)
-
-
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_uniform_and_normal_have_their_moments(dtype):
-    uniform = run("uniform", low=-1, high=3, shape=40_000, dtype=dtype)
-    normal = run("normal", loc=5, scale=2, shape=40_000, dtype=dtype)
-    assert uniform.dtype == normal.dtype == dtype
-    uniform, normal = np.float64(uniform), np.float64(normal)
-    assert -1 <= uniform.min() < -0.99 and 2.99 < uniform.max() < 3
-    assert (uniform.mean(), uniform.var()) == pytest.approx((1, 4 / 3), abs=0.03)
-    assert (normal.mean(), normal.std()) == pytest.approx((5, 2), abs=0.03)
-    assert np.mean(abs(normal - 5) < 2) == pytest.approx(0.6827, abs=0.01)
-
-
-def test_uniform_never_rounds_up_to_high():
-    drawn = run("uniform", low=2**23, high=2**23 + 4, shape=8000)
-    assert np.bincount(np.int64(drawn) - 2**23) == pytest.approx([2000] * 4, rel=0.1)
-
-
-def test_randint_covers_its_range_evenly():
-    drawn = run("random_randint", low=-2, high=3, shape=10_000)
-    assert drawn.dtype == "int32"
-    assert np.bincount(drawn + 2) == pytest.approx([2000] * 5, rel=0.1)
-
-
-def test_the_key_decides_the_numbers():
-    sample = Sample("normal", [], {"shape": 8})
-    first, again, other = (sample.interpret(key)[0] for key in (1, 1, 2))
-    assert (first == again).all() and (first != other).all()
