@@ -35,6 +35,3 @@ def not_supported_yet(name: str, reason: str) -> Callable[..., NoReturn]:
 
     method.__doc__ = f"Not supported yet: {reason}."
     return method
-
-
-NO_GRADIENTS = "glassnet does not compute gradients"

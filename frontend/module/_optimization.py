@@ -12,6 +12,7 @@ import glassnet as mx  # imports `mx.optimizer` on first use, which inference ne
 from glassnet import _arrays
 from glassnet._errors import ArgumentError, listing
 from glassnet._files import FileName, file_name
+from glassnet.context import Context
 from glassnet.graph.errors import MXNetError
 from glassnet.module._executor_group import ExecutorGroup
 from glassnet.ndarray import NDArray
@@ -106,10 +107,21 @@ class Optimization:
         for table in tables:
             for key in [key for key in table if own.get(key, key) != key]:
                 table[own[key]] = table.pop(key)
+        self._steps.clear()
+
+    def _move_states(self, context: Context) -> None:
+        """Have training go on at `context`. Optimizers count the steps of each device apart."""
+        tables, states = self.optimizer._all_index_update_counts, self.updater.states
+        here = tables.setdefault(context.device_id, {})
+        for table in tables.values():
+            if table is not here:
+                here.update((key, table.pop(key)) for key in states.keys() & table.keys())
+        self.updater.states_synced.clear()
 
     def _step(self, group: ExecutorGroup) -> _Step:
         if unknown := [name for name in group.param_names if name not in self._keys]:
             raise MXNetError(f"the optimizer is of a module that lacks {listing(unknown)}")
+        self._move_states(group.execs[0]._ctx)
         names = [name for name in group.param_names if group.gradients(name)[0] is not None]
         keys = [self._keys[name] for name in names]
         arrays, gradients = list(map(group.arrays, names)), list(map(group.gradients, names))

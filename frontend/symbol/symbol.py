@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import numpy as np
 
 from glassnet import _files, _inference, _operators
-from glassnet._errors import NO_GRADIENTS, ArgumentError, listing, not_supported_yet
+from glassnet._errors import ArgumentError, listing, not_supported_yet
 from glassnet._inference import Found, Nothing, Sizes
 from glassnet.attribute import _require_text
 from glassnet.graph.errors import MXNetError, did_you_mean
@@ -291,7 +291,7 @@ class Symbol:
         """The outputs for the given values of the variables."""
         return self.bind(ctx, kwargs, aux_states=kwargs).forward()
 
-    gradient = not_supported_yet("Symbol.gradient", NO_GRADIENTS)
+    gradient = not_supported_yet("Symbol.gradient", "bind the symbol and call backward")
     optimize_for = not_supported_yet("Symbol.optimize_for", _NO_BACKENDS)
     get_backend_symbol = not_supported_yet("Symbol.get_backend_symbol", _NO_BACKENDS)
 

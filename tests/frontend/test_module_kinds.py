@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
 from glassnet import nd, sym
+from glassnet.runtime import jit
 
 RANDOM = np.random.RandomState(0)
 X = RANDOM.normal(size=(40, 4)).astype("float32")
@@ -53,6 +54,17 @@ def test_buckets_train_like_one_module_that_is_reshaped():
     assert list(bucketed._buckets) == [6, 2, 3]
     assert bucketed._curr_module is bucketed._buckets[2]
     assert len({id(b._exec_group.grad_arrays[0][0]) for b in bucketed._buckets.values()}) == 1
+
+
+def test_buckets_share_their_kernels(monkeypatch):
+    module = prepared(mx.mod.BucketingModule(per_step, 6))
+    module.init_optimizer()
+    module.forward_backward(sequences(6))
+    module.update()
+    monkeypatch.setattr(jit, "print_llvm", lambda *arguments: pytest.fail("a new kernel"))
+    module.forward_backward(sequences(5))
+    module.update()
+    assert module.get_outputs()[0].shape == (2, 5, 2)
 
 
 def test_a_bucket_may_use_some_of_the_parameters_in_another_order():
@@ -181,6 +193,17 @@ def test_feed_forward_trains_like_a_module_and_is_saved(tmp_path):
     assert_array_equal(inputs, X)
     assert labels.shape == (40,)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), answers)
+
+
+def test_feed_forward_takes_a_function_of_the_bucket():
+    def generate(length):
+        net = sym.Embedding(sym.var("data"), input_dim=4, output_dim=4).reshape((-1, 4))
+        return sym.SoftmaxOutput(net, sym.var("softmax_label").reshape((-1,)), name="softmax")
+
+    data = mx.rnn.BucketSentenceIter([[1, 2, 3], [2, 3]] * 4, 2, [2, 3], invalid_label=0)
+    model = mx.model.FeedForward(generate, num_epoch=3, learning_rate=1)
+    model.fit(data)
+    assert model.score(data) == 1
 
 
 def test_feed_forward_takes_arrays_and_epochs_of_any_size():

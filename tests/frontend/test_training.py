@@ -106,6 +106,26 @@ def test_a_given_store_holds_the_weights_and_the_states(tmp_path):
     assert_allclose(values(other)["fc_weight"], values(module)["fc_weight"], atol=1e-6)
 
 
+@pytest.mark.parametrize("by_file", [False, True])
+def test_training_goes_on_unchanged_on_other_contexts(by_file, tmp_path):
+    def step(module):
+        module.forward_backward(batch(7))
+        module.update()
+
+    stayed, moved = ready(), ready()
+    for module in (stayed, moved):
+        module.init_optimizer(optimizer="adam")
+        step(module)
+    moved.set_context([mx.cpu(2), mx.cpu(1)])
+    if by_file:
+        moved.save_optimizer_states(tmp_path / "states")
+        moved.init_optimizer(optimizer="adam", force_init=True)
+        moved.load_optimizer_states(tmp_path / "states")
+    for module in (stayed, moved):
+        step(module)
+    assert_allclose(values(moved)["fc_weight"], values(stayed)["fc_weight"], atol=1e-6)
+
+
 def test_states_of_another_network_are_refused(tmp_path):
     module, other = mx.mod.Module(noisy()), ready()
     module.fit(batches(), num_epoch=1, optimizer="adam")
