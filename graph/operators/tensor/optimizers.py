@@ -101,13 +101,10 @@ def mp_sgd_mom(
     return [weight32, mom, weight32]
 
 
-def _nesterov(
-    weight: Value, grad: Value, mom: Value, lr: Value, momentum: Value, wd: Value
-) -> list[Value]:
-    """As in MXNet, `mom` takes the new weight's decay."""
+def _nesterov(weight: Value, grad: Value, mom: Value, lr: Value, momentum: Value) -> list[Value]:
     _, mom = _momentum(weight, grad, mom, lr, momentum)
     ahead, _ = _momentum(weight, grad, mom, lr, momentum)
-    return [ahead, mom - _times(lr * wd, ahead - weight)]
+    return [ahead, mom]
 
 
 @_update("nag_mom_update")
@@ -117,7 +114,7 @@ def nag_mom(
 ) -> list[Value]:  # fmt: skip
     """A step with Nesterov's momentum, which looks one step ahead."""
     grad = _decay_after_clip(weight, grad, wd, rescale_grad, clip_gradient)
-    return _nesterov(weight, grad, mom, lr, momentum, wd)
+    return _nesterov(weight, grad, mom, lr, momentum)
 
 
 @_update("mp_nag_mom_update")
@@ -126,10 +123,10 @@ def mp_nag_mom(
     lr: Scalar, momentum: Scalar = 0.0,
     wd: Scalar = 0.0, rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0,
 ) -> list[Value]:  # fmt: skip
-    """`nag_mom_update` in mixed precision."""
+    """`nag_mom_update` in mixed precision. As in MXNet, `mom` takes the new weight's decay."""
     grad = _decay_after_clip(weight32, grad, wd, rescale_grad, clip_gradient)
-    stepped, mom = _nesterov(weight32, grad, mom, lr, momentum, wd)
-    return [stepped, mom, stepped]
+    stepped, mom = _nesterov(weight32, grad, mom, lr, momentum)
+    return [stepped, mom - _times(lr * wd, stepped - weight32), stepped]
 
 
 @_update("signsgd_update")
