@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         ndarray,
         operator,
         optimizer,
+        profiler,
         random,
         registry,
         rnn,
@@ -50,8 +51,8 @@ __all__ = [
     "AttrScope", "Context", "MXNetError", "attribute", "base", "callback", "context", "cpu",
     "cpu_pinned", "current_context", "executor", "gpu", "init", "initializer", "io", "kv",
     "kvstore", "lr_scheduler", "metric", "mod", "model", "module", "mon", "monitor", "name", "nd",
-    "ndarray", "operator", "optimizer", "random", "registry", "rnd", "rnn", "runtime", "sym",
-    "symbol",
+    "ndarray", "operator", "optimizer", "profiler", "random", "registry", "rnd", "rnn", "runtime",
+    "sym", "symbol",
 ]  # fmt: skip
 
 _SHORT_NAMES = {
@@ -71,7 +72,7 @@ _DEFINED_IN = {
 _NOT_SUPPORTED_YET = (
     "autograd", "contrib", "engine", "error", "executor_manager", "gluon", "image", "img",
     "kvstore_server", "libinfo", "library", "log", "notebook", "np", "npx", "numpy",
-    "numpy_extension", "onnx", "profiler", "recordio", "rtc", "test_utils", "util", "visualization",
+    "numpy_extension", "onnx", "recordio", "rtc", "test_utils", "util", "visualization",
     "viz", "is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape", "use_np",
     "use_np_array", "use_np_shape",
 )  # fmt: skip

@@ -8,9 +8,12 @@ from collections.abc import Sequence
 from glassnet.codegen.schedule import Options, schedule
 from glassnet.graph import sizes
 from glassnet.graph.ir import Graph
+from glassnet.graph.network.nodes import Node
 from glassnet.runtime.plan import Plan
 from glassnet.runtime.pool import Pool
 from glassnet.runtime.storage import Array
+from glassnet.runtime.timing import Stopwatch, listeners
+from glassnet.runtime.workload import Workload
 from glassnet.runtime.workspace import Report, Workspace
 
 _address_of = operator.attrgetter("address")
@@ -36,11 +39,17 @@ class Executable:
         updated: Sequence[int],
         taps: Sequence[str],
         largest_kept_arena: float,
+        is_backward: bool = False,
+        eager_node: Node | None = None,
     ) -> None:
+        """The last two arguments only tell a profiler what it is timing."""
         self._parameters = [index for index in parameters if index not in updated]
         invariant = [graph.inputs[index] for index in self._parameters]
         steps = schedule(graph, options, invariant, updated, len(taps))
         self.plan = Plan(steps, options.target, sizes.current(), words)
+        targets = [*steps.outputs, *(steps.inputs[index] for index in updated)]
+        makers = {to: value.origin or eager_node for to, value in zip(targets, graph.outputs)}
+        self._workload = Workload(self.plan, makers, is_backward, eager_node is not None)
         self.updated = updated
         self._pool, self._taps, self._largest_kept_arena = pool, taps, largest_kept_arena
         self._idle: list[Workspace] = []
@@ -65,8 +74,15 @@ class Executable:
         for index in self.updated:
             inputs[index].storage.touch()
         versions = [_version_of(inputs[index]) for index in self._parameters]
+        addresses = map(_address_of, (*inputs, *results))
         try:
-            workspace.run(map(_address_of, (*inputs, *results)), words, versions, report)
+            if not listeners:
+                workspace.run(addresses, words, versions, report)
+            else:
+                stopwatch = Stopwatch(self._pool, self._workload, axes)
+                workspace.run(addresses, words, versions, report, stopwatch)
+                for listen in tuple(listeners):
+                    listen(stopwatch)
         finally:
             if workspace.arena_bytes > self._largest_kept_arena:
                 workspace.release_arena()

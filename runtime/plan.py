@@ -57,6 +57,8 @@ class Plan:
         self.exits: dict[int, Exit] = {}
         self.kernels: dict[int, list[Kernel]] = {}
         """For the position of each launch, its kernel and the routines that this calls."""
+        self.timed: dict[int, Launch | HostStep] = {}
+        """The steps that do the network's work, by position."""
         self.once_slots: list[int] = []
 
         arrays = len(schedule.inputs) - words
@@ -72,7 +74,8 @@ class Plan:
         varying = {key: slot for key, slot in self._slots.items() if isinstance(key, Expr)}
         self.size_slots = np.array(list(varying.values()), np.intp)
         results = [*varying, *map(arena.cell_bytes, cells)]
-        self.evaluate = sizes.compile_evaluator(list(assumptions.hints), [], results)
+        self.symbols = list(assumptions.hints)
+        self.evaluate = sizes.compile_evaluator(self.symbols, [], results)
         """From the inputs' symbolic axes to the values of `size_slots`, then the cells' sizes."""
         self._finish()
 
@@ -124,11 +127,13 @@ class Plan:
                     self._slot_lists += slots
                     routines = [a for a in step.arguments if not isinstance(a, (int, Expr, Buffer))]
                     self.kernels[position] = [*routines, step.kernel]
+                    self.timed[position] = step
                 case HostStep():
                     reads, writes = (
                         list(map(self._region, s)) for s in (step.operands, step.results)
                     )
-                    self.exits[self._emit(Opcode.YIELD)] = Exit(step, reads, writes)
+                    position = self._emit(Opcode.YIELD)
+                    self.exits[position], self.timed[position] = Exit(step, reads, writes), step
                 case Report():
                     source = self._region(step.source)
                     self.exits[self._emit(Opcode.YIELD)] = Exit(step, [source], [])

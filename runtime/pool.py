@@ -6,6 +6,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
+from functools import cached_property
 
 from glassnet.codegen.cpu.runner import LINE, Field, Runner, Worker
 from glassnet.graph.dtypes import INT64
@@ -14,6 +15,7 @@ from glassnet.runtime.storage import Array
 
 _libc = ctypes.CDLL(None)
 _RUN = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+_RUN_TIMED = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
 
 
 class Pool:
@@ -31,6 +33,11 @@ class Pool:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         self._start()
         os.register_at_fork(after_in_child=self._start)
+
+    @cached_property
+    def run_timed(self) -> Callable[[int, int, int, int, int], int]:
+        self._timed_runner = jit.load(Runner(timed=True), host.runnable_targets()[0])
+        return _RUN_TIMED(self._timed_runner.address)
 
     def _start(self) -> None:
         state = self._state.write()

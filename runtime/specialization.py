@@ -151,6 +151,8 @@ class Specializer(ABC, Generic[Key, Code]):
             updated=updated,
             taps=taps,
             largest_kept_arena=math.inf if self.parameters else KEPT_ARENA_BYTES,
+            is_backward=first > 0,
+            eager_node=self.network.heads[0].node if self.runtime_scalars else None,
         )
 
 

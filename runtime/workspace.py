@@ -15,6 +15,7 @@ from glassnet.graph.primitives.compound import HostCall
 from glassnet.runtime.plan import Exit, Plan, Region
 from glassnet.runtime.pool import Pool
 from glassnet.runtime.storage import Array, Storage
+from glassnet.runtime.timing import Stopwatch, now
 
 Report = Callable[[str, Array], None]
 
@@ -65,7 +66,12 @@ class Workspace:
         self.axes = axes
 
     def run(
-        self, addresses: Iterable[int], words: bytes, versions: list[int], report: Report | None
+        self,
+        addresses: Iterable[int],
+        words: bytes,
+        versions: list[int],
+        report: Report | None,
+        stopwatch: Stopwatch | None = None,
     ) -> None:
         """Run on the inputs and outputs at `addresses`. `versions` are those of the parameters."""
         plan, slots = self.plan, self._slots
@@ -75,10 +81,13 @@ class Workspace:
         if versions != self._versions:
             self._frame[plan.once_slots] = 0
             self._versions = versions
-        position, run = 0, self._pool.run
+        position, run = 0, (stopwatch or self._pool).run
         while (position := run(*self._context, position)) != plan.end:
             if position in plan.exits:
+                start = now()
                 self._leave(plan.exits[position], report)
+                if stopwatch and position in plan.timed:
+                    stopwatch.add(position, start, now())
                 position += 1
             else:  # a kernel that is not loaded yet, or only a pause in which Ctrl-C can act
                 for kernel in plan.kernels.get(position, ()):

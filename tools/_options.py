@@ -54,6 +54,13 @@ def read_model_options(options: argparse.Namespace) -> ModelOptions:
     return ModelOptions(symbol, options.params, sizes, inputs, options.context)
 
 
+def positive(text: str) -> int:
+    """The type of an option that counts something."""
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not positive")
+    return number
+
+
 def _rejoined(words: Sequence[str]) -> list[str]:
     """Undo the shell's splitting of `data=1, 3, 8, 8` at its spaces."""
     joined: list[str] = []

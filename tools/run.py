@@ -24,6 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="summarise every operator's outputs as they are computed; with a regular expression, "
         "the outputs, inputs and weights whose names start with a match",
     )  # fmt: skip
+    parser.add_argument(
+        "--profile", action="store_true",
+        help="list each kernel's nodes, algorithm, time, GFLOP/s and GB/s",
+    )  # fmt: skip
+    parser.add_argument(
+        "--runs", type=_options.positive, default=10, metavar="N",
+        help="how many runs --profile takes the median of (default: 10)",
+    )  # fmt: skip
     parser.add_argument("-o", "--output", metavar="OUT.npz", help="save the outputs, by name")
 
 
@@ -31,7 +39,7 @@ def main(options: argparse.Namespace) -> None:
     # Importing the compiler takes a while, which `--help` should not wait for.
     from glassnet._programs import Observer
     from glassnet.graph.network.lowering import Watch
-    from glassnet.tools import _model
+    from glassnet.tools import _model, _profile
 
     model_options = _options.read_model_options(options)
     matches = None if options.monitor is None else _matcher(options.monitor)
@@ -55,6 +63,9 @@ def main(options: argparse.Namespace) -> None:
     table = _Table("output", names)
     for name, output in zip(names, outputs):
         table.add(name, output)
+    if options.profile:
+        executor.set_monitor_callback(None)  # taps would change the kernels
+        print("", *_profile.table(_profile.kernel_times(executor.forward, options.runs)), sep="\n")
 
 
 class _Table:

@@ -41,6 +41,14 @@ class Field(enum.IntEnum):
     CURSORS = 5 * LINE  # a line for each thread: the next item of its share, and the share's end
 
 
+class Log(enum.IntEnum):
+    """Where things stand in the array of words in which a timed runner records its launches."""
+
+    CLOCK, CAPACITY, COUNT = range(3)
+    RECORDS = 3  # for each launch: its position, and the nanoseconds at its start and its end
+
+
+RECORD_WORDS = 3
 OPEN = 1 << 20
 WORTH_SHARING = 8_000
 """Cycles below which a launch stays on the calling thread."""
@@ -56,10 +64,14 @@ class Runner:
     """`run(pool, instructions, frame, position)` returns the position at which it stopped.
 
     That is a `YIELD`, the launch of a kernel that is not loaded, or anywhere after much work.
+    A `timed` runner takes a `Log` as one more argument, and also stops when that is full. It is a
+    function of its own, so that the other pays nothing for it.
     """
 
+    timed: bool = False
+
     def build(self, target: Target) -> Builder:
-        b = Builder(parameters=4)
+        b = Builder(parameters=4 + self.timed)
         pool, instructions, frame = (b.pointer(each, INT64) for each in b.parameters[:3])
         position, spent = b.variable(b.parameters[3]), b.variable(0)
         with b.forever():
@@ -76,7 +88,8 @@ class Runner:
                 with b.when(items > 0):
                     with b.when(kernel.equals(0)):
                         b.finish(here)
-                    _launch(b, pool, [kernel, b.address(frame), operands[1]], items, cycles)
+                    with _recorded(b, here) if self.timed else contextlib.nullcontext():
+                        _launch(b, pool, [kernel, b.address(frame), operands[1]], items, cycles)
                     spent.set(spent.get() + cycles + 20)
             with b.when(opcode.equals(Opcode.AFFINE)):
                 base, slope, step = (b.load(frame + operand) for operand in operands[1:])
@@ -115,6 +128,25 @@ class Worker:
                 _work(b, pool, worker)
                 b.atomic("sub", gate, 1)
         return b
+
+
+@contextlib.contextmanager
+def _recorded(b: Builder, position: Reg) -> Iterator[None]:
+    """Log the time that the body takes. With no room for that, return from the runner instead."""
+    log, timespec = b.pointer(b.parameters[4], INT64), b.stack(INT64, 2)
+
+    def now() -> Reg:
+        b.call("clock_gettime", b.load(log + Log.CLOCK), timespec)
+        return b.load(timespec) * 10**9 + b.load(timespec + 1)
+
+    count = b.load(log + Log.COUNT)
+    with b.when(count >= b.load(log + Log.CAPACITY)):
+        b.finish(position)
+    start = now()
+    yield
+    for index, word in enumerate((position, start, now())):
+        b.store(log + (count * RECORD_WORDS + (Log.RECORDS + index)), word)
+    b.store(log + Log.COUNT, count + 1)
 
 
 def _job(gate: Reg) -> Reg:

@@ -1,0 +1,95 @@
+"""What each timed step of a plan does, in the terms of the user's network."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from glassnet.codegen.cpu.algorithms import algorithm_of
+from glassnet.codegen.memory import Buffer
+from glassnet.codegen.steps import HostStep, Launch, buffers_of
+from glassnet.graph import costs, dims, sizes
+from glassnet.graph.dims import Dim
+from glassnet.graph.ir import Value
+from glassnet.graph.network.nodes import Node
+from glassnet.runtime.plan import Plan
+
+
+class Work(NamedTuple):
+    """One kernel or host call, at some sizes."""
+
+    algorithm: str
+    shares: dict[Node, float]
+    """Its nodes in the network's order, each with its part of the arithmetic."""
+    flops: int
+    bytes: int
+
+    @property
+    def main_node(self) -> Node | None:
+        return max(self.shares, key=self.shares.__getitem__, default=None)
+
+
+class Workload:
+    """Describes a plan's steps. Nothing is worked out until a profiler asks."""
+
+    def __init__(
+        self, plan: Plan, makers: Mapping[Buffer, Node | None], is_backward: bool, is_eager: bool
+    ) -> None:
+        """`makers` tells which node each of the plan's results comes from."""
+        self._plan, self._makers = plan, makers
+        self.is_backward, self.is_eager = is_backward, is_eager
+        self._latest: tuple[Sequence[int], dict[int, Work]] | None = None
+
+    def at(self, axes: Sequence[int]) -> dict[int, Work]:
+        """The work at each position of the plan, for these sizes of the inputs."""
+        latest = self._latest
+        if latest is None or latest[0] != axes:
+            numbers, found = iter(self._evaluate(*axes) or ()), {}
+            for position, step in self._plan.timed.items():
+                moved = next(numbers)
+                counts = {node: next(numbers) for node in self._flops[position]}
+                weights = {node: max(n, 1) for node, n in counts.items() if node is not None}
+                total = sum(weights.values())
+                shares = {node: weight / total for node, weight in weights.items()}
+                found[position] = Work(algorithm_of(step), shares, sum(counts.values()), moved)
+            latest = self._latest = axes, found
+        return latest[1]
+
+    @cached_property
+    def _evaluate(self) -> sizes.Evaluator:
+        results = [
+            dim
+            for position, step in self._plan.timed.items()
+            for dim in (_traffic(step), *self._flops[position].values())
+        ]
+        return sizes.compile_evaluator(self._plan.symbols, [], results)
+
+    @cached_property
+    def _flops(self) -> dict[int, dict[Node | None, Dim]]:
+        """Each step's operations, by node. A copy belongs to the node that it is made for."""
+        found: dict[int, dict[Node | None, Dim]] = {}
+        owners = dict(self._makers)
+        for position, step in reversed(self._plan.timed.items()):
+            counts = found[position] = {}
+            for value in _values(step):
+                counts[value.origin] = counts.get(value.origin, 0) + costs.flops(value)
+            buffers = buffers_of(step)
+            if not any(counts):
+                counts[next(filter(None, map(owners.get, reversed(buffers))), None)] = 0
+            owners.update(dict.fromkeys(buffers, next(filter(None, counts), None)))
+        return found
+
+
+def _values(step: Launch | HostStep) -> Sequence[Value]:
+    return step.computes if isinstance(step, Launch) else [step.call]
+
+
+def _traffic(step: Launch | HostStep) -> Dim:
+    if isinstance(step, Launch) and step.computes:
+        return costs.traffic(step.computes)
+    lengths = [buffer.size * buffer.dtype.itemsize for buffer in buffers_of(step)]
+    if isinstance(step, HostStep) or len(lengths) < 2:
+        return dims.total(lengths)
+    return 2 * functools.reduce(dims.minimum, lengths)  # the larger array is only partly copied
