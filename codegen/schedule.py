@@ -158,7 +158,7 @@ class _Scope:
             source = waiting.pop()
             if source in self._outputs:
                 yield source, None
-            for user in self._users[source]:
+            for user in self._users.get(source, ()):  # an input may be only overwritten
                 if isinstance(user.primitive, View):
                     waiting.append(user)
                 else:
