@@ -137,6 +137,19 @@ class KVStore(KVStoreBase):
                 if target.stype == "default" or not ignore_sparse:
                     self._stored[each].copyto(target)
 
+    def row_sparse_pull(
+        self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None
+    ) -> None:
+        """Copy the rows `row_ids`, one array for all targets or one for each, into `out`."""
+        targets = [(k, array) for k, arrays in self._matched(key, out).items() for array in arrays]
+        wanted = row_ids if isinstance(row_ids, (list, tuple)) else [row_ids] * len(targets)
+        if row_ids is None or len(wanted) != len(targets):
+            raise ArgumentError(f"row_ids must be an array, or a list of {len(targets)}")
+        for (each, target), rows in zip(targets, wanted):
+            if target.stype != "row_sparse":
+                raise ArgumentError(f"row_sparse_pull needs row_sparse arrays, not {target.stype}")
+            self._stored[each].tostype("row_sparse").retain(rows).copyto(target)
+
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         self.push(key, value)
         self.pull(key, value if out is None else out)
@@ -161,7 +174,6 @@ class KVStore(KVStoreBase):
     def _barrier(self) -> None:
         """Wait for the other workers, of which there are none."""
 
-    row_sparse_pull = not_supported_yet("row_sparse_pull", "pull the whole array")
     set_gradient_compression = not_supported_yet(
         "set_gradient_compression", "gradients are summed exactly"
     )

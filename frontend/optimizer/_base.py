@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -59,6 +60,8 @@ class Optimizer:
         self.lr_scheduler = lr_scheduler
         self.lr: Any = 0.01 if learning_rate is None and lr_scheduler is None else learning_rate
         if lr_scheduler is not None and learning_rate is not None:
+            if getattr(lr_scheduler, "base_lr", learning_rate) != learning_rate:
+                logging.info("learning_rate=%s replaces the scheduler's base_lr", learning_rate)
             lr_scheduler.base_lr = learning_rate
         self.num_update = self.begin_num_update = begin_num_update
         self._all_index_update_counts: dict[int, dict[Index, int]] = {0: {}}

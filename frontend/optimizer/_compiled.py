@@ -53,7 +53,7 @@ class Compiled(Optimizer):
         for (index, lr, wd), weight, grad, state in zip(
             self._counted(indices), weights, grads, states
         ):
-            if grad._array.shape != weight._array.shape or grad._array.dtype != weight._array.dtype:
+            if grad.shape != weight.shape or grad.dtype is not weight.dtype:
                 raise MXNetError(
                     f"the parameter {self.idx2name.get(index, index)!r} is {_type_of(weight)}, "
                     f"but its gradient is {_type_of(grad)}"
@@ -62,8 +62,17 @@ class Compiled(Optimizer):
             if multi_precision and self._is_mixed(weight):
                 wide, state = self._in_saved_order(*state)
             step = self._step(index, weight if wide is None else wide, state, lr, wd)
-            batch.add(step, weight, grad, wide)
+            if grad.stype == "default":
+                batch.add(step, weight, grad, wide)
+            elif grad.stype == "row_sparse" and self._is_lazy():
+                batch.add_rows(step, weight, grad, wide)
+            else:
+                batch.add(step, weight, grad.tostype("default"), wide)
         batch.run()
+
+    def _is_lazy(self) -> bool:
+        """Whether the rows that a row-sparse gradient lacks are left alone, or get zeros."""
+        return getattr(self, "lazy_update", False)
 
     def _check_state(self, index: Index, weight: NDArray, state: Any) -> None:
         needed = self.create_state_multi_precision(index, weight)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from glassnet._errors import ArgumentError
+from glassnet.graph.errors import MXNetError
 from glassnet.ndarray.ndarray import NDArray
 
 from ._base import Index, Optimizer, register
@@ -65,7 +67,7 @@ class NAG(_WithMomentum):
 
     def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
         scalars = {"lr": lr, "wd": wd, "momentum": self.momentum}
-        return self._either("sgd_update", "nag_mom_update", state, scalars)
+        return self._either("sgd_update", "_nag_mom_step", state, scalars)
 
 
 @register
@@ -112,11 +114,16 @@ class LARS(_WithMomentum):
         self.last_lr: float | None = None
         self.cur_lr: float | None = None
 
-    def _update_count(self, index: Any) -> None:
-        before = self.num_update
-        super()._update_count(index)
+    def _counted(self, indices: Sequence[Index]) -> Iterable[tuple[Index, float, float]]:
+        before, rates = self.num_update, list(super()._counted(indices))
         if self.num_update != before or self.cur_lr is None:
             self.last_lr, self.cur_lr = self.cur_lr, self.learning_rate
+        return rates
+
+    def _is_lazy(self) -> bool:
+        if self.lazy_update:
+            raise MXNetError("LARS's lazy update is not supported yet; give it lazy_update=False")
+        return False
 
     def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
         momentum = self.momentum
@@ -161,6 +168,13 @@ class LBSGD(_WithMomentum):
         self.updates_per_epoch = updates_per_epoch
         self.init_updates = begin_epoch * updates_per_epoch
         self.cumgrads: dict[Index, dict[str, Any]] = {}
+
+    def _counted(self, indices: Sequence[Index]) -> Iterable[tuple[Index, float, float]]:
+        """As in MXNet, this optimizer reads the rate before it counts the update."""
+        for index in indices:
+            lr, wd = self._get_lr(index), self._get_wd(index)
+            self._update_count(index)
+            yield index, lr, wd
 
     def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
         held = self.cumgrads.setdefault(index, {"cum_grad": 0, "num_cums": self.init_updates})

@@ -40,6 +40,7 @@ _HELPERS = {
     ("collections", "OrderedDict"): "dict",
     ("numpy", "dtype"): "dtype",
     ("numpy.core.multiarray", "scalar"): "scalar",
+    ("numpy._core.multiarray", "scalar"): "scalar",
     ("mxnet.ndarray", "NDArray"): "ndarray",
     ("mxnet.ndarray.ndarray", "NDArray"): "ndarray",
     ("mxnet.ndarray.sparse", "RowSparseNDArray"): "ndarray",

@@ -32,6 +32,8 @@ class Batch:
         self._inputs: list[Array] = []
         self._outputs: list[Array] = []
         self._scalars: list[float] = []
+        self._parts: list[tuple[NDArray, NDArray, NDArray]] = []
+        """An array, some of its rows' numbers, and the copy of those rows that is stepped."""
 
     def add(self, step: Step, weight: NDArray, grad: NDArray, wide: NDArray | None) -> None:
         """With `wide`, the float32 copy of `weight`, step that and round the result."""
@@ -45,9 +47,22 @@ class Batch:
             self._inputs.append(state._array)
         self._outputs += (stepped,) if wide is None else (stepped, weight._to_write())
 
+    def add_rows(self, step: Step, weight: NDArray, grad: Any, wide: NDArray | None) -> None:
+        """`add`, for only the rows that a row-sparse `grad` holds."""
+        (name, states, given), rows = step, grad.indices
+
+        def part(array: NDArray) -> NDArray:
+            self._parts.append((array, rows, array[rows]))
+            return self._parts[-1][-1]
+
+        step = name, list(map(part, states)), given
+        self.add(step, part(weight), grad.data, None if wide is None else part(wide))
+
     def run(self) -> None:
         if self._kinds:
             _program(tuple(self._kinds)).run(self._inputs, self._outputs, self._scalars)
+        for array, rows, part in self._parts:
+            array[rows] = part
 
 
 class _Scalars(NamedTuple):

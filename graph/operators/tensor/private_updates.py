@@ -15,6 +15,7 @@ from glassnet.graph.operators.tensor.optimizers import (
     _lamb_rate,
     _moments,
     _momentum,
+    _nesterov,
     _normalized,
     _plus,
     _times,
@@ -29,6 +30,17 @@ def _rescaled(grad: Value, scale: Value, limit: Value) -> Value:
 
 def _squares(data: Value) -> Value:
     return (data * data).sum()
+
+
+@_update("_nag_mom_step")
+def nag_mom(
+    weight: Value, grad: Value, mom: State, *,
+    lr: Scalar, momentum: Scalar, wd: Scalar, rescale_grad: Scalar, clip_gradient: Scalar,
+) -> list[Value]:  # fmt: skip
+    """`nag_mom_update` as MXNet computes it in place: `mom` takes the new weight's decay."""
+    grad = _decay_after_clip(weight, grad, wd, rescale_grad, clip_gradient)
+    stepped, mom = _nesterov(weight, grad, mom, lr, momentum)
+    return [stepped, mom - _times(lr * wd, stepped - weight)]
 
 
 @_update("_adagrad_step")

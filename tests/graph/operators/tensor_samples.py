@@ -428,7 +428,11 @@ def _optimizers():
         return [w + mom, mom]
 
     def nag(w, g, mom):
-        new = sgd(w, g)[0] + fade * sgd_mom(w, g, mom)[1]
+        _, mom = sgd_mom(w, g, mom)
+        return [sgd(w, g)[0] + fade * mom, mom]
+
+    def mp_nag(w, g, mom):
+        new, _ = nag(w, g, mom)
         return [new, sgd_mom(new, g, mom)[1]]
 
     def signum(w, g, mom):
@@ -496,7 +500,7 @@ def _optimizers():
     yield sample("sgd_mom_update", [w, g, mom], sgd_mom, momentum=fade, **plain)
     yield mixed("mp_sgd_mom_update", [w, half, mom], sgd_mom, momentum=fade, **plain)
     yield sample("nag_mom_update", [w, g, mom], nag, momentum=fade, **plain)
-    yield mixed("mp_nag_mom_update", [w, half, mom], nag, momentum=fade, **plain)
+    yield mixed("mp_nag_mom_update", [w, half, mom], mp_nag, momentum=fade, **plain)
     yield sample("signsgd_update", [w, g], lambda w, g: w - lr * (np.sign(g) + wd * w), **plain)
     yield sample("signum_update", [w, g, mom], signum, momentum=fade, wd_lh=0.3, **plain)
     yield sample("adam_update", [w, g, mom, var], adam, **betas, **plain)
