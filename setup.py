@@ -24,6 +24,7 @@ setup(
     package_data={"glassnet": ["py.typed"]},
     install_requires=["numpy>=1.24", "llvmlite>=0.45", "networkx>=3.0", "tqdm>=4.66"],
     extras_require={
+        "sparse": ["scipy>=1.10"],
         "dev": [
             "pytest>=8",
             "hypothesis>=6.100",
@@ -31,8 +32,9 @@ setup(
             "mypy",
             "types-tqdm",
             "scikit-learn",
+            "scipy>=1.10",
             "build",
-        ]
+        ],
     },
     entry_points={"console_scripts": ["glassnet = glassnet.tools.cli:main"]},
 )

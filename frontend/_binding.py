@@ -58,6 +58,8 @@ def bind(
         hint = f"; the symbol has no argument {listing(unused)}" if unused else ""
         raise ArgumentError(f"no array is given for {listing(missing)}{hint}")
     for name, array in bound.items():
+        if array.stype != "default":  # the executor gets a dense copy, with a warning
+            bound[name] = NDArray._wrap(array._array, array.context)
         if array.context != context and array.context not in others:
             raise ArgumentError(f"{name} is on {array.context}, but the executor on {context}")
 
@@ -65,6 +67,8 @@ def bind(
     for name, array in _named_arrays("args_grad", args_grad or {}, network.arguments).items():
         if name in bound:
             _arrays.require_array(f"the gradient of {name}", array, bound[name].shape)
+            if array.stype != "default":
+                raise ArgumentError(f"the gradient of {name} must be dense, not {array.stype}")
             gradients[name] = Gradient(name, requests.get(name, "null"), bound[name], array)
     return Executor(_programs(symbol, bound), context, bound, gradients, Lineage())._checked()
 

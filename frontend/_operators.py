@@ -19,6 +19,15 @@ T = TypeVar("T")
 
 _PREFIXED = ("contrib", "image", "linalg", "random", "sparse")
 
+_COMES_BEFORE = {
+    "ctx": ("axis", "dtype"),
+    "cudnn_off": ("layout", "pooling_convention"),
+    "cudnn_tune": ("cudnn_off", "layout"),
+    "im2col_step": ("layout",),
+    "workspace": ("no_bias",),
+}
+"""MXNet's positions for ignored attributes: before the first of these others, or else last."""
+
 METHODS = (
     "abs", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "argmax",
     "argmax_channel", "argmin", "argsort", "broadcast_axes", "broadcast_like", "broadcast_to",
@@ -162,8 +171,11 @@ def _parameter_order(operator: Operator) -> tuple[tuple[str, ...], tuple[str, ..
     if signature.variadic:
         return (), ()
     slots, attributes = [slot.name for slot in signature.inputs], list(signature.attributes)
-    if "ctx" in operator.ignored:
-        attributes.insert([*attributes, "dtype"].index("dtype"), "ctx")
+    for name in operator.ignored:
+        places = [
+            attributes.index(each) for each in _COMES_BEFORE.get(name, ()) if each in attributes
+        ]
+        attributes.insert(min(places, default=len(attributes)), name)
     return tuple(slots), (*slots, *attributes)
 
 

@@ -7,7 +7,7 @@ import sys as _sys
 
 from glassnet import _operators
 
-from . import _functions, _internal, contrib, image, linalg, op, random, sparse
+from . import _functions, _internal, contrib, image, linalg, op, random, sparse, utils
 from ._composite import *
 from ._creation import *
 from ._parameter_files import *

@@ -15,10 +15,10 @@ from ._functions import call
 from .ndarray import NDArray, _combine
 
 __all__ = [
-    "add", "concatenate", "divide", "equal", "greater", "greater_equal", "histogram", "lesser",
-    "lesser_equal", "logical_and", "logical_or", "logical_xor", "maximum", "minimum", "modulo",
-    "moveaxis", "multiply", "not_equal", "onehot_encode", "power", "split_v2", "subtract",
-    "true_divide", "waitall",
+    "add", "cast_storage", "concatenate", "divide", "equal", "greater", "greater_equal",
+    "histogram", "lesser", "lesser_equal", "logical_and", "logical_or", "logical_xor", "maximum",
+    "minimum", "modulo", "moveaxis", "multiply", "not_equal", "onehot_encode", "power", "split_v2",
+    "subtract", "true_divide", "waitall",
 ]  # fmt: skip
 
 
@@ -62,6 +62,13 @@ def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = Tr
     if len(arrays) == 1 and not always_copy:
         return arrays[0]
     return call("Concat", *arrays, dim=axis)
+
+
+def cast_storage(
+    data: NDArray, stype: str, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """A copy of `data` in the storage format "default", "csr" or "row_sparse"."""
+    return data.tostype(stype) if out is None else data.copyto(out)
 
 
 def moveaxis(tensor: NDArray, source: Any, destination: Any) -> Any:

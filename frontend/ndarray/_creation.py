@@ -13,19 +13,22 @@ from glassnet.graph.errors import MXNetError
 from glassnet.runtime.storage import Array
 
 from . import _functions, _host
-from .ndarray import NDArray, _require_dense, _wrap
+from .ndarray import NDArray, _wrap
 
 __all__ = ["arange", "array", "empty", "eye", "full", "linspace", "ones", "zeros"]
 
 
 def array(source_array: Any, ctx: contexts._Spec = None, dtype: Any = None) -> NDArray:
-    """A copy of anything array-like. Without `dtype` it is float32, unless it is an NDArray."""
+    """A copy of anything array-like. Without `dtype` it is float32, unless it is an NDArray.
+
+    A sparse array or a SciPy matrix stays sparse, and keeps its dtype.
+    """
+    if getattr(source_array, "stype", "default") != "default" or hasattr(source_array, "tocsr"):
+        return _sparse("array", source_array, ctx, dtype)
     context = contexts._require_available(contexts._parse(ctx))
     if isinstance(source_array, NDArray):
         values = source_array._array.read()
         return _wrap(_host.copied(values, _dtype(dtype, values.dtype)), context)
-    if hasattr(source_array, "tocsr"):
-        _require_dense("csr")
     wanted = _dtype(dtype)
     return _wrap(_host.copied(_host.as_numbers(source_array, wanted), wanted), context)
 
@@ -34,7 +37,8 @@ def empty(
     shape: Any, ctx: contexts._Spec = None, dtype: Any = None, stype: str | None = None
 ) -> NDArray:
     """An array whose elements are whatever its memory held."""
-    _require_dense(stype)
+    if stype not in (None, "default"):
+        return _sparse("empty", stype, shape, ctx, dtype)
     context = contexts._require_available(contexts._parse(ctx))
     return _wrap(Array(_host.as_shape(shape), _dtype(dtype)), context)
 
@@ -47,8 +51,8 @@ def full(
         out = empty(shape, ctx, dtype)
     elif _host.as_shape(shape) != out.shape:
         raise MXNetError(f"shape is {shape}, but out has {out.shape}")
-    elif _dtype(dtype, out._array.dtype) != out._array.dtype:
-        raise MXNetError(f"dtype is {_dtype(dtype)}, but out has {out._array.dtype}")
+    elif dtype is not None and _dtype(dtype) != out.dtype:
+        raise MXNetError(f"dtype is {_dtype(dtype)}, but out has {_dtype(out.dtype)}")
     out[...] = val
     return out
 
@@ -63,7 +67,8 @@ def zeros(
     name: str | None = None,
 ) -> NDArray:
     """An array of zeros, float32 by default."""
-    _require_dense(stype)
+    if stype not in (None, "default") and out is None:
+        return _sparse("zeros", stype, shape, ctx, dtype)
     return full(shape, 0, ctx, dtype, out)
 
 
@@ -126,6 +131,13 @@ def eye(
     """An N by M matrix (square if M is 0) with ones on the diagonal `k` above the main one."""
     result: NDArray = _functions.call("_eye", N=N, M=M, k=k, ctx=ctx, dtype=_dtype(dtype), **kwargs)
     return result
+
+
+def _sparse(function: str, *args: Any) -> NDArray:
+    from . import sparse  # which is built on this module
+
+    made: NDArray = getattr(sparse, function)(*args)
+    return made
 
 
 def _dtype(spelling: Any, default: DType = FLOAT32) -> DType:

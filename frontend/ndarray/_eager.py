@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from glassnet.graph.dtypes import FLOAT32, UINT8, DType
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
+from glassnet.graph.network.shape_solver import ShapeSolver, Sizes
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.attributes import format_attribute
-from glassnet.graph.operators.registry import Operator, Role
+from glassnet.graph.operators.registry import Instance, Operator, Role
 from glassnet.runtime.counting import forward_program
 from glassnet.runtime.program import Program
 from glassnet.runtime.storage import Array
@@ -43,22 +44,23 @@ def operator_named(name: str) -> Operator:
 
 def run(name: str, *inputs: Array, **attributes: Any) -> Array:
     """The first output of an operator."""
-    program, scalars = _program_for(name, len(inputs), attributes)
-    return program.run(inputs, None, scalars)[0]
-
-
-def result_shape(name: str, *inputs: Array, **attributes: Any) -> tuple[int, ...]:
-    """The shape that `run` would give."""
-    return _program_for(name, len(inputs), attributes)[0].output_types(inputs)[0][0]
-
-
-def _program_for(
-    name: str, inputs: int, attributes: Mapping[str, Any]
-) -> tuple[Program, list[float]]:
-    """The program of an operator with so many inputs, and the scalars to run it with."""
     operator = operator_named(name)
     texts, scalars = split_attributes(operator, attributes)
-    return prepare(operator, texts, inputs, ()).program, scalars
+    return prepare(operator, texts, len(inputs), ()).program.run(inputs, None, scalars)[0]
+
+
+def result_shape(name: str, given: Sizes, **attributes: Any) -> Sizes:
+    """The shape that `run` would give for an input of shape `given`. Nothing is compiled."""
+    operator = operator_named(name)
+    return _shape_rule(operator, split_attributes(operator, attributes)[0])(given)
+
+
+@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
+def _shape_rule(operator: Operator, texts: Texts) -> Callable[[Sizes], Sizes]:
+    inputs = (Entry(Node(VARIABLE, "data")),)
+    node = Node(operator.name, _NODE_NAME, _node_attributes(operator, texts), inputs)
+    solver = ShapeSolver(_tied(node, "result"))
+    return lambda shape: solver.solve({"data": shape})["result"]
 
 
 @functools.cache
@@ -103,9 +105,10 @@ def split_attributes(
     return tuple(texts), scalars
 
 
-@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
-def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...]) -> Prepared:
-    """The program for a call that gives the first `listed` inputs, and then the `named` ones."""
+def instantiate(
+    operator: Operator, texts: Texts, listed: int, named: tuple[str, ...]
+) -> tuple[Instance, list[str]]:
+    """The operator with its attributes parsed, and the names of the inputs as they were given."""
     attrs = _node_attributes(operator, texts)
     try:
         instance = operator.instantiate(attrs, listed + len(named))
@@ -119,6 +122,14 @@ def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...
             f"{operator.name} with these attributes takes the inputs {', '.join(roles) or 'none'}, "
             f"but got {got or 'none'}"
         )
+    return instance, given
+
+
+@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
+def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...]) -> Prepared:
+    """The program for a call that gives the first `listed` inputs, and then the `named` ones."""
+    instance, given = instantiate(operator, texts, listed, named)
+    attrs, roles = _node_attributes(operator, texts), dict(instance.inputs)
     inputs = tuple(Entry(Node(VARIABLE, name)) for name in roles)
     node = Node(operator.name, _NODE_NAME, attrs, inputs)
     network = Network(Entry(node, index) for index in range(len(instance.outputs)))
@@ -130,10 +141,13 @@ def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...
 @functools.lru_cache(maxsize=_CACHED_PROGRAMS)
 def _filler(operator: Operator, texts: Texts) -> Program:
     source = Node(operator.name, _NODE_NAME, _node_attributes(operator, texts))
-    # Shape inference carries the variable's length back to the source.
-    inputs = Entry(source), Entry(Node(VARIABLE, "length"))
-    sized = Node("_identity_with_attr_like_rhs", _NODE_NAME, {}, inputs)
-    return Program(Network([Entry(sized)]), ["length"], runtime_scalars=True)
+    return Program(_tied(source, "length"), ["length"], runtime_scalars=True)
+
+
+def _tied(node: Node, variable: str) -> Network:
+    """A network in which inference gives the output of `node` and a variable one shape."""
+    inputs = Entry(node), Entry(Node(VARIABLE, variable))
+    return Network([Entry(Node("_identity_with_attr_like_rhs", _NODE_NAME, {}, inputs))])
 
 
 def _node_attributes(operator: Operator, texts: Texts) -> dict[str, str]:

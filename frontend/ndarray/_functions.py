@@ -13,7 +13,7 @@ from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.registry import Operator
 from glassnet.runtime.storage import Array
 
-from . import _eager, _host
+from . import _eager, _host, _parts
 from .ndarray import NDArray, _wrap
 
 _JUST_NDARRAY = {NDArray}
@@ -49,6 +49,20 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
         given = _operators.Arguments(operator, () if listed else args, attributes, NDArray)
         inputs = [*(args if listed else given.listed), *given.named.values()]
         names, attributes = tuple(given.named), given.attributes
+        if (names or not listed) and any(each.stype != "default" for each in inputs):
+            from .sparse._operators import invoke  # which is built on this module
+
+            return invoke(operator, inputs, names, attributes, out)
+        if operator.name in _parts.KEYS:
+            part = _part(operator, inputs, names, attributes)
+            if part is not None:
+                return part if out is None else deliver(operator, part, out)
+    if out is not None and type(out) is not NDArray and _has_sparse(out):
+        named = dict(zip(names, inputs[len(inputs) - len(names) :]))
+        if not inputs and "shape" in operator.signature.attributes:
+            attributes = {"shape": out.shape, "dtype": out.dtype, **attributes}
+        result = _invoke(operator, inputs[: len(inputs) - len(names)], named | attributes, None)
+        return deliver(operator, result, out)
     if (spec := attributes.pop("ctx", None)) or not inputs:
         context = contexts._require_available(contexts._parse(spec or None))
     else:
@@ -71,8 +85,43 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
     return [_wrap(result, context) for result in results]
 
 
+def _part(
+    operator: Operator, inputs: Sequence[NDArray], names: tuple[str, ...], given: dict[str, Any]
+) -> NDArray | None:
+    texts, _ = _eager.split_attributes(operator, given)
+    instance, _ = _eager.instantiate(operator, texts, len(inputs) - len(names), names)
+    whole = inputs[0]._array
+    if (key := _parts.KEYS[operator.name](whole.shape, **instance.attributes)) is None:
+        return None
+    return _wrap(Array.from_numpy(whole.read()[key]), inputs[0]._context)
+
+
+def _has_sparse(out: Any) -> bool:
+    return any(getattr(each, "stype", "default") != "default" for each in _listed(out))
+
+
+def _listed(arrays: Any) -> Sequence[Any]:
+    return arrays if isinstance(arrays, (list, tuple)) else [arrays]
+
+
+def deliver(operator: Operator, results: Any, out: Any) -> Any:
+    """Copy results that could not be computed in `out` into it."""
+    sources, targets = _listed(results), _listed(out)
+    if not all(isinstance(each, NDArray) for each in targets):
+        raise MXNetError(f"{operator.name}: out must be an NDArray or a list of them")
+    wanted, given = (
+        ", ".join(f"{as_dtype(each.dtype)} {each.shape}" for each in side)
+        for side in (sources, targets)
+    )
+    if wanted != given:
+        raise MXNetError(f"{operator.name}: out should be {wanted}, but is {given}")
+    for source, target in zip(sources, targets):
+        source.copyto(target)
+    return out
+
+
 def _targets(operator: Operator, out: Any) -> list[Array]:
-    listed = out if isinstance(out, (list, tuple)) else [out]
+    listed = _listed(out)
     if not listed or not all(isinstance(each, NDArray) for each in listed):
         raise MXNetError(f"{operator.name}: out must be an NDArray or a list of them")
     return [each._to_write() for each in listed]

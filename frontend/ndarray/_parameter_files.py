@@ -20,32 +20,32 @@ from __future__ import annotations
 import io
 import math
 import struct
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
-import numpy as np
-
 from glassnet import _files, context
-from glassnet.graph.dtypes import BOOL, BY_CODE, FLOAT32, UINT8, DType, Tensor
+from glassnet.graph.dtypes import BOOL, BY_CODE, FLOAT32, INT64, UINT8, DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime.storage import Array
 
 from ._host import MAX_RANK
 from .ndarray import NDArray
+from .sparse._arrays import BaseSparseNDArray, wrap
+from .sparse._formats import CSR, DENSE, ROW_SPARSE, Compressed
 
 __all__ = ["load", "load_frombuffer", "save"]
 
 _WIDE_SIZES, _WITH_FORMAT, _NUMPY_SHAPES = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _NO_FORMAT, _DENSE, _ROW_SPARSE, _CSR = -1, 0, 1, 2
 _INDEX_ARRAYS = {_NO_FORMAT: 0, _DENSE: 0, _ROW_SPARSE: 1, _CSR: 2}
+_STYPES = (DENSE, ROW_SPARSE, CSR)
 _LEAST_ARRAY_BYTES = 4
 
 
 def load(fname: _files.FileName) -> Any:
     """The arrays in a parameter file: a dict if they have names, or else a list.
 
-    They are on the CPU, wherever they were saved from, and sparse ones become dense.
+    They are on the CPU, wherever they were saved from.
     """
     with _files.reading(fname) as file:
         return _load(file if file.seekable() else io.BytesIO(file.read()), _files.file_name(fname))
@@ -83,11 +83,24 @@ def save(fname: _files.FileName, data: NDArray | Sequence[NDArray] | Mapping[str
 
 
 def _write_array(file: BinaryIO, array: NDArray, version: int) -> None:
-    device, values = array.context, array._array.read()
-    file.write(struct.pack(f"<Iii{array.ndim}q", version, _DENSE, array.ndim, *array.shape))
-    code = BY_CODE.index(values.dtype)
+    file.write(struct.pack("<Ii", version, _STYPES.index(array.stype)))
+    if isinstance(array, BaseSparseNDArray):
+        parts = array._parts.ordered()
+        values, indices = parts.values, [x for x in (parts.indptr, parts.indices) if x is not None]
+        file.write(_packed_shape(values.shape))
+    else:
+        values, indices = array._array.read(), []
+    device, code = array.context, BY_CODE.index(values.dtype)
+    file.write(_packed_shape(array.shape))
     file.write(struct.pack("<iii", device.device_typeid, device.device_id, code))
-    file.write(_bytes_of(values))
+    for each in indices:
+        file.write(struct.pack("<i", BY_CODE.index(each.dtype)) + _packed_shape(each.shape))
+    for each in values, *indices:
+        file.write(_bytes_of(each))
+
+
+def _packed_shape(shape: tuple[int, ...]) -> bytes:
+    return struct.pack(f"<i{len(shape)}q", len(shape), *shape)
 
 
 def _bytes_of(values: Tensor) -> memoryview:
@@ -224,32 +237,22 @@ def _load(file: io.BufferedIOBase, source: str) -> dict[str, NDArray] | list[NDA
             reader.place = f"array {label}"
             array = reader.read(entry.elements)
             if entry.indices:
-                array = _dense(entry, array.read(), [reader.read(b).read() for b in entry.indices])
-            arrays.append(NDArray._wrap(array, context.cpu()))
+                indices = [reader.read(block).read() for block in entry.indices]
+                arrays.append(_sparse(entry, array.read(), indices))
+            else:
+                arrays.append(NDArray._wrap(array, context.cpu()))
     except MXNetError as error:
         raise MXNetError(f"cannot load {source}: {reader.place}: {error}") from None
-    if sparse := [label for label, entry in zip(labels, saved) if entry.indices]:
-        which = ", ".join(sparse[:3]) + (", ..." if sparse[3:] else "")
-        warnings.warn(f"{source}: sparse arrays are loaded as dense ones: {which}", stacklevel=3)
     return dict(zip(names, arrays)) if names else arrays
 
 
-def _dense(saved: _Saved, values: Tensor, indices: list[Tensor]) -> Array:
-    """The array that a sparse one stands for."""
-    shape, damaged = saved.shape, MXNetError("its sparse indices do not fit its shape")
-    if not shape or any(each.dtype.kind != "i" or each.ndim != 1 for each in indices):
-        raise damaged
-    if saved.format == _CSR:
-        starts, columns = indices
-        if len(shape) != 2 or len(starts) != shape[0] + 1 or starts[0] or (starts < 0).any():
-            raise damaged
-        if starts[-1] != len(columns) or (np.diff(starts) < 0).any():
-            raise damaged
-        indices = [np.repeat(np.arange(shape[0]), np.diff(starts)), columns]
-    if any(((each < 0) | (each >= size)).any() for each, size in zip(indices, shape)):
-        raise damaged
-    array = Array(shape, values.dtype)
-    elements = array.write()
-    elements[...] = 0
-    elements[tuple(indices)] = values
-    return array
+def _sparse(saved: _Saved, values: Tensor, indices: list[Tensor]) -> NDArray:
+    """It takes no more memory than its parts do in the file, whatever its shape claims."""
+    if any(each.dtype.kind != "i" or each.ndim != 1 for each in indices):
+        raise MXNetError("its sparse indices are not lists of integers")
+    *indptr, positions = (each.astype(INT64) for each in indices)
+    if indptr and indptr[0].size:  # where elements cancelled, MXNet leaves unused room at the end
+        values, positions = values[: indptr[0][-1]], positions[: indptr[0][-1]]
+    parts = Compressed(_STYPES[saved.format], saved.shape, values, positions, *indptr)
+    loaded: NDArray = wrap(parts.ordered(), context.cpu())
+    return loaded

@@ -66,11 +66,6 @@ def _unsupported(what: str) -> NoReturn:
     raise MXNetError(f"{what} not supported yet")
 
 
-def _require_dense(stype: str | None) -> None:
-    if stype not in (None, "default"):
-        _unsupported(f"sparse arrays (stype={stype!r}) are")
-
-
 class NDArray:
     """A dense array on a device. Make one with `mx.nd.array`, `zeros` and the like.
 
@@ -107,6 +102,9 @@ class NDArray:
         if not self.writable:
             raise ValueError("this NDArray is read-only; copy() gives one that can be changed")
         return self._array
+
+    def _overwrite(self, values: Tensor) -> None:
+        _host.assign(self._to_write(), values)
 
     def _view(self, shape: tuple[int, ...]) -> NDArray:
         return _wrap(self._array.view(shape), self._context, self.writable)
@@ -150,7 +148,7 @@ class NDArray:
 
     @property
     def stype(self) -> str:
-        """The storage format, which is always the dense one."""
+        """The storage format: "default" for a dense array, or else "csr" or "row_sparse"."""
         return "default"
 
     @property
@@ -208,7 +206,7 @@ class NDArray:
             return _wrap(Array.from_numpy(values), context)
         if other.shape != self.shape:
             raise MXNetError(f"cannot copy an array of shape {self.shape} into {other.shape}")
-        _host.assign(other._to_write(), values)
+        other._overwrite(values)
         return other
 
     def as_in_context(self, context: contexts._Spec) -> NDArray:
@@ -225,8 +223,13 @@ class NDArray:
 
     def tostype(self, stype: str) -> NDArray:
         """A copy in a storage format."""
-        _require_dense(stype)
-        return self.copy()
+        if stype == "default":
+            return self.copy()
+        from .sparse import _arrays, _formats  # which are built on this module
+
+        parts = _formats.Compressed.from_dense(stype, self._array.read())
+        converted: NDArray = _arrays.wrap(parts, self._context)
+        return converted
 
     def __len__(self) -> int:
         if not self._array.shape:
@@ -267,8 +270,8 @@ class NDArray:
         wanted = _host.as_shape(sizes[0] if len(sizes) == 1 else sizes or shape)
         known, size = math.prod(each for each in wanted if each != -1), self.size
         if any(each < 1 and each != -1 for each in wanted) or wanted.count(-1) > 1:
-            result = _eager.result_shape("Reshape", self._array, shape=wanted, reverse=reverse)
-        else:  # the plain cases need no program, and so cost nothing at a new shape
+            result = _eager.result_shape("Reshape", self.shape, shape=wanted, reverse=reverse)
+        else:  # the plain cases need no inference
             result = tuple(size // known if each == -1 else each for each in wanted)
         if math.prod(result) != size:
             raise ValueError(f"cannot reshape an array of shape {self.shape} to {wanted}")
@@ -287,7 +290,7 @@ class NDArray:
         return self._reshaped_by("squeeze", inplace, axis=axis)
 
     def _reshaped_by(self, operator: str, shared: bool, **attributes: Any) -> NDArray:
-        view = self._view(_eager.result_shape(operator, self._array, **attributes))
+        view = self._view(_eager.result_shape(operator, self.shape, **attributes))
         return view if shared else view.copy()
 
     def broadcast_to(self, shape: Sequence[int]) -> NDArray:

@@ -212,3 +212,35 @@ def test_shapes_of_random_arrays():
     out = nd.zeros((2, 2), dtype="float64")
     assert nd.random.uniform(1, 2, out=out) is out
     assert out.asnumpy().min() >= 1
+
+
+def test_ignored_attributes_keep_their_positions():
+    image, kernel = nd.ones((1, 1, 3, 3)), nd.ones((1, 1, 2, 2))
+    geometry = (2, 2), (1, 1), (1, 1), (0, 0)
+    result = nd.Convolution(image, kernel, None, *geometry, 1, 1, 512, True)
+    assert result.asnumpy().tolist() == [[[[4, 4], [4, 4]]]]
+    pooled = nd.Pooling(image, (2, 2), "sum", False, False, "full", (2, 2))
+    assert pooled.asnumpy().tolist() == [[[[4, 2], [2, 1]]]]
+
+
+def test_new_slice_bounds_trace_nothing(traces):
+    values = np.arange(12.0).reshape(3, 4)
+    array = nd.array(values)
+    for at in range(-3, 3):
+        part = nd.slice(array, (at, None), (None, at), (1, -1))
+        assert part.asnumpy().tolist() == values[at:, :at:-1].tolist()
+        part = array.slice_axis(-1, at, None)
+        assert part.asnumpy().tolist() == values[:, at:].tolist()
+    array.slice_axis(0, 0, 1)[:] = -1
+    assert array.asnumpy().min() == 0 and not traces
+    with pytest.raises(mx.MXNetError, match="not a part of axis 0"):
+        array.slice_axis(0, 1, 9)
+
+
+def test_reshaping_methods_compile_nothing(monkeypatch):
+    monkeypatch.setattr("glassnet.runtime.program.Program._find", None)
+    array = nd.empty((2, 1, 3))
+    results = array.flatten(), array.expand_dims(-1), array.squeeze(), array.reshape(-3, 0)
+    assert [each.shape for each in results] == [(2, 3), (2, 1, 3, 1), (2, 3), (2, 3)]
+    with pytest.raises(mx.MXNetError, match="squeeze"):
+        array.squeeze(0)

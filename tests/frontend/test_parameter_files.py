@@ -55,19 +55,33 @@ def test_every_age_loads_on_the_cpu(array):
     assert loaded.context == mx.cpu()
 
 
-def test_sparse_arrays_load_as_dense_ones_with_one_warning():
+def test_sparse_arrays_load_and_save_in_their_formats(tmp_path):
     nothing = sparse(1, np.zeros((0, 3)), [])
-    with pytest.warns(UserWarning, match="dense ones: 'a', 'b', 'c'") as caught:
-        loaded = nd.load_frombuffer(file_of(CSR, ROWS, nothing, names=[b"a", b"b", b"c"]))
-    assert len(caught) == 1
+    contents = file_of(CSR, ROWS, nothing, names=[b"a", b"b", b"c"])
+    loaded = nd.load_frombuffer(contents)
+    assert [array.stype for array in loaded.values()] == ["csr", "row_sparse", "row_sparse"]
     assert_array_equal(list(loaded.values()), [VALUES, VALUES * [[0], [1]], VALUES * 0])
+    nd.save(tmp_path / "a", loaded)
+    on_the_cpu = contents.replace(
+        shape(2, 3) + FLOATS_ON_A_GPU, shape(2, 3) + pack("<iii", 1, 0, 0)
+    )
+    assert (tmp_path / "a").read_bytes() == on_the_cpu
+
+
+def test_unused_room_after_the_last_row_is_dropped():
+    (loaded,) = nd.load_frombuffer(file_of(sparse(2, [7, 9], [0, 1, 1], [2, 512])))
+    assert_array_equal(loaded, [[0, 0, 7], [0, 0, 0]])
+
+
+def test_a_sparse_array_takes_no_memory_for_the_shape_it_claims():
+    (loaded,) = nd.load_frombuffer(file_of(ROWS.replace(shape(2, 3), shape(2**50, 3))))
+    assert loaded.shape == (2**50, 3) and loaded.data.shape == (1, 3)
 
 
 def test_a_sparse_array_saved_while_it_was_computed():
     stale = ROWS.replace(shape(1, 3), shape(0, 3))
     assert stale != ROWS
-    with pytest.warns(UserWarning, match="dense"):
-        assert_array_equal(nd.load_frombuffer(file_of(stale))[0], VALUES * [[0], [1]])
+    assert_array_equal(nd.load_frombuffer(file_of(stale))[0], VALUES * [[0], [1]])
 
 
 @pytest.mark.parametrize(
@@ -82,7 +96,7 @@ def test_a_sparse_array_saved_while_it_was_computed():
     ids=range(5),
 )
 def test_bad_sparse_indices_name_the_array(array):
-    with pytest.raises(mx.MXNetError, match="array 'w': its sparse indices"):
+    with pytest.raises(mx.MXNetError, match="array 'w': not a valid"):
         nd.load_frombuffer(file_of(array, names=[b"w"]))
 
 

@@ -1,0 +1,86 @@
+"""The bytes and lines of data files, however they were saved."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import os
+import re
+import zlib
+from typing import NamedTuple
+
+from glassnet import _files
+from glassnet.graph.errors import MXNetError
+
+_GZIP = b"\x1f\x8b"
+_MARKS = {  # UTF-32's mark starts with UTF-16's
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_UNMARKED: dict[tuple[int, ...], str] = {(1, 3): "utf-16-le", (0, 2): "utf-16-be"}
+"""Encodings by where they put zero bytes among the first two ASCII characters."""
+_TYPOGRAPHY = {"\ufeff": "", "\u2212": "-", "\u00a0": " ", "\r\n": "\n", "\r": "\n"}
+
+SPREADSHEET_ERROR = re.compile(r"#[A-Z]+(/0)?[!?]|#N/A|###+[,;\t]")
+"""A cell such as `#DIV/0!`. It starts like a comment, but stands for a value."""
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    text: str
+
+    def error(self, problem: str) -> MXNetError:
+        return MXNetError(f"{self.file}, line {self.number}: {problem}")
+
+
+def files_in(path: _files.FileName) -> list[str]:
+    """`path` itself or, for a folder, its visible files in the order of their names."""
+    name = _files.file_name(path)
+    if not os.path.isdir(name):
+        return [name]
+    paths = [os.path.join(name, each) for each in sorted(os.listdir(name)) if each[0] not in "._"]
+    if not (files := [each for each in paths if os.path.isfile(each)]):
+        raise MXNetError(f"cannot read {name}: the folder has no files")
+    return files
+
+
+def read_bytes(name: str) -> bytes:
+    """A file's contents, unpacked if it is gzip'd. One of a kind that is no data is refused."""
+    contents = _files.read_bytes(name)
+    if contents.startswith(_GZIP):
+        try:
+            contents = gzip.decompress(contents)
+        except (OSError, EOFError, zlib.error, MemoryError) as error:
+            raise MXNetError(f"cannot unpack {name}: {str(error) or 'it is too large'}") from None
+    if kind := _files.recognise(contents[: _files.HEAD_BYTES]):
+        raise MXNetError(f"cannot read {name}: it is {kind}")
+    return contents
+
+
+def read_lines(name: str) -> list[Line]:
+    """The lines that are neither blank nor comments."""
+    contents = read_bytes(name)
+    # Numbers are ASCII in every 8-bit encoding, so what cannot be decoded is in a heading.
+    text = contents.decode(_encoding(contents), errors="replace").rstrip("\x1a")
+    for typed, plain in _TYPOGRAPHY.items():
+        text = text.replace(typed, plain)
+    return [
+        Line(name, number, line)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.lstrip()[:1] not in ("", "#") or SPREADSHEET_ERROR.match(line.lstrip())
+    ]
+
+
+def _encoding(contents: bytes) -> str:
+    for mark, encoding in _MARKS.items():
+        if contents.startswith(mark):
+            return encoding
+    zeros = tuple(index for index, byte in enumerate(contents[:4]) if byte == 0)
+    return _UNMARKED.get(zeros, "utf-8")
+
+
+def shown(field: str) -> str:
+    return repr(field if len(field) <= 40 else f"{field[:40]}...")
