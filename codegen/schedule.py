@@ -14,6 +14,7 @@ from glassnet.codegen.formula import Draft, Term
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.placement import Placement
 from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Report, Step
+from glassnet.codegen.summaries import Summaries
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
@@ -37,6 +38,16 @@ class Options(NamedTuple):
     threads: int
     """Decides how finely work is cut, and never a result."""
     largest_group: int = fusion.LARGEST_GROUP
+    summarize: bool = False
+    """Whether taps report statistics in place of tensors."""
+
+
+class Stage(NamedTuple):
+    """What one group stores. It is all there after the first `end` of `steps`."""
+
+    steps: list[Step]
+    end: int
+    stored: dict[Value, Strided]
 
 
 @dataclass
@@ -44,6 +55,7 @@ class Schedule:
     inputs: list[Buffer]
     outputs: list[Buffer]
     steps: list[Step]
+    stages: Sequence[Stage] = ()
 
 
 def schedule(
@@ -57,10 +69,10 @@ def schedule(
     )
     preparation = Once()
     steps: list[Step] = [preparation]
-    _Scope(graph, options, inputs, parameters, preparation.body, steps).run(outputs, updated)
-    return Schedule(
-        [a.buffer for a in inputs if a.buffer], [a.buffer for a in outputs if a.buffer], steps
-    )
+    scope = _Scope(graph, options, inputs, parameters, preparation.body, steps)
+    scope.run(outputs, updated)
+    read, written = ([a.buffer for a in arrays if a.buffer] for arrays in (inputs, outputs))
+    return Schedule(read, written, steps, scope.stages)
 
 
 class _Scope:
@@ -96,6 +108,7 @@ class _Scope:
                 self._users[operand].append(value)
         self._outputs = set(graph.outputs)
         self._copies: dict[tuple[Value, Order], Strided] = {}
+        self.stages: list[Stage] = []
 
     def run(self, results: Sequence[Strided], updated: Sequence[int]) -> None:
         """Add the steps that fill `results`, report the taps and overwrite `updated` inputs."""
@@ -112,10 +125,15 @@ class _Scope:
             if group.anchor is not None and isinstance(group.anchor.primitive, Concatenate):
                 for part, destination in self._placement.parts(group.anchor):
                     self._placement.request(part, destination)
+        summaries = Summaries(self, self._orders, self._compute, len(taps))
         for group in self._groups:
-            self._report(taps)
+            self._report(taps, summaries)
+            if isinstance(group.members[0].primitive, Compound):
+                summaries.report()  # only a host call can fail, and what came before must be told
             self._add_group(group)
-        self._report(taps)
+            self._note_stage(group)
+        self._report(taps, summaries)
+        summaries.report()
         for value, destination in zip(outputs, results):
             self._deliver(value, destination)
         pending = {
@@ -211,9 +229,9 @@ class _Scope:
     def is_kept(self, value: Value) -> bool:
         return value in self._invariants
 
-    def derived(self, value: Value, shape: Shape) -> Strided:
+    def derived(self, value: Value, shape: Shape, dtype: DType | None = None) -> Strided:
         lifetime = Lifetime.PREPARED if value in self._invariants else Lifetime.SCRATCH
-        buffer = Buffer(value.dtype, dims.product(shape), lifetime)
+        buffer = Buffer(value.dtype if dtype is None else dtype, dims.product(shape), lifetime)
         if _behind_views(value) in self._unchanging:
             self._filled_before_loop.add(buffer)
         return Strided.dense(buffer, shape)
@@ -278,14 +296,29 @@ class _Scope:
 
         return Draft(shape, self._locate, inlined)
 
-    def _report(self, waiting: list[tuple[int, Value]]) -> None:
+    def _report(self, waiting: list[tuple[int, Value]], summaries: Summaries) -> None:
         """Report taps, from the end of the list, until one comes that is not computed yet."""
         while waiting and self._is_computed(waiting[-1][1]):
             tap, value = waiting.pop()
+            if self._options.summarize:
+                summaries.add(value)
+                continue
             source = self.stored(value)
             if not source.is_row_major:
                 source = self.rearranged(value, row_major(value.shape))
             self._steps.append(Report(tap, source))
+
+    def _compute(self, graph: Graph, inputs: Sequence[Strided], result: Strided) -> None:
+        """Fill `result` by a graph of its own, which fuses with nothing in this one."""
+        with self.filling(result):
+            scope = _Scope(graph, self._options, inputs, (), self._preparation, self._current)
+            scope.run([result], ())
+
+    def _note_stage(self, group: Group) -> None:
+        first, steps = group.members[0], self._preparation if group.invariant else self._steps
+        results = self._users[first] if isinstance(first.primitive, Compound) else group.members
+        stored = {value: self._located[value] for value in results if value in self._located}
+        self.stages.append(Stage(steps, len(steps), stored))
 
     def _add_group(self, group: Group) -> None:
         anchor = group.anchor

@@ -11,7 +11,7 @@ from glassnet.codegen.memory import Buffer, Strided
 from glassnet.codegen.target import Target
 from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.dtypes import INT32, INT64, DType
-from glassnet.graph.ir import Value
+from glassnet.graph.ir import Type, Value
 
 
 class Kernel(Protocol):
@@ -91,6 +91,8 @@ class Report:
 
     tap: int
     source: Strided
+    summarized: Sequence[Type] = ()
+    """If given, `source` has a row of statistics for each of these tensors, from `tap` on."""
 
 
 @dataclass(eq=False)

@@ -16,10 +16,10 @@ from glassnet.runtime.counting import forward_program, training_program
 from glassnet.runtime.program import Program
 from glassnet.runtime.storage import Array
 from glassnet.runtime.training import TrainingProgram
+from glassnet.runtime.workspace import Report
 
 if TYPE_CHECKING:
     from glassnet.executor import Executor
-    from glassnet.ndarray import NDArray
 
 _MOST_SETS_OF_REQUESTS = 8
 
@@ -93,7 +93,8 @@ class Programs:
 class Observer(NamedTuple):
     """A monitor callback, with the tensors and the runs that it wants to hear of."""
 
-    report: Callable[[str, NDArray], object]
+    report: Report
+    """Receives an NDArray for each tap, or its statistics."""
     watch: Watch
     joins: Callable[[Executor], bool] = lambda executor: True
     """Asked as an executor starts a run. If it declines, the run has no taps and no extra cost."""

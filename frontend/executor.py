@@ -15,6 +15,7 @@ from glassnet._inference import Sizes
 from glassnet._programs import Lineage, Observer, Programs, every_name
 from glassnet.context import Context
 from glassnet.graph.network.lowering import Watch
+from glassnet.graph.network.taps import Tap
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.runtime.storage import Array
@@ -146,7 +147,8 @@ class Executor:
         if callback is None:
             self._lineage.observer = None
         elif callable(callback):
-            self._lineage.observer = Observer(callback, Watch(every_name, bool(monitor_all)))
+            watch = Watch(every_name, bool(monitor_all))
+            self._lineage.observer = Observer(lambda tap, array: callback(tap.name, array), watch)
         else:
             raise ArgumentError(f"a monitor callback must be a function, not {callback!r}")
 
@@ -179,8 +181,12 @@ class Executor:
         return self._symbol.__copy__()
 
     def debug_str(self) -> str:
-        """A line for each node of the bound symbol."""
-        return self._symbol.debug_str()
+        """Each node with its shape, cost and kernel, and then the plan of the inference pass."""
+        from glassnet._dump import methods
+
+        arrays = list(zip(self._programs.inputs, self._inputs))
+        shapes, dtypes = {n: a.shape for n, a in arrays}, {n: a.dtype for n, a in arrays}
+        return methods.executor_text(self._programs.network, shapes, dtypes)
 
     def _run(self, training: bool) -> None:
         watch, report = self._taps()
@@ -202,10 +208,12 @@ class Executor:
         observer = self._lineage.observer
         if observer is None or not observer.joins(self):
             return None, None
+        if observer.watch.summarize:
+            return observer.watch, observer.report
         callback, context = observer.report, self._ctx
 
-        def report(name: str, array: Array) -> None:
-            callback(name, _wrap(array, context))
+        def report(tap: Tap, array: Array) -> None:
+            callback(tap, _wrap(array, context))
 
         return observer.watch, report
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 from glassnet.codegen.schedule import Options, schedule
 from glassnet.graph import sizes
 from glassnet.graph.ir import Graph
 from glassnet.graph.network.nodes import Node
+from glassnet.graph.network.taps import Tap
 from glassnet.runtime.plan import Plan
 from glassnet.runtime.pool import Pool
 from glassnet.runtime.storage import Array
@@ -18,6 +20,10 @@ from glassnet.runtime.workspace import Report, Workspace
 
 _address_of = operator.attrgetter("address")
 _version_of = operator.attrgetter("storage.version")
+
+Inspector = Callable[["Executable", Sequence[int], Sequence[Array], bytes], None]
+inspector: ContextVar[Inspector | None] = ContextVar("inspector", default=None)
+"""Is shown each executable that is about to run, with its axes, inputs and words."""
 
 
 class Executable:
@@ -37,12 +43,18 @@ class Executable:
         words: int,
         parameters: Sequence[int],
         updated: Sequence[int],
-        taps: Sequence[str],
+        taps: Sequence[Tap],
         largest_kept_arena: float,
+        traced: Graph | None = None,
         is_backward: bool = False,
         eager_node: Node | None = None,
     ) -> None:
-        """The last two arguments only tell a profiler what it is timing."""
+        """The last three arguments only tell a checker and a profiler what they look at.
+
+        `traced` computes the last outputs from the last inputs, as it was before any pass.
+        """
+        self.graph, self.traced, self.assumptions = graph, traced, sizes.current()
+        self.is_backward, self.is_tapped = is_backward, bool(taps)
         self._parameters = [index for index in parameters if index not in updated]
         invariant = [graph.inputs[index] for index in self._parameters]
         steps = schedule(graph, options, invariant, updated, len(taps))
@@ -63,6 +75,8 @@ class Executable:
         report: Report | None,
     ) -> None:
         """Run at the sizes `axes`. Nothing that is written may overlap another array."""
+        if inspect := inspector.get():
+            inspect(self, axes, inputs, words)
         try:
             workspace = self._idle.pop()  # atomic, so no lock is needed
         except IndexError:

@@ -39,6 +39,8 @@ class Exit(NamedTuple):
     step: HostStep | Report
     reads: list[Region]
     writes: list[Region]
+    shapes: Sequence[list[int]] = ()
+    """Of the tensors that a report summarises, as slots of the frame."""
 
 
 class Plan:
@@ -136,7 +138,8 @@ class Plan:
                     self.exits[position], self.timed[position] = Exit(step, reads, writes), step
                 case Report():
                     source = self._region(step.source)
-                    self.exits[self._emit(Opcode.YIELD)] = Exit(step, [source], [])
+                    shapes = [list(map(self.slot, shape)) for shape, _ in step.summarized]
+                    self.exits[self._emit(Opcode.YIELD)] = Exit(step, [source], [], shapes)
                 case Repeat():
                     self._assemble_loop(step)
                 case Choose():

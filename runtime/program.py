@@ -71,7 +71,7 @@ class Program(Specializer[InPlace, _Forward]):
         ordered = (*(outputs[index] for index in (*separate, *overwrites)), *others)
         updated = [*overwrites.values(), *map(self.inputs.index, lowered.updated)]
         executable = self._executable(
-            Graph(graph.inputs, ordered), 0, self.parameters, updated, lowered.taps
+            Graph(graph.inputs, ordered), 0, self.parameters, updated, lowered.taps, lowered.graph
         )
         return _Forward(executable, separate, graph.inputs[-1] in graph.values), outputs
 

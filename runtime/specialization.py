@@ -17,6 +17,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType, Lowered, Watch, lower
 from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.taps import Tap
 from glassnet.runtime import host, pool, random
 from glassnet.runtime.executable import Executable
 from glassnet.runtime.storage import Array
@@ -139,18 +140,20 @@ class Specializer(ABC, Generic[Key, Code]):
         first: int,
         constant: Collection[str],
         updated: Sequence[int],
-        taps: Sequence[str],
+        taps: Sequence[Tap],
+        traced: Graph | None = None,
     ) -> Executable:
         """Compile a graph whose inputs, from `first` on, are the lowered network's."""
         return Executable(
             graph,
-            self._options,
+            self._options._replace(summarize=bool(self.watch and self.watch.summarize)),
             self._pool,
             words=len(graph.inputs) - first - len(self.inputs),
             parameters=[i for i, name in enumerate(self.inputs, first) if name in constant],
             updated=updated,
             taps=taps,
             largest_kept_arena=math.inf if self.parameters else KEPT_ARENA_BYTES,
+            traced=traced,
             is_backward=first > 0,
             eager_node=self.network.heads[0].node if self.runtime_scalars else None,
         )

@@ -127,9 +127,10 @@ class TrainingProgram(Specializer[None, _Passes]):
             *(first + self.inputs.index(n) for n in step.updated),
         ]
         read = set(backward.values)
+        gradients = Graph(step.graph.inputs, step.graph.outputs[len(lowered.graph.outputs) :])
         passes = _Passes(
-            self._executable(forward, 0, frozen, states, lowered.taps),
-            self._executable(backward, first, frozen, updated, step.taps),
+            self._executable(forward, 0, frozen, states, lowered.taps, lowered.graph),
+            self._executable(backward, first, frozen, updated, step.taps, gradients),
             saved,
             [head in read for head in whole.inputs[:count]],
             whole.inputs[-1] in whole.values,

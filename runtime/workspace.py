@@ -5,25 +5,30 @@ from __future__ import annotations
 import ctypes
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from glassnet.codegen.steps import HostStep
-from glassnet.graph.dtypes import UINT8, Tensor
+from glassnet.codegen.steps import Report as ReportStep
+from glassnet.graph.dtypes import INT64, UINT8, Tensor
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.network.taps import Tap
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.runtime.plan import Exit, Plan, Region
 from glassnet.runtime.pool import Pool
+from glassnet.runtime.statistics import Statistics
 from glassnet.runtime.storage import Array, Storage
 from glassnet.runtime.timing import Stopwatch, now
 
-Report = Callable[[str, Array], None]
+Report = Callable[[Tap, Any], object]
+"""Receives each tap's `Array`, or its `Statistics` if the watch asks for those."""
 
 
 class Workspace:
     """Holds a plan's frame, its arena, and what it has prepared from the parameters."""
 
-    def __init__(self, plan: Plan, pool: Pool, taps: Sequence[str]) -> None:
+    def __init__(self, plan: Plan, pool: Pool, taps: Sequence[Tap]) -> None:
         self.plan, self._pool, self._taps = plan, pool, taps
         self._frame_array = Array.from_numpy(plan.frame)
         self._frame = self._frame_array.write()
@@ -96,7 +101,9 @@ class Workspace:
     def _leave(self, exit: Exit, report: Report | None) -> None:
         operands = [self._numpy(region) for region in exit.reads]
         if not isinstance(exit.step, HostStep):
-            if report is not None:
+            if report is not None and exit.step.summarized:
+                self._report_table(exit.step, exit.shapes, operands[0], report)
+            elif report is not None:
                 report(self._taps[exit.step.tap], Array.from_numpy(operands[0]))
             return
         call = exit.step.call
@@ -111,6 +118,15 @@ class Workspace:
         for region, result in zip(exit.writes, results, strict=True):
             destination = self._numpy(region)
             destination[...] = np.reshape(result, destination.shape)
+
+    def _report_table(
+        self, step: ReportStep, shapes: Sequence[list[int]], table: Tensor, report: Report
+    ) -> None:
+        size = self._slots.__getitem__
+        moments, counts = table[:, :4].tolist(), table[:, 4:].astype(INT64).tolist()
+        rows = zip(self._taps[step.tap :], shapes, step.summarized, moments, counts)
+        for tap, shape, (_, dtype), reals, wholes in rows:
+            report(tap, Statistics(tap.name, tuple(map(size, shape)), dtype, *reals, *wholes))
 
     def _numpy(self, region: Region) -> Tensor:
         slots, dtype = self._slots, region.buffer.dtype

@@ -49,7 +49,7 @@ def main(options: argparse.Namespace) -> None:
     if matches is not None:
         monitored = _Table("tensor", symbol.get_internals().list_outputs())
         executor._lineage.observer = Observer(
-            lambda name, array: monitored.add(name, array._array.read()),
+            lambda tap, array: monitored.add(tap.name, array._array.read()),
             Watch(matches, inputs_too=bool(options.monitor)),
         )
     outputs = [output._array.read() for output in executor.forward()]

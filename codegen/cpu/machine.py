@@ -27,7 +27,7 @@ class Machine(Protocol):
     def is_kept(self, value: Value) -> bool:
         """Whether what is derived from `value` lasts from one run to the next."""
 
-    def derived(self, value: Value, shape: Shape) -> Strided:
+    def derived(self, value: Value, shape: Shape, dtype: DType | None = None) -> Strided:
         """A new row-major array to fill from `value`, kept for as long as that is unchanged."""
 
     def scratch(self, dtype: DType, size: Dim) -> Buffer: ...

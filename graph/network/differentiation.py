@@ -10,6 +10,7 @@ from glassnet.graph.dtypes import widened
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import Lowered, Watch
+from glassnet.graph.network.taps import Side, Tap
 from glassnet.graph.primitives.compound import or_zeros
 
 Requests = Mapping[str, Literal["write", "add"]]
@@ -25,7 +26,7 @@ class Differentiated(NamedTuple):
 
     graph: Graph
     updated: list[str]
-    taps: list[str]
+    taps: list[Tap]
 
 
 def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> Differentiated:
@@ -33,7 +34,7 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
     outputs = forward.outputs[: len(forward.outputs) - len(lowered.updated) - len(lowered.taps)]
     heads = [p.placeholder("head gradient", output.type) for output in outputs]
     variables = [lowered.variables[name] for name in requests]
-    watched = [(n, v) for n, v in _monitored(lowered, watch) if watch and watch.matches(n)]
+    watched = [(t, v) for t, v in _monitored(lowered, watch) if watch and watch.matches(t.name)]
     found = pullback(outputs, heads, variables, [value for _, value in watched])
 
     written, totals, added = [], [], []
@@ -45,21 +46,23 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
             total = totals[-1].astype(widened(variable.dtype)) + or_zeros(gradient, variable)
             added.append(total.astype(variable.dtype))
     taps = [
-        (name, gradient.astype(value.dtype))
-        for (name, value), gradient in zip(watched, found[len(variables) :])
+        (tap, gradient.astype(value.dtype))
+        for (tap, value), gradient in zip(watched, found[len(variables) :])
         if gradient is not None
     ]
     updates = lowered.after_backward()
     results = (*written, *added, *updates.values(), *(value for _, value in taps))
     graph = Graph((*heads, *totals, *forward.inputs), (*forward.outputs, *results))
-    return Differentiated(graph, list(updates), [name for name, _ in taps])
+    return Differentiated(graph, list(updates), [tap for tap, _ in taps])
 
 
-def _monitored(lowered: Lowered, watch: Watch | None) -> Iterator[tuple[str, Value]]:
+def _monitored(lowered: Lowered, watch: Watch | None) -> Iterator[tuple[Tap, Value]]:
     """The values whose gradients a monitor hears of: a node's outputs', and then its inputs'."""
     for node, inputs, outputs in reversed(lowered.boundaries) if watch else ():
         for index, value in enumerate(outputs) if watch and watch.inputs_too else ():
-            yield f"{node.name}_backward_input{index}", value
+            name = f"{node.name}_backward_input{index}"
+            yield Tap(name, node, Side.BACKWARD_INPUT, node.outputs[index]), value
         for index, operand in enumerate(inputs):
             if operand is not None:
-                yield f"{node.name}_backward_output{index if len(inputs) > 1 else ''}", operand
+                name = f"{node.name}_backward_output{index if len(inputs) > 1 else ''}"
+                yield Tap(name, node, Side.BACKWARD_OUTPUT, node.inputs[index]), operand

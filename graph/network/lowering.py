@@ -16,6 +16,7 @@ from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.fixed_point import Facts
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.shape_inference import ShapeInference
+from glassnet.graph.network.taps import Side, Tap
 from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.elementwise import Cast
@@ -29,6 +30,8 @@ class Watch(NamedTuple):
 
     matches: Callable[[str], object]
     inputs_too: bool
+    summarize: bool = False
+    """Whether it wants their statistics in their place."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Lowered:
     graph: Graph
     variables: dict[str, Value]
     updated: list[str]
-    taps: list[str]
+    taps: list[Tap]
     after_backward: Callable[[], dict[str, Value]]
     """The new values of the auxiliary states that backward updates. Gradient rules may add some."""
     boundaries: list[tuple[Node, list[Value | None], list[Value]]]
@@ -97,7 +100,7 @@ def lower(
         shape = axes[name] if entry is None else shapes[entry] or ()
         scope.bind(name, entry, p.placeholder(name, Type(shape, dtype)))
     inputs = list(scope.variables.values())
-    taps: list[tuple[str, Value]] = []
+    taps: list[tuple[Tap, Value]] = []
     for node in operators:
         if not scope.can_reach(node) or (_is_counted(node) and node not in counts):
             continue
@@ -105,10 +108,14 @@ def lower(
         inputs += scalars.values()
         extras = scope.add(node, scalars, marked)
         if watch is not None:
-            for name, entry in _monitored(node, watch.inputs_too):
-                if watch.matches(name) and (value := scope.values.get(entry)) is not None:
-                    taps.append((name, value))
-            taps += [(name, value) for name, value in extras if watch.matches(name)]
+            for tap in _monitored(node, watch.inputs_too):
+                if watch.matches(tap.name) and (value := scope.values.get(tap.entry)) is not None:
+                    taps.append((tap, value))
+            taps += [
+                (Tap(name, node, Side.OUTPUT, Entry(node)), value)
+                for name, value in extras
+                if watch.matches(name)
+            ]
 
     if any(scope.values.get(head) is None for head in network.heads):
         raise MXNetError("the graph has sizes that depend on its data, which this call cannot find")
@@ -118,7 +125,7 @@ def lower(
         Graph((*inputs, scope.key), results),
         scope.variables,
         list(scope.updates),
-        [name for name, _ in taps],
+        [tap for tap, _ in taps],
         scope.updates_after_backward,
         scope.boundaries,
     )
@@ -217,13 +224,13 @@ def _scalar_inputs(node: Node) -> dict[str, Value]:
     }
 
 
-def _monitored(node: Node, inputs_too: bool) -> Iterator[tuple[str, Entry]]:
+def _monitored(node: Node, inputs_too: bool) -> Iterator[Tap]:
     """What MXNet's monitor reports at a node, under its names and in its order."""
     instance = node.instance
     for index, (slot, entry) in enumerate(zip(instance.inputs, node.inputs) if inputs_too else ()):
         if entry.node.is_variable:
-            yield entry.node.name, entry
+            yield Tap(entry.node.name, node, Side.VARIABLE, entry)
         suffix = f"input{index}" if instance.operator.numbered_inputs else slot.name
-        yield f"{node.name}_{suffix}", entry
-    for index in range(len(instance.outputs)):
-        yield Entry(node, index).name, Entry(node, index)
+        yield Tap(f"{node.name}_{suffix}", node, Side.INPUT, entry)
+    for entry in node.outputs:
+        yield Tap(entry.name, node, Side.OUTPUT, entry)

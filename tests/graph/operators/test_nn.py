@@ -137,7 +137,7 @@ def test_rrelu_shows_monitors_the_slopes_that_it_drew():
     with assumptions.active():
         lowered = lower(sample.network(), given, training=True, watch=watch)
     result, _, slopes = interpret(lowered.graph, [*sample.inputs, np.array(0)], assumptions.hint)
-    assert lowered.taps == ["op_output", "op_mask"]
+    assert [tap.name for tap in lowered.taps] == ["op_output", "op_mask"]
     assert (slopes.min(), slopes.max()) == pytest.approx((0.125, 0.334), abs=0.003)
     np.testing.assert_array_equal(result, -slopes)
 

@@ -1,0 +1,80 @@
+"""Schedules the statistics of tapped values, which are read where they are stored.
+
+Each summary is a small graph of its own. It never joins a group of the network, so it changes
+none of the network's arithmetic.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from glassnet.codegen.cpu.machine import Machine
+from glassnet.codegen.memory import Strided, axes_of
+from glassnet.codegen.steps import Report
+from glassnet.graph import dims, statistics
+from glassnet.graph import primitives as p
+from glassnet.graph.dtypes import FLOAT64
+from glassnet.graph.ir import Graph, Type, Value
+from glassnet.graph.passes.layout import Order
+from glassnet.graph.primitives.views import Reshape, Transpose
+
+ROW = 4096
+"""About how many elements one partial result covers."""
+
+
+class Summaries:
+    """Fills a table with a row for each tap, so that one return to Python reports many."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        orders: Mapping[Value, Order],
+        compute: Callable[[Graph, Sequence[Strided], Strided], None],
+        taps: int,
+    ) -> None:
+        """`compute` adds the steps that run a graph on some arrays, into another."""
+        self._machine, self._orders, self._compute = machine, orders, compute
+        shape = taps, statistics.COUNT
+        self._table = Strided.dense(machine.scratch(FLOAT64, dims.product(shape)), shape)
+        self._known: dict[Value, Strided] = {}
+        self._types: list[Type] = []
+        self._reported = 0
+
+    def add(self, value: Value) -> None:
+        """Summarise the next tap."""
+        row = self._table.item(len(self._types))
+        self._types.append(value.type)
+        while isinstance(value.primitive, (Reshape, Transpose)):  # they change no statistic
+            (value,) = value.operands
+        if value not in self._known:
+            self._known[value] = self._summary(value)
+        self._machine.copy(self._known[value], row)
+
+    def report(self) -> None:
+        """Hand over the rows that were added since the last time."""
+        first, self._reported = self._reported, len(self._types)
+        if types := self._types[first:]:
+            self._machine.launch(Report(first, self._table.sliced(0, first, len(types)), types))
+
+    def _summary(self, value: Value) -> Strided:
+        source = self._machine.stored(value)
+        first = Strided(source.buffer, source.offset, (dims.minimum(value.size, 1),), (0,))
+        arrays = [first, *_in_rows(source, self._orders[value])]
+        inputs = [p.placeholder("tap", Type(array.shape, value.dtype)) for array in arrays]
+        graph = Graph(tuple(inputs), (statistics.summarize(inputs[0], inputs[1:]),))
+        result = self._machine.derived(value, (statistics.COUNT,), FLOAT64)
+        self._compute(graph, arrays, result)
+        return result
+
+
+def _in_rows(array: Strided, order: Order) -> list[Strided]:
+    """The elements in the order of memory: whole rows, and then one row for what is left."""
+    (length, (stride,)), *inner = axes_of(array.shape, order, [array]) or [(1, (1,))]
+    shape, strides = tuple(extent for extent, _ in inner), tuple(step for _, (step,) in inner)
+    size = dims.product(shape)
+    cut = max(ROW // size, 1) if isinstance(size, int) and size else 1
+    rows, rest = length // cut, length % cut
+    buffer, start, end = array.buffer, array.offset, array.offset + rows * cut * stride
+    whole = Strided(buffer, start, (rows, cut, *shape), (cut * stride, stride, *strides))
+    last = Strided(buffer, end, (1, rest, *shape), (0, stride, *strides))
+    return [last] if rows == 0 else [whole] if rest == 0 else [whole, last]
