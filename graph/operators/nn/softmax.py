@@ -34,7 +34,7 @@ def _logits(data: Value, temperature: float | None, dtype: DType | None) -> Valu
     """`data` over the temperature, in a type that is as precise as the result's."""
     if data.dtype.kind != "f":
         raise MXNetError(f"data must be floating-point, not {data.dtype}")
-    if dtype == FLOAT64:
+    if dtype is not None and dtype == FLOAT64:  # NumPy holds None equal to float64
         data = data.astype(FLOAT64)
     return data if temperature in (None, 1) else data / temperature
 
