@@ -156,7 +156,10 @@ class _Printer:
                 self._branch(f"br i1 {more}, label %{body}, label %{done}", following)
 
             enter_with(start, body)
-            index = self._names[loop.index] = self._let(f"load i64, ptr {cell}")
+            index = self._let(f"load i64, ptr {cell}")
+            # Strength reduction does not see through `freeze`. Templates step their own pointers
+            # where that matters, and elsewhere it would double the compile time for nothing.
+            self._names[loop.index] = self._let(f"freeze i64 {index}")
             self._block(loop.body)
             enter_with(self._let(f"add nsw i64 {index}, {step}"), done)
         self._exits.pop()

@@ -44,8 +44,10 @@ def assign(target: NDArray, value: Any) -> None:
     """Copy an NDArray or a NumPy array of the same shape into `target`."""
     if type(value) is not NDArray:  # a sparse one is made dense, with a warning
         target[...] = value
-    elif value._array is not target._array:
+    elif (value._array.shape, value._array.dtype) != (target._array.shape, target._array.dtype):
         value.copyto(target)
+    elif value._array is not target._array:
+        target._to_write().copy_from(value._array)
 
 
 def like(name: str, value: Any, model: NDArray) -> NDArray:

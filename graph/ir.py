@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ class Patch(NamedTuple):
     gradient: Value
 
 
-class Primitive(ABC):
+class Primitive:  # no ABC: passes ask `isinstance` so often that its slow path would show
     """An operation with its static parameters. Equal primitives compute equal results."""
 
     @abstractmethod

@@ -6,14 +6,17 @@ import functools
 import itertools
 import os
 import threading
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite
 from llvmlite import binding as llvm
 
+from glassnet import codegen
 from glassnet.codegen.llvm import ENTRY, print_llvm
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
+from glassnet.graph import primitives
 from glassnet.runtime import cache, host
 
 _library_numbers = itertools.count()
@@ -33,16 +36,23 @@ class Code(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def load(kernel: Kernel, target: Target) -> Code:
     """The machine code of `kernel`: from memory, from the disk cache, or newly compiled."""
-    source = print_llvm(kernel.build(target), target)
+    key = cache.key_of(repr(kernel), _generator_digest(), *_processor(target), llvmlite.__version__)
+    code = cache.load(key)
     with _lock:
-        key = cache.key_of(source, *_processor(target), llvmlite.__version__, *_PASSES)
-        code = cache.load(key)
         if code is None:
-            code = compile_object(source, target)
+            code = compile_object(print_llvm(kernel.build(target), target), target)
             cache.save(key, code)
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         library = builder.export_symbol(ENTRY).link(_engine(), f"k{next(_library_numbers)}")
         return Code(library[ENTRY], library)
+
+
+@functools.cache
+def _generator_digest() -> str:
+    """Of the source that turns a description into code, so that a cache hit need not run it."""
+    folders = (Path(module.__file__ or "").parent for module in (codegen, primitives))
+    paths = [Path(__file__), *sorted(path for each in folders for path in each.rglob("*.py"))]
+    return cache.key_of(*(path.read_text("utf-8") for path in paths))
 
 
 # The loop IR arrives vectorised, hoisted and merged, so LLVM's full pipeline would only cost time.
@@ -52,6 +62,12 @@ _PASSES = ("sroa", "simplify_cfg")
 def compile_object(source: str, target: Target) -> bytes:
     """Compile LLVM IR for any target, whether or not this machine can run it."""
     return bytes(_target_machine(target).emit_object(_optimized_module(source, target)))
+
+
+def assembly(source: str, target: Target) -> str:
+    """What `compile_object` makes of LLVM IR, as text."""
+    with _lock:
+        return str(_target_machine(target).emit_assembly(_optimized_module(source, target)))
 
 
 def _optimized_module(source: str, target: Target) -> Any:

@@ -66,7 +66,7 @@ class Array:
     def from_numpy(source: Tensor) -> Array:
         """A copy of `source`, whose dtype must be a supported one."""
         array = Array(source.shape, source.dtype)
-        array.write()[...] = source
+        array.storage.numpy(source.shape, source.dtype)[...] = source
         return array
 
     def read(self) -> Tensor:
@@ -79,6 +79,14 @@ class Array:
         """The elements, as a NumPy view to be written at once. Keeping it hides later writes."""
         self.storage.touch()
         return self.storage.numpy(self.shape, self.dtype, self.offset)
+
+    def copy_to_numpy(self) -> Tensor:
+        return self.storage.numpy(self.shape, self.dtype, self.offset).copy()
+
+    def copy_from(self, source: Array) -> None:
+        """Overwrite this array with one of the same shape and dtype, which may overlap it."""
+        self.storage.touch()
+        ctypes.memmove(self.address, source.address, min(self.nbytes, source.nbytes))
 
     def view(self, shape: tuple[int, ...], first: int = 0) -> Array:
         """An array that shares this one's elements, from the flat position `first` on."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from glassnet.codegen import functions
@@ -38,8 +39,8 @@ class Tile:
     lanes: int
 
     @staticmethod
-    def fitting(dtype: DType, columns: Dim, target: Target) -> Tile:
-        """The tile that does `columns` columns in the fewest cycles."""
+    def fitting(dtype: DType, columns: Dim, target: Target, sharers: int = 1) -> Tile:
+        """The tile with which `sharers` threads, sharing out the panels, are done the soonest."""
         lanes = min(target.lanes(dtype), 16)
 
         def shaped(vectors: int) -> Tile:
@@ -48,7 +49,8 @@ class Tile:
 
         def cycles_per_row(tile: Tile) -> float:
             work = tile.rows * tile.vectors + (tile.rows + tile.vectors) / 2 + 2
-            panels = -(-columns // tile.columns) if isinstance(columns, int) else 1 / tile.columns
+            width = tile.columns * sharers
+            panels = math.ceil(columns / width) if isinstance(columns, int) else 1 / width
             return panels * work / tile.rows
 
         return min(map(shaped, range(target.registers // 8, 0, -1)), key=cycles_per_row)

@@ -17,6 +17,8 @@ from glassnet.graph.passes.layout import Order
 STRIP = 64
 """One item of work writes rows of up to this many elements."""
 SMALLEST_SIDE = 4
+OUTER_LOOPS = 3
+"""Every kernel has at least this many, so that nearly all copies share one."""
 
 Loop = tuple[Argument, Argument, Argument]
 """An extent, the source's stride and the destination's."""
@@ -49,43 +51,47 @@ class TranspositionKernel:
             )
             left = column * side
             with b.loop(strip * STRIP, b.smaller((strip + 1) * STRIP, height), side) as top:
-                tile = _Tile(b, side, source + left + top * read_pitch, read_pitch)
-                corner = destination + left * write_pitch + top
                 rows, columns = b.smaller(height - top, side), b.smaller(width - left, side)
-                with b.when((rows + columns).equals(2 * side)):
-                    tile.move_whole(corner, write_pitch)
-                with b.otherwise():
-                    tile.move_part(corner, write_pitch, rows, columns)
+                tile = _Tile(b, side, rows, columns)
+                vectors = tile.read(source + left + top * read_pitch, read_pitch)
+                tile.write(destination + left * write_pitch + top, write_pitch, vectors)
         return b
 
 
 @dataclass
 class _Tile:
+    """A square of registers, of which `rows` and `columns` lie inside the source."""
+
     b: Builder
     side: int
-    source: Reg
-    pitch: Reg
+    rows: Reg
+    columns: Reg
 
-    def move_whole(self, destination: Reg, pitch: Reg) -> None:
-        lines = [self.b.load(line, self.side) for line in self._lines(self.source, self.pitch)]
-        for line, vector in zip(self._lines(destination, pitch), self._transposed(lines)):
-            self.b.store(line, vector)
+    def read(self, line: Reg, pitch: Reg) -> list[Reg]:
+        b, vectors = self.b, []
+        for row in range(1, self.side + 1):
+            vectors.append(b.load(line, self.side, self._first(self.columns)))
+            line += b.select(self.rows > row, pitch, 0)
+        return self._transposed(vectors)
 
-    def move_part(self, destination: Reg, pitch: Reg, rows: Reg, columns: Reg) -> None:
-        b, side = self.b, self.side
-        read, written = (b.lane_numbers(side, INT32) < b.convert(n, INT32) for n in (columns, rows))
-        starts = (self.source + b.smaller(rows - 1, row) * self.pitch for row in range(side))
-        vectors = self._transposed([b.load(start, side, read) for start in starts])
-        with b.forever():
-            for index, (line, vector) in enumerate(zip(self._lines(destination, pitch), vectors)):
-                b.store(line, vector, written)
-                b.leave_if(columns <= index + 1)
+    def write(self, first: Reg, pitch: Reg, vectors: list[Reg]) -> None:
+        b = self.b
 
-    def _lines(self, first: Reg, pitch: Reg) -> list[Reg]:
-        lines = [first]
-        while len(lines) < self.side:
-            lines.append(lines[-1] + pitch)
-        return lines
+        def store(mask: Reg | None) -> None:
+            with b.forever():
+                line = b.variable(first)
+                for written, vector in enumerate(vectors, start=1):
+                    b.store(line.get(), vector, mask)
+                    b.leave_if(self.columns <= written)
+                    line.set(line.get() + pitch)
+
+        with b.when(self.rows.equals(self.side)):
+            store(None)  # a masked store is slow on some processors
+        with b.otherwise():
+            store(self._first(self.rows))
+
+    def _first(self, count: Reg) -> Reg:
+        return self.b.lane_numbers(self.side, INT32) < self.b.convert(count, INT32)
 
     def _transposed(self, vectors: list[Reg]) -> list[Reg]:
         """Each round swaps one bit of the row number with the same bit of the lane number."""
@@ -124,6 +130,8 @@ def transposition_launch(
         Arguments(),
         [axis for axis in axes if axis is not across and axis is not down],
     )
+
+    outer = [(1, (0, 0))] * (OUTER_LOOPS - len(outer)) + outer
 
     def loop(axis: Axis) -> Loop:
         extent, (read, write) = axis

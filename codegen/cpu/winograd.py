@@ -20,7 +20,7 @@ from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided, zeros
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
-from glassnet.graph import dims
+from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, FLOAT32, INT8, INT64
 from glassnet.graph.ir import Value
@@ -31,7 +31,7 @@ BLOCK_BYTES = 384 * 1024
 """What a block's transformed patches should take, to stay in the level 2 cache."""
 SKEW = 16
 """Elements between planes of the transform, so that the planes do not share cache sets."""
-SMALL_WEIGHTS = 2**14
+SMALL_WEIGHTS = 64 * 64
 """Up to this many pairs of channels, transformed weights are cheap to read again."""
 
 
@@ -161,7 +161,7 @@ class WinogradKernel:
             with b.loop(0, size) as y:
                 for x in range(size):
                     pixel, inside = first, b.constant(True, BOOL)
-                    for axis, step in enumerate((y, x)):
+                    for axis, step in enumerate((y, b.constant(x))):
                         at = corner[axis] * self.form.outputs - b.size(image.before[axis]) + step
                         inside &= b.apply("below", at, b.size(image.lengths[axis]))
                         pixel += at * b.size(image.strides[axis + 1])
@@ -237,9 +237,11 @@ class WinogradKernel:
                     poison.set(b.apply("fma", sum(row[1:], row[0]), 0, poison.get()))
             origin = [at * side for at in corner]
             extents = [b.smaller(b.size(n) - at, side) for n, at in zip(self.lengths, origin)]
-            with nest(b, extents) as (y, x):
-                pixel = [number, origin[0] + y, origin[1] + x]
-                self.epilogue.finish_row(b, results + (y * side + x) * width, pixel, *columns)
+            with nest(b, extents) as (down, across):
+                pixel = [number, origin[0] + down, origin[1] + across]
+                self.epilogue.finish_row(
+                    b, results + (down * side + across) * width, pixel, *columns
+                )
         with b.when(fold_lanes(b, "add", poison.get()).differs(0)):
             b.store(b.array(self.redo, BOOL), True)
 
@@ -268,6 +270,18 @@ def _transformed_weights(
     return result
 
 
+def _split(patches: Dim, weights: Strided, threads: int) -> tuple[Dim, Dim]:
+    """How many blocks the patches form, and how many shares the panels."""
+    panels, planes, channels, width = map(sizes.concrete, weights.shape)
+    fitting = BLOCK_BYTES // (planes * (channels + width) * FLOAT32.itemsize)
+    # Every block reads all the weights, so large ones are worth a block that overflows the cache.
+    largest = min(max(fitting, 18 if channels * panels * width <= SMALL_WEIGHTS else 30), 48)
+    one_each = dims.minimum(dims.ceil_div(patches, largest * threads) * threads, patches // 12)
+    for_lack_of_panels = dims.minimum(dims.ceil_div(threads, panels), dims.ceil_div(patches, 4))
+    blocks = dims.maximum(one_each, for_lack_of_panels)
+    return blocks, dims.minimum(dims.ceil_div(threads, blocks), panels)
+
+
 def winograd_launch(
     machine: Machine, draft: Draft, value: Value, data: Strided, form: MinimalFilter, redo: Strided
 ) -> Launch:
@@ -276,17 +290,15 @@ def winograd_launch(
     add, target, threads = draft.arguments.add, machine.target, machine.threads
     filters, channels = value.shape[1], value.operands[1].shape[1]
     assert isinstance(filters, int) and isinstance(channels, int)
-    tile, planes, grid = Tile.fitting(FLOAT32, filters, target), form.inputs**2, _grid(value, form)
+    # Layers with many filters tend to have few patches, so that threads must share the panels.
+    sharers = min(threads, max(filters // 64, threads // 4, 1))
+    tile, planes = Tile.fitting(FLOAT32, filters, target, sharers), form.inputs**2
     weights = _transformed_weights(machine, value.operands[1], form, tile)
     assert weights.buffer is not None and data.buffer is not None and redo.buffer is not None
 
-    fitting = BLOCK_BYTES // (planes * (channels + tile.columns) * FLOAT32.itemsize)
-    most = min(max(fitting, 18 if filters * channels <= SMALL_WEIGHTS // 4 else 30), 48)
-    patches, panels = dims.product(grid), weights.shape[0]
-    # Threads take blocks of their own while those are large enough, and then share out the panels.
-    rounds = dims.ceil_div(patches, most * threads)
-    blocks = dims.maximum(dims.minimum(rounds * threads, patches // 12), dims.minimum(patches, 1))
-    shares = dims.minimum(dims.ceil_div(threads, blocks), panels)
+    grid = _grid(value, form)
+    patches = dims.product(grid)
+    blocks, shares = _split(patches, weights, threads)
     rows = dims.ceil_div(patches, blocks)
 
     def plane(row: int) -> Plane:

@@ -18,6 +18,7 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.rewriting import rewrite
 from glassnet.graph.primitives import Window
 from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution, WeightGradient
+from glassnet.graph.primitives.windows import ReduceWindows
 
 THIN = 8
 """With fewer channels than this, a dot product over the channels alone is too short to be fast."""
@@ -32,6 +33,8 @@ def prepare_convolutions(graph: Graph) -> Graph:
                 return _pad_thin_rows(dense, data, weight)
             case Convolution() as grouped, (data, weight) if weight.shape[1] == 1:
                 return _one_filter_per_channel(grouped, data, weight)
+            case ReduceWindows("add") as pooling, (data,):
+                return _pool_before_mixing(pooling, data)
             case WeightGradient() as gradient, (data, result) if _suits_sums(gradient, value):
                 return _depthwise_weight_gradient(gradient, data, result)
         return None
@@ -47,6 +50,18 @@ def is_depthwise(value: Value) -> bool:
         and 1 < primitive.groups == value.shape[1]
         and value.operands[1].shape[1] == 1
     )
+
+
+def _pool_before_mixing(pooling: ReduceWindows, mixed: Value) -> Value | None:
+    """A sum over windows commutes with a pointwise convolution, which then has fewer pixels."""
+    convolution = mixed.primitive
+    if not isinstance(convolution, Convolution) or all(w.stride == 1 for w in pooling.windows):
+        return None
+    data, weight = mixed.operands
+    if convolution.windows != tuple(Window(length, 1) for length in data.shape[2:]):
+        return None
+    pooled = pooling(data)
+    return p.convolve(pooled, weight, [Window(n, 1) for n in pooled.shape[2:]], convolution.groups)
 
 
 def _pad_thin_rows(convolution: Convolution, data: Value, weight: Value) -> Value | None:
@@ -119,7 +134,14 @@ def _by_phases(transposed: TransposedConvolution, data: Value, weight: Value) ->
     The outputs whose positions agree modulo the stride form a phase, and each phase is a plain
     convolution with a part of the kernel. Phases become extra filters, and are then interleaved.
     """
-    groups, per_axis = transposed.groups, list(map(_phases, transposed.windows, transposed.spatial))
+    groups, filters = transposed.groups, weight.shape[1]
+    # Starting from a whole stride costs a step, but lets phases with few filters share vectors.
+    few = groups == 1 and isinstance(filters, int) and filters < THIN
+    skipped = [window.before % window.stride if few else 0 for window in transposed.windows]
+    per_axis = [
+        _phases(window._replace(before=window.before - skip), length + skip)
+        for window, length, skip in zip(transposed.windows, transposed.spatial, skipped)
+    ]
     if all(window.stride == 1 for window in transposed.windows):
         return _convolve_phases(data, weight, groups, [phases for (phases,) in per_axis])
 
@@ -131,9 +153,9 @@ def _by_phases(transposed: TransposedConvolution, data: Value, weight: Value) ->
 
     result = assemble([])
     lengths = map(operator.mul, result.shape[1:-2:2], result.shape[2:-2:2])
-    result = result.reshape(data.shape[0], *lengths, weight.shape[1] * groups)
-    for axis, length in enumerate(transposed.spatial, start=1):
-        result = p.narrow(result, axis, 0, length)
+    result = result.reshape(data.shape[0], *lengths, filters * groups)
+    for axis, (skip, length) in enumerate(zip(skipped, transposed.spatial), start=1):
+        result = p.narrow(result, axis, skip, length)
     return p.move_axis(result, -1, 1)
 
 

@@ -133,3 +133,14 @@ def test_winograd_keeps_a_value_that_is_not_finite_to_its_own_windows(special, t
     data[0, 3, 10, 10] = special
     (result,) = compiled.check([data, weight])
     assert (~np.isfinite(result)).sum() == 16 * 9
+
+
+def test_summing_windows_moves_ahead_of_a_pointwise_convolution(target):
+    def transition(x, w):
+        y = convolution()(x, w)
+        return p.reduce_windows("add", y, [p.Window.sliding(n, 3, 2, 1) for n in y.shape[2:]])
+
+    arrays = random_array((2, 40, 13, 12)), random_array((20, 40, 1, 1))
+    compiled = check(transition, *arrays, parameters=[1], target=target)
+    pooling, product = (launch.computes[0] for launch in compiled.launches if launch.computes)
+    assert product.operands[0] is pooling
