@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import gc
 import itertools
 import math
 import operator
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from glassnet.codegen.schedule import Options
@@ -114,7 +116,7 @@ class Specializer(ABC, Generic[Key, Code]):
                 break
         else:
             varying = [i for i, name in enumerate(self.inputs) if name not in self.parameters]
-            with sizes.Assumptions().active():
+            with sizes.Assumptions().active(), _without_collections():
                 trace = _Traced(*self._compile(types, key), types, varying)
             self._traces.appendleft((key, trace))
             fit = trace.fit(types)
@@ -157,6 +159,18 @@ class Specializer(ABC, Generic[Key, Code]):
             is_backward=first > 0,
             eager_node=self.network.heads[0].node if self.runtime_scalars else None,
         )
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Compiling makes many objects and frees few, so the cycle collector would only rescan them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def words_of(
