@@ -165,7 +165,7 @@ def linear_in(dim: Dim, variable: Atom) -> tuple[Dim, Dim] | None:
 
 def substitute(dim: Dim, values: Mapping[Atom, Dim]) -> Dim:
     """`dim` with some of its symbols replaced."""
-    if isinstance(dim, int) or not any(atom in values for atom in dim.symbols):
+    if isinstance(dim, int) or values.keys().isdisjoint(dim.symbols):
         return dim
 
     def replaced(atom: Atom) -> Dim:
@@ -174,6 +174,19 @@ def substitute(dim: Dim, values: Mapping[Atom, Dim]) -> Dim:
         return _COMBINE[atom.kind](*(substitute(operand, values) for operand in atom.operands))
 
     return total(factor * product(map(replaced, monomial)) for monomial, factor in dim.terms)
+
+
+def evaluate(dim: Dim, values: dict[Atom, int]) -> int:
+    """The number that `dim` is. `values` has all its symbols, and is given its other atoms."""
+    result = 0
+    for monomial, factor in terms_of(dim):
+        for atom in monomial:
+            if atom not in values:
+                left, right = (evaluate(operand, values) for operand in atom.operands)
+                values[atom] = _NUMERIC[atom.kind](left, right)
+            factor *= values[atom]
+        result += factor
+    return result
 
 
 def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
@@ -267,3 +280,8 @@ def _divide(dividend: Dim, divisor: Dim) -> Dim:
 
 
 _COMBINE: dict[str, Callable[[Dim, Dim], Dim]] = {"//": _divide, "max": maximum, "min": minimum}
+_NUMERIC: dict[str, Callable[[int, int], int]] = {
+    "//": lambda dividend, divisor: dividend // divisor if divisor else 0,
+    "max": max,
+    "min": min,
+}

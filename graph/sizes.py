@@ -35,6 +35,7 @@ class Assumptions:
         self.hints: dict[Atom, int] = {}
         self.guards: dict[Guard, None] = {}
         self.solved: dict[Atom, Dim] = {}
+        self._values: dict[Atom, int] = {}  # the hints, and what has been computed from them
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -49,17 +50,21 @@ class Assumptions:
         """A new symbol whose current value is `hint`."""
         size = dims.symbol(name)
         (atom,) = size.symbols
-        self.hints[atom] = hint
+        self.hints[atom] = self._values[atom] = hint
         return size
 
     def resolve(self, dim: Dim) -> Dim:
         """`dim` in terms of the symbols that no equation has eliminated."""
-        while (simpler := dims.substitute(dim, self.solved)) is not dim:
-            dim = simpler
+        while isinstance(dim, Expr) and not self.solved.keys().isdisjoint(dim.symbols):
+            dim = dims.substitute(dim, self.solved)
         return dim
 
     def hint(self, dim: Dim) -> int | None:
         """The current value of `dim`, or None if it is unknown."""
+        if isinstance(dim, int):
+            return dim
+        if dim.symbols <= self.hints.keys():
+            return dims.evaluate(dim, self._values)
         value = dims.substitute(self.resolve(dim), self.hints)
         return value if isinstance(value, int) else None
 

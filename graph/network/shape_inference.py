@@ -102,6 +102,8 @@ class ShapeInference:
 
     def _learn(self, name: str, entry: Entry, shape: Shape) -> None:
         known = self._shapes.get(entry)
+        if known == shape:
+            return
         if known is not None:
             sizes.require_same_shape(shape, known, f"{name} should have shape {{}}, but has {{}}")
         if known is None or all(map(sizes.is_known, shape)) > self.is_complete(entry):

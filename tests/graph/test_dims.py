@@ -40,6 +40,7 @@ def value_of(tree, variables, side):
 def test_normal_form_keeps_the_value(tree, a, b):
     dim, want = value_of(tree, {"a": A, "b": B}, 0), value_of(tree, {"a": a, "b": b}, 1)
     assert dims.substitute(dim, dict(zip(SYMBOLS, (a, b)))) == want
+    assert dims.evaluate(dim, dict(zip(SYMBOLS, (a, b)))) == want
     assert sizes.compile_evaluator(SYMBOLS, [], [dim])(a, b) == (want,)
     assert want >= 0 or not dims.never_negative(dim)
 
