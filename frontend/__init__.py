@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         base,
         callback,
         context,
+        debug,
         executor,
         initializer,
         io,
@@ -29,12 +30,14 @@ if TYPE_CHECKING:
         ndarray,
         operator,
         optimizer,
+        passes,
         profiler,
         random,
         registry,
         rnn,
         runtime,
         symbol,
+        visualization,
     )  # fmt: skip
     from glassnet import initializer as init
     from glassnet import kvstore as kv
@@ -43,16 +46,18 @@ if TYPE_CHECKING:
     from glassnet import ndarray as nd
     from glassnet import random as rnd
     from glassnet import symbol as sym
+    from glassnet import visualization as viz
+    from glassnet._alias import alias_mxnet
     from glassnet.attribute import AttrScope
     from glassnet.base import MXNetError
     from glassnet.context import Context, cpu, cpu_pinned, current_context, gpu
 
 __all__ = [
-    "AttrScope", "Context", "MXNetError", "attribute", "base", "callback", "context", "cpu",
-    "cpu_pinned", "current_context", "executor", "gpu", "init", "initializer", "io", "kv",
-    "kvstore", "lr_scheduler", "metric", "mod", "model", "module", "mon", "monitor", "name", "nd",
-    "ndarray", "operator", "optimizer", "profiler", "random", "registry", "rnd", "rnn", "runtime",
-    "sym", "symbol",
+    "AttrScope", "Context", "MXNetError", "alias_mxnet", "attribute", "base", "callback", "context",
+    "cpu", "cpu_pinned", "current_context", "debug", "executor", "gpu", "init", "initializer", "io",
+    "kv", "kvstore", "lr_scheduler", "metric", "mod", "model", "module", "mon", "monitor", "name",
+    "nd", "ndarray", "operator", "optimizer", "passes", "profiler", "random", "registry", "rnd",
+    "rnn", "runtime", "sym", "symbol", "visualization", "viz",
 ]  # fmt: skip
 
 _SHORT_NAMES = {
@@ -63,17 +68,19 @@ _SHORT_NAMES = {
     "nd": "ndarray",
     "rnd": "random",
     "sym": "symbol",
+    "viz": "visualization",
 }
 _DEFINED_IN = {
     "AttrScope": "attribute",
     "MXNetError": "base",
+    "alias_mxnet": "_alias",
     **dict.fromkeys(("Context", "cpu", "cpu_pinned", "current_context", "gpu"), "context"),
 }
 _NOT_SUPPORTED_YET = (
     "autograd", "contrib", "engine", "error", "executor_manager", "gluon", "image", "img",
     "kvstore_server", "libinfo", "library", "log", "notebook", "np", "npx", "numpy",
-    "numpy_extension", "onnx", "recordio", "rtc", "test_utils", "util", "visualization",
-    "viz", "is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape", "use_np",
+    "numpy_extension", "onnx", "recordio", "rtc", "test_utils", "util",
+    "is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape", "use_np",
     "use_np_array", "use_np_shape",
 )  # fmt: skip
 

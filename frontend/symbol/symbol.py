@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -13,7 +14,7 @@ from glassnet._errors import ArgumentError, listing, not_supported_yet
 from glassnet._inference import Found, Nothing, Sizes
 from glassnet.attribute import _require_text
 from glassnet.graph.errors import MXNetError, did_you_mean
-from glassnet.graph.network import editing, symbol_json
+from glassnet.graph.network import editing, partitions, symbol_json
 from glassnet.graph.network.nodes import Entry, Network, Node, reachable
 from glassnet.graph.operators import registry
 from glassnet.symbol import _arithmetic, _nodes
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     from glassnet.ndarray import NDArray
 
 __all__ = ["Symbol"]
-
-_NO_BACKENDS = "glassnet has no subgraph back ends, and optimises every graph when it is bound"
 
 
 def _method(binary: _arithmetic.Binary, reflected: bool = False) -> Callable[[Any, Any], Symbol]:
@@ -44,7 +43,7 @@ class Symbol:
 
     _edits: ClassVar[int] = 0
     """How often any node has been changed. Nodes are shared, so one change outdates all copies."""
-    _frozen: tuple[int, Network] | None = None
+    _frozen: tuple[object, Network] | None = None
     _last_bound: tuple[object, Programs] | None = None
 
     def __init__(self, heads: Iterable[Entry]) -> None:
@@ -107,16 +106,22 @@ class Symbol:
         return self._network().auxiliary_states
 
     def _network(self) -> Network:
-        return Network(self._heads)
+        return partitions.inlined(Network(self._heads))
 
     def _runnable(self) -> Network:
         """A checked copy of the graph for executors, which later `_set_attr` calls do not reach."""
-        if self._frozen is None or self._frozen[0] != Symbol._edits:
-            network = Network(editing.rebuild(self._heads))
+        backend = os.environ.get("MXNET_SUBGRAPH_BACKEND")
+        if self._frozen is None or self._frozen[0] != (Symbol._edits, backend):
+            if backend:
+                from glassnet.passes import _selection
+
+                network = _selection.for_binding(self, backend)
+            else:
+                network = partitions.inlined(Network(editing.rebuild(self._heads)))
             _inference.require_understood(network)
             if any(node.op == "Custom" for node in network.nested_nodes):
                 return network  # each executor needs its own objects of the user's classes
-            self._frozen = Symbol._edits, network
+            self._frozen = (Symbol._edits, backend), network
         return self._frozen[1]
 
     def _entry(self) -> Entry:
@@ -208,14 +213,16 @@ class Symbol:
             file.write(content)
 
     def debug_str(self) -> str:
-        """A line for each node."""
-        lines = []
-        for node in self._network().nodes:
-            arguments = [*map(editing.entry_name, node.inputs)]
-            arguments += [f"{key}={text}" for key, text in node.attrs.items()]
-            kind = "Variable" if node.is_variable else node.op
-            lines.append(f"{node.name} = {kind}({', '.join(arguments)})")
-        return "\n".join([*lines, f"outputs: {', '.join(self.list_outputs())}\n"])
+        """A line for each node, with what is known of its shape before any is given."""
+        from glassnet._dump import methods
+
+        return methods.symbol_text(self._network())
+
+    def _repr_html_(self) -> str:
+        """The viewer, for notebooks."""
+        from glassnet._dump import methods
+
+        return methods.symbol_html(self._network())
 
     # Inference
 
@@ -292,8 +299,35 @@ class Symbol:
         return self.bind(ctx, kwargs, aux_states=kwargs).forward()
 
     gradient = not_supported_yet("Symbol.gradient", "bind the symbol and call backward")
-    optimize_for = not_supported_yet("Symbol.optimize_for", _NO_BACKENDS)
-    get_backend_symbol = not_supported_yet("Symbol.get_backend_symbol", _NO_BACKENDS)
+
+    # Passes
+
+    def optimize_for(
+        self,
+        backend: str,
+        args: Arrays | None = None,
+        aux: Arrays | None = None,
+        ctx: _Spec = None,
+        shape_dict: Mapping[str, Sequence[int]] | None = None,
+        type_dict: Mapping[str, Any] | None = None,
+        stype_dict: Mapping[str, str] | None = None,
+        skip_infer: bool = False,
+        **kwargs: Any,
+    ) -> Symbol:
+        """The result of a pass or back end of `glassnet.passes`. `args` and `aux` are updated.
+
+        The pass gets `kwargs`, and those of the four arguments before that it has parameters for.
+        `skip_infer` has no effect, as a pass infers what it needs by itself.
+        """
+        from glassnet.passes import _selection
+
+        dicts = {"shape_dict": shape_dict, "type_dict": type_dict, "stype_dict": stype_dict}
+        kwargs.update(item for item in {"ctx": ctx, **dicts}.items() if item[1] is not None)
+        return _selection.optimize_for(self, backend, args, aux, kwargs)
+
+    def get_backend_symbol(self, backend: str) -> Symbol:
+        """`optimize_for`, without parameters."""
+        return self.optimize_for(backend)
 
     # Arithmetic
 

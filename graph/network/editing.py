@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from glassnet.graph.errors import MXNetError
-from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node, reachable
+from glassnet.graph.network.nodes import PARTITION, VARIABLE, Entry, Network, Node, reachable
 
 Replacer: TypeAlias = Callable[[Node, Sequence[Entry]], Sequence[Entry] | None]
 """Given a node and its copied inputs, the entries that stand in for its outputs, if any."""
@@ -23,6 +23,9 @@ def is_understood(node: Node) -> bool:
 
 def entry_name(entry: Entry) -> str:
     """The name of `entry`, even if its node is not understood."""
+    inner = entry.node.subgraphs if entry.node.op == PARTITION else ()
+    if inner and entry.output < len(inner[0].heads):
+        return entry_name(inner[0].heads[entry.output])
     if entry.node.is_variable or is_understood(entry.node):
         return entry.name
     return f"{entry.node.name}_output{entry.output or ''}"

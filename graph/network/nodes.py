@@ -12,6 +12,7 @@ from glassnet.graph.operators import registry
 from glassnet.graph.operators.registry import Instance, Role
 
 VARIABLE = "null"
+PARTITION = "_CachedOp"
 
 
 @dataclass(eq=False, repr=False)
