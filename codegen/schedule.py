@@ -286,7 +286,9 @@ class _Scope:
         launch = None
         if [each.op for each in draft.terms] == ["load"]:
             launch = transposition_launch(draft.arrays[0], draft.arrays[1], order, self.target)
-        self.launch(launch or map_launch(self.target, draft, order))
+        launch = launch or map_launch(self.target, draft, order)
+        launch.copies = destination
+        self.launch(launch)
 
     def _draft(self, shape: Shape) -> Draft:
         def inlined(value: Value) -> bool:

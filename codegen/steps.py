@@ -74,6 +74,8 @@ class Launch:
     cycles: Dim
     """A rough total, which decides whether other threads are worth waking."""
     computes: Sequence[Value] = ()
+    copies: Strided | None = None
+    """What it fills, if it only copies."""
 
 
 @dataclass(eq=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -89,7 +88,7 @@ def _values(step: Launch | HostStep) -> Sequence[Value]:
 def _traffic(step: Launch | HostStep) -> Dim:
     if isinstance(step, Launch) and step.computes:
         return costs.traffic(step.computes)
-    lengths = [buffer.size * buffer.dtype.itemsize for buffer in buffers_of(step)]
-    if isinstance(step, HostStep) or len(lengths) < 2:
-        return dims.total(lengths)
-    return 2 * functools.reduce(dims.minimum, lengths)  # the larger array is only partly copied
+    buffers = buffers_of(step)
+    if isinstance(step, Launch) and step.copies is not None:
+        return dims.product(step.copies.shape) * sum(each.dtype.itemsize for each in buffers)
+    return dims.total(buffer.size * buffer.dtype.itemsize for buffer in buffers)

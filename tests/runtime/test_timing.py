@@ -33,6 +33,12 @@ def test_packing_belongs_to_the_node_that_needs_it():
     assert sum(total.work.flops for total in second.totals.values()) == 2 * 4 * 16 * 3 * 4
 
 
+def test_a_copy_counts_only_the_part_that_it_moves():
+    net = sym.slice_axis(sym.var("data"), axis=1, begin=0, end=2, name="cut")
+    (total,) = timed(net.bind(mx.cpu(), [nd.ones((3, 100))]).forward).totals.values()
+    assert (total.work.bytes, total.work.main_node.name) == (2 * 3 * 2 * 4, "cut")
+
+
 def test_a_loop_longer_than_the_log_loses_nothing(monkeypatch):
     monkeypatch.setattr(timing, "MOST_SPANS", 10)
     steps = 2 * timing.RECORDS_PER_CALL + 3
