@@ -25,9 +25,7 @@ from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.hoisting import find_invariants
 from glassnet.graph.passes.layout import Order, choose_layouts, row_major
 from glassnet.graph.primitives.compound import Compound, Result
-from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.control import Branch, Scan
-from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.indexing import Scatter
 from glassnet.graph.primitives.sources import Constant, Iota, Size
 from glassnet.graph.primitives.views import Concatenate, View
@@ -100,13 +98,8 @@ class _Scope:
         self._invariants = find_invariants(graph, invariant_inputs)
         self._scalars = fusion.inlined_scalars(graph)
         self._groups = fusion.fuse(graph, self._orders, self._invariants, options.largest_group)
-        self._group_of = {value: group for group in self._groups for value in group.members}
-        self._placement = Placement(self._group_of, self._orders, self._invariants)
-        self._users: dict[Value, list[Value]] = {value: [] for value in graph.values}
-        for value in graph.values:
-            for operand in value.operands:
-                self._users[operand].append(value)
-        self._outputs = set(graph.outputs)
+        self._uses = Uses(graph, self._groups)
+        self._placement = Placement(self._uses.group_of, self._orders, self._invariants)
         self._copies: dict[tuple[Value, Order], Strided] = {}
         self.stages: list[Stage] = []
 
@@ -115,16 +108,7 @@ class _Scope:
         outputs = self._graph.outputs
         states = dict(zip((self._graph.inputs[i] for i in updated), outputs[len(results) :]))
         taps = list(enumerate(outputs[len(results) + len(updated) :]))[::-1]
-        for value, destination in zip(outputs, results):
-            self._placement.request(value, destination)
-        positions = {group: position for position, group in enumerate(self._groups)}
-        for old, new in states.items():
-            if self._may_overwrite(old, new, positions):
-                self._placement.request(new, self._located[old])
-        for group in reversed(self._groups):
-            if group.anchor is not None and isinstance(group.anchor.primitive, Concatenate):
-                for part, destination in self._placement.parts(group.anchor):
-                    self._placement.request(part, destination)
+        self._request_places(zip(outputs, results), states)
         summaries = Summaries(self, self._orders, self._compute, len(taps))
         for group in self._groups:
             self._report(taps, summaries)
@@ -136,6 +120,22 @@ class _Scope:
         summaries.report()
         for value, destination in zip(outputs, results):
             self._deliver(value, destination)
+        self._update(states)
+
+    def _request_places(
+        self, results: Iterable[tuple[Value, Strided]], states: Mapping[Value, Value]
+    ) -> None:
+        for value, destination in results:
+            self._placement.request(value, destination)
+        for old, new in states.items():
+            if self._uses.may_overwrite(old, new):
+                self._placement.request(new, self._located[old])
+        for group in reversed(self._groups):
+            if group.anchor is not None and isinstance(group.anchor.primitive, Concatenate):
+                for part, destination in self._placement.parts(group.anchor):
+                    self._placement.request(part, destination)
+
+    def _update(self, states: Mapping[Value, Value]) -> None:
         pending = {
             self._located[old]: new
             for old, new in states.items()
@@ -151,36 +151,6 @@ class _Scope:
         ]
         for source, state in zip(sources, pending):
             self.copy(source, state)
-
-    def _may_overwrite(self, old: Value, new: Value, positions: Mapping[Group, int]) -> bool:
-        """Whether each element of `old` is read for the last time before `new` replaces it."""
-        writer = self._group_of.get(new)
-        if writer is None or writer.reduced or not isinstance(new.primitive, Elementwise):
-            return False
-        if writer.anchor is not None and isinstance(writer.anchor.primitive, Convolution):
-            return False  # its epilogue may run twice
-        for source, reader in self._readers(old):
-            group = None if reader is None else self._group_of.get(reader)
-            if reader is None or group is None or positions[group] > positions[writer]:
-                return False
-            if group is writer and not (
-                source is old and isinstance(reader.primitive, Elementwise)
-            ):
-                return False
-        return True
-
-    def _readers(self, value: Value) -> Iterator[tuple[Value, Value | None]]:
-        """`value` or a view of it, with each value that reads that. None reads the outputs."""
-        waiting = [value]
-        while waiting:
-            source = waiting.pop()
-            if source in self._outputs:
-                yield source, None
-            for user in self._users.get(source, ()):  # an input may be only overwritten
-                if isinstance(user.primitive, View):
-                    waiting.append(user)
-                else:
-                    yield source, user
 
     # Finding values
 
@@ -337,13 +307,7 @@ class _Scope:
                 draft = self._draft(anchor.operands[0].shape)
                 self.launch(scatter_launch(self.target, draft, anchor, result))
         else:
-            stores = [
-                (value, self._placement.home(value))
-                for value in group.members
-                if any(
-                    r is None or self._group_of.get(r) is not group for _, r in self._readers(value)
-                )
-            ]
+            stores = [(value, self._placement.home(value)) for value in self._uses.escaping(group)]
             with self.filling(stores[0][1]):
                 add_kernels(self, self._draft(group.shape), group, stores)
             self._located.update(stores)
