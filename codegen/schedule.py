@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from glassnet.codegen.placement import Placement
 from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Report, Step
 from glassnet.codegen.summaries import Summaries
 from glassnet.codegen.target import Target
+from glassnet.codegen.uses import Uses
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
@@ -288,7 +289,8 @@ class _Scope:
 
     def _note_stage(self, group: Group) -> None:
         first, steps = group.members[0], self._preparation if group.invariant else self._steps
-        results = self._users[first] if isinstance(first.primitive, Compound) else group.members
+        is_compound = isinstance(first.primitive, Compound)
+        results = self._uses.users[first] if is_compound else group.members
         stored = {value: self._located[value] for value in results if value in self._located}
         self.stages.append(Stage(steps, len(steps), stored))
 
@@ -328,7 +330,7 @@ class _Scope:
             self._steps.append(choice)
         else:
             self._steps.append(HostStep(handle, list(map(self.stored, handle.operands)), results))
-        for user in self._users[handle]:
+        for user in self._uses.users[handle]:
             assert isinstance(user.primitive, Result)
             self._located[user] = results[user.primitive.index]
 
