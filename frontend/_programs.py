@@ -104,6 +104,8 @@ class Lineage:
     """What stays the same through reshaping and rebinding."""
 
     observer: Observer | None = None
+    is_debugged = False
+    """Whether the observer is a debugging monitor, which no other may displace."""
 
 
 def every_name(name: str) -> bool:

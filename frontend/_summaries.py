@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable
 
 from glassnet._programs import every_name
+from glassnet._text import printable
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.runtime.program import Program
@@ -30,11 +31,6 @@ def _summarizer() -> Program:
     copy = Node("_copy", "array", inputs=(Entry(Node(VARIABLE, "data")),))
     watch = Watch(every_name, inputs_too=False, summarize=True)
     return Program(Network([Entry(copy)]).with_heads([]), ["data"], watch=watch)
-
-
-def printable(text: str) -> str:
-    """`text` with its control characters spelt out, so that a file cannot steer the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 class Columns:

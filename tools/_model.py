@@ -35,7 +35,7 @@ class Model(NamedTuple):
     arrays: dict[str, NDArray]
 
 
-def load(options: ModelOptions) -> Model:
+def load(options: ModelOptions, with_labels: bool = False) -> Model:
     """The model, with seeded random values for what no file provides. Notes say which."""
     context = _require_available(_parse(options.context))
     graph = symbol.load(options.symbol)
@@ -64,7 +64,7 @@ def load(options: ModelOptions) -> Model:
 
     arrays, made_up, generator = dict(saved), [], np.random.default_rng(0)
     for name, (shape, dtype) in _binding.variable_types(network, known, dtypes).items():
-        if name in saved or (name in labels and name not in given):
+        if name in saved or (name in labels and name not in given and not with_labels):
             continue
         arrays[name] = _arrays.blank(name, shape, dtype, context)
         if name not in values:

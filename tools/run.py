@@ -3,27 +3,42 @@
 from __future__ import annotations
 
 import argparse
-import re
+import itertools
 import zipfile
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glassnet import _files
 from glassnet.graph.dtypes import Tensor
 from glassnet.graph.errors import MXNetError
-from glassnet.tools import _console, _options
+from glassnet.tools import _console, _options, _running
 
-_NAME_WIDTH_LIMIT = 60
+if TYPE_CHECKING:
+    from glassnet.debug import Statistics
+    from glassnet.executor import Executor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _options.add_model_arguments(parser)
+    _running.add_backward_argument(parser)
     parser.add_argument(
         "--monitor", nargs="?", const="", metavar="PATTERN",
-        help="summarise every operator's outputs as they are computed; with a regular expression, "
+        help="summarise every operator's outputs; with a regular expression, "
         "the outputs, inputs and weights whose names start with a match",
     )  # fmt: skip
+    parser.add_argument(
+        "--find-nan", action="store_true",
+        help="name the node at which the first NaN or infinity starts, and then exit with status 1",
+    )  # fmt: skip
+    parser.add_argument(
+        "--allow-inf", action="append", default=[], metavar="PATTERN",
+        help="let the nodes whose whole names match have infinities, as attention masks do",
+    )  # fmt: skip
+    parser.add_argument(
+        "--record", metavar="FILE.npz", help="save every tensor, for `glassnet compare`"
+    )
     parser.add_argument(
         "--profile", action="store_true",
         help="list each kernel's nodes, algorithm, time, GFLOP/s and GB/s",
@@ -35,76 +50,63 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT.npz", help="save the outputs, by name")
 
 
-def main(options: argparse.Namespace) -> None:
+def main(options: argparse.Namespace) -> int:
     # Importing the compiler takes a while, which `--help` should not wait for.
-    from glassnet._programs import Observer
-    from glassnet.graph.network.lowering import Watch
-    from glassnet.tools import _model, _profile
+    from glassnet import debug
+    from glassnet._summaries import summarize
+    from glassnet.tools import _profile
 
     model_options = _options.read_model_options(options)
-    matches = None if options.monitor is None else _matcher(options.monitor)
-    symbol, context, arrays = _model.load(model_options)
-    executor = symbol.bind(context, arrays, aux_states=arrays)
-    names = symbol.list_outputs()
-    if matches is not None:
-        monitored = _Table("tensor", symbol.get_internals().list_outputs())
-        executor._lineage.observer = Observer(
-            lambda tap, array: monitored.add(tap.name, array._array.read()),
-            Watch(matches, inputs_too=bool(options.monitor)),
-        )
-    outputs = [output._array.read() for output in executor.forward()]
+    _running.refuse_overwriting(model_options, options.output, options.record)
+    if options.allow_inf and not options.find_nan:
+        raise MXNetError("--allow-inf needs --find-nan")
+    executor, run = _running.prepare(model_options, options.backward)
+    if options.record is not None:
+        with debug.record(executor, options.record):
+            run()
+    if options.monitor is not None:
+        _monitor(executor, run, options.monitor)
+    if options.find_nan:
+        try:
+            with debug.find_nan(executor, options.allow_inf):
+                run()
+        except debug.NonFiniteError as found:
+            print(found)
+            return 1
+        print(f"no NaN, and no infinity{' but those allowed' if options.allow_inf else ''}\n")
+    elif options.record is None and options.monitor is None:
+        run()
+
+    names, outputs = executor._symbol.list_outputs(), [each._array for each in executor.outputs]
     if options.output is not None:
-        _save(options.output, names, outputs)
-    if matches is not None:
-        if monitored.is_empty:
-            _console.note(f"no tensor's name matches {options.monitor!r} from its start")
-        else:
-            print()
-    table = _Table("output", names)
-    for name, output in zip(names, outputs):
-        table.add(name, output)
+        _save(options.output, names, [output.read() for output in outputs])
+    _print_table("output", list(map(summarize, names, outputs)))
     if options.profile:
-        executor.set_monitor_callback(None)  # taps would change the kernels
-        print("", *_profile.table(_profile.kernel_times(executor.forward, options.runs)), sep="\n")
+        profiled = run if options.backward else executor.forward
+        print("", *_profile.table(_profile.kernel_times(profiled, options.runs)), sep="\n")
+    return 0
 
 
-class _Table:
-    """Prints a tensor's statistics at once, so that a run that fails has told what came before."""
+def _monitor(executor: Executor, run: Callable[[], None], pattern: str) -> None:
+    from glassnet import debug
 
-    def __init__(self, title: str, names: Sequence[str]) -> None:
-        self._title = title
-        self._width = min(max(map(len, [title, *names])), _NAME_WIDTH_LIMIT)
-        self._last: tuple[str, ...] | None = None
-
-    @property
-    def is_empty(self) -> bool:
-        return self._last is None
-
-    def add(self, name: str, values: Tensor) -> None:
-        if self.is_empty:
-            self._print(self._title, "shape", "dtype", "min", "max", "mean")
-        with np.errstate(all="ignore"):
-            numbers = [values.min(), values.max(), values.mean(dtype=float)] if values.size else []
-        row = (
-            _console.printable(name),
-            "x".join(map(str, values.shape)),
-            values.dtype.name,
-            *([f"{float(number):.6g}" for number in numbers] or "---"),
-        )
-        if row != self._last:  # `conv_weight` names a variable, and at once the input that it is
-            self._print(*row)
-        self._last = row
-
-    def _print(self, name: str, shape: str, dtype: str, *numbers: str) -> None:
-        columns = "".join(f"{number:>13}" for number in numbers)
-        print(f"{name:{self._width}}  {shape:16} {dtype:7}{columns}", flush=True)
+    with debug.statistics(executor, pattern, monitor_all=bool(pattern)) as rows:
+        try:
+            run()
+        finally:  # a run that fails still tells what came before
+            if rows:
+                # `conv_weight` names a variable, and at once the input that it is.
+                _print_table("tensor", [next(same) for _, same in itertools.groupby(rows, repr)])
+                print()
+    if not rows:
+        _console.note(f"no tensor's name matches {pattern!r} from its start")
 
 
-def _matcher(pattern: str) -> Callable[[str], object]:
-    try:
-        return re.compile(pattern).match
-    except re.error as error:
-        raise MXNetError(f"--monitor: {pattern!r} is not a regular expression: {error}") from None
+def _print_table(title: str, rows: Sequence[Statistics]) -> None:
+    from glassnet._summaries import Columns
+
+    columns = Columns(title, (row.name for row in rows))
+    print(columns.heading, *map(columns.row, rows), sep="\n")
 
 
 def _save(path: str, names: Sequence[str], outputs: Sequence[Tensor]) -> None:

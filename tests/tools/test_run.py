@@ -39,7 +39,7 @@ def run(capsys):
 
 def test_the_latest_parameters_beside_the_symbol_are_used(run):
     rows, notes = run("model-symbol.json", "--input", "data=x.npy", "-o", "out.npz")
-    assert rows[1] == ["out_output", "1x2", "float32", "-5", "-2", "-3.5"]
+    assert rows[1][:6] == ["out_output", "1x2", "float32", "-5", "-2", "-3.5"]
     assert "model-0010.params" in notes and "float64 to float32" in notes and "random" not in notes
     with np.load("out.npz") as saved:
         assert_array_equal(saved["out_output"], X @ W.T)
@@ -80,7 +80,7 @@ def test_several_inputs(run):
 def test_monitor(pattern, names, run):
     rows, _ = run("model-symbol.json", "--input", "data=x.npy", "--monitor", *pattern)
     assert [row[0] for row in rows[1 : rows.index([])]] == names
-    assert ["fc_output", "1x2", "float32", "-5", "-2", "-3.5"] in rows
+    assert ["fc_output", "1x2", "float32", "-5", "-2", "-3.5", "1.5", "0", "0", "0"] in rows
 
 
 def test_outputs_of_any_name_are_printed_as_text_and_saved(run):

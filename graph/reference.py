@@ -1,0 +1,129 @@
+"""The same graph in float64: exact, or with the errors that a sound kernel may make."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, Tensor, convert
+from glassnet.graph.interpreter import interpret
+from glassnet.graph.ir import Graph, Primitive, Sizer, Type, Value
+from glassnet.graph.passes.rewriting import with_bodies
+from glassnet.graph.primitives.compound import HostCall
+from glassnet.graph.primitives.contraction import (
+    Convolution,
+    MatMul,
+    TransposedConvolution,
+    WeightGradient,
+)
+from glassnet.graph.primitives.elementwise import Cast, Map
+from glassnet.graph.primitives.indexing import Scatter
+from glassnet.graph.primitives.reductions import Reduce
+from glassnet.graph.primitives.sources import Constant, Iota, Size
+from glassnet.graph.primitives.windows import ReduceWindows
+
+_ERROR = {FLOAT16: 2.0**-9, FLOAT32: 2.0**-17, FLOAT64: 2.0**-46}
+"""The relative error that one operation is forgiven: 64 units in the last place, 2 in float16."""
+_EXACT = frozenset(
+    {"negative", "abs", "maximum", "minimum", "select", "floor", "ceil", "trunc", "remainder"}
+)
+_SUMS = MatMul, Convolution, TransposedConvolution, WeightGradient, Scatter, Reduce, ReduceWindows
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Random errors. Two with one seed and opposite signs err in opposite directions."""
+
+    generator: np.random.Generator
+    sign: int
+
+    def like(self, array: Tensor) -> Tensor:
+        draws = self.generator.uniform(-0.5, 0.5, array.shape)
+        return np.asarray(self.sign * (draws + np.copysign(0.5, draws)))
+
+
+def interpret_wide(
+    graph: Graph, inputs: Sequence[Tensor], size: Sizer, noise: Noise | None = None
+) -> list[Tensor]:
+    """The graph's outputs if all its real numbers were float64."""
+    return interpret(_widened(graph, noise), [_wide_array(each) for each in inputs], size)
+
+
+def _wide(dtype: DType) -> DType:
+    return FLOAT64 if dtype.kind == "f" else dtype
+
+
+def _wide_array(array: Tensor) -> Tensor:
+    return np.asarray(array, _wide(array.dtype))
+
+
+def _widened(graph: Graph, noise: Noise | None) -> Graph:
+    copies: dict[Value, Value] = {}
+    for value in dict.fromkeys((*graph.inputs, *graph.values)):
+        primitive = with_bodies(_wide_primitive(value), lambda body: _widened(body, noise))
+        if noise is not None and _rounds(value):
+            primitive = _Erring(primitive, _ERROR[value.dtype], noise)
+        operands = tuple(copies[each] for each in value.operands)
+        copies[value] = Value(primitive, operands, Type(value.shape, _wide(value.dtype)))
+    return Graph(*(tuple(copies[v] for v in side) for side in (graph.inputs, graph.outputs)))
+
+
+def _wide_primitive(value: Value) -> Primitive:
+    match primitive := value.primitive:
+        case Cast() | Iota() | Size():
+            return dataclasses.replace(primitive, dtype=_wide(value.dtype))
+        case Constant():
+            return Constant(
+                _wide_array(primitive.array).tobytes(), primitive.shape, _wide(value.dtype)
+            )
+        case HostCall():
+            dtypes = [each.dtype for each in value.operands]
+            types = tuple(Type(shape, _wide(dtype)) for shape, dtype in primitive.types)
+            return HostCall(functools.partial(_call_narrow, primitive, dtypes), types)
+    return primitive
+
+
+def _call_narrow(call: HostCall, dtypes: Sequence[DType], *operands: Tensor) -> Sequence[Any]:
+    """A host call may be the user's code, which expects the dtypes that it declared."""
+    return call.function(*map(convert, operands, dtypes))
+
+
+def _rounds(value: Value) -> bool:
+    match value.primitive:
+        case _ if value.dtype.kind != "f":
+            return False
+        case Map(function):
+            return function not in _EXACT
+        case Cast():
+            return not np.can_cast(value.operands[0].dtype, value.dtype)
+        case Reduce(fold=fold) | ReduceWindows(fold=fold):
+            return fold not in _EXACT
+    return isinstance(value.primitive, _SUMS)
+
+
+@dataclass(frozen=True, eq=False)
+class _Erring(Primitive):
+    """`exact`, off by about `error` times what its rounding errors grow with."""
+
+    exact: Primitive
+    error: float
+    noise: Noise
+
+    def result_type(self, *operands: Value) -> Type:
+        return self.exact.result_type(*operands)
+
+    def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
+        result = np.asarray(self.exact.evaluate(size, *operands))
+        scale = result
+        if isinstance(self.exact, _SUMS):  # terms may cancel, and their errors do not
+            terms = (np.abs(each) if each.dtype.kind == "f" else each for each in operands)
+            scale = self.exact.evaluate(size, *terms)
+        scale = np.where(np.isfinite(scale), np.abs(scale), 0)
+        if isinstance(self.exact, Convolution) and scale.size:
+            scale += scale.mean()  # Winograd's transforms spread errors to neighbouring pixels
+        return np.asarray(result + self.error * scale * self.noise.like(result))

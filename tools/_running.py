@@ -1,0 +1,63 @@
+"""Runs a command line's model, forward and perhaps backward."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from glassnet.graph.errors import MXNetError
+from glassnet.tools._options import ModelOptions
+
+if TYPE_CHECKING:
+    from glassnet.executor import Executor
+
+
+def add_backward_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backward", action="store_true",
+        help="run in training mode, and then the backward pass with random head gradients",
+    )  # fmt: skip
+
+
+def prepare(options: ModelOptions, backward: bool = False) -> tuple[Executor, Callable[[], None]]:
+    """An executor, and a function that runs it from the same state every time."""
+    from glassnet import _arrays, ndarray, random
+    from glassnet.graph.operators.registry import Role
+    from glassnet.tools import _model
+
+    symbol, context, arrays = _model.load(options, with_labels=backward)
+    network = symbol._runnable()
+    labels = network.variables_only_behind(Role.LABEL)
+    gradients = {
+        name: _arrays.zeros(name, arrays[name].shape, arrays[name]._array.dtype, context)
+        for name in (network.arguments if backward else ())
+        if name not in labels
+    }
+    executor = symbol.bind(context, arrays, gradients, aux_states=arrays)
+    states = {name: array.copy() for name, array in executor.aux_dict.items() if backward}
+
+    def run() -> None:
+        random.seed(0)
+        executor.copy_params_from({}, states)
+        executor.forward(is_train=backward)
+        if backward:
+            # Equal ones would cancel in a softmax, and leave nothing to see behind it.
+            generator = np.random.default_rng(0)
+            heads = (generator.normal(size=each.shape) for each in executor.outputs)
+            executor.backward([ndarray.array(head, context) for head in heads])
+
+    return executor, run
+
+
+def refuse_overwriting(options: ModelOptions, *outputs: str | None) -> None:
+    """Refuse outputs that are inputs too, or that are one file."""
+    given = options.symbol, options.params, *options.inputs.values()
+    taken = {os.path.realpath(os.path.expanduser(path)) for path in given if path}
+    for output in filter(None, outputs):
+        if os.path.realpath(output) in taken:
+            raise MXNetError(f"{output} is named twice, and would be overwritten")
+        taken.add(os.path.realpath(output))
