@@ -13,14 +13,21 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from glassnet import (
         attribute,
+        autograd,
         base,
         callback,
         context,
+        contrib,
         debug,
+        engine,
+        error,
         executor,
+        executor_manager,
+        gluon,
         initializer,
         io,
         kvstore,
+        log,
         lr_scheduler,
         metric,
         model,
@@ -28,6 +35,8 @@ if TYPE_CHECKING:
         monitor,
         name,
         ndarray,
+        numpy,
+        numpy_extension,
         operator,
         optimizer,
         passes,
@@ -37,6 +46,8 @@ if TYPE_CHECKING:
         rnn,
         runtime,
         symbol,
+        test_utils,
+        util,
         visualization,
     )  # fmt: skip
     from glassnet import initializer as init
@@ -44,6 +55,8 @@ if TYPE_CHECKING:
     from glassnet import module as mod
     from glassnet import monitor as mon
     from glassnet import ndarray as nd
+    from glassnet import numpy as np
+    from glassnet import numpy_extension as npx
     from glassnet import random as rnd
     from glassnet import symbol as sym
     from glassnet import visualization as viz
@@ -51,13 +64,26 @@ if TYPE_CHECKING:
     from glassnet.attribute import AttrScope
     from glassnet.base import MXNetError
     from glassnet.context import Context, cpu, cpu_pinned, current_context, gpu
+    from glassnet.util import (
+        is_np_array,
+        is_np_shape,
+        np_array,
+        np_shape,
+        set_np_shape,
+        use_np,
+        use_np_array,
+        use_np_shape,
+    )
 
 __all__ = [
-    "AttrScope", "Context", "MXNetError", "alias_mxnet", "attribute", "base", "callback", "context",
-    "cpu", "cpu_pinned", "current_context", "debug", "executor", "gpu", "init", "initializer", "io",
-    "kv", "kvstore", "lr_scheduler", "metric", "mod", "model", "module", "mon", "monitor", "name",
-    "nd", "ndarray", "operator", "optimizer", "passes", "profiler", "random", "registry", "rnd",
-    "rnn", "runtime", "sym", "symbol", "visualization", "viz",
+    "AttrScope", "Context", "MXNetError", "alias_mxnet", "attribute", "autograd", "base",
+    "callback", "context", "contrib", "cpu", "cpu_pinned", "current_context", "debug", "engine",
+    "error", "executor", "executor_manager", "gluon", "gpu", "init", "initializer", "io",
+    "is_np_array", "is_np_shape", "kv", "kvstore", "log", "lr_scheduler", "metric", "mod", "model",
+    "module", "mon", "monitor", "name", "nd", "ndarray", "np", "np_array", "np_shape", "npx",
+    "numpy", "numpy_extension", "operator", "optimizer", "passes", "profiler", "random", "registry",
+    "rnd", "rnn", "runtime", "set_np_shape", "sym", "symbol", "test_utils", "use_np",
+    "use_np_array", "use_np_shape", "util", "visualization", "viz",
 ]  # fmt: skip
 
 _SHORT_NAMES = {
@@ -66,6 +92,8 @@ _SHORT_NAMES = {
     "mod": "module",
     "mon": "monitor",
     "nd": "ndarray",
+    "np": "numpy",
+    "npx": "numpy_extension",
     "rnd": "random",
     "sym": "symbol",
     "viz": "visualization",
@@ -75,13 +103,12 @@ _DEFINED_IN = {
     "MXNetError": "base",
     "alias_mxnet": "_alias",
     **dict.fromkeys(("Context", "cpu", "cpu_pinned", "current_context", "gpu"), "context"),
+    **dict.fromkeys(("is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape"), "util"),
+    **dict.fromkeys(("use_np", "use_np_array", "use_np_shape"), "util"),
 }
 _NOT_SUPPORTED_YET = (
-    "autograd", "contrib", "engine", "error", "executor_manager", "gluon", "image", "img",
-    "kvstore_server", "libinfo", "library", "log", "notebook", "np", "npx", "numpy",
-    "numpy_extension", "onnx", "recordio", "rtc", "test_utils", "util",
-    "is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape", "use_np",
-    "use_np_array", "use_np_shape",
+    "eia", "image", "img", "kvstore_server", "libinfo", "library", "notebook",
+    "onnx", "recordio", "rtc",
 )  # fmt: skip
 
 

@@ -23,12 +23,17 @@ def array(source_array: Any, ctx: contexts._Spec = None, dtype: Any = None) -> N
 
     A sparse array or a SciPy matrix stays sparse, and keeps its dtype.
     """
+    if type(source_array) is np.ndarray and source_array.dtype is FLOAT32 and dtype is None:
+        return _wrap(
+            Array.from_numpy(source_array), contexts._require_available(contexts._parse(ctx))
+        )
     if getattr(source_array, "stype", "default") != "default" or hasattr(source_array, "tocsr"):
         return _sparse("array", source_array, ctx, dtype)
     context = contexts._require_available(contexts._parse(ctx))
     if isinstance(source_array, NDArray):
         values = source_array._array.read()
-        return _wrap(_host.copied(values, _dtype(dtype, values.dtype)), context)
+        copy = _wrap(_host.copied(values, _dtype(dtype, values.dtype)), context)
+        return source_array._copied_to(copy)
     wanted = _dtype(dtype)
     return _wrap(_host.copied(_host.as_numbers(source_array, wanted), wanted), context)
 

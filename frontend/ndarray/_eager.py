@@ -15,14 +15,17 @@ from glassnet.graph.network.shape_solver import ShapeSolver, Sizes
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.attributes import format_attribute
 from glassnet.graph.operators.registry import Instance, Operator, Role
-from glassnet.runtime.counting import forward_program
 from glassnet.runtime.program import Program
 from glassnet.runtime.storage import Array
+
+from ._computation import Computation
 
 Texts: TypeAlias = tuple[tuple[str, str], ...]
 
 _CACHED_PROGRAMS = 1024
 _NODE_NAME = "mx.nd call"
+_COSTLY_TO_REPEAT = frozenset({"CTCLoss", "LRN", "Pooling", "RNN"})
+"""The operators whose gradients need much of what their forward pass computes."""
 
 
 class Prepared(NamedTuple):
@@ -32,6 +35,8 @@ class Prepared(NamedTuple):
     outputs: int
     updated: tuple[int, ...]
     """The positions of the inputs that it overwrites."""
+    computation: Computation
+    """Runs it in training mode, or while autograd records."""
 
 
 @functools.cache
@@ -67,6 +72,19 @@ def _shape_rule(operator: Operator, texts: Texts) -> Callable[[Sizes], Sizes]:
 def plain_program(name: str, inputs: int) -> Program:
     """The program of an operator that is given no attributes other than scalars."""
     return prepare(operator_named(name), (), inputs, ()).program
+
+
+@functools.cache
+def plain_computation(name: str, inputs: int) -> Computation:
+    """What `plain_program` is to a call that is not recorded, to one that is."""
+    return prepare(operator_named(name), (), inputs, ()).computation
+
+
+def computation(name: str, inputs: int, **attributes: Any) -> tuple[Computation, list[float]]:
+    """An operator with its attributes, and the scalars to run it with."""
+    operator = operator_named(name)
+    texts, scalars = split_attributes(operator, attributes)
+    return prepare(operator, texts, inputs, ()).computation, scalars
 
 
 def fill(target: Array, operator: Operator, attributes: Mapping[str, Any]) -> None:
@@ -134,8 +152,11 @@ def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...
     node = Node(operator.name, _NODE_NAME, attrs, inputs)
     network = Network(Entry(node, index) for index in range(len(instance.outputs)))
     updated = tuple(index for index, name in enumerate(given) if Role.UPDATED in roles[name])
-    program = forward_program(network, given, runtime_scalars=True)
-    return Prepared(program, len(network.heads), updated)
+    has_state = any(role & (Role.AUXILIARY | Role.UPDATED) for role in roles.values())
+    is_repeatable = not (has_state or network.counted or operator.definer)
+    is_taped = not is_repeatable or operator.name in _COSTLY_TO_REPEAT
+    computation = Computation(network, given, is_taped, runtime_scalars=True)
+    return Prepared(computation.forward(False, None), len(network.heads), updated, computation)
 
 
 @functools.lru_cache(maxsize=_CACHED_PROGRAMS)

@@ -13,7 +13,9 @@ from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.registry import Operator
 from glassnet.runtime.storage import Array
 
-from . import _eager, _host, _parts
+from . import _eager, _host, _linear, _parts, _tape
+from ._computation import Computation
+from ._tape import mode
 from .ndarray import NDArray, _wrap
 
 _JUST_NDARRAY = {NDArray}
@@ -41,6 +43,7 @@ def _function_for(spelling: str, operator: Operator) -> _operators.Function:
 
 def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any], out: Any) -> Any:
     """One NDArray, or a list for several outputs, or `out` if it is given."""
+    is_special = mode.is_special
     inputs: Sequence[NDArray] = args
     names: tuple[str, ...] = ()
     # As in MXNet, a plain run of arrays fills the inputs that the attributes make present.
@@ -49,7 +52,9 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
         given = _operators.Arguments(operator, () if listed else args, attributes, NDArray)
         inputs = [*(args if listed else given.listed), *given.named.values()]
         names, attributes = tuple(given.named), given.attributes
-        if (names or not listed) and any(each.stype != "default" for each in inputs):
+        is_sparse = (names or not listed) and any(each.stype != "default" for each in inputs)
+        # Only the dense forms have gradients.
+        if is_sparse and not (mode.recording and any(map(_tape.is_tracked, inputs))):
             from .sparse._operators import invoke  # which is built on this module
 
             return invoke(operator, inputs, names, attributes, out)
@@ -72,17 +77,44 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
         results = [_create(operator, attributes, targets)]
     else:
         texts, scalars = _eager.split_attributes(operator, attributes)
-        program, outputs, updated = _eager.prepare(operator, texts, len(inputs) - len(names), names)
+        prepared = _eager.prepare(operator, texts, len(inputs) - len(names), names)
+        program, outputs, updated, computation = prepared
         if targets is not None and len(targets) != outputs:
             raise MXNetError(f"{operator.name} has {outputs} outputs, but out has {len(targets)}")
         for index in updated:
             inputs[index]._to_write()
+        if is_special and inputs:
+            if out is None or (mode.recording and _records_out(out, inputs)):
+                return _run_special(operator, computation, inputs, scalars, out)
+            program = computation.forward(mode.training, None)
         results = program.run([each._array for each in inputs], targets, scalars)
     if out is not None:
         return out
     if len(results) == 1:
         return _wrap(results[0], context)
     return [_wrap(result, context) for result in results]
+
+
+def _records_out(out: Any, inputs: Sequence[NDArray]) -> bool:
+    verdicts = [_tape.records_write(each, inputs) for each in _listed(out)]
+    return any(verdicts)
+
+
+def _run_special(
+    operator: Operator,
+    computation: Computation,
+    inputs: Sequence[NDArray],
+    scalars: Sequence[float],
+    out: Any,
+) -> Any:
+    """Run in training mode, or while autograd records."""
+    if out is not None:  # backward may need what is about to be overwritten
+        storages = {each._array.storage for each in _listed(out)}
+        inputs = [each.copy() if each._array.storage in storages else each for each in inputs]
+    results = computation.run(inputs, scalars, inputs[0])
+    if out is not None:
+        return deliver(operator, results, out)
+    return results[0] if len(results) == 1 else results
 
 
 def _part(
@@ -93,7 +125,10 @@ def _part(
     whole = inputs[0]._array
     if (key := _parts.KEYS[operator.name](whole.shape, **instance.attributes)) is None:
         return None
-    return _wrap(Array.from_numpy(whole.read()[key]), inputs[0]._context)
+    part = _wrap(Array.from_numpy(whole.read()[key]), inputs[0]._context)
+    if mode.recording:
+        _linear.selected(inputs[0], part, (*key, ...))
+    return part
 
 
 def _has_sparse(out: Any) -> bool:

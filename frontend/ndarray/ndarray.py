@@ -18,8 +18,9 @@ from glassnet.graph.dtypes import Tensor, as_dtype
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime.storage import Array
 
-from . import _binary, _eager, _host, _indexing
+from . import _binary, _eager, _host, _indexing, _linear, _tape
 from ._binary import Binary
+from ._tape import mode
 
 __all__ = ["NDArray"]
 
@@ -32,6 +33,8 @@ def _combine(operation: Binary, lhs: Any, rhs: Any, out: Sequence[Array] | None 
     """`operation` on an NDArray and either another or a number, on whichever side."""
     if isinstance(lhs, NDArray):
         if isinstance(rhs, NDArray):
+            if mode.recording and out is None:
+                return _eager.plain_computation(operation.both, 2).run((lhs, rhs), (), lhs)[0]
             program = _eager.plain_program(operation.both, 2)
             return _wrap(program.run((lhs._array, rhs._array), out)[0], lhs._context)
         name, array, number = operation.left, lhs, rhs
@@ -42,6 +45,8 @@ def _combine(operation: Binary, lhs: Any, rhs: Any, out: Sequence[Array] | None 
             f"arithmetic takes NDArrays and numbers, not {type(lhs).__name__} and "
             f"{type(rhs).__name__}; mx.nd.array converts other arrays"
         )
+    if mode.recording and out is None:
+        return _eager.plain_computation(name, 1).run((array,), (float(number),), array)[0]
     results = _eager.plain_program(name, 1).run((array._array,), out, (float(number),))
     return _wrap(results[0], array._context)
 
@@ -56,10 +61,16 @@ def _reflected(operation: Binary) -> Callable[[NDArray, Any], Any]:
 
 def _in_place(operation: Binary) -> Callable[[NDArray, Any], Any]:
     def method(self: NDArray, other: Any) -> NDArray:
+        if mode.recording and _tape.records_write(self, _arrays_among(other)):
+            return _combine(operation, self.copy(), other).copyto(self)
         _combine(operation, self, other, (self._to_write(),))
         return self
 
     return method
+
+
+def _arrays_among(*values: Any) -> list[NDArray]:
+    return [each for each in values if isinstance(each, NDArray)]
 
 
 def _unsupported(what: str) -> NoReturn:
@@ -72,12 +83,13 @@ class NDArray:
     Most operators are also methods: `x.sum(axis=1)` is `mx.nd.sum(x, axis=1)`.
     """
 
-    __slots__ = ("__weakref__", "_array", "_context", "_handle_number", "writable")
+    __slots__ = ("__weakref__", "_array", "_context", "_handle_number", "_source", "writable")
     __array_priority__ = 1000.0  # NumPy leaves `np.float32(2) * x` to this class
 
     _array: Array
     _context: Context
     _handle_number: int
+    _source: _tape.Source | None
     writable: bool
 
     def __init__(self, handle: ctypes.c_void_p | int | NDArray, writable: bool = True) -> None:
@@ -89,13 +101,14 @@ class NDArray:
                 f"this {type(handle).__name__} is not the handle of a live NDArray; keep the array "
                 "itself for as long as it is needed, and make new ones with mx.nd.array"
             )
-        self._array, self._context = source._array, source._context
+        self._array, self._context, self._source = source._array, source._context, source._source
         self.writable = writable and source.writable
 
     @staticmethod
     def _wrap(array: Array, context: Context, writable: bool = True) -> NDArray:
         made = object.__new__(NDArray)
         made._array, made._context, made.writable = array, context, writable
+        made._source = None
         return made
 
     def _to_write(self) -> Array:
@@ -109,7 +122,20 @@ class NDArray:
     def _view(self, shape: tuple[int, ...]) -> NDArray:
         return _wrap(self._array.view(shape), self._context, self.writable)
 
+    def _reshaped(self, shape: tuple[int, ...]) -> NDArray:
+        """A view that gradients flow through."""
+        return self._copied_to(self._view(shape))
+
+    def _copied_to(self, result: NDArray) -> NDArray:
+        """`result`, recorded as having this array's elements."""
+        if mode.recording:
+            _linear.copied(self, result)
+        return result
+
     def _apply(self, operator: str, **attributes: Any) -> NDArray:
+        if mode.recording:
+            computation, scalars = _eager.computation(operator, 1, **attributes)
+            return computation.run((self,), scalars, self)[0]
         return _wrap(_eager.run(operator, self._array, **attributes), self._context)
 
     @property
@@ -171,7 +197,7 @@ class NDArray:
 
     def asnumpy(self) -> Tensor:
         """A copy, as a NumPy array."""
-        return self._array.read().copy()
+        return self._array.copy_to_numpy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Tensor:
         if copy is False:
@@ -203,11 +229,12 @@ class NDArray:
             if other is None:
                 raise TypeError("copyto needs an NDArray or a context, not None")
             context = contexts._require_available(contexts._parse(other))
-            return _wrap(Array.from_numpy(values), context)
+            return self._copied_to(_wrap(Array.from_numpy(values), context))
         if other.shape != self.shape:
             raise MXNetError(f"cannot copy an array of shape {self.shape} into {other.shape}")
+        is_recorded = mode.recording and _tape.records_write(other, (self,))
         other._overwrite(values)
-        return other
+        return self._copied_to(other) if is_recorded else other
 
     def as_in_context(self, context: contexts._Spec) -> NDArray:
         """This array if it is on `context`, or else a copy there."""
@@ -228,8 +255,7 @@ class NDArray:
         from .sparse import _arrays, _formats  # which are built on this module
 
         parts = _formats.Compressed.from_dense(stype, self._array.read())
-        converted: NDArray = _arrays.wrap(parts, self._context)
-        return converted
+        return self._copied_to(_arrays.wrap(parts, self._context))
 
     def __len__(self) -> int:
         if not self._array.shape:
@@ -242,11 +268,17 @@ class NDArray:
     def __getitem__(self, key: Any) -> NDArray:
         """Index as in NumPy. Adjacent elements are shared, and any others are copied."""
         part = _indexing.select(self._array, key)
-        return _wrap(part, self._context, self.writable or part.storage is not self._array.storage)
+        made = _wrap(part, self._context, self.writable or part.storage is not self._array.storage)
+        if mode.recording:
+            _linear.selected(self, made, _indexing.numpy_key(key))
+        return made
 
     def __setitem__(self, key: Any, value: Any) -> None:
         source = value._array.read() if isinstance(value, NDArray) else value
+        is_recorded = mode.recording and _tape.records_write(self, _arrays_among(value))
         _indexing.assign(self._to_write(), key, source)
+        if is_recorded:
+            _linear.assigned(value, self, _indexing.numpy_key(key))
 
     def slice_assign(
         self, rhs: NDArray | float, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
@@ -275,7 +307,7 @@ class NDArray:
             result = tuple(size // known if each == -1 else each for each in wanted)
         if math.prod(result) != size:
             raise ValueError(f"cannot reshape an array of shape {self.shape} to {wanted}")
-        return self._view(result)
+        return self._reshaped(result)
 
     def flatten(self, inplace: bool = False) -> NDArray:
         """Merge all axes but the first. With `inplace`, the result is a view."""
@@ -290,7 +322,7 @@ class NDArray:
         return self._reshaped_by("squeeze", inplace, axis=axis)
 
     def _reshaped_by(self, operator: str, shared: bool, **attributes: Any) -> NDArray:
-        view = self._view(_eager.result_shape(operator, self.shape, **attributes))
+        view = self._reshaped(_eager.result_shape(operator, self.shape, **attributes))
         return view if shared else view.copy()
 
     def broadcast_to(self, shape: Sequence[int]) -> NDArray:
@@ -311,6 +343,10 @@ class NDArray:
         ):
             raise ValueError(f"cannot broadcast an array of shape {self.shape} to {shape}")
         result = Array(shape, self._array.dtype)
+        if mode.recording:
+            own = self._reshaped((1,) * (len(shape) - self.ndim) + self.shape)
+            inputs = own, _wrap(result, self._context)
+            return _eager.plain_computation("broadcast_like", 2).run(inputs, (), self)[0]
         _host.assign(result, self._array.read())
         return _wrap(result, self._context)
 
@@ -339,16 +375,44 @@ class NDArray:
         return self._view(self.shape)
 
     @property
-    def grad(self) -> None:
-        """The attached gradient, of which there is none."""
+    def _variable(self) -> _tape.Variable | None:
+        step = self._source and self._source[0]
+        return step if isinstance(step, _tape.Variable) else None
 
-    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> NoReturn:
-        _unsupported("autograd (attach_grad) is")
+    @property
+    def grad(self) -> Any:
+        """The array that `backward` fills with this one's gradient, or None if it has none."""
+        variable = self._variable
+        return variable and variable.gradient
+
+    @property
+    def _fresh_grad(self) -> bool:
+        """Whether `backward` has filled `grad` since this was last set to false."""
+        variable = self._variable
+        return variable is not None and variable.is_fresh
+
+    @_fresh_grad.setter
+    def _fresh_grad(self, is_fresh: bool) -> None:
+        if variable := self._variable:
+            variable.is_fresh = bool(is_fresh)
+
+    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
+        """Give it a `grad` of zeros, which `backward` is to `write` or `add` to.
+
+        Gradients no longer flow through it to what it was computed from.
+        """
+        from ._creation import zeros  # which is built on this module
+
+        kind = self.shape, self._context, self.dtype, stype or self.stype
+        self._source = _tape.Variable(None if grad_req == "null" else zeros(*kind), grad_req), 0
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
-    ) -> NoReturn:
-        _unsupported("autograd (backward) is")
+    ) -> None:
+        """`mx.autograd.backward` from this array."""
+        from glassnet import autograd  # which is built on this module
+
+        autograd.backward(self, [out_grad], retain_graph, train_mode)
 
     def as_nd_ndarray(self) -> NDArray:
         return self

@@ -16,8 +16,9 @@ from glassnet.graph.dtypes import Tensor, as_dtype, convert
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime.storage import Array
 
-from .. import _binary, _host
+from .. import _binary, _host, _linear
 from .._functions import call
+from .._tape import mode
 from ..ndarray import NDArray, _combine, _wrap
 from ._formats import CSR, DENSE, Compressed
 
@@ -27,6 +28,7 @@ __all__ = ["BaseSparseNDArray", "CSRNDArray", "RowSparseNDArray"]
 def wrap(parts: Compressed, context: Context) -> Any:
     made = object.__new__(CSRNDArray if parts.stype == CSR else RowSparseNDArray)
     made._parts, made._context, made.writable = parts, context, True
+    made._source = None
     return made
 
 
@@ -143,22 +145,22 @@ class BaseSparseNDArray(NDArray):
         wanted, parts = as_dtype("float32" if dtype is None else dtype), self._parts
         if wanted == parts.values.dtype and not copy:
             return self
-        converted: NDArray = wrap(parts.with_values(convert(parts.values, wanted)), self._context)
-        return converted
+        converted = parts.with_values(convert(parts.values, wanted))
+        return self._copied_to(wrap(converted, self._context))
 
     def tostype(self, stype: str) -> NDArray:
         if stype == self.stype:
             return self.copy()
-        dense = _wrap(self._parts.to_dense(), self._context)
+        dense = self._copied_to(_wrap(self._parts.to_dense(), self._context))
         return dense if stype == DENSE else dense.tostype(stype)
 
     def copyto(self, other: NDArray | contexts._Spec) -> NDArray:
         if other is None:
             raise TypeError("copyto needs an NDArray or a context, not None")
         if not isinstance(other, NDArray):
-            copy: NDArray = wrap(self._parts, contexts._require_available(contexts._parse(other)))
-            return copy
-        if isinstance(other, type(self)) and other.shape == self.shape:
+            context = contexts._require_available(contexts._parse(other))
+            return self._copied_to(wrap(self._parts, context))
+        if isinstance(other, type(self)) and other.shape == self.shape and not mode.recording:
             other._parts = self._parts.with_values(
                 convert(self._parts.values, np.dtype(other.dtype))
             )
@@ -166,11 +168,12 @@ class BaseSparseNDArray(NDArray):
         return self.tostype(DENSE).copyto(other)
 
     def detach(self) -> NDArray:
-        return self.copy()
+        copy: NDArray = wrap(self._parts, self._context)
+        return copy
 
     def __getitem__(self, key: Any) -> NDArray:
         """`x[:]` is `x`. Any other key reads from a dense copy."""
-        return self if _is_everything(key) else self._view(self.shape)[key]
+        return self if _is_everything(key) else self._reshaped(self.shape)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not _is_everything(key):
@@ -222,6 +225,8 @@ class CSRNDArray(BaseSparseNDArray):
 
     def _rows(self, rows: Tensor) -> NDArray:
         taken: NDArray = wrap(self._parts.rows(rows), self._context)
+        if mode.recording:
+            _linear.selected(self, taken, (rows,))
         return taken
 
 

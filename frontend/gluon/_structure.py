@@ -1,0 +1,62 @@
+"""The nested lists and tuples in which blocks take and give arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+
+
+class _Fixed(NamedTuple):
+    """A value such as None or a number, which a graph is traced for."""
+
+    kind: type
+    value: Any
+
+
+class _Nest(NamedTuple):
+    kind: type
+    parts: tuple[Any, ...]
+
+
+Form: TypeAlias = "_Nest | _Fixed | None"
+"""A structure without its arrays, each of which is None here."""
+
+
+def leaves(nested: Any) -> list[Any]:
+    """The arrays and symbols. A symbol with several outputs counts as a list of them."""
+    if isinstance(nested, NDArray):
+        return [nested]
+    if isinstance(nested, Symbol):
+        return list(nested)
+    if isinstance(nested, (list, tuple)):
+        return [leaf for part in nested for leaf in leaves(part)]
+    return []
+
+
+def form_of(nested: Any) -> Form:
+    if isinstance(nested, NDArray):
+        return None
+    if isinstance(nested, Symbol):
+        return None if len(nested) == 1 else _Nest(list, (None,) * len(nested))
+    if isinstance(nested, (list, tuple)):
+        return _Nest(list if isinstance(nested, list) else tuple, tuple(map(form_of, nested)))
+    if nested is None or isinstance(nested, (int, float, str)):
+        return _Fixed(type(nested), nested)
+    raise ValueError(
+        "a hybridized block takes and gives arrays, numbers, text and None, or lists and tuples "
+        f"of them, but not {type(nested).__name__}"
+    )
+
+
+def filled(form: Form, values: Iterable[Any]) -> Any:
+    """The structure that has this form and these leaves."""
+
+    def fill(part: Form, supply: Iterator[Any]) -> Any:
+        if isinstance(part, _Nest):
+            return part.kind([fill(each, supply) for each in part.parts])
+        return next(supply) if part is None else part.value
+
+    return fill(form, iter(values))

@@ -1,0 +1,98 @@
+"""The graph of a hybrid block, and how it is run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from glassnet import _inference, symbol
+from glassnet._errors import listing
+from glassnet._programs import every_name
+from glassnet.graph.network import editing
+from glassnet.graph.network.dtype_inference import infer_dtypes
+from glassnet.graph.network.lowering import Watch
+from glassnet.graph.network.nodes import Entry, Network
+from glassnet.graph.network.taps import Tap
+from glassnet.ndarray import NDArray
+from glassnet.ndarray._computation import Computation
+from glassnet.runtime.storage import Array
+from glassnet.symbol import Symbol
+
+from . import _structure
+from ._errors import BlockError
+from .parameter import ParameterDict
+
+
+class Hook(NamedTuple):
+    """What `register_op_hook` was given."""
+
+    callback: Callable[[str, str, NDArray], object]
+    inputs_too: bool
+
+
+class Trace:
+    """What a block computes from variables that stand for its arguments.
+
+    Attributes:
+        parameters: those that the graph reads.
+    """
+
+    def __init__(self, inputs: Sequence[Symbol], result: Any, known: ParameterDict) -> None:
+        outputs = _structure.leaves(result)
+        if not outputs or not all(isinstance(each, Symbol) for each in outputs):
+            raise BlockError("hybrid_forward must return what it computes with the functions of F")
+        self.inputs, self.output = list(inputs), symbol.Group(outputs)
+        self._form = _structure.form_of(result)
+        variables = self.output.list_inputs()
+        positions = {each.name: position for position, each in enumerate(inputs)}
+        self._read = {name: positions[name] for name in variables if name in positions}
+        self._others = [name for name in variables if name not in positions]
+        self.parameters = [known[name] for name in self._others if name in known]
+
+    def _undeclared(self) -> Network:
+        """The graph without the parameters' dtypes, which may have been changed since."""
+        network = Network(editing.rebuild(self.output._heads))
+        names = {each.name for each in self.parameters}
+        for node in network.nodes:
+            if node.is_variable and node.name in names:
+                node.attrs.pop("__dtype__", None)
+        return network
+
+    def infer_shapes(self, arrays: Sequence[NDArray]) -> None:
+        given = {each.name: each.shape for each in self.parameters if each.shape}
+        given.update((name, arrays[position].shape) for name, position in self._read.items())
+        shapes = _inference.known_shapes(self.output._network(), given)
+        for each in self.parameters:
+            if each.name in shapes:
+                each.shape = shapes[each.name]
+
+    def infer_dtypes(self, arrays: Sequence[NDArray]) -> None:
+        network = self._undeclared()
+        given = {name: arrays[position]._array.dtype for name, position in self._read.items()}
+        dtypes = infer_dtypes(network, given, complete=False)
+        for each in self.parameters:
+            if (dtype := dtypes.get(Entry(network.variables[each.name]))) is not None:
+                each.cast(dtype.type)
+
+    @cached_property
+    def _computation(self) -> Computation:
+        names = [each.name for each in self.parameters]
+        if unknown := sorted(set(self._others) - set(names)):
+            raise BlockError(f"neither an input nor a parameter of the block: {listing(unknown)}")
+        network = self._undeclared()
+        _inference.require_understood(network)
+        return Computation(network, [*self._read, *names], is_taped=True, parameters=names)
+
+    def run(self, arrays: Sequence[NDArray], values: Sequence[NDArray], hook: Hook | None) -> Any:
+        """The block's result for the leaves of its arguments and the values of `parameters`."""
+        inputs = [*(arrays[position] for position in self._read.values()), *values]
+        like = arrays[0]
+        if hook is None:
+            return _structure.filled(self._form, self._computation.run(inputs, (), like))
+
+        def report(tap: Tap, array: Array) -> None:
+            hook.callback(tap.name, tap.node.op, NDArray._wrap(array, like.context))
+
+        watch = Watch(every_name, hook.inputs_too)
+        return _structure.filled(self._form, self._computation.run(inputs, (), like, watch, report))

@@ -1,0 +1,111 @@
+"""Walks a tape from its heads to its variables."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from glassnet.graph.errors import MXNetError
+from glassnet.runtime.storage import Array
+
+from ._tape import Source, Step, Variable
+
+if TYPE_CHECKING:
+    from .ndarray import NDArray
+
+_serial_of = operator.attrgetter("serial")
+
+
+class Sweep:
+    """One backward pass.
+
+    Attributes:
+        variables: those that the heads depend on.
+    """
+
+    def __init__(self, heads: Sequence[NDArray]) -> None:
+        self._heads: list[Source] = []
+        for head in heads:
+            if head._source is None:
+                raise MXNetError(
+                    "cannot differentiate an array that is not in a computational graph; compute "
+                    "it inside `with autograd.record():`"
+                )
+            self._heads.append(head._source)
+        self._uses: dict[Step, int] = {}
+        uses, stack = self._uses, [step for step, _ in self._heads if step.is_tracked]
+        while stack:
+            step = stack.pop()
+            uses[step] = count = uses.get(step, 0) + 1
+            if step.is_released:
+                raise MXNetError(
+                    "this computational graph was released by an earlier backward; give that one "
+                    "retain_graph=True"
+                )
+            if count == 1:
+                stack += [each[0] for each in step.sources if each and each[0].is_tracked]
+        self.variables = [step for step in uses if isinstance(step, Variable)]
+        if not self.variables:
+            raise MXNetError("nothing that this was computed from has a gradient; see attach_grad")
+
+    def accumulate(self, gradients: Sequence[NDArray], retain: bool) -> None:
+        """Fill the variables' buffers."""
+        # A gradient that comes from one step is computed where it belongs.
+        targets: dict[Step, Array] = {
+            each: each.gradient._to_write()
+            for each in self.variables
+            if each.request == "write" and self._uses[each] == 1
+            if each.gradient is not None and each.gradient.stype == "default"
+        }
+        found = self._run(gradients, self._uses, targets, retain)
+        for variable in self.variables:
+            buffer, total = variable.gradient, found.get((variable, 0))
+            assert buffer is not None
+            if total is None:
+                if variable.request == "write":
+                    buffer[...] = 0
+            elif variable.request == "add":
+                buffer += total
+            elif total._array is not targets.get(variable):
+                total.copyto(buffer)
+            variable.is_fresh = True
+
+    def gradients(
+        self, gradients: Sequence[NDArray], of: Sequence[Source], retain: bool
+    ) -> list[NDArray | None]:
+        """The gradients of some variables. Only the steps that lead to them are run."""
+        leading = {step for step, _ in of}
+        for step in sorted(self._uses, key=_serial_of):
+            if any(source and source[0] in leading for source in step.sources):
+                leading.add(step)
+        return list(map(self._run(gradients, leading, {}, retain).get, of))
+
+    def _run(
+        self,
+        gradients: Sequence[NDArray],
+        steps: Collection[Step],
+        targets: dict[Step, Array],
+        retain: bool,
+    ) -> dict[Source, NDArray]:
+        arrived: dict[Source, NDArray] = {}
+
+        def send(source: Source, gradient: NDArray | None) -> None:
+            if gradient is not None:
+                earlier = arrived.get(source)
+                arrived[source] = gradient if earlier is None else earlier + gradient
+
+        for source, gradient in zip(self._heads, gradients, strict=True):
+            send(source, gradient)
+        for step in sorted(steps, key=_serial_of, reverse=True):
+            if not step.wanted:
+                continue
+            given = [arrived.pop((step, index), None) for index in range(step.count)]
+            if any(each is not None for each in given):
+                sources = [each for each in step.sources if each and each[0].is_tracked]
+                parts = step.pull(given, [targets.get(each[0]) for each in sources])
+                for source, part in zip(sources, parts):
+                    send(source, part)
+            if not retain:
+                step.release()
+        return arrived
