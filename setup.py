@@ -21,11 +21,18 @@ setup(
         *FOLDERS,
         *(f"{name}.{sub}" for name, folder in FOLDERS.items() for sub in find_packages(folder)),
     ],
-    package_data={"glassnet": ["py.typed"]},
+    package_data={"glassnet": ["py.typed", "_alias/path/mxnet.py"], "glassnet._dump": ["page/*"]},
     install_requires=["numpy>=1.24", "llvmlite>=0.45", "networkx>=3.0", "tqdm>=4.66"],
     extras_require={
+        "image": ["pillow>=10.1"],
         "sparse": ["scipy>=1.10"],
+        "bench": ["matplotlib>=3.7"],
+        "plot": ["graphviz>=0.20"],
+        # The viewer inlines dagre.js, which is internal to netron and may change in any release.
+        "viewer": ["netron>=9.0,<9.4"],
         "dev": [
+            "graphviz>=0.20",
+            "netron>=9.0,<9.4",
             "pytest>=8",
             "hypothesis>=6.100",
             "ruff",
@@ -33,6 +40,7 @@ setup(
             "types-tqdm",
             "scikit-learn",
             "scipy>=1.10",
+            "pillow>=10.1",
             "build",
         ],
     },
