@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import sys
 
-
-def printable(text: str) -> str:
-    """`text` with its control characters spelt out, so that a file cannot steer the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+from glassnet._text import printable as printable
 
 
 def tell(message: str) -> None:

@@ -1,0 +1,111 @@
+"""A graph as people read it. Its fields are also the keys of the JSON format."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+STAGES = ("operators", "primitives", "fused", "plan", "llvm", "asm")
+
+Role: TypeAlias = Literal["input", "label", "parameter", "state", "constant", "operation"]
+Runs: TypeAlias = Literal["always", "once", "sometimes", "never"]
+"""At the given sizes: in every run, when a parameter has changed, as the data decides, or not."""
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """None stands for a rank, a size or a dtype that is unknown."""
+
+    shape: tuple[int | None, ...] | None
+    dtype: str | None
+
+    @property
+    def size(self) -> int | None:
+        if self.shape is None or None in self.shape:
+            return None
+        return math.prod(size or 0 for size in self.shape)
+
+    @property
+    def bytes(self) -> int | None:
+        if self.size is None or self.dtype is None:
+            return None
+        return self.size * np.dtype(self.dtype).itemsize
+
+
+@dataclass
+class Item:
+    """An operator, a primitive, a fused group or a step of the plan. None is an unknown count."""
+
+    name: str
+    op: str
+    role: Role = "operation"
+    inputs: list[tuple[int, int]] = field(default_factory=list)
+    """The position of an item, and which of its outputs. In a plan, the steps that come before."""
+    outputs: list[TensorType] = field(default_factory=list)
+    attributes: dict[str, str] = field(default_factory=dict)
+    origins: list[str] = field(default_factory=list)
+    """The names of the user's nodes that it is, or that it computes a part of."""
+    inside: tuple[str, ...] = ()
+    """The loops and branches around it, the outermost first."""
+    source: str = ""
+    parameters: int | None = 0
+    flops: int | None = 0
+    bytes: int | None = 0
+    """How much it reads and writes. For a variable, its size."""
+    kernels: list[str] = field(default_factory=list)
+    runs: Runs = "always"
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it comes with the model, and so would only clutter a drawing."""
+        return self.role in ("parameter", "state", "constant")
+
+
+@dataclass
+class Kernel:
+    """One launch of the plan."""
+
+    algorithm: str
+    origins: list[str]
+    runs: Runs
+    functions: list[str] = field(default_factory=list)
+    """Keys of `Description.code`: its own function, then those that this calls."""
+
+
+@dataclass
+class PassReport:
+    name: str
+    values_before: int
+    values_after: int
+    changes: dict[str, dict[str, int]]
+    """For each of the user's nodes, how many more primitives of each kind it has afterwards."""
+
+
+@dataclass
+class Description:
+    title: str
+    stage: str
+    nodes: list[Item]
+    outputs: list[tuple[int, int]] = field(default_factory=list)
+    totals: dict[str, int | None] = field(default_factory=dict)
+    needs_shape: dict[str, TensorType] = field(default_factory=dict)
+    """The inputs without a shape, with what the rest of the network fixes of it."""
+    notes: list[str] = field(default_factory=list)
+    kernels: dict[str, Kernel] = field(default_factory=dict)
+    code: dict[str, str] = field(default_factory=dict)
+    passes: list[PassReport] = field(default_factory=list)
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self), indent=1) + "\n"
+
+
+def total(counts: Iterable[int | None]) -> int | None:
+    """The sum, which is unknown if a term is."""
+    terms = list(counts)
+    return None if None in terms else sum(filter(None, terms))

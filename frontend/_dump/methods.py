@@ -1,0 +1,31 @@
+"""What symbols and executors tell of themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from glassnet._dump import stages, text, viewer
+from glassnet._dump.subject import Subject
+from glassnet.graph.dtypes import DType
+from glassnet.graph.network.nodes import Network
+
+
+def symbol_text(network: Network) -> str:
+    return text.render(stages.outline(Subject(network, {}, {})))
+
+
+def symbol_html(network: Network) -> str:
+    return viewer.embedded(stages.outline(Subject(network, {}, {})))
+
+
+def executor_text(
+    network: Network, shapes: Mapping[str, tuple[int, ...]], dtypes: Mapping[str, DType]
+) -> str:
+    subject = Subject(network, shapes, dtypes)
+    operators, plan = (stages.describe(subject, stage) for stage in ("operators", "plan"))
+    # Programs written for MXNet read the memory from the second line from the end.
+    return (
+        f"{text.render(operators)}\n{text.render(plan)}\n"
+        f"Total {(plan.totals.get('arena_bytes') or 0) >> 20} MB allocated\n"
+        f"Total {plan.totals.get('kernels_per_run')} kernels per run\n"
+    )

@@ -1,0 +1,176 @@
+// Lays out the visible boxes and draws them. Users' text only ever enters as text nodes.
+
+const SEPARATOR = " \u00b7 ";
+const LONGEST_LABEL = 44;
+const GROUP_HUES = [232, 168, 312]; // neighbouring kernels differ
+const BOX_HEIGHT = 36;
+const WIDEST_FAN = 12; // a box with more edges on one side is a hub
+const HUB_REACH = 4; // how many boxes a hub's edge may pass
+const SHORT_REACH = 24; // how many boxes any other edge may pass for free
+const MOST_BOXES_PASSED = 1200; // by all longer edges together
+const MOST_BOXES_RANKED_WELL = 1500; // beyond this, the network simplex ranker takes seconds
+
+const drawing = { boxes: new Map(), width: 0, height: 0 };
+const ruler = document.createElement("canvas").getContext("2d");
+
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS(byId("canvas").namespaceURI, tag);
+  for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, value);
+  made.append(...children);
+  return made;
+}
+
+function shortened(label) {
+  const half = LONGEST_LABEL / 2;
+  return label.length > LONGEST_LABEL ? `${label.slice(0, half - 1)}\u2026${label.slice(-half)}` : label;
+}
+
+function labelsOf(box) {
+  const last = box.members.at(-1);
+  const detail = (kind) =>
+    [kind, last.shape].filter((part) => part && part !== "?").map(shortened).join(SEPARATOR);
+  if (box.isBlock) return [`+ ${shortened(box.name)}`, detail(`${box.members.length} nodes`)];
+  const [origin] = box.origins;
+  const more = box.origins.length > 1 ? ` +${box.origins.length - 1}` : "";
+  const name = origin === undefined || origin === box.name ? box.name : `${box.name} ${origin}${more}`;
+  return [shortened(name), detail(box.role === "operation" ? box.op : box.role)];
+}
+
+function widthOf([name, detail]) {
+  ruler.font = "600 12px system-ui, sans-serif";
+  const nameWidth = ruler.measureText(name).width;
+  ruler.font = "11px system-ui, sans-serif";
+  return Math.ceil(Math.max(nameWidth, ruler.measureText(detail).width, 80)) + 24;
+}
+
+/** A curve that starts and ends at the outer points, and is pulled towards the others. */
+function curve(points) {
+  const at = ({ x, y }) => `${x.toFixed(1)} ${y.toFixed(1)}`;
+  const bends = points.slice(1, -1).map((point, index) => {
+    const next = points[index + 2];
+    const isLast = index === points.length - 3;
+    return `Q${at(point)} ${at(isLast ? next : { x: (point.x + next.x) / 2, y: (point.y + next.y) / 2 })}`;
+  });
+  return `M${at(points[0])}${bends.join("") || `L${at(points.at(-1))}`}`;
+}
+
+/**
+ * Split the links into those that are drawn and those that are only named. The layout pays for each
+ * layer that an edge crosses, which in an unrolled RNN is quadratic in its length.
+ */
+function byReach(boxes, links) {
+  const order = new Map(boxes.map((box, position) => [box, position]));
+  // An input is put just above what reads it, wherever it stands in the order.
+  const fanOut = Map.groupBy(links, (link) => link.from);
+  const floats = (box) => box.sources?.length === 0 && fanOut.get(box).length === 1;
+  const reach = ({ from, to }) => (floats(from) ? 1 : Math.abs(order.get(to) - order.get(from)));
+  const fanIn = Map.groupBy(links, (link) => link.to);
+  const atHub = ({ from, to }) => Math.max(fanOut.get(from).length, fanIn.get(to).length) > WIDEST_FAN;
+  const far = new Set(links.filter((link) => atHub(link) && reach(link) > HUB_REACH));
+  const long = links.filter((link) => !far.has(link) && reach(link) > SHORT_REACH);
+  let passed = 0;
+  for (const link of long.sort((a, b) => reach(a) - reach(b))) {
+    if ((passed += reach(link)) > MOST_BOXES_PASSED) far.add(link);
+  }
+  return [links.filter((link) => !far.has(link)), [...far]];
+}
+
+/** Notes beside the boxes at both ends of the links that are not drawn. */
+function farEnds(boxes, far) {
+  const notes = (end, other, word, dy) =>
+    [...Map.groupBy(far, (link) => link[end])].map(([box, links]) => {
+      const { x, y, height } = boxes.get(box);
+      const whom = links.length > 1 ? `${links.length} more` : shortened(links[0][other].name);
+      return shape("text", { class: "far", x: x + 8, y: y + dy(height / 2) }, `${word} ${whom}`);
+    });
+  return [...notes("to", "from", "from", (h) => -h - 3), ...notes("from", "to", "to", (h) => h + 10)];
+}
+
+function arrange() {
+  const boxes = new Map(
+    visibleBoxes().map((box) => {
+      const labels = labelsOf(box);
+      return [box, { v: box.id, labels, width: widthOf(labels), height: BOX_HEIGHT }];
+    }),
+  );
+  const links = new Map();
+  for (const node of drawnNodes) {
+    for (const source of node.sources.filter((each) => each.isDrawn)) {
+      const [from, to] = [boxOf(source), boxOf(node)];
+      if (from !== to) links.set(`${from.id} ${to.id}`, { v: from.id, w: to.id, from, to });
+    }
+  }
+  const [near, far] = byReach([...boxes.keys()], [...links.values()]);
+  const options = { nodesep: 26, ranksep: 26, edgesep: 14 };
+  if (boxes.size > MOST_BOXES_RANKED_WELL) options.ranker = "longest-path";
+  if (boxes.size) dagre.layout([...boxes.values()], near, options, {});
+  return [boxes, near, far];
+}
+
+function frame({ x, y, width, height }, rx = 5) {
+  return shape("rect", { x: x - width / 2, y: y - height / 2, width, height, rx });
+}
+
+function outlines(boxes, links) {
+  const kernelOf = (box) => (box.isBlock ? undefined : box.kernels.at(-1));
+  const fused = links.filter(({ from, to }) => kernelOf(from) && kernelOf(from) === kernelOf(to));
+  const members = new Set(fused.flatMap(({ from, to }) => [from, to]));
+  const kernels = new Map([...new Set([...members].map(kernelOf))].map((name, at) => [name, at]));
+  return ["rim", "core"].map((layer) => {
+    const group = shape("g", { class: `fused ${layer}` });
+    const add = (box, part) => {
+      part.style.setProperty("--hue", GROUP_HUES[kernels.get(kernelOf(box)) % GROUP_HUES.length]);
+      group.append(part);
+    };
+    for (const box of members) add(box, frame(boxes.get(box)));
+    for (const { to, points } of fused) add(to, shape("path", { d: curve(points) }));
+    return group;
+  });
+}
+
+function draw() {
+  const [boxes, links, far] = arrange();
+  const layer = shape("g", {});
+  for (const link of links) layer.append(shape("path", { class: "edge", d: curve(link.points) }));
+  for (const [box, place] of boxes) {
+    const { x, y, labels } = place;
+    const isIdle = box.members.every((node) => node.runs === "never");
+    place.frame = frame(place, box.isBlock || box.role === "operation" ? 5 : BOX_HEIGHT / 2);
+    place.detail = shape("text", { x, y: y + 12 }, labels[1]);
+    place.element = shape(
+      "g",
+      { class: `box${box.isBlock ? " block" : ""}${isIdle ? " never" : ""}` },
+      shape("title", {}, box.name),
+      place.frame,
+      shape("text", { class: "name", x, y: y - 3 }, labels[0]),
+      place.detail,
+    );
+    place.element.box = box;
+    layer.append(place.element);
+  }
+  byId("scene").replaceChildren(...outlines(boxes, links), layer, ...farEnds(boxes, far));
+  const extent = (end) => [...boxes.values()].reduce((most, p) => Math.max(most, end(p)), 1);
+  drawing.boxes = boxes;
+  drawing.width = extent((place) => place.x + place.width / 2);
+  drawing.height = extent((place) => place.y + place.height / 2);
+}
+
+/** Fill the boxes by kind, or by their values in the overlay `title`. */
+function paint(title) {
+  const values = new Map([...drawing.boxes.keys()].map((box) => [box, title ? measure(box, title) : undefined]));
+  const finite = [...values.values()].filter(Number.isFinite);
+  const most = finite.reduce((largest, value) => Math.max(largest, Math.abs(value)), 0);
+  for (const [box, place] of drawing.boxes) {
+    const value = values.get(box);
+    let fill = title ? "#fff" : (box.color ?? "#f1f5f9");
+    if (value !== undefined) {
+      const heat = most ? Math.abs(value) / most : 0;
+      fill = Number.isFinite(value) ? `hsl(${45 - 30 * heat} 95% ${97 - 29 * heat}%)` : "#f0abfc";
+    }
+    place.frame.setAttribute("fill", fill);
+    const [kind] = place.labels[1].split(SEPARATOR);
+    place.detail.textContent =
+      value === undefined ? place.labels[1] : kind + SEPARATOR + formatted(value, title);
+  }
+  byId("legend").textContent = finite.length ? `darkest: ${formatted(most, title)}` : "";
+}

@@ -1,0 +1,115 @@
+"""Show a saved network at any stage of its compilation, as text or as a drawing."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from glassnet import _files
+from glassnet._dump.description import STAGES, Description
+from glassnet.graph.errors import MXNetError
+from glassnet.tools import _options
+
+if TYPE_CHECKING:
+    from glassnet._dump.subject import Subject
+
+FORMATS = ("text", "json", "dot", "html")
+_FORMAT_OF_SUFFIX = {".json": "json", ".dot": "dot", ".gv": "dot", ".html": "html", ".htm": "html"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _options.add_model_arguments(parser)
+    parser.add_argument(
+        "--stage", choices=STAGES, default=STAGES[0],
+        help="what to show (default: operators, which alone needs no shapes)",
+    )  # fmt: skip
+    parser.add_argument(
+        "--format", choices=FORMATS, help="default: what the output's suffix says, or else text"
+    )
+    parser.add_argument("--passes", action="store_true", help="show what each pass changed")
+    parser.add_argument(
+        "--profile", action="store_true", help="run the network, and colour the viewer by time"
+    )
+    parser.add_argument(
+        "--statistics", action="store_true",
+        help="run the network, and colour the viewer by each output's minimum, NaN count and so on",
+    )  # fmt: skip
+    parser.add_argument("-o", "--output", metavar="FILE", help="default: the standard output")
+
+
+def main(options: argparse.Namespace) -> None:
+    from glassnet._dump import dot, stages, text
+    from glassnet.tools import _model
+
+    model, output = _options.read_model_options(options), options.output
+    model = model._replace(params=model.params or _model._parameters_beside(model.symbol))
+    format = options.format or _FORMAT_OF_SUFFIX.get(Path(output or "").suffix.lower(), "text")
+    if (options.profile or options.statistics) and format != "html":
+        raise MXNetError("--profile and --statistics colour the viewer, so they need --format html")
+    subject = _subject(model)
+    for path in filter(None, (model.symbol, model.params, *model.inputs.values())):
+        if output and os.path.exists(output) and os.path.samefile(output, os.path.expanduser(path)):
+            raise MXNetError(f"{output} is an input, and would be overwritten")
+    description = stages.describe(
+        subject,
+        options.stage,
+        Path(model.symbol).name,
+        passes=options.passes,
+        code=format == "html",
+    )
+    if description.needs_shape:
+        description.notes.append("give shapes as --shape NAME=SIZES, such as data=1,3,224,224")
+    if format == "html":
+        content = _page(description, model, options.profile, options.statistics)
+    else:
+        content = {"text": text.render, "json": Description.to_json, "dot": dot.render}[format](
+            description
+        )
+    if output is None:
+        sys.stdout.write(content)
+    else:
+        with _files.atomic_write(output) as file:
+            file.write(content.encode())
+
+
+def _page(
+    description: Description, model: _options.ModelOptions, profile: bool, statistics: bool
+) -> str:
+    from glassnet._dump import viewer
+    from glassnet.tools import _overlays
+
+    if not (profile or statistics):
+        return viewer.render(description)
+    executor = _overlays.bind(model)
+    return viewer.render(
+        description,
+        _overlays.times(executor) if profile else None,
+        _overlays.statistics(executor) if statistics else None,
+    )
+
+
+def _subject(options: _options.ModelOptions) -> Subject:
+    """The network with the types of its saved parameters and of the inputs that are given."""
+    from glassnet import symbol
+    from glassnet._dump.subject import Subject, variable_roles
+    from glassnet.context import _parse, _require_available
+    from glassnet.tools import _model
+
+    context = _require_available(_parse(options.context))
+    network = symbol.load(options.symbol)._network()
+    saved = _model._load_parameters(options.params, network, context) if options.params else {}
+    inputs = [name for name, role in variable_roles(network, saved).items() if role == "input"]
+    shapes = _model._with_names("--shape", options.shapes, network, inputs)
+    files = _model._with_names("--input", options.inputs, network, inputs)
+    values = {n: _model._load_input(n, file, shapes.get(n)) for n, file in files.items()}
+    shapes |= {name: value.shape for name, value in values.items()}
+    dtypes = {name: array._array.dtype for name, array in saved.items()}
+    return Subject(
+        network,
+        {name: array.shape for name, array in saved.items()} | shapes,
+        dtypes | _model._own_dtypes(network, dtypes, values),
+        saved.keys() - shapes.keys(),
+    )
