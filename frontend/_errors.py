@@ -35,3 +35,16 @@ def not_supported_yet(name: str, reason: str) -> Callable[..., NoReturn]:
 
     method.__doc__ = f"Not supported yet: {reason}."
     return method
+
+
+class _UnsupportedName(MXNetError, AttributeError):
+    """An AttributeError too, so that `hasattr` answers no."""
+
+
+def not_supported_module(module: str, reason: str) -> Callable[[str], NoReturn]:
+    """The `__getattr__` of a module that libraries import whether or not they use it."""
+
+    def refuse(name: str) -> NoReturn:
+        raise _UnsupportedName(f"{module}.{name} is not supported yet: {reason}")
+
+    return refuse

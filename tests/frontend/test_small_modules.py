@@ -1,0 +1,59 @@
+"""util, engine, runtime, log, contrib, np and npx."""
+
+import numpy as np
+import pytest
+
+import glassnet as mx
+
+
+def test_numpy_semantics_are_refused_on_use_only():
+    @mx.use_np
+    class Layer:
+        pass
+
+    function = mx.use_np_shape(lambda: None)
+    uses = [Layer, function, mx.npx.set_np, mx.np.ndarray, mx.np_shape().__enter__]
+    for use in [*uses, lambda: mx.np.zeros(3), lambda: mx.npx.relu, lambda: mx.contrib.amp.init]:
+        with pytest.raises(mx.MXNetError, match="not supported yet"):
+            use()
+    with mx.np_array(False):
+        assert not (mx.npx.is_np_array() or mx.set_np_shape(False) or hasattr(mx.np, "zeros"))
+    assert not isinstance(mx.nd.zeros(1), mx.np.ndarray)
+
+
+def test_bulk_size_is_restored():
+    with mx.engine.bulk(5):
+        assert mx.engine.set_bulk_size(7) == 5
+    assert mx.engine.set_bulk_size(0) == 0
+
+
+def test_features():
+    features = mx.runtime.Features()
+    assert list(features.values()) == mx.runtime.feature_list()
+    assert features.is_enabled("int64_tensor_size") and not features["MKLDNN"].enabled
+    with pytest.raises(RuntimeError, match="did you mean 'MKLDNN'"):
+        features.is_enabled("mkdnn")
+
+
+def test_a_logger_is_set_up_once(tmp_path):
+    for _ in range(2):
+        logger = mx.log.get_logger(str(tmp_path), str(tmp_path / "log"), level=mx.log.INFO)
+    logger.info("once")
+    logger.handlers.pop().close()
+    (line,) = (tmp_path / "log").read_text().splitlines()
+    assert line.startswith("I") and line.endswith("] once")
+
+
+def test_contrib_has_the_contrib_operators():
+    assert mx.contrib.nd.ROIAlign is mx.nd.contrib.ROIAlign
+    assert mx.contrib.sym.MultiBoxPrior is mx.sym.contrib.MultiBoxPrior
+
+
+def test_a_loader_as_an_iterator():
+    data, label = mx.nd.ones((2, 3)), mx.nd.array([5, 6], dtype="int32")
+    batches = mx.contrib.io.DataLoaderIter([(data, label), (data[:1], label[:1])])
+    for _ in range(2):
+        found = [(batch.label[0].asnumpy().tolist(), batch.pad) for batch in batches]
+        assert found == [([5, 6], 0), ([5, 0], 1)]
+        batches.reset()
+    assert batches.getlabel()[0].dtype == np.float32

@@ -1,0 +1,123 @@
+import os
+
+import numpy as np
+import pytest
+
+import glassnet as mx
+from glassnet import test_utils as utils
+
+X, Y = mx.sym.var("x"), mx.sym.var("y")
+GRID = np.arange(1.0, 7).reshape(2, 3)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    np.random.seed(0)
+
+
+def test_tolerances_follow_the_coarser_dtype():
+    assert utils.get_tols(GRID, GRID.astype("float16"), None, None) == (0.01, 0.1)
+    assert utils.get_tols(GRID, 1.0, {np.float64: 3}, 0.5) == (3, 0.5)
+    assert utils.almost_equal(mx.nd.array(GRID), GRID + 5e-4)
+    assert not utils.almost_equal(GRID, GRID + 5e-4)
+
+
+def test_a_difference_is_located():
+    other = GRID.copy()
+    other[1, 2] = 9
+    with pytest.raises(AssertionError, match=r"differ in 1 of 6 .*\n  at \(1, 2\): 6.0 and 9.0"):
+        utils.assert_almost_equal(mx.nd.array(GRID), other)
+    utils.assert_almost_equal_with_err(GRID, other, etol=0.2)
+    other[1, 2] = np.nan
+    utils.assert_almost_equal_ignore_nan(GRID, other)
+    with pytest.raises(AssertionError, match="differ"):
+        utils.assert_almost_equal(other, other)
+    with pytest.raises(AssertionError, match=r"a has shape \(2, 3\), but b has \(3,\)"):
+        utils.assert_almost_equal(GRID * 0, np.zeros(3), use_broadcast=False)
+
+
+def test_sameness():
+    array = mx.nd.array(GRID)
+    assert utils.same(array, GRID) and not utils.same(array, GRID[0])
+    assert utils.same_array(array, array.reshape(2, 3))
+    assert not utils.same_array(array, array.copy())
+    assert utils.same_symbol_structure(X + Y, Y + X)
+    assert not utils.same_symbol_structure(X + Y, X * Y)
+
+
+def test_forward_checker():
+    np.testing.assert_array_equal(utils.simple_forward(X * 2, x=GRID), GRID * 2)
+    (output,) = utils.check_symbolic_forward(X - Y, [GRID * 3, GRID], [GRID * 2], dtype="asnumpy")
+    assert output.dtype == np.float64
+    with pytest.raises(AssertionError, match="_output and its expectation differ"):
+        utils.check_symbolic_forward(X - Y, {"x": GRID, "y": GRID}, [GRID])
+
+
+@pytest.mark.parametrize("request_", ["write", "add", {"x": "add", "y": "null"}])
+def test_backward_checker(request_):
+    location, heads = [GRID, GRID + 1], [GRID]
+    right = [GRID * (GRID + 1), GRID * GRID]
+    assert "x" in utils.check_symbolic_backward(X * Y, location, heads, right, grad_req=request_)
+    with pytest.raises(AssertionError, match="the gradient of x"):
+        utils.check_symbolic_backward(X * Y, location, heads, right[::-1], grad_req=request_)
+
+
+def test_numeric_gradients_tell_right_from_wrong():
+    utils.check_numeric_gradient(mx.sym.Group([mx.sym.tanh(X / 4) * Y, X]), [GRID, GRID])
+    wrong = X * mx.sym.BlockGrad(Y)
+    utils.check_numeric_gradient(wrong, [GRID, GRID], grad_nodes=["x"], dtype=np.float64)
+    with pytest.raises(AssertionError, match="the gradient of y and its finite differences"):
+        utils.check_numeric_gradient(wrong, [GRID, GRID])
+    slopes = utils.numeric_grad((X * X).simple_bind(mx.cpu(), x=(2, 3)), {"x": GRID}, eps=0.1)
+    np.testing.assert_allclose(slopes["x"], 2 * GRID, rtol=1e-4)
+
+
+def test_consistency_checker():
+    bindings = [
+        {"ctx": mx.cpu(), "x": (2, 3), "y": (2, 3), "type_dict": {"x": dtype, "y": dtype}}
+        for dtype in (np.float32, np.float64)
+    ]
+    product = mx.sym.elemwise_mul(X, Y, name="product")
+    found = utils.check_consistency(product, bindings, arg_params={"x": GRID, "y": GRID})
+    assert list(found) == ["product_output", "x", "y"] and found["x"].dtype == np.float64
+    np.testing.assert_array_equal(found["x"].asnumpy(), GRID**3)
+    unlike = [X * mx.sym.BlockGrad(Y), product]
+    with pytest.raises(AssertionError, match="y of binding 0"):
+        utils.check_consistency(unlike, bindings)
+    with pytest.warns(UserWarning, match="y of binding 0"):
+        utils.check_consistency(unlike, bindings, raise_on_err=False)
+
+
+def test_samples():
+    assert {utils.rand_shape_2d(2, 1) for _ in range(30)} == {(1, 1), (2, 1)}
+    assert [each.shape for each in utils.random_arrays((2,), ())] == [(2,), ()]
+    for stype in "csr", "row_sparse":
+        array = utils.rand_ndarray((200, 3), stype, 0.25, modifier_func=lambda value: 1)
+        assert array.stype == stype and 0.15 < array.asnumpy().mean() < 0.35
+    assert utils.np_reduce(GRID, (0, -1), True, np.sum).tolist() == [[21]]
+    assert utils.collapse_sum_like(GRID, (2, 1)).tolist() == [[6], [15]]
+    assert utils.create_2d_tensor(2, 2).asnumpy().tolist() == [[0, 0], [1, 1]]
+
+
+def test_dummy_iterator_repeats_one_batch():
+    batches = utils.DummyIter(mx.io.NDArrayIter(GRID, batch_size=1))
+    assert batches.provide_data[0].shape == (1, 3)
+    assert [next(batches).data[0].asnumpy().tolist() for _ in range(3)] == [[[1, 2, 3]]] * 3
+
+
+def test_retry_and_environment():
+    seen = []
+
+    @utils.retry(3)
+    def fails():
+        with utils.environment("GLASSNET_TEST_VALUE", "1"):
+            seen.append(os.environ["GLASSNET_TEST_VALUE"])
+            raise AssertionError
+
+    utils.assert_exception(fails, AssertionError)
+    assert seen == ["1"] * 3 and "GLASSNET_TEST_VALUE" not in os.environ
+
+
+def test_nothing_is_downloaded():
+    with pytest.raises(mx.MXNetError, match="downloads nothing"):
+        utils.get_mnist()
