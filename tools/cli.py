@@ -1,7 +1,7 @@
 """The `glassnet` command.
 
 A subcommand is a module with `add_arguments(parser)` and `main(options)`, whose docstring's first
-line is its summary.
+line is its summary. `main` may return an exit status.
 """
 
 from __future__ import annotations
@@ -15,9 +15,17 @@ from collections.abc import Sequence
 
 import glassnet
 from glassnet.graph.errors import MXNetError
-from glassnet.tools import _console, run
+from glassnet.tools import _console, _script, check, compare, diff, dump, opperf, run
 
-_SUBCOMMANDS = {"run": run}
+_SUBCOMMANDS = {
+    "run": run,
+    "check": check,
+    "compare": compare,
+    "script": _script,
+    "dump": dump,
+    "diff": diff,
+    "opperf": opperf,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may be in any script
     try:
-        _SUBCOMMANDS[options.command].main(options)
+        status: int | None = _SUBCOMMANDS[options.command].main(options)
         sys.stdout.flush()
     except MXNetError as error:
         _console.tell(f"glassnet {options.command}: error: {error}")
@@ -37,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python flushes once more at exit, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    return 0
+    return status or 0
 
 
 def _parser() -> argparse.ArgumentParser:

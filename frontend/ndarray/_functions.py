@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -73,7 +74,7 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
     else:
         context = inputs[0]._context
     targets = None if out is None else _targets(operator, out)
-    if not inputs and not operator.signature.inputs and "shape" in operator.signature.attributes:
+    if not inputs and _fills_any_shape(operator):
         results = [_create(operator, attributes, targets)]
     else:
         texts, scalars = _eager.split_attributes(operator, attributes)
@@ -160,6 +161,13 @@ def _targets(operator: Operator, out: Any) -> list[Array]:
     if not listed or not all(isinstance(each, NDArray) for each in listed):
         raise MXNetError(f"{operator.name}: out must be an NDArray or a list of them")
     return [each._to_write() for each in listed]
+
+
+def _fills_any_shape(operator: Operator) -> bool:
+    """Whether it has no inputs, and a shape that may be left for its destination to decide."""
+    shape = operator.signature.attributes.get("shape")
+    is_optional = shape is not None and shape.default is not inspect.Parameter.empty
+    return is_optional and not operator.signature.inputs
 
 
 def _create(operator: Operator, attributes: dict[str, Any], targets: list[Array] | None) -> Array:
