@@ -5,13 +5,14 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from . import block, parameter, utils
-from .block import Block, HybridBlock
+from . import block, parameter, trainer, utils
+from .block import Block, HybridBlock, SymbolBlock
 from .parameter import Constant, DeferredInitializationError, Parameter, ParameterDict, tensor_types
+from .trainer import Trainer
 
 __all__ = [
     "Block", "Constant", "DeferredInitializationError", "HybridBlock", "Parameter", "ParameterDict",
-    "block", "parameter", "tensor_types", "utils",
+    "SymbolBlock", "Trainer", "block", "parameter", "tensor_types", "trainer", "utils",
 ]  # fmt: skip
 
 _IMPORTED_ON_USE = ("contrib", "data", "loss", "model_zoo", "nn", "rnn")

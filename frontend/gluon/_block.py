@@ -199,7 +199,7 @@ class Block:
         verbose: bool = False,
         force_reinit: bool = False,
     ) -> None:
-        """Initialize all parameters, with `init` for those that have no initializer of their own."""
+        """Initialize all parameters, with `init` for those without an initializer."""
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:

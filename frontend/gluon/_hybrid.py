@@ -179,5 +179,5 @@ class HybridBlock(Block):
             f"{'aux' if each.name in states else 'arg'}:{each.name}": each._reduce()
             for each in trace.parameters
         }
-        trace.output.save(f"{prefix}-symbol.json", remove_amp_cast)
+        trace.current().save(f"{prefix}-symbol.json", remove_amp_cast)
         ndarray.save(f"{prefix}-{epoch:04d}.params", arrays)

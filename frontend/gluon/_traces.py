@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from glassnet import _inference, symbol
 from glassnet._errors import listing
 from glassnet._programs import every_name
+from glassnet.graph.dtypes import BY_CODE, as_dtype
 from glassnet.graph.network import editing
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.lowering import Watch
@@ -50,12 +51,29 @@ class Trace:
         self._others = [name for name in variables if name not in positions]
         self.parameters = [known[name] for name in self._others if name in known]
 
+    def current(self) -> Symbol:
+        """A copy of the graph that declares the dtypes which the parameters have by now."""
+        dtypes = {each.name: BY_CODE.index(as_dtype(each.dtype)) for each in self.parameters}
+        copy = self.output.__copy__()
+        for node in copy._network().nodes:
+            if node.is_variable and node.name in dtypes:
+                node.attrs["__dtype__"] = str(dtypes[node.name])
+        return copy
+
+    def composed(self, symbols: Sequence[Symbol]) -> Any:
+        """The block's result for symbols in the place of its inputs."""
+        given = {name: [symbols[position]._entry()] for name, position in self._read.items()}
+        heads = editing.rebuild(
+            self.current()._heads,
+            lambda node, _: given.get(node.name) if node.is_variable else None,
+        )
+        return _structure.filled(self._form, Symbol(heads))
+
     def _undeclared(self) -> Network:
-        """The graph without the parameters' dtypes, which may have been changed since."""
+        """A copy of the graph that leaves its variables' dtypes to the arrays."""
         network = Network(editing.rebuild(self.output._heads))
-        names = {each.name for each in self.parameters}
         for node in network.nodes:
-            if node.is_variable and node.name in names:
+            if node.is_variable:
                 node.attrs.pop("__dtype__", None)
         return network
 

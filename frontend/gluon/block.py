@@ -2,5 +2,6 @@
 
 from ._block import Block as Block
 from ._hybrid import HybridBlock as HybridBlock
+from ._symbol_block import SymbolBlock as SymbolBlock
 
-__all__ = ["Block", "HybridBlock"]
+__all__ = ["Block", "HybridBlock", "SymbolBlock"]

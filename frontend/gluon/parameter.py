@@ -442,7 +442,7 @@ class ParameterDict:
         verbose: bool = False,
         force_reinit: bool = False,
     ) -> None:
-        """Initialize all parameters, with `init` for those that have no initializer of their own."""
+        """Initialize all parameters, with `init` for those without an initializer."""
         init = _as_initializer(init)
         if verbose:
             init.set_verbosity(verbose=True)

@@ -6,6 +6,7 @@ from . import _functions
 from ._control import cond as cond
 from ._control import foreach as foreach
 from ._control import while_loop as while_loop
+from ._updates import *  # noqa: F403
 from .ndarray import NDArray
 
 __getattr__, __dir__ = _functions.namespace(globals(), "contrib")
