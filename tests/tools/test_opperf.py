@@ -94,6 +94,7 @@ def test_mistakes_are_named(changes, message):
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_the_default_inputs_fit_their_operator(name):
+    """An operator that does not take matrices needs a line in tools/opperf/_defaults.py."""
     operator = registry.find(name)
     if operator.definer is not None:
         with pytest.raises(mx.MXNetError, match="the user's own code"):
