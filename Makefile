@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint types clean
+.PHONY: demo test lint types bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -21,6 +21,10 @@ types: $(VENV)/.installed-dev
 		"$(CURDIR)"/tools "$$tree/glassnet" && \
 	MYPYPATH="$$tree" $(BIN)/mypy -p glassnet
 
+bench: $(VENV)/.installed-bench
+	PYTHON=$(PYTHON) benchmarks/install_peers.sh
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
 clean:
 	rm -rf $(VENV) build dist *.egg-info
 
@@ -31,4 +35,8 @@ $(VENV)/.installed: setup.py
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+$(VENV)/.installed-bench: $(VENV)/.installed
+	$(BIN)/pip install -q -e '.[bench]'
 	touch $@
