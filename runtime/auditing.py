@@ -69,14 +69,14 @@ class Audit:
         self._executable, self._axes, self._inputs, self._words = executable, axes, inputs, words
         graph, plan = executable.graph, executable.plan
         self._symbols = dict(zip(plan.symbols, axes, strict=True))
-        self._given = [array.read() for array in inputs] + [
+        self._given = list(map(self._input, graph.inputs, inputs)) + [
             np.frombuffer(words, value.dtype, 1, 8 * index).reshape(())
             for index, value in enumerate(graph.inputs[len(inputs) :])
         ]
         self._reference: dict[Value, Tensor] = dict(zip(graph.inputs, self._given, strict=True))
         self._kernels = [self._add(list(stage.stored)) for stage in plan.schedule.stages]
         self._copies = [self._add([value]) for value in graph.outputs]
-        self.groups = len(self._kernels)
+        self.groups = len(self._kernels) or len(self._copies)  # a graph of views only copies
 
     def findings(self) -> list[Finding]:
         found = list(self._faulty_passes())
@@ -106,6 +106,12 @@ class Audit:
         size = dims.substitute(self._executable.assumptions.resolve(dim), self._symbols)
         assert isinstance(size, int)
         return size
+
+    def _input(self, value: Value, array: Array) -> Tensor:
+        """What the plan never reads may be a stand-in, though the traced graph does read it."""
+        shape = tuple(map(self._size, value.shape))
+        fits = (array.shape, array.dtype) == (shape, value.dtype)
+        return array.read() if fits else np.ones(shape, value.dtype)
 
     def _add(self, stored: Sequence[Value]) -> _Group:
         """Extend the reference to values that follow from those which it has."""
@@ -248,7 +254,9 @@ def _error(got: Tensor, want: Tensor) -> float:
     """
     if got.shape != want.shape:
         return math.inf
-    floor = np.finfo(got.dtype).tiny if got.dtype.kind == "f" else 1
+    if got.dtype.kind != "f":
+        return 0.0 if np.array_equal(got, want) else 1.0  # an index is never nearly right
+    floor = np.finfo(got.dtype).tiny
     with np.errstate(all="ignore"):
         differs = (got != want) & ~(np.isnan(got) & np.isnan(want))
         if not differs.any():

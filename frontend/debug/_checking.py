@@ -39,7 +39,7 @@ class Verdict:
     faults: list[Finding] = field(default_factory=list)
     """What is wrong even when it starts from the right inputs."""
     rounding: list[Finding] = field(default_factory=list)
-    """What drifted from the interpreter only because rounding errors added up or tipped a tie."""
+    """What is right on the right inputs: rounding added up or tipped a tie, or a fault spread."""
 
     @property
     def passed(self) -> bool:
@@ -48,8 +48,11 @@ class Verdict:
     def __str__(self) -> str:
         compared = f"{self.groups:,} fused groups were compared with the float64 interpreter"
         lines = [f"{'passed' if self.passed else 'FAILED'}: {compared}", *map(str, self.faults)]
-        if self.rounding:
-            lines.append(f"rounding explains {len(self.rounding):,} more, from {self.rounding[0]}")
+        if self.rounding and self.faults:
+            lines.append(f"{len(self.rounding):,} more differ, but are right on the right inputs")
+        elif self.rounding:
+            first = self.rounding[0]
+            lines.append(f"{len(self.rounding):,} differ only through rounding, first {first}")
         return "\n  ".join(lines)
 
 

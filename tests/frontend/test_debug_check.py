@@ -1,5 +1,7 @@
+import nn_samples
 import numpy as np
 import pytest
+import tensor_samples
 
 import glassnet as mx
 from glassnet import debug, nd, sym
@@ -140,6 +142,28 @@ def test_overflow_and_cancellation_raise_no_false_alarm():
     net = sym.Group([sym.exp(x * 100), sym.exp(x * 100) / sym.exp(x * 99), (x + 1e6) - 1e6])
     verdict = checked(bound(net, x=(64,)))
     assert verdict.passed and verdict.rounding
+
+
+@pytest.mark.parametrize("sample", [*tensor_samples.SAMPLES, *nn_samples.SAMPLES][::12], ids=str)
+def test_operators_raise_no_false_alarm(sample):
+    with debug.check() as verdict:
+        sample.run()
+    assert verdict.passed, str(verdict)
+
+
+def test_plans_that_only_copy_or_that_ignore_their_head_gradient():
+    assert checked(bound(sym.transpose(sym.var("x")), x=(2, 3))).passed
+    assert checked(bound(sym.slice(sym.var("x"), begin=3, end=1), x=(5, 6)), backward=True).passed
+
+
+def test_a_size_that_depends_on_the_data():
+    x = sym.var("x")
+    net = sym.exp(sym.contrib.boolean_mask(x, sym.sum(x, axis=1) > 0), name="exp")
+    executor = net.bind(mx.cpu(), [nd.array([[1, 2], [-3, 1], [0, 1]])], [nd.zeros((3, 2))])
+    assert checked(executor, backward=True).passed
+    with debug.statistics(executor, "exp") as rows:
+        executor.forward()
+    assert rows[0].shape == (2, 2)
 
 
 def test_tapped_plans_and_empty_blocks_do_not_pass():
