@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         executor,
         executor_manager,
         gluon,
+        image,
         initializer,
         io,
         kvstore,
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
         passes,
         profiler,
         random,
+        recordio,
         registry,
         rnn,
         runtime,
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
         util,
         visualization,
     )  # fmt: skip
+    from glassnet import image as img
     from glassnet import initializer as init
     from glassnet import kvstore as kv
     from glassnet import module as mod
@@ -78,15 +81,16 @@ if TYPE_CHECKING:
 __all__ = [
     "AttrScope", "Context", "MXNetError", "alias_mxnet", "attribute", "autograd", "base",
     "callback", "context", "contrib", "cpu", "cpu_pinned", "current_context", "debug", "engine",
-    "error", "executor", "executor_manager", "gluon", "gpu", "init", "initializer", "io",
-    "is_np_array", "is_np_shape", "kv", "kvstore", "log", "lr_scheduler", "metric", "mod", "model",
-    "module", "mon", "monitor", "name", "nd", "ndarray", "np", "np_array", "np_shape", "npx",
-    "numpy", "numpy_extension", "operator", "optimizer", "passes", "profiler", "random", "registry",
-    "rnd", "rnn", "runtime", "set_np_shape", "sym", "symbol", "test_utils", "use_np",
-    "use_np_array", "use_np_shape", "util", "visualization", "viz",
+    "error", "executor", "executor_manager", "gluon", "gpu", "image", "img", "init", "initializer",
+    "io", "is_np_array", "is_np_shape", "kv", "kvstore", "log", "lr_scheduler", "metric", "mod",
+    "model", "module", "mon", "monitor", "name", "nd", "ndarray", "np", "np_array", "np_shape",
+    "npx", "numpy", "numpy_extension", "operator", "optimizer", "passes", "profiler", "random",
+    "recordio", "registry", "rnd", "rnn", "runtime", "set_np_shape", "sym", "symbol", "test_utils",
+    "use_np", "use_np_array", "use_np_shape", "util", "visualization", "viz",
 ]  # fmt: skip
 
 _SHORT_NAMES = {
+    "img": "image",
     "init": "initializer",
     "kv": "kvstore",
     "mod": "module",
@@ -107,8 +111,7 @@ _DEFINED_IN = {
     **dict.fromkeys(("use_np", "use_np_array", "use_np_shape"), "util"),
 }
 _NOT_SUPPORTED_YET = (
-    "eia", "image", "img", "kvstore_server", "libinfo", "library", "notebook",
-    "onnx", "recordio", "rtc",
+    "eia", "kvstore_server", "libinfo", "library", "notebook", "onnx", "rtc",
 )  # fmt: skip
 
 

@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING
 from ._batches import DataBatch, DataDesc, DataIter
 from ._from_arrays import NDArrayIter
 from ._from_files import CSVIter, LibSVMIter, MNISTIter, MXDataIter
+from ._from_records import ImageRecordIter, ImageRecordUInt8Iter
 from ._wrappers import PrefetchingIter, ResizeIter
 
 __all__ = [
-    "CSVIter", "DataBatch", "DataDesc", "DataIter", "LibSVMIter", "MNISTIter", "MXDataIter",
-    "NDArrayIter", "PrefetchingIter", "ResizeIter",
+    "CSVIter", "DataBatch", "DataDesc", "DataIter", "ImageRecordIter", "ImageRecordUInt8Iter",
+    "LibSVMIter", "MNISTIter", "MXDataIter", "NDArrayIter", "PrefetchingIter", "ResizeIter",
 ]  # fmt: skip
 
-_NOT_SUPPORTED_YET = (
-    "ImageDetRecordIter", "ImageRecordInt8Iter", "ImageRecordIter", "ImageRecordUInt8Iter",
-)  # fmt: skip
+_NOT_SUPPORTED_YET = ("ImageDetRecordIter", "ImageRecordInt8Iter")
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for a valid one
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,11 @@ _TUNING = ("ctx", "device_id", "prefetch_buffer", "silent")
 """MXNet's arguments that do not change the batches."""
 
 
+class Example(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: Any
+
+
 class MXDataIter(DataIter):
     """What the iterators over files share. As in MXNet, `getdata` gives one array, not a list.
 
@@ -37,8 +42,9 @@ class MXDataIter(DataIter):
 
     def __init__(
         self,
-        data: NDArray,
-        label: NDArray,
+        count: int,
+        data: Example,
+        label: Example,
         /,
         batch_size: int,
         round_batch: bool = True,
@@ -53,16 +59,16 @@ class MXDataIter(DataIter):
             raise ArgumentError(f"batch_size must be a positive integer, not {batch_size!r}")
         if not 0 <= part_index < num_parts:
             raise ArgumentError(f"there is no part_index {part_index} among {num_parts} parts")
-        if num_parts > len(data):
-            raise ArgumentError(f"{len(data)} examples do not make {num_parts} parts")
+        if num_parts > count:
+            raise ArgumentError(f"{count} examples do not make {num_parts} parts")
         if unknown := [name for name in others if name not in _TUNING]:
             kind = type(self).__name__
-            warnings.warn(f"as in MXNet, {kind} ignores {', '.join(unknown)}", stacklevel=3)
-        self._data, self._label, self._round_batch = data, label, round_batch
-        self._examples = np.arange(*(len(data) * (part_index + i) // num_parts for i in (0, 1)))
+            warnings.warn(f"as in MXNet, {kind} ignores {', '.join(unknown)}", stacklevel=4)
+        self._round_batch = round_batch
+        self._examples = np.arange(*(count * (part_index + i) // num_parts for i in (0, 1)))
         self.provide_data, self.provide_label = (
-            [DataDesc(name, (int(batch_size), *array.shape[1:]), array.dtype)]
-            for name, array in ((data_name, data), (label_name, label))
+            [DataDesc(name, (int(batch_size), *example.shape), example.dtype)]
+            for name, example in ((data_name, data), (label_name, label))
         )
         self._index, self._pad, self._cursor, self._borrowed = np.arange(0), 0, 0, 0
 
@@ -88,12 +94,6 @@ class MXDataIter(DataIter):
             raise StopIteration
         return DataBatch([self.getdata()], [self.getlabel()], self.getpad(), self.getindex())
 
-    def getdata(self) -> NDArray:
-        return gather(self._data, self._examples[self._index])
-
-    def getlabel(self) -> NDArray:
-        return gather(self._label, self._examples[self._index])
-
     def getindex(self) -> Tensor:
         return self._index.astype(np.uint64)
 
@@ -101,7 +101,20 @@ class MXDataIter(DataIter):
         return self._pad
 
 
-class CSVIter(MXDataIter):
+class _InMemory(MXDataIter):
+    def __init__(self, data: NDArray, label: NDArray, /, batch_size: int, **kwargs: Any) -> None:
+        one_datum, one_label = (Example(each.shape[1:], each.dtype) for each in (data, label))
+        super().__init__(len(data), one_datum, one_label, batch_size, **kwargs)
+        self._data, self._label = data, label
+
+    def getdata(self) -> NDArray:
+        return gather(self._data, self._examples[self._index])
+
+    def getlabel(self) -> NDArray:
+        return gather(self._label, self._examples[self._index])
+
+
+class CSVIter(_InMemory):
     """Batches from a CSV file, or a folder of them, with an example in each row.
 
     Fields are separated by commas, semicolons, tabs, bars or spaces; a header is skipped. Without
@@ -130,7 +143,7 @@ class CSVIter(MXDataIter):
         super().__init__(data, label, batch_size, **kwargs)
 
 
-class LibSVMIter(MXDataIter):
+class LibSVMIter(_InMemory):
     """Batches of CSR matrices from a LibSVM file, or a folder of them. Indices count from 0.
 
     The label is the number that starts each line or, with `label_libsvm`, that file's CSR rows.
@@ -162,7 +175,7 @@ class LibSVMIter(MXDataIter):
         )
 
 
-class MNISTIter(MXDataIter):
+class MNISTIter(_InMemory):
     """Batches from MNIST's files, which may be gzip'd. Pixels are divided by 256.
 
     Images have shape `(1, height, width)`, or one axis if `flat`. `shuffle` orders them once, by

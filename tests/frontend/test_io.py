@@ -144,5 +144,5 @@ def test_a_description_is_a_pair_that_keeps_its_extras():
 
 
 def test_iterators_over_files_say_that_they_are_missing():
-    with pytest.raises(AttributeError, match="ImageRecordIter is not supported yet"):
-        mx.io.ImageRecordIter()
+    with pytest.raises(AttributeError, match="ImageDetRecordIter is not supported yet"):
+        mx.io.ImageDetRecordIter()

@@ -525,6 +525,26 @@ add(
 add("_image_crop", [_pixels], lambda x: x[:, 1:3, 2:5], x=2, y=1, width=3, height=2)
 add("_image_flip_left_right", [_pixels], lambda x: x[:, :, ::-1])
 add("_image_flip_top_bottom", [_pixels], lambda x: x[:, ::-1])
+_colours = f32([[[200, 100, 0], [10, 20, 60], [5, 5, 5]]])
+_luma = f32([[0.299], [0.587], [0.114]])
+for _name, _factor, _image, _expected in [
+    ("brightness", 1.5, _pixels, lambda x: np.minimum(x * 1.5, 255).astype("uint8")),
+    ("contrast", 0.5, _colours, lambda x: (x + (x @ _luma).mean()) / 2),
+    ("saturation", 0.5, _colours, lambda x: (x + x @ _luma) / 2),
+    ("hue", 1 / 3, _colours + f32([1, 2, 4]), lambda x: np.roll(x, 1, -1)),
+]:
+    add(f"_image_random_{_name}", [_image], _expected, min_factor=_factor, max_factor=_factor)
+_plain = np.full((1, 3, 3), 9, "float32")
+add("_image_random_color_jitter", [_plain], same, brightness=0, contrast=1, saturation=1, hue=0)
+add("_image_random_lighting", [_colours], same, alpha_std=0)
+add(
+    "_image_adjust_lighting",
+    [_colours],
+    lambda x: x + f32([3.44784, -0.021573, -3.33087]),
+    alpha=(0, 1, 0),
+)
+add("_image_random_flip_left_right", [_pixels[:, :, [0, 1, 0]]], same)
+add("_image_random_flip_top_bottom", [_pixels[:, [0, 1, 0]]], same)
 add("_image_resize", [_pixels], lambda x: x[:, ::2, ::3], size=2, interp=0)
 add(
     "_image_resize",

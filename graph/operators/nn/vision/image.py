@@ -19,7 +19,7 @@ from glassnet.graph.operators.registry import operator
 _HEIGHT, _WIDTH = -3, -2
 
 
-def _require_image(data: Value) -> None:
+def require_image(data: Value) -> None:
     if data.ndim not in (3, 4):
         raise MXNetError(f"an image has 3 axes and a batch 4, not shape {sizes.show(data.shape)}")
 
@@ -27,14 +27,14 @@ def _require_image(data: Value) -> None:
 @operator("_image_to_tensor", output_types=lambda: [FLOAT32])
 def to_tensor(data: Value) -> Value:
     """Move the channels from last to first, and scale 0 to 255 into float32 0 to 1."""
-    _require_image(data)
+    require_image(data)
     return p.move_axis(data.astype(FLOAT32) / 255, -1, -3)
 
 
 @operator("_image_normalize", same_shape=True)
 def normalize(data: Value, *, mean: Floats = (0.0,), std: Floats = (1.0,)) -> Value:
     """Subtract `mean` and divide by `std`, one value or one per channel. Channels are first."""
-    _require_image(data)
+    require_image(data)
     real = data if data.dtype.kind == "f" else data.astype(FLOAT32)
 
     def per_channel(name: str, values: Floats) -> Value:
@@ -48,7 +48,7 @@ def normalize(data: Value, *, mean: Floats = (0.0,), std: Floats = (1.0,)) -> Va
 @operator("_image_crop", moves_data=True, numbered_inputs=True)
 def crop(data: Value, *, x: int, y: int, width: int, height: int) -> Value:
     """Cut out the rectangle whose top left pixel is at `x` and `y`. Channels are last."""
-    _require_image(data)
+    require_image(data)
     require_positive(width=width, height=height)
     return p.narrow(p.narrow(data, _HEIGHT, y, height), _WIDTH, x, width)
 
@@ -56,14 +56,14 @@ def crop(data: Value, *, x: int, y: int, width: int, height: int) -> Value:
 @operator("_image_flip_left_right", same_shape=True, moves_data=True, numbered_inputs=True)
 def flip_left_right(data: Value) -> Value:
     """Reverse each row. Channels are last."""
-    _require_image(data)
+    require_image(data)
     return p.flip(data, _WIDTH)
 
 
 @operator("_image_flip_top_bottom", same_shape=True, moves_data=True, numbered_inputs=True)
 def flip_top_bottom(data: Value) -> Value:
     """Reverse each column. Channels are last."""
-    _require_image(data)
+    require_image(data)
     return p.flip(data, _HEIGHT)
 
 
@@ -73,7 +73,7 @@ def resize(data: Value, *, size: Ints = (), keep_ratio: bool = False, interp: in
 
     `interp` is 0 for the nearest pixel, 1 for linear and 2 for cubic. Channels are last.
     """
-    _require_image(data)
+    require_image(data)
     if len(size) not in (1, 2) or min(size) < 1:
         raise MXNetError(f"size {size} should have one or two positive values")
     if interp not in (0, 1, 2):
