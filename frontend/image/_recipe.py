@@ -67,13 +67,13 @@ class Recipe:
     def prepare(self, contents: bytes, draw: random.Random) -> Tensor:
         """An image file as float32 pixels of `shape`."""
         pixels = self._recolour(self._crop(self._decode(contents), draw), draw)
-        planes: Tensor = np.ascontiguousarray(pixels.transpose(2, 0, 1), FLOAT32)
+        planes = np.ascontiguousarray(pixels.transpose(2, 0, 1), FLOAT32)
         gain = 1 + draw.uniform(-self.max_random_contrast, self.max_random_contrast)
         glow = draw.uniform(-self.max_random_illumination, self.max_random_illumination)
         unit = self.scale / self._per_channel(self.std_r, self.std_g, self.std_b, self.std_a)
-        planes = (planes - self.mean) * (gain * unit) + glow * unit
+        scaled: Tensor = (planes - self.mean) * (gain * unit) + glow * unit
         mirrored = self.mirror or (self.rand_mirror and draw.random() < 0.5)
-        return planes[..., ::-1] if mirrored else planes
+        return scaled[..., ::-1] if mirrored else scaled
 
     @cached_property
     def mean(self) -> Tensor:

@@ -161,3 +161,15 @@ def test_what_a_record_iterator_cannot_do_is_refused(records, options, message):
                 path_imgrec=records, data_shape=(3, 4, 4), batch_size=2, **options
             )
         )
+
+
+def test_colour_jitter_is_differentiated_with_its_own_draws():
+    image = picture().astype("float32")
+    image.attach_grad()
+    with mx.autograd.record():
+        varied = mx.nd.image.random_color_jitter(
+            image, brightness=0.5, contrast=0.5, saturation=0.5, hue=0
+        )
+    varied.backward()
+    # Without hue the change is linear, so the gradient's product with the input is the result.
+    assert_allclose((image.grad * image).sum(), varied.sum(), rtol=1e-4)

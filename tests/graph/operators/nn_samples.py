@@ -534,8 +534,7 @@ for _name, _factor, _image, _expected in [
     ("hue", 1 / 3, _colours + f32([1, 2, 4]), lambda x: np.roll(x, 1, -1)),
 ]:
     add(f"_image_random_{_name}", [_image], _expected, min_factor=_factor, max_factor=_factor)
-_plain = np.full((1, 3, 3), 9, "float32")
-add("_image_random_color_jitter", [_plain], same, brightness=0, contrast=1, saturation=1, hue=0)
+add("_image_random_color_jitter", [_colours], same, brightness=0, contrast=0, saturation=0, hue=0)
 add("_image_random_lighting", [_colours], same, alpha_std=0)
 add(
     "_image_adjust_lighting",
