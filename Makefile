@@ -19,7 +19,7 @@ types: $(VENV)/.installed-dev
 	@tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && mkdir "$$tree/glassnet" && \
 	ln -s "$(CURDIR)"/frontend/* "$(CURDIR)"/graph "$(CURDIR)"/codegen "$(CURDIR)"/runtime \
 		"$(CURDIR)"/tools "$$tree/glassnet" && \
-	MYPYPATH="$$tree" $(BIN)/mypy -p glassnet
+	MYPYPATH="$$tree" $(BIN)/mypy --cache-dir="$$tree/cache" -p glassnet
 
 bench: $(VENV)/.installed-bench
 	PYTHON=$(PYTHON) benchmarks/install_peers.sh

@@ -19,7 +19,7 @@ from glassnet.symbol import Symbol
 
 def prepare(workload: Workload, folder: Path) -> Model:
     """Workloads of one network share its files in `folder`."""
-    symbol = _with_activation_layers(NETWORKS[workload.network]())
+    symbol = NETWORKS[workload.network]()
     internals = symbol.get_internals()
     names = [name.removesuffix("_output") for name in internals.list_outputs()]
     shapes = dict(zip(names, internals.infer_shape(data=workload.shape)[1]))
@@ -28,15 +28,6 @@ def prepare(workload: Workload, folder: Path) -> Model:
         _save(symbol, shapes, prefix)
     size = "any" if workload.kind == "rebind" else "x".join(map(str, workload.shape))
     return Model(workload, _layers(symbol), shapes, prefix, Path(f"{prefix}-{size}.onnx"))
-
-
-def _with_activation_layers(symbol: Symbol) -> Symbol:
-    """MXNet runs `Activation` faster than the equal `relu`, so it is given the former."""
-    graph = json.loads(symbol.tojson())
-    for node in graph["nodes"]:
-        if node["op"] == "relu":
-            node.update(op="Activation", attrs={"act_type": "relu"})
-    return mx.sym.load_json(json.dumps(graph))
 
 
 def _save(symbol: Symbol, shapes: dict[str, Shape], prefix: Path) -> None:

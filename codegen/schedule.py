@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import (
+    Callable,
+    Collection,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    Sequence,
+)
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -101,7 +111,7 @@ class _Scope:
         self._groups = fusion.fuse(graph, self._orders, self._invariants, options.largest_group)
         self._uses = Uses(graph, self._groups)
         self._placement = Placement(self._uses.group_of, self._orders, self._invariants)
-        self._copies: dict[tuple[Value, Order], Strided] = {}
+        self._copies: MutableMapping[Hashable, Strided] = {}
         self.stages: list[Stage] = []
 
     def run(self, results: Sequence[Strided], updated: Sequence[int]) -> None:
@@ -191,11 +201,17 @@ class _Scope:
         return found if found.buffer else self.rearranged(value, row_major(value.shape))
 
     def rearranged(self, value: Value, order: Order) -> Strided:
-        if (value, order) not in self._copies:
+        def fill() -> Strided:
             copy = Strided.dense(self.derived(value, value.shape).buffer, value.shape, order)
             self._deliver(value, copy, order)
-            self._copies[value, order] = copy
-        return self._copies[value, order]
+            return copy
+
+        return self.shared((value, order), fill)
+
+    def shared(self, key: Hashable, fill: Callable[[], Strided]) -> Strided:
+        if key not in self._copies:
+            self._copies[key] = fill()
+        return self._copies[key]
 
     def is_kept(self, value: Value) -> bool:
         return value in self._invariants
@@ -229,11 +245,12 @@ class _Scope:
     @contextlib.contextmanager
     def inside(self, arm: list[Step]) -> Iterator[None]:
         """What only this arm needs is prepared only if it is taken."""
-        outer, preparation = (self._current, self._preparation), Once()
+        outer, preparation = (self._current, self._preparation, self._copies), Once()
         arm.append(preparation)
         self._current, self._preparation = arm, preparation.body
+        self._copies = ChainMap({}, self._copies)
         yield
-        self._current, self._preparation = outer
+        self._current, self._preparation, self._copies = outer
 
     def copy(self, source: Strided | None, destination: Strided) -> None:
         assert destination.buffer is not None

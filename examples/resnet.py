@@ -8,6 +8,10 @@ from glassnet.symbol import Symbol
 BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 
 
+def relu(data: Symbol, name: str) -> Symbol:
+    return mx.sym.Activation(data, act_type="relu", name=name)
+
+
 def normalized_convolution(
     data: Symbol, filters: int, size: int, stride: int, name: str, groups: int = 1
 ) -> Symbol:
@@ -34,17 +38,15 @@ def residual_block(
             path, filters, size, stride if number == 1 else 1, f"{name}_{number}"
         )
         if number < len(layers):
-            path = mx.sym.relu(path, name=f"{name}_{number}_relu")
+            path = relu(path, name=f"{name}_{number}_relu")
     if project:
         data = normalized_convolution(data, layers[-1][0], 1, stride, f"{name}_shortcut")
-    return mx.sym.relu(mx.sym.elemwise_add(path, data, name=f"{name}_sum"), name=f"{name}_relu")
+    return relu(mx.sym.elemwise_add(path, data, name=f"{name}_sum"), name=f"{name}_relu")
 
 
 def resnet(depth: int = 18, classes: int = 1000, width: int = 64) -> Symbol:
     """The class scores for images of any size."""
-    net = mx.sym.relu(
-        normalized_convolution(mx.sym.var("data"), width, 7, 2, "stem"), name="stem_relu"
-    )
+    net = relu(normalized_convolution(mx.sym.var("data"), width, 7, 2, "stem"), name="stem_relu")
     net = mx.sym.Pooling(net, kernel=(3, 3), stride=(2, 2), pad=(1, 1), name="stem_pool")
     channels = width
     for stage, count in enumerate(BLOCKS[depth]):

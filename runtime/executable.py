@@ -19,7 +19,6 @@ from glassnet.runtime.workload import Workload
 from glassnet.runtime.workspace import Report, Workspace
 
 _address_of = operator.attrgetter("address")
-_version_of = operator.attrgetter("storage.version")
 
 Inspector = Callable[["Executable", Sequence[int], Sequence[Array], bytes], None]
 inspector: ContextVar[Inspector | None] = ContextVar("inspector", default=None)
@@ -87,7 +86,7 @@ class Executable:
             array.storage.touch()
         for index in self.updated:
             inputs[index].storage.touch()
-        versions = [_version_of(inputs[index]) for index in self._parameters]
+        versions = [inputs[index].storage.version for index in self._parameters]
         addresses = map(_address_of, (*inputs, *results))
         try:
             if not listeners:

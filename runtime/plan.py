@@ -66,6 +66,8 @@ class Plan:
         arrays = len(schedule.inputs) - words
         for buffer in schedule.inputs[:arrays] + schedule.outputs:
             self.slot(buffer)
+        self.array_count = len(self._slots)
+        """The first slots are the addresses of the inputs and the outputs."""
         self.word_slots = [self.slot(buffer) for buffer in schedule.inputs[arrays:]]
         cells = arena.assign_cells(schedule.steps, lambda size: assumptions.hint(size) or 0)
         self._cell_of = {buffer: cell[0] for cell in cells for buffer in cell}

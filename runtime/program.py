@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.graph import sizes
@@ -25,7 +26,21 @@ class _Forward(NamedTuple):
     is_random: bool
 
 
+@dataclass(slots=True)
+class _Call:
+    """Arrays that were found to fit a plan, and not to overlap."""
+
+    code: _Forward
+    axes: list[int]
+    inputs: list[Array]
+    outputs: list[Array]
+    results: list[Array]
+
+
 class Program(Specializer[InPlace, _Forward]):
+    _repeated: _Call | None = None
+    """The latest call. An executor makes the same one again and again."""
+
     def output_types(self, inputs: Sequence[Array]) -> list[ArrayType]:
         return list(self._find(inputs, ())[2])
 
@@ -44,20 +59,29 @@ class Program(Specializer[InPlace, _Forward]):
 
         An output may be one of the inputs, and is then computed in place where that is possible.
         """
-        shared = outputs and not {a.storage for a in outputs}.isdisjoint(
-            [a.storage for a in inputs]
+        call = self._repeated
+        if call is None or inputs != call.inputs or outputs != call.outputs:
+            call = self._checked(inputs, outputs)
+        words = words_of(scalars, call.code.is_random, draw_key)
+        call.code.executable.run(call.axes, call.inputs, words, call.results, report)
+        return call.outputs.copy()
+
+    def _checked(self, inputs: Sequence[Array], outputs: Sequence[Array] | None) -> _Call:
+        shared = outputs and not {a.storage for a in outputs}.isdisjoint(a.storage for a in inputs)
+        code, axes, types = self._find(
+            inputs, find_in_place(inputs, outputs or ()) if shared else ()
         )
-        in_place = find_in_place(inputs, outputs) if outputs and shared else ()
-        (executable, separate, is_random), axes, types = self._find(inputs, in_place)
         if outputs is None:
             results = outputs = [Array(*type) for type in types]
         else:
             require_types("the array for the result", outputs, types)
-            results = [outputs[index] for index in separate]
-        if shared or executable.updated or len(results) > 1:
-            inputs = separated(inputs, executable.updated, results)
-        executable.run(axes, inputs, words_of(scalars, is_random, draw_key), results, report)
-        return list(outputs)
+            results = [outputs[index] for index in code.separate]
+        if shared or code.executable.updated or len(results) > 1:
+            inputs = separated(inputs, code.executable.updated, results)
+        call = _Call(code, axes, list(inputs), list(outputs), results)
+        if self.parameters and results is not outputs:  # other callers' arrays must not be kept
+            self._repeated = call
+        return call
 
     def _compile(self, types: list[ArrayType], key: InPlace) -> tuple[_Forward, Sequence[Value]]:
         lowered = self._lower(types)

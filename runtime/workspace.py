@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -41,6 +42,7 @@ class Workspace:
         self._words = words.write().data
         for index, slot in enumerate(plan.word_slots):
             self._slots[slot] = words.address + 8 * index
+        self._set_addresses = struct.Struct(f"{plan.array_count}q").pack_into
         self._versions: list[int] = []
         self._context = pool.address, plan.instructions.address, self._frame_array.address
         self.axes: Sequence[int] | None = None
@@ -80,8 +82,7 @@ class Workspace:
     ) -> None:
         """Run on the inputs and outputs at `addresses`. `versions` are those of the parameters."""
         plan, slots = self.plan, self._slots
-        for slot, address in enumerate(addresses):
-            slots[slot] = address
+        self._set_addresses(slots, 0, *addresses)
         self._words[:] = words
         if versions != self._versions:
             self._frame[plan.once_slots] = 0

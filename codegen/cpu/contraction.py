@@ -16,7 +16,7 @@ from glassnet.codegen.cpu.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, sp
 from glassnet.codegen.cpu.vectors import nest, unravel, walk
 from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.memory import Axis, axes_of, count, zeros
+from glassnet.codegen.memory import Axis, Strided, axes_of, count, zeros
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
@@ -187,14 +187,22 @@ def _row_table(machine: Machine, arguments: Arguments, product: Product) -> RowT
     )
 
 
+def _packed(machine: Machine, value: Value, matrices: Strided, tile: Tile) -> Strided:
+    def fill() -> Strided:
+        packed = machine.derived(value, tile.packed_shape(matrices.shape))
+        with machine.filling(packed):
+            pack(machine, matrices, packed)
+        return packed
+
+    return machine.shared((value, matrices, tile), fill)
+
+
 def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Product) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
     add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
     tile = Tile.fitting(value.dtype, columns, machine.target)
-    packed = machine.derived(value.operands[1], tile.packed_shape(product.right.shape))
+    packed = _packed(machine, value.operands[1], product.right, tile)
     assert packed.buffer is not None
-    with machine.filling(packed):
-        pack(machine, product.right, packed)
 
     rows, run, panels = count(product.rows), product.run, packed.shape[1]
     tiles = dims.ceil_div(rows, tile.rows)

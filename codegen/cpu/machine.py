@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -29,6 +30,9 @@ class Machine(Protocol):
 
     def derived(self, value: Value, shape: Shape, dtype: DType | None = None) -> Strided:
         """A new row-major array to fill from `value`, kept for as long as that is unchanged."""
+
+    def shared(self, key: Hashable, fill: Callable[[], Strided]) -> Strided:
+        """The array that `fill` makes, unless an earlier step has made the one for `key`."""
 
     def scratch(self, dtype: DType, size: Dim) -> Buffer: ...
 

@@ -98,6 +98,22 @@ def test_what_depends_only_on_parameters_is_prepared_once():
     assert [type(step.kernel).__name__ for step in steps] == ["ContractionKernel"]
 
 
+@pytest.mark.parametrize("parameters", [[], [1]])
+def test_a_weight_that_several_layers_share_is_packed_once(parameters):
+    def unrolled(x, w):
+        for _ in range(5):
+            x = p.tanh(x @ w.transpose(1, 0))
+        return x
+
+    compiled = check(unrolled, random_array((9, 64)), random_array((64, 64)), parameters=parameters)
+    packed = {
+        launch.arguments[launch.kernel.packed.position]
+        for launch in compiled.launches
+        if launch.computes
+    }
+    assert len(packed) == 1
+
+
 @pytest.mark.parametrize("name", TARGETS)
 def test_every_template_compiles_for_every_instruction_set(name):
     def network(x, w, depthwise, index):
