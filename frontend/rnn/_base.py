@@ -12,7 +12,7 @@ from glassnet._errors import ArgumentError, listing
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
 
-from . import _sequences
+from . import _gates, _sequences
 from ._sequences import Steps
 
 Activation: TypeAlias = "str | Callable[..., Symbol]"
@@ -145,14 +145,7 @@ class BaseRNNCell:
         return f"{self._prefix}t{self._counter}_"
 
     def _get_activation(self, inputs: Symbol, activation: Activation, **kwargs: Any) -> Symbol:
-        return activate(inputs, activation, **kwargs)
-
-
-def activate(inputs: Symbol, activation: Activation, **kwargs: Any) -> Symbol:
-    if not isinstance(activation, str):
-        return activation(inputs, **kwargs)
-    result: Symbol = sym.Activation(inputs, act_type=activation, **kwargs)
-    return result
+        return _gates.activate(inputs, activation, **kwargs)
 
 
 def take(arrays: dict[str, NDArray], name: str) -> NDArray:

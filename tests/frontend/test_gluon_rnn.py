@@ -1,0 +1,127 @@
+import json
+
+import numpy as np
+import pytest
+
+import glassnet as mx
+from glassnet.gluon import contrib, nn, rnn
+
+X = np.random.default_rng(0).standard_normal((2, 3, 4)).astype("float32")
+PARTS = ("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias")
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def reference(kind, block, sequence, stem=""):
+    """The outputs of one cell over one sample's steps."""
+    wi, wh, bi, bh = (getattr(block, stem + part).data().asnumpy() for part in PARTS)
+    h, c, outputs = np.zeros(wh.shape[1]), 0, []
+    for x in sequence:
+        outer, inner = wi @ x + bi, wh @ h + bh
+        if kind == "LSTM":
+            i, f, g, o = np.split(outer + inner, 4)
+            c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+            h = sigmoid(o) * np.tanh(c)
+        elif kind == "GRU":
+            r, z, _ = np.split(sigmoid(outer + inner), 3)
+            h = z * h + (1 - z) * np.tanh(outer[-len(h) :] + r * inner[-len(h) :])
+        else:
+            h = np.tanh(outer + inner)
+        outputs.append(h)
+    return np.array(outputs)
+
+
+def ready(block):
+    block.initialize(mx.init.Normal(0.5))
+    return block
+
+
+def close(found, expected):
+    assert found.shape == np.shape(expected)
+    np.testing.assert_allclose(found.asnumpy(), expected, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("kind", ["RNN", "LSTM", "GRU"])
+def test_cells(kind, compiled):
+    cell = ready(getattr(rnn, f"{kind}Cell")(4, h2h_bias_initializer="uniform"))
+    cell.hybridize(compiled)
+    outputs, states = cell.unroll(3, mx.nd.array(X), merge_outputs=True)
+    expected = np.array([reference(kind, cell, sample) for sample in X])
+    close(outputs, expected)
+    close(states[0], expected[:, -1])
+    close(cell(mx.nd.array(X[:, 0]), cell.begin_state(2))[0], expected[:, 0])
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_fused_layers(kind):
+    layer = ready(getattr(rnn, kind)(2, 2, layout="NTC", bidirectional=True))
+    outputs, states = layer(mx.nd.array(X), layer.begin_state(2))
+
+    def both_ways(x, n):
+        backwards = reference(kind, layer, x[::-1], f"r{n}_")[::-1]
+        return np.hstack([reference(kind, layer, x, f"l{n}_"), backwards])
+
+    expected = np.array([both_ways(both_ways(sample, 0), 1) for sample in X])
+    close(outputs, expected)
+    close(states[0][2], expected[:, -1, :2])
+    layer.hybridize()
+    close(layer(mx.nd.array(X)), expected)
+    with pytest.raises(ValueError, match="needs states of shapes"):
+        layer(mx.nd.array(X), layer.begin_state(5))
+
+
+def test_valid_length_ends_each_sample_in_both_directions():
+    cell = ready(rnn.BidirectionalCell(rnn.GRUCell(4), rnn.GRUCell(4)))
+    outputs, states = cell.unroll(3, mx.nd.array(X), None, "NTC", True, mx.nd.array([2, 3]))
+    left, right = (
+        reference("GRU", cell.l_cell, X[0, :2]),
+        reference("GRU", cell.r_cell, X[0, 1::-1]),
+    )
+    close(outputs[0], np.vstack([np.hstack([left, right[::-1]]), np.zeros(8)]))
+    close(states[0][0], left[-1])
+    close(states[1][0], right[-1])
+
+
+def test_stacks_residuals_and_single_steps():
+    lower, upper, stack = rnn.LSTMCell(4), rnn.RNNCell(4), rnn.SequentialRNNCell()
+    for cell in (rnn.ResidualCell(lower), rnn.DropoutCell(0.5), rnn.ZoneoutCell(upper, 0.5, 0.5)):
+        stack.add(cell)
+    outputs, states = ready(stack).unroll(3, mx.nd.array(X.swapaxes(0, 1)), layout="TNC")
+    expected = np.array([reference("RNN", upper, x + reference("LSTM", lower, x)) for x in X])
+    assert len(outputs) == len(states) == 3
+    close(outputs[2], expected[:, 2])
+    close(stack(mx.nd.array(X[:, 0]), stack.begin_state(2))[0], expected[:, 0])
+    close(stack.unroll(1, mx.nd.array(X[:, :1]), merge_outputs=True)[0], expected[:, :1])
+
+
+@pytest.mark.parametrize("drop_states", [0, 0.5])
+def test_variational_dropout_keeps_its_mask_when_hybridized(drop_states):
+    cell = ready(contrib.rnn.VariationalDropoutCell(rnn.RNNCell(64), 0, drop_states, 0.5))
+    cell.hybridize()
+    with mx.autograd.train_mode():
+        dropped = cell.unroll(3, mx.nd.array(X), merge_outputs=True)[0].asnumpy() == 0
+    assert 0.2 < dropped.mean() < 0.8 and (dropped == dropped[:, :1]).all()
+
+
+def test_unrolled_names_are_unique():
+    stack = rnn.SequentialRNNCell()
+    for cell in (
+        rnn.BidirectionalCell(rnn.LSTMCell(2), rnn.GRUCell(2)),
+        rnn.BidirectionalCell(rnn.RNNCell(2, nn.LeakyReLU(0.1)), contrib.rnn.LSTMPCell(3, 2)),
+        rnn.ZoneoutCell(rnn.ResidualCell(rnn.GRUCell(4)), 0.1, 0.1),
+        rnn.DropoutCell(0.5),
+        contrib.rnn.VariationalDropoutCell(rnn.LSTMCell(5), 0.1, 0.1, 0.1),
+    ):
+        stack.add(cell)
+    text = stack.unroll(3, mx.sym.var("data"), merge_outputs=True)[0].tojson()
+    names = [node["name"] for node in json.loads(text)["nodes"]]
+    assert len(names) == len(set(names))
+    assert mx.sym.load_json(text).infer_shape(data=X.shape)[1] == [(2, 3, 5)]
+
+
+def test_wrong_length_is_refused():
+    with pytest.raises(ValueError, match="cannot unroll 5 steps over 3"):
+        ready(rnn.RNNCell(4)).unroll(5, mx.nd.array(X))
