@@ -7,7 +7,7 @@ import numpy as np
 from glassnet.codegen.schedule import Options
 from glassnet.codegen.steps import Launch, flattened
 from glassnet.graph import primitives as p
-from glassnet.graph import sizes
+from glassnet.graph import dims, sizes
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.passes.pipeline import PASSES
@@ -31,7 +31,7 @@ def random_array(shape, dtype="float32", seed=0):
 
 
 def fenced(shape, dtype):
-    """An array between margins whose bytes are all ones: NaN to a read, and a witness to a write."""
+    """An array between margins of all ones: NaN to a read, and a witness to a write."""
     size = int(np.prod(shape)) * dtype.itemsize
     block = Array.from_numpy(np.full(size + 2 * MARGIN, 255, np.uint8))
     return Array(tuple(shape), dtype, block.storage, MARGIN)
@@ -101,9 +101,8 @@ class Compiled:
         axes = [n for i, a in enumerate(arrays) if i not in self.parameters for n in a.shape]
         symbols, guards = list(self.assumptions.hints), list(self.assumptions.guards)
         assert sizes.compile_evaluator(symbols, guards, [])(*axes) is not None
-        wanted = interpret(
-            self.graph, arrays, lambda dim: sizes.compile_evaluator(symbols, [], [dim])(*axes)[0]
-        )
+        values = dict(zip(symbols, axes, strict=True))
+        wanted = interpret(self.graph, arrays, lambda dim: dims.evaluate(dim, values))
         inputs = [fenced(array.shape, array.dtype) for array in arrays]
         for place, array in zip(inputs, arrays):
             place.write()[...] = array

@@ -59,10 +59,11 @@ def test_one_trace_serves_every_batch_size(sample, size):
     lowered, assumptions = sample.lower()
     other = with_batch(sample, size)
     lengths = [length for array in other.inputs for length in array.shape]
-    assumptions.hints.update(zip(list(assumptions.hints), lengths, strict=True))
     holds = sizes.compile_evaluator(list(assumptions.hints), list(assumptions.guards), [])
-    assert holds(*assumptions.hints.values()) is not None
-    results = interpret(lowered.graph, [*other.inputs, np.array(0)], assumptions.hint)
+    assert holds(*lengths) is not None
+    values = dict(zip(assumptions.hints, lengths, strict=True))
+    inputs = [*other.inputs, np.array(0)]
+    results = interpret(lowered.graph, inputs, lambda dim: dims.evaluate(dim, values))
     for result, retraced in zip(results, other.interpret(), strict=True):
         np.testing.assert_array_equal(result, retraced)
 
