@@ -29,9 +29,9 @@ integer_types = (int, np.integer)
 string_types = (str,)
 
 
-def py_str(text: str | bytes) -> str:
+def py_str(x: str | bytes) -> str:
     """A name as `str`. MXNet gave callbacks bytes; glassnet gives them text already."""
-    return text.decode() if isinstance(text, bytes) else text
+    return x.decode() if isinstance(x, bytes) else x
 
 
 def data_dir_default() -> str:

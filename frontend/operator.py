@@ -12,11 +12,12 @@ from glassnet._inference import as_sizes
 from glassnet.context import Context, cpu
 from glassnet.graph.dtypes import BY_CODE, DType, Tensor, as_dtype
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.operators import registry
 from glassnet.graph.operators.control import custom
 from glassnet.ndarray import NDArray, _eager
 from glassnet.runtime.storage import Array
 
-__all__ = ["CustomOp", "CustomOpProp", "register"]
+__all__ = ["CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
 
 _Prop = TypeVar("_Prop", bound="type[CustomOpProp]")
 
@@ -106,6 +107,11 @@ def register(reg_name: str) -> Callable[[_Prop], _Prop]:
         return prop_cls
 
     return decorate
+
+
+def get_all_registered_operators() -> list[str]:
+    """Every name of every built-in operator."""
+    return sorted(registry.names())
 
 
 class _Description:

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import glassnet as _mx
+from glassnet import _zipfian
+
 from . import _functions
 from ._control import cond as cond
 from ._control import foreach as foreach
@@ -25,3 +28,12 @@ def isinf(data: NDArray) -> Any:
 def isfinite(data: NDArray) -> Any:
     """1 where `data` is a finite number, and 0 elsewhere."""
     return abs(data) < float("inf") if data._array.dtype.kind == "f" else data.ones_like()
+
+
+def rand_zipfian(
+    true_classes: NDArray, num_sampled: int, range_max: int, ctx: Any = None
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Log-uniform classes, and how often each true and each drawn one is expected among them."""
+    ctx = true_classes.context if ctx is None else ctx
+    classes = true_classes.as_in_context(ctx)
+    return _zipfian.candidates(_mx.nd, classes, num_sampled, range_max, ctx=ctx)

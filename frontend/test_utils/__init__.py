@@ -8,6 +8,7 @@ from ._checkers import *
 from ._comparison import *
 from ._harness import *
 from ._samples import *
+from ._training import *
 
 # Programs import these by name even where they go on to read their own files.
 globals().update(

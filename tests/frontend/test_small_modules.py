@@ -57,3 +57,22 @@ def test_a_loader_as_an_iterator():
         assert found == [([5, 6], 0), ([5, 0], 1)]
         batches.reset()
     assert batches.getlabel()[0].dtype == np.float32
+
+
+def test_sparse_namespaces_have_their_own_operators_and_the_ordinary_ones():
+    assert mx.sym.sparse.dot is mx.sym.op.dot
+    assert "history" in mx.sym.sparse.adagrad_update(lr=1, name="s").list_inputs()[-1]
+    weight = mx.nd.sparse.adagrad_update(mx.nd.ones(1), mx.nd.ones(1), mx.nd.zeros(1), lr=0.25)
+    assert weight.asscalar() == pytest.approx(0.75)
+    assert "_sparse_adagrad_update" in mx.operator.get_all_registered_operators()
+
+
+def test_zipfian_classes_are_drawn_as_often_as_expected():
+    mx.random.seed(0)
+    classes = mx.nd.arange(5)
+    symbols = mx.sym.Group(mx.sym.contrib.rand_zipfian(mx.sym.var("classes"), 20_000, 5))
+    for found in mx.nd.contrib.rand_zipfian(classes, 20_000, 5), symbols.eval(classes=classes):
+        drawn, of_true, of_drawn = (each.asnumpy() for each in found)
+        np.testing.assert_allclose(of_true, np.diff(np.log(np.arange(1, 7))) / np.log(6) * 20_000)
+        np.testing.assert_allclose(np.bincount(drawn), of_true, rtol=0.1)
+        np.testing.assert_allclose(of_drawn, of_true[drawn])

@@ -121,3 +121,24 @@ def test_retry_and_environment():
 def test_nothing_is_downloaded():
     with pytest.raises(mx.MXNetError, match="downloads nothing"):
         utils.get_mnist()
+
+
+def test_optimizers_are_compared():
+    def sgd(momentum):
+        return mx.optimizer.SGD(learning_rate=0.1, momentum=momentum, wd=momentum)
+
+    utils.compare_optimizer(sgd(0.9), sgd(0.9), [(2, 3), (4,)], np.float32)
+    with pytest.raises(AssertionError, match="differ"):
+        utils.compare_optimizer(sgd(0.9), sgd(0.5), (2, 3), np.float32)
+
+
+def test_hybridizing_is_checked():
+    def block(eager_factor):
+        return lambda: mx.gluon.nn.HybridLambda(
+            lambda F, x: x * (eager_factor if F is mx.nd else 2)
+        )
+
+    data = [mx.nd.array(GRID)]
+    utils.check_gluon_hybridize_consistency(block(2), data, lambda x: 2 * x)
+    with pytest.raises(AssertionError, match="differ"):
+        utils.check_gluon_hybridize_consistency(block(3), data)

@@ -8,6 +8,7 @@ on a dense copy, and warns of that.
 
 from typing import Any as _Any
 
+from .. import _internal
 from .. import op as _op
 from ._arrays import *
 from ._creation import *
@@ -18,4 +19,4 @@ def __getattr__(name: str) -> _Any:
     """Every operator takes sparse arrays, so all of them are offered here too."""
     if name.startswith("_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_op, name)
+    return getattr(_internal, f"_sparse_{name}", None) or getattr(_op, name)

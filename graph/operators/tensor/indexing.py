@@ -53,7 +53,12 @@ def take(
     return p.take(a, _positions(indices, a.shape[p.normalize_axis(axis, a.ndim)], mode), axis)
 
 
-@rearranges("Embedding", output_types=lambda common: [common], ignored=["sparse_grad"])
+@rearranges(
+    "Embedding",
+    "_contrib_SparseEmbedding",
+    output_types=lambda common: [common],
+    ignored=["sparse_grad"],
+)
 def embedding(
     data: Index, weight: Table, *, input_dim: int, output_dim: int, dtype: DType = FLOAT32
 ) -> Value:
@@ -103,6 +108,18 @@ def batch_take(a: Value, indices: Index) -> Value:
 
 
 batch_take.suggests(lambda a: {"indices": a[:-1]})
+
+
+@rearranges("fill_element_0index")
+def fill_element_0index(lhs: Value, mhs: Value, rhs: Index) -> Value:
+    """The matrix `lhs` with `mhs[i]` in column `rhs[i]` of each row. Indices are clipped."""
+    if lhs.ndim != 2:
+        raise MXNetError(f"lhs must have 2 axes, not {lhs.ndim}")
+    for each in mhs, rhs:
+        sizes.require_same_shape(lhs.shape[:1], each.shape, "mhs and rhs need shape {}, not {}")
+    columns = p.iota(lhs.shape[1])
+    chosen = p.equal(p.expand_dims(p.take(columns, rhs, 0), -1), columns)
+    return p.where(chosen, p.expand_dims(mhs, -1), lhs)
 
 
 @rearranges("one_hot")
@@ -174,19 +191,30 @@ def _scatter(old: Value, positions: Value, new: Value) -> Value:
     return p.where(p.along(writers >= 0, 0, old.ndim), p.take(new, writers, 0), old)
 
 
+def _scatter_into(old: Value, data: Value, indices: Value) -> Value:
+    rows = _coordinates(indices, old.ndim)
+    addressed, rest = old.shape[: len(rows)], old.shape[len(rows) :]
+    complaint = "data should have shape {}, but has {}"
+    sizes.require_same_shape((*indices.shape[1:], *rest), data.shape, complaint)
+    valid = [_checked(row, size, from_end=True) for row, size in zip(rows, addressed)]
+    flat = _flat_position(valid, addressed)
+    slices, new = old.reshape(dims.product(addressed), *rest), data.reshape(flat.size, *rest)
+    return _scatter(slices, flat.reshape(flat.size), new).reshape(*old.shape)
+
+
 @rearranges("scatter_nd")
 def scatter_nd(data: Value, indices: Index, *, shape: Ints) -> Value:
     """Zeros of `shape`, with `data` at `[indices[0], indices[1], ...]`."""
     if any(size < 0 for size in shape):
         raise MXNetError(f"shape {shape} has a negative size")
-    rows = _coordinates(indices, len(shape))
-    addressed, rest = shape[: len(rows)], shape[len(rows) :]
-    complaint = "data should have shape {}, but has {}"
-    sizes.require_same_shape((*indices.shape[1:], *rest), data.shape, complaint)
-    valid = [_checked(row, size, from_end=True) for row, size in zip(rows, addressed)]
-    flat = _flat_position(valid, addressed)
-    zeros = p.full((dims.product(addressed), *rest), 0, data.dtype)
-    return _scatter(zeros, flat.reshape(flat.size), data.reshape(flat.size, *rest)).reshape(*shape)
+    return _scatter_into(p.full(shape, 0, data.dtype), data, indices)
+
+
+@rearranges("_scatter_set_nd")
+def scatter_set_nd(lhs: Value, rhs: Value, indices: Index, *, shape: Ints) -> Value:
+    """`lhs`, which has `shape`, with `rhs` at `[indices[0], indices[1], ...]`."""
+    sizes.require_same_shape(shape, lhs.shape, "shape is {}, but lhs has {}")
+    return _scatter_into(lhs, rhs, indices)
 
 
 @rearranges("_contrib_index_copy")

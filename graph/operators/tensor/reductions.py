@@ -49,6 +49,7 @@ _REDUCTIONS: dict[str, tuple[Callable[[Value, Ints], Value], str]] = {
     "max max_axis": (functools.partial(_fold, "maximum"), "maximum"),
     "min min_axis": (functools.partial(_fold, "minimum"), "minimum"),
     "mean": (lambda x, axes: x.mean(axes, keepdims=True), "mean"),
+    "_square_sum": (lambda x, axes: _fold("add", x * x, axes), "sum of squares"),
     "nansum": (lambda x, axes: _fold("add", _without_nan(x, 0), axes), "sum, skipping NaN,"),
     "nanprod": (
         lambda x, axes: _fold("multiply", _without_nan(x, 1), axes),

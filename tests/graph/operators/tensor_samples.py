@@ -161,6 +161,7 @@ def _reductions():
         yield sample(name, [data[0]], lambda x, f=f: f(x).reshape(1))
         attrs = {"axis": 1, "exclude": True, "keepdims": True}
         yield sample(name, [data], lambda x, f=f: f(x, (0, 2), keepdims=True), **attrs)
+    yield sample("_square_sum", [rand(3, 4)], lambda x: (x * x).sum(1), axis=1)
     yield literal("sum", [rand(0, 2)], [0, 0], axis=0)
     yield literal("sum", [array([200, 201, 200], "uint8")], [89])
     yield literal("max", [array([[0, 1], [0, 0]], "bool")], [1, 0], axis=1)
@@ -287,6 +288,14 @@ def _indexing():
     yield sample(
         "scatter_nd", [grid, pairs], lambda x, _: assigned(0 * cube, ([2, 2, 0], [1, 0, 0]), x),
         shape=cube.shape,
+    )  # fmt: skip
+    yield sample(
+        "_scatter_set_nd", [cube, grid, pairs],
+        lambda x, new, _: assigned(x, ([2, 2, 0], [1, 0, 0]), new), shape=cube.shape,
+    )  # fmt: skip
+    yield sample(
+        "fill_element_0index", [grid, rand(3), chosen],
+        lambda x, new, _: assigned(x, (range(3), [0, 2, 3]), new),
     )  # fmt: skip
     yield literal("scatter_nd", [array([1, 2]), array([[1, 1]])], [0, 2, 0], shape=(3,))
     yield sample(
