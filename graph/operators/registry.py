@@ -16,6 +16,7 @@ import importlib
 import inspect
 import pkgutil
 import typing
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -185,7 +186,11 @@ class Operator:
         for keyword in keywords if self.definer is None else ():
             if keyword not in known:
                 hint = did_you_mean(keyword, [*known, *(s.name for s in self.signature.inputs)])
-                raise MXNetError(f"{self.name} has no argument {keyword!r}{hint}")
+                complaint = f"{self.name} has no argument {keyword!r}{hint}"
+                if known:
+                    raise MXNetError(complaint)
+                # MXNet lets an operator without attributes take any, and Keras relies on that.
+                warnings.warn(f"{complaint}; it has no effect", stacklevel=1)
 
     def instantiate(
         self, attrs: Mapping[str, str], given_inputs: int, subgraphs: Sequence[object] = ()

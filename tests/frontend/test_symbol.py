@@ -138,6 +138,13 @@ def test_a_wrong_call_names_its_line(make, complaint):
     assert f"test_symbol.py:{make.__code__.co_firstlineno}" in str(caught.value)
 
 
+def test_an_operator_without_attributes_only_warns_of_one():
+    with pytest.warns(UserWarning, match="negative has no argument 'axis'"):
+        assert sym.negative(X, axis=1).list_attr() == {"axis": "1"}
+    with pytest.warns(UserWarning, match="negative has no argument 'axis'"):
+        assert nd.negative(nd.ones(1), axis=1).asscalar() == -1
+
+
 def test_misuse():
     with pytest.raises(mx.MXNetError, match="did you mean 'shape'"):
         sym.var("v", shap=(1,))
