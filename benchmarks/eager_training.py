@@ -33,7 +33,9 @@ def step_times(mx: Any, model: str, hybridize: bool, seconds: float) -> list[flo
     net, shape = MODELS[model](mx)
     net.initialize(mx.init.Xavier())
     net.hybridize(hybridize)
-    trainer = mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1e-3, "momentum": 0.9})
+    trainer = mx.gluon.Trainer(
+        net.collect_params(), "sgd", {"learning_rate": 1e-3, "momentum": 0.9}
+    )
     criterion = mx.gluon.loss.SoftmaxCrossEntropyLoss()
     data, labels = mx.nd.random.uniform(shape=shape), mx.nd.arange(shape[0]) % 10
 

@@ -235,6 +235,8 @@ class _Call(Step):
         del self._function, self._saved
 
     def pull(self, gradients: Gradients, targets: Sequence[Array | None]) -> Gradients:
+        if all(each is None for each in gradients):
+            return ()
         name = type(self._function).__name__
         if mode.recording:
             raise MXNetError(f"{name}: create_graph is not supported yet for autograd.Function")
@@ -277,6 +279,6 @@ def _head_gradients(heads: Sequence[NDArray], given: Any) -> list[NDArray]:
 def _conformed(what: str, gradient: Any, shape: tuple[int, ...], ctx: Any, dtype: Any) -> NDArray:
     """A dense copy of a user's gradient, in exactly the type that compiled code will read."""
     (array,) = _listed([gradient], what)
-    if array.shape != shape:
+    if [size for size in array.shape if size != 1] != [size for size in shape if size != 1]:
         raise ArgumentError(f"{what} should have shape {shape}, but has {array.shape}")
-    return array.tostype("default").astype(dtype, copy=False).as_in_context(ctx)
+    return array.tostype("default")._reshaped(shape).astype(dtype, copy=False).as_in_context(ctx)

@@ -32,6 +32,7 @@ class Order(NamedTuple):
 class _Derivative(NamedTuple):
     executable: Executable
     reads: list[bool]
+    flows: list[bool]
     is_random: bool
 
 
@@ -45,11 +46,16 @@ class PullbackProgram(Specializer[tuple[Order, ...], _Derivative]):
         scalars: Sequence[float],
         draw_key: Callable[[], int],
         results: Sequence[Array],
-    ) -> None:
-        """Fill `results`. Each gradient must have the type of what it is a gradient of."""
-        (executable, _, is_random), axes, _ = self._find(operands[-len(self.inputs) :], orders)
-        words = words_of(scalars, is_random, draw_key)
-        executable.run(axes, separated(operands, (), results), words, results, None)
+    ) -> list[bool]:
+        """Fill `results`, and tell which of them any gradient flows to. The others are void.
+
+        Each gradient among `operands` must have the type of what it is a gradient of.
+        """
+        derivative, axes, _ = self._find(operands[-len(self.inputs) :], orders)
+        if any(derivative.flows):
+            words = words_of(scalars, derivative.is_random, draw_key)
+            derivative.executable.run(axes, separated(operands, (), results), words, results, None)
+        return derivative.flows
 
     def reads(self, orders: tuple[Order, ...], operands: Sequence[Array]) -> list[bool]:
         """For each operand, whether its value matters."""
@@ -61,6 +67,8 @@ class PullbackProgram(Specializer[tuple[Order, ...], _Derivative]):
         if self.network.counted:
             raise MXNetError("create_graph is not supported yet for sizes that depend on data")
         forward = self._lower(types, marked=True).graph
+        if len(key) > 1 and any(getattr(v.primitive, "is_loss", False) for v in forward.values):
+            raise MXNetError("a loss layer, such as SoftmaxOutput, has no second derivative")
         arrays, words = list(forward.inputs[: len(types)]), forward.inputs[len(types) :]
         outputs = list(forward.outputs[: len(self.network.heads)])
         for present, wanted in key:
@@ -77,4 +85,5 @@ class PullbackProgram(Specializer[tuple[Order, ...], _Derivative]):
         read = set(graph.values)
         executable = self._executable(graph, len(arrays) - len(types), (), (), (), traced)
         reads = [each in read for each in graph.inputs[: len(arrays)]]
-        return _Derivative(executable, reads, graph.inputs[-1] in read), ()
+        flows = [each is not None for each in found]
+        return _Derivative(executable, reads, flows, graph.inputs[-1] in read), ()

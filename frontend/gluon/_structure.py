@@ -17,7 +17,8 @@ class _Fixed(NamedTuple):
 
 
 class _Nest(NamedTuple):
-    kind: type
+    """A list or a tuple. As in MXNet, both come back as lists."""
+
     parts: tuple[Any, ...]
 
 
@@ -40,9 +41,9 @@ def form_of(nested: Any) -> Form:
     if isinstance(nested, NDArray):
         return None
     if isinstance(nested, Symbol):
-        return None if len(nested) == 1 else _Nest(list, (None,) * len(nested))
+        return None if len(nested) == 1 else _Nest((None,) * len(nested))
     if isinstance(nested, (list, tuple)):
-        return _Nest(list if isinstance(nested, list) else tuple, tuple(map(form_of, nested)))
+        return _Nest(tuple(map(form_of, nested)))
     if nested is None or isinstance(nested, (int, float, str)):
         return _Fixed(type(nested), nested)
     raise ValueError(
@@ -56,7 +57,7 @@ def filled(form: Form, values: Iterable[Any]) -> Any:
 
     def fill(part: Form, supply: Iterator[Any]) -> Any:
         if isinstance(part, _Nest):
-            return part.kind([fill(each, supply) for each in part.parts])
+            return [fill(each, supply) for each in part.parts]
         return next(supply) if part is None else part.value
 
     return fill(form, iter(values))

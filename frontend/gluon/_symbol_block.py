@@ -9,7 +9,7 @@ from typing import Any
 from glassnet import _files, symbol
 from glassnet._errors import require_known
 from glassnet.context import _Spec
-from glassnet.graph.dtypes import FLOAT16, FLOAT32, as_dtype
+from glassnet.graph.dtypes import BY_CODE, FLOAT16, FLOAT32, as_dtype
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.nodes import Entry
 from glassnet.graph.operators.registry import Role
@@ -18,6 +18,7 @@ from glassnet.symbol import Symbol
 from . import _structure
 from ._errors import BlockError
 from ._hybrid import HybridBlock
+from ._naming import NameScope
 from ._traces import Trace
 from .parameter import ParameterDict
 
@@ -29,8 +30,9 @@ class SymbolBlock(HybridBlock):
     """
 
     def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
-        super().__init__(prefix="")
-        self._params = ParameterDict("", params)
+        super().__init__()
+        self._prefix, self._params = "", ParameterDict("", params)
+        self._scope = NameScope("", self._params, is_transparent=False)
         self._inputs: list[Symbol] = _structure.leaves(inputs)
         if isinstance(outputs, (list, tuple)) and len(outputs) == 1:
             (outputs,) = outputs
@@ -38,8 +40,8 @@ class SymbolBlock(HybridBlock):
         if not all(isinstance(e, Symbol) and e._entry().node.is_variable for e in self._inputs):
             raise BlockError("the inputs of a SymbolBlock must be variables, from mx.sym.var")
         network = symbol.Group(_structure.leaves(outputs))._network()
-        given = {str(each.name): each.infer_type_partial()[0][0] for each in self._inputs}
-        declared = {n: as_dtype(d) for n, d in given.items() if d and n in network.variables}
+        given = {str(each.name): each.attr("__dtype__") for each in self._inputs}
+        declared = {n: BY_CODE[int(c)] for n, c in given.items() if c and n in network.variables}
         dtypes = infer_dtypes(network, declared, complete=False)
         for name in (*network.arguments, *network.auxiliary_states):
             if name not in given and self._params._find(name) is None:
@@ -51,7 +53,7 @@ class SymbolBlock(HybridBlock):
                     allow_deferred_init=True,
                     differentiable=Role.AUXILIARY not in network.variable_roles[name],
                 )
-        common = len(os.path.commonprefix(list(self._params)))
+        common = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071 (these are no paths)
         self._reg_params = {name[common:]: each for name, each in self._params.items()}
         self._clear_cached_op()
 

@@ -14,7 +14,7 @@ from glassnet.graph.network import editing
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network
-from glassnet.graph.network.taps import Tap
+from glassnet.graph.network.taps import Side, Tap
 from glassnet.ndarray import NDArray
 from glassnet.ndarray._computation import Computation
 from glassnet.runtime.storage import Array
@@ -110,7 +110,8 @@ class Trace:
             return _structure.filled(self._form, self._computation.run(inputs, (), like))
 
         def report(tap: Tap, array: Array) -> None:
-            hook.callback(tap.name, tap.node.op, NDArray._wrap(array, like.context))
+            if tap.side is not Side.VARIABLE:
+                hook.callback(tap.name, tap.node.op, NDArray._wrap(array, like.context))
 
         watch = Watch(every_name, hook.inputs_too)
         return _structure.filled(self._form, self._computation.run(inputs, (), like, watch, report))

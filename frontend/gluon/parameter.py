@@ -186,9 +186,11 @@ class Parameter:
 
     def _adopt(self, arrays: list[NDArray]) -> None:
         """Other threads read `_data` without a lock, so it is set last."""
-        for array in arrays:
-            array.attach_grad(self._grad_req, self._grad_stype)
         wanted = self._grad_req != "null"
+        for array in arrays:
+            array._source = None
+            if wanted:
+                array.attach_grad(self._grad_req, self._grad_stype)
         self._grad = [array.grad for array in arrays] if wanted else None
         self._data = arrays
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 from collections.abc import Mapping
@@ -50,6 +51,8 @@ class Trainer:
                 f"a {type(store).__name__} is not supported yet as a Trainer's kvstore"
             )
         self._kvstore, self._update_on_kvstore = store, update_on_kvstore
+        self._is_copied = store is not None and update_on_kvstore is not False
+        """Whether only the first context takes a step."""
         numbered = dict(enumerate(self._params))
         if isinstance(optimizer, Optimizer):
             if optimizer_params:
@@ -62,8 +65,6 @@ class Trainer:
         self._optimizer, self._scale = optimizer, optimizer.rescale_grad
         self._contexts = self._check_contexts()
         self._updaters = [Updater(optimizer)]
-        self._saved_states: bytes | None = None
-        """What was loaded, for the updaters of further contexts."""
 
     def _check_contexts(self) -> list[Any]:
         contexts = self._params[0].list_ctx() if self._params else []
@@ -118,10 +119,10 @@ class Trainer:
         with autograd.pause():
             for parameter in shared:
                 # The buffer of a context that took no part still holds the sum of the last step.
-                fresh = [each.grad for each in parameter.list_data() if each._fresh_grad]
-                total = functools.reduce(operator.add, fresh) if fresh else None
-                for gradient in parameter.list_grad() if total is not None else ():
-                    total.copyto(gradient)
+                if fresh := [each.grad for each in parameter.list_data() if each._fresh_grad]:
+                    total = functools.reduce(operator.add, fresh)
+                    for gradient in parameter.list_grad():
+                        total.copyto(gradient)
 
     def _due(self, ignore_stale_grad: bool) -> dict[int, Parameter]:
         """The parameters to update, by index."""
@@ -144,8 +145,7 @@ class Trainer:
     def _apply(self, due: Mapping[int, Parameter], batch_size: float) -> None:
         self._optimizer.rescale_grad = self._scale / batch_size
         replicas = {index: parameter._arrays() for index, parameter in due.items()}
-        is_summed = self._kvstore is not None
-        is_copied = is_summed and self._update_on_kvstore is not False
+        is_summed, is_copied = self._kvstore is not None, self._is_copied
         with autograd.pause():
             for place in range(1 if is_copied else max(map(len, replicas.values()), default=0)):
                 weights = {
@@ -162,10 +162,7 @@ class Trainer:
 
     def _updater(self, place: int) -> Updater:
         if place == len(self._updaters):
-            self._updaters.append(updater := Updater(self._optimizer))
-            if self._saved_states is not None:
-                updater.set_states(self._saved_states)
-                updater.optimizer = self._optimizer
+            self._updaters.append(Updater(self._optimizer))
         return self._updaters[place]
 
     def save_states(self, fname: _files.FileName) -> None:
@@ -181,7 +178,8 @@ class Trainer:
         furthest = max(counts.values(), key=lambda table: sum(table.values()))
         for context in (contexts := self._check_contexts()):
             counts[context.device_id] = dict(furthest)
-        self._saved_states = updater.get_states() if len(contexts) > 1 else None
+        for place in range(1, 1 if self._is_copied else len(contexts)):
+            self._updater(place)._adopt(copy.deepcopy(updater.states), self._optimizer)
 
 
 def _listed(params: Any) -> list[Parameter]:

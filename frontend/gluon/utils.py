@@ -72,7 +72,8 @@ def clip_global_norm(
         if (scale := max_norm / (norm + 1e-8)) < 1:
             for array in arrays:
                 array *= scale
-    return norm if check_isfinite else ndarray.array([norm], arrays[0].context)
+    total = ndarray.array([norm], arrays[0].context, np.result_type(arrays[0].dtype, np.float32))
+    return total.asscalar() if check_isfinite else total
 
 
 def check_sha1(filename: _files.FileName, sha1_hash: str) -> bool:

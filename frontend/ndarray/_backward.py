@@ -55,19 +55,19 @@ class Sweep:
         targets: dict[Step, Array] = {
             each: each.gradient._to_write()
             for each in self.variables
-            if each.request == "write" and self._uses[each] == 1
-            if each.gradient is not None and each.gradient.stype == "default"
+            if each.request == "write"
+            and self._uses[each] == 1
+            and each.gradient.stype == "default"
         }
         found = self._run(gradients, self._uses, targets, retain)
         for variable in self.variables:
             buffer, total = variable.gradient, found.get((variable, 0))
-            assert buffer is not None
             if total is None:
                 if variable.request == "write":
                     buffer[...] = 0
             elif variable.request == "add":
                 buffer += total
-            elif total._array is not targets.get(variable):
+            elif variable not in targets or total._array is not targets[variable]:
                 total.copyto(buffer)
             variable.is_fresh = True
 
@@ -101,11 +101,10 @@ class Sweep:
             if not step.wanted:
                 continue
             given = [arrived.pop((step, index), None) for index in range(step.count)]
-            if any(each is not None for each in given):
-                sources = [each for each in step.sources if each and each[0].is_tracked]
-                parts = step.pull(given, [targets.get(each[0]) for each in sources])
-                for source, part in zip(sources, parts):
-                    send(source, part)
+            sources = [each for each in step.sources if each and each[0].is_tracked]
+            parts = step.pull(given, [targets.get(each[0]) for each in sources])
+            for source, part in zip(sources, parts):
+                send(source, part)
             if not retain:
                 step.release()
         return arrived

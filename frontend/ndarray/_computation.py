@@ -6,12 +6,15 @@ An operator and a hybridized block are both such networks.
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from glassnet.graph.errors import MXNetError
 from glassnet.graph.network import editing
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.operators.registry import Role
 from glassnet.runtime import random
 from glassnet.runtime.counting import forward_program, training_program
 from glassnet.runtime.program import Program
@@ -26,7 +29,11 @@ from ._tape import Gradients, Step, mode
 if TYPE_CHECKING:
     from .ndarray import NDArray
 
+T = TypeVar("T")
+
 _MOST_VARIANTS = 8
+_POSSIBLE_LOSSES = ("Custom", "MakeLoss", "make_loss")
+"""Beside the operators that take labels."""
 
 
 class Computation:
@@ -51,6 +58,9 @@ class Computation:
         self.spare: list[Tape] = []
         """A released tape, whose memory the next forward pass uses again."""
         options: dict[str, Any] = {"parameters": parameters, "runtime_scalars": runtime_scalars}
+        self.options = options
+        self._runs_user_code = any(node.op == "Custom" for node in network.nested_nodes)
+        self._idle_twins: list[Computation] = []
 
         @functools.lru_cache(_MOST_VARIANTS)
         def forward(training: bool, watch: Watch | None) -> Program:
@@ -85,8 +95,9 @@ class Computation:
             return [wrap(each, context) for each in results]
         step = _Run(self, inputs, scalars, training)
         if step.wanted and self._is_taped:
-            recorder = self.recorder(training, watch, step.wanted)
-            tape = recorder.forward(arrays, None, scalars, report, self._take_spare(), step.key)
+            runner = self._twin_for(step) if self._runs_user_code else self
+            recorder = runner.recorder(training, watch, step.wanted)
+            tape = recorder.forward(arrays, None, scalars, report, _take(self.spare), step.key)
             step.taped, results = (recorder, tape), tape.outputs
         else:
             results = self.forward(training, watch).run(arrays, None, scalars, report, step.key)
@@ -94,19 +105,36 @@ class Computation:
         step.keep(inputs, arrays, outputs)
         return outputs
 
-    def _take_spare(self) -> Tape | None:
-        try:
-            return self.spare.pop() if self.spare else None
-        except IndexError:  # another thread was faster
-            return None
+    @functools.cached_property
+    def has_loss(self) -> bool:
+        """Whether it may give gradients although none arrives."""
+        return any(
+            node.op in _POSSIBLE_LOSSES or any(Role.LABEL in role for role in node.roles())
+            for node in self.network.nodes
+        )
+
+    def _twin_for(self, step: _Run) -> Computation:
+        """A copy that only `step` uses: a `CustomOp` keeps things from forward for backward."""
+        twin = _take(self._idle_twins) or Computation(
+            Network(editing.rebuild(self.network.heads)), self.inputs, True, **self.options
+        )
+        step.give_back = weakref.finalize(step, self._idle_twins.append, twin)
+        return twin
+
+
+def _take(spares: list[T]) -> T | None:
+    try:
+        return spares.pop() if spares else None
+    except IndexError:  # another thread was faster
+        return None
 
 
 class _Run(Step):
     """A run of a computation or, with `orders`, of one of its derivatives."""
 
     __slots__ = (
-        "_arrays", "_computation", "_contexts", "_key", "_orders", "_scalars", "_training",
-        "_versions", "taped",
+        "__weakref__", "_arrays", "_computation", "_contexts", "_key", "_orders", "_scalars",
+        "_training", "_versions", "_wrap", "give_back", "taped",
     )  # fmt: skip
 
     def __init__(
@@ -122,6 +150,7 @@ class _Run(Step):
         self._computation, self._scalars, self._training = computation, scalars, training
         self._orders, self._key = orders, key
         self.taped: tuple[TrainingProgram, Tape] | None = None
+        self.give_back: Callable[[], object] | None = None
 
     def key(self) -> int:
         """The random key, which is the same forward and backward."""
@@ -135,17 +164,22 @@ class _Run(Step):
         self.produce(outputs)
         if self.wanted:
             self._arrays, self._contexts = arrays, [each._context for each in inputs]
+            self._wrap = inputs[0]._wrap
             self._versions = [each.storage.version for each in arrays]
 
     def release(self) -> None:
         super().release()
         if self.taped and self._computation.keeps_memory:
             self._computation.spare[:] = [self.taped[1]]
+        if self.give_back is not None:
+            self.give_back()
         self._arrays, self.taped = [], None
 
     def pull(self, gradients: Gradients, targets: Sequence[Array | None]) -> Gradients:
         given = [each for each in gradients if each is not None]
-        arrays, wrap = self._arrays, given[0]._wrap
+        if not given and (self._orders or not self._computation.has_loss):
+            return ()
+        arrays, wrap = self._arrays, self._wrap
         results = [
             target or Array(arrays[position].shape, arrays[position].dtype)
             for position, target in zip(self.wanted, targets)
@@ -154,19 +188,21 @@ class _Run(Step):
         if self.taped and not mode.recording:
             self._pull_taped(*self.taped, gradients, results)
             return outputs
+        if self.give_back is not None:
+            raise MXNetError("create_graph is not supported yet for the Custom operator")
         present = tuple([each is not None for each in gradients])
         orders = (*self._orders, Order(present, self.wanted))
         program = self._computation.pullback(self._training)
         operands = [*(each._array for each in given), *arrays]
         self._require_intact(lambda: program.reads(orders, operands)[len(given) :])
-        program.run(orders, operands, self._scalars, self.key, results)
+        flows = program.run(orders, operands, self._scalars, self.key, results)
         if mode.recording:
             inputs = [*given, *map(wrap, arrays, self._contexts)]
             for each, source in zip(inputs[len(given) :], self.sources):
                 each._source = source
             step = _Run(self._computation, inputs, self._scalars, self._training, orders, self._key)
             step.keep(inputs, operands, outputs)
-        return outputs
+        return [each if is_reached else None for each, is_reached in zip(outputs, flows)]
 
     def _pull_taped(
         self, recorder: TrainingProgram, tape: Tape, gradients: Gradients, results: list[Array]
@@ -211,7 +247,7 @@ class _Run(Step):
             return given[node.name] if node.is_variable else None
 
         heads = editing.rebuild(computation.network.heads, substitute)
-        if computation.forward(False, None).runtime_scalars:
+        if computation.options["runtime_scalars"]:
             node = heads[0].node
             attributes = node.instance.operator.signature.attributes
             names = [name for name, attribute in attributes.items() if attribute.is_scalar]

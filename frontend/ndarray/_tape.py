@@ -40,10 +40,13 @@ class Step:
 
     Attributes:
         sources: where each input came from, if anywhere.
+        is_tracked: whether a gradient can flow from it to a variable.
         wanted: the positions of the inputs through which a gradient can reach a variable.
     """
 
     __slots__ = ("count", "is_released", "is_tracked", "serial", "sources", "wanted")
+
+    is_tracked: bool
 
     def __init__(self, inputs: Sequence[NDArray]) -> None:
         self.sources = sources = list(map(source_of, inputs))
@@ -60,6 +63,7 @@ class Step:
         """The gradients of the `wanted` inputs, from those of the outputs.
 
         They may be computed into `targets`. If the thread is recording, they are recorded too.
+        None, on either side, means that no gradient flows; so does an empty result.
         """
         raise NotImplementedError
 
@@ -80,7 +84,7 @@ class Variable(Step):
 
     __slots__ = ("gradient", "is_fresh", "request")
 
-    def __init__(self, gradient: NDArray | None, request: str) -> None:
+    def __init__(self, gradient: NDArray, request: str) -> None:
         if request not in REQUESTS:
             raise MXNetError(f"grad_req is one of {REQUESTS}, not {request!r}")
         super().__init__(())

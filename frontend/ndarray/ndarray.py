@@ -403,8 +403,8 @@ class NDArray:
         """
         from ._creation import zeros  # which is built on this module
 
-        kind = self.shape, self._context, self.dtype, stype or self.stype
-        self._source = _tape.Variable(None if grad_req == "null" else zeros(*kind), grad_req), 0
+        gradient = zeros(self.shape, self._context, self.dtype, stype or self.stype)
+        self._source = _tape.Variable(gradient, grad_req), 0
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True

@@ -75,7 +75,6 @@ def test_filled_arrays():
         (lambda: nd.zeros(1, dtype="complex64"), "not supported"),
         (lambda: nd.zeros(2, out=nd.ones(3)), r"out has \(3,\)"),
         (lambda: nd.zeros(1, stype="csr"), "a csr array has two axes"),
-        (lambda: nd.zeros(1).attach_grad(), "autograd.*not supported yet"),
         (lambda: nd.ones(2).copyto(nd.ones((1, 2))), "cannot copy"),
     ],
 )
