@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from glassnet.graph.errors import MXNetError
 __all__ = [
     "MXNetError",
     "NDArrayHandle",
+    "NotImplementedForSymbol",
     "data_dir",
     "data_dir_default",
     "integer_types",
@@ -27,6 +29,17 @@ mx_real_t = np.float32
 numeric_types = (float, int, np.generic)
 integer_types = (int, np.integer)
 string_types = (str,)
+
+
+class NotImplementedForSymbol(MXNetError):
+    """A symbol was asked for what only an array can do: `function`, or the operator `alias`."""
+
+    def __init__(self, function: Callable[..., object], alias: str | None, *args: object) -> None:
+        super().__init__(function, alias, *args)
+
+    def __str__(self) -> str:
+        function, alias, *_ = self.args
+        return f"{alias or function.__name__} needs an NDArray; a Symbol has no values yet"
 
 
 def py_str(x: str | bytes) -> str:

@@ -13,6 +13,7 @@ from glassnet import _files, _inference, _operators
 from glassnet._errors import ArgumentError, listing, not_supported_yet
 from glassnet._inference import Found, Nothing, Sizes
 from glassnet.attribute import _require_text
+from glassnet.base import NotImplementedForSymbol
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.network import editing, partitions, symbol_json
 from glassnet.graph.network.nodes import Entry, Network, Node, reachable
@@ -27,6 +28,14 @@ if TYPE_CHECKING:
     from glassnet.ndarray import NDArray
 
 __all__ = ["Symbol"]
+
+
+def _for_arrays_only(name: str) -> Callable[..., NoReturn]:
+    def method(*args: Any, **kwargs: Any) -> NoReturn:
+        """Raises NotImplementedForSymbol, as in a block that was hybridized and should not be."""
+        raise NotImplementedForSymbol(method, name)
+
+    return method
 
 
 def _method(binary: _arithmetic.Binary, reflected: bool = False) -> Callable[[Any, Any], Symbol]:
@@ -362,6 +371,17 @@ class Symbol:
 
     def astype(self, dtype: Any, **kwargs: Any) -> Symbol:
         return _apply("cast", self, dtype=dtype, **kwargs)
+
+    def as_nd_ndarray(self) -> Symbol:
+        return self
+
+    as_in_context = _for_arrays_only("as_in_context")
+    asnumpy = _for_arrays_only("asnumpy")
+    asscalar = _for_arrays_only("asscalar")
+    backward = _for_arrays_only("backward")
+    copy = _for_arrays_only("copy")
+    detach = _for_arrays_only("detach")
+    wait_to_read = _for_arrays_only("wait_to_read")
 
     if TYPE_CHECKING:  # the operators' methods are added below
 

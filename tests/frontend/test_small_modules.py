@@ -1,4 +1,4 @@
-"""util, engine, runtime, log, contrib, np and npx."""
+"""The modules and names that are too small for test files of their own."""
 
 import numpy as np
 import pytest
@@ -76,3 +76,14 @@ def test_zipfian_classes_are_drawn_as_often_as_expected():
         np.testing.assert_allclose(of_true, np.diff(np.log(np.arange(1, 7))) / np.log(6) * 20_000)
         np.testing.assert_allclose(np.bincount(drawn), of_true, rtol=0.1)
         np.testing.assert_allclose(of_drawn, of_true[drawn])
+
+
+def test_a_symbol_says_that_it_has_no_values():
+    with pytest.raises(mx.base.NotImplementedForSymbol, match="asnumpy needs an NDArray"):
+        mx.sym.var("x").asnumpy()
+
+
+@pytest.mark.parametrize("rollover, order", [(True, [0, 3, 6, 1, 4, 2, 5]), (False, [0, 3, 6])])
+def test_interval_sampler(rollover, order):
+    sampler = mx.gluon.contrib.data.IntervalSampler(7, 3, rollover)
+    assert (list(sampler), len(sampler)) == (order, len(order))

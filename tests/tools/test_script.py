@@ -48,6 +48,15 @@ def test_every_spelling_gives_the_same_modules(script):
     assert done.stdout == "1.9.1\n", done.stderr
 
 
+def test_a_submodule_does_not_replace_the_function_of_its_name(script):
+    done = script("""
+        from mxnet.gluon.model_zoo.vision.alexnet import AlexNet
+        from mxnet.gluon.model_zoo import vision
+        assert isinstance(vision.alexnet(), AlexNet)
+    """)
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_program_runs_as_under_python(script, tmp_path):
     (tmp_path / "beside.py").write_text("")
     source = "import beside, sys; print(__name__, sys.argv); sys.exit(7)"
