@@ -167,6 +167,7 @@ def _draw(
 
 
 def _given(**options: Any) -> dict[str, Any]:
+    options.pop("name", None)  # accepted from code that is written for symbols too
     return {name: value for name, value in options.items() if value is not None}
 
 
