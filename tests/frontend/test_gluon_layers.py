@@ -125,6 +125,13 @@ def test_containers_index_and_slice():
     close(run(row, x), -np.concatenate([np.exp(x), np.tanh(x)]))
 
 
+def test_several_results_pass_along_a_sequence():
+    row = nn.Sequential()
+    row.add(nn.Lambda(lambda x: (x, 2 * x)), nn.Lambda(lambda x, y: [x + y]))
+    results = row(mx.nd.ones(1))
+    assert isinstance(results, list) and results[0].asscalar() == 3
+
+
 def test_deformable_convolution_starts_as_a_plain_one():
     layer, x = contrib.cnn.ModulatedDeformableConvolution(4), rand(1, 3, 4, 4)
     layer.initialize(mx.init.Normal(1))

@@ -125,3 +125,15 @@ def test_unrolled_names_are_unique():
 def test_wrong_length_is_refused():
     with pytest.raises(ValueError, match="cannot unroll 5 steps over 3"):
         ready(rnn.RNNCell(4)).unroll(5, mx.nd.array(X))
+
+
+@pytest.mark.parametrize("block", [rnn.GRUCell(4), rnn.GRU(4)])
+def test_states_can_start_at_random(block):
+    (state,) = block.begin_state(2, func=mx.nd.random.uniform, low=5, high=6)
+    assert state.shape[-2:] == (2, 4) and (abs(state.asnumpy() - 5.5) <= 0.5).all()
+
+
+def test_fused_layer_stops_at_each_length():
+    layer = ready(rnn.GRU(2, layout="NTC", use_sequence_length=True))
+    _, (state,) = layer(mx.nd.array(X), layer.begin_state(2), mx.nd.array([2, 3]))
+    close(state[0, 0], reference("GRU", layer, X[0, :2], "l0_")[-1])

@@ -37,10 +37,11 @@ class Stack(Block):
 
     def _chain(self, *values: Tensor) -> Tensor:
         """Several results of one child are the arguments of the next."""
+        result = values[0] if len(values) == 1 else values
         for child in self._children.values():
             result = child(*values)
             values = tuple(result) if isinstance(result, (list, tuple)) else (result,)
-        return values[0] if len(values) == 1 else values
+        return result
 
     def __repr__(self) -> str:
         entries = (f"({key}): {child!r}" for key, child in self._children.items())

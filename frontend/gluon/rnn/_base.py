@@ -36,13 +36,9 @@ def make_states(
 def zeros_for(sample: Tensor, block: Block) -> dict[str, Any]:
     """The arguments of `begin_state` for zeros that `block` can combine with `sample`."""
     if isinstance(sample, NDArray):
-        return {"func": _zeros, "ctx": sample.context, "dtype": sample.dtype}
+        return {"func": nd.zeros, "ctx": sample.context, "dtype": sample.dtype}
     dtypes = (parameter.dtype for parameter in block.collect_params().values())
     return {"func": namespace(sample).zeros, "dtype": next(dtypes, "float32")}
-
-
-def _zeros(name: str, **kwargs: Any) -> NDArray:
-    return nd.zeros(**kwargs)
 
 
 class RecurrentCell(Block):
