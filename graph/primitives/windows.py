@@ -15,11 +15,11 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT32, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
-from glassnet.graph.primitives.elementwise import clip, equal, not_equal, where
+from glassnet.graph.primitives.elementwise import Cast, clip, equal, not_equal, where
 from glassnet.graph.primitives.indexing import gather
 from glassnet.graph.primitives.reductions import Fold, identity, require_arithmetic
 from glassnet.graph.primitives.sources import iota
-from glassnet.graph.primitives.views import along, move_axis
+from glassnet.graph.primitives.views import Reshape, along, move_axis
 
 
 class Window(NamedTuple):
@@ -126,7 +126,12 @@ def _numbers(length: Dim, axis: int, rank: int) -> Value:
 
 
 def _gathered(image: Value, positions: Sequence[Value]) -> Value:
-    rank = len(positions)
+    rank, source = len(positions), image
+    while isinstance(source.primitive, (Reshape, Cast)):
+        (source,) = source.operands
+    if not source.operands:
+        # A given array has its channels apart. Windows of one element bring them side by side.
+        image = reduce_windows("add", image, [Window(length, 1) for length in image.shape[2:]])
     table = image.transpose(*range(2, image.ndim), 0, 1)
     return gather(table.reshape(*table.shape[:-1], *[1] * (2 * rank), image.shape[1]), positions)
 
