@@ -92,7 +92,8 @@ class Block:
         """Its parameters and its children's: all, or those whose names start with a pattern."""
         self._warn_of_strays()
         found, matches = ParameterDict(self._params.prefix), re.compile(select or "").match
-        assigned = {p.name: p for p in self._reg_params.values() if p not in self.params.values()}
+        own = set(self.params.values())
+        assigned = {each.name: each for each in self._reg_params.values() if each not in own}
         for table in (self.params, assigned):
             found.update({name: each for name, each in table.items() if matches(name)})
         for child in self._children.values():

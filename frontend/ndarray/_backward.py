@@ -6,6 +6,8 @@ import operator
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime.storage import Array
 
@@ -48,6 +50,12 @@ class Sweep:
         self.variables = [step for step in uses if isinstance(step, Variable)]
         if not self.variables:
             raise MXNetError("nothing that this was computed from has a gradient; see attach_grad")
+        for variable in self.variables:
+            if not issubclass(dtype := variable.gradient.dtype, np.floating):
+                raise MXNetError(
+                    f"gradients of {dtype.__name__} arrays are not supported; cast the variable to "
+                    "a floating type, or give it grad_req='null'"
+                )
 
     def accumulate(self, gradients: Sequence[NDArray], retain: bool) -> None:
         """Fill the variables' buffers."""

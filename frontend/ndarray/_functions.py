@@ -74,6 +74,7 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
     else:
         context = inputs[0]._context
     targets = None if out is None else _targets(operator, out)
+    is_out_recorded = is_special and out is not None and _records_out(out, inputs)
     if not inputs and _fills_any_shape(operator):
         results = [_create(operator, attributes, targets)]
     else:
@@ -85,7 +86,7 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
         for index in updated:
             inputs[index]._to_write()
         if is_special and inputs:
-            if out is None or (mode.recording and _records_out(out, inputs)):
+            if out is None or is_out_recorded:
                 return _run_special(operator, computation, inputs, scalars, out)
             program = computation.forward(mode.training, None)
         results = program.run([each._array for each in inputs], targets, scalars)
@@ -97,7 +98,7 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
 
 
 def _records_out(out: Any, inputs: Sequence[NDArray]) -> bool:
-    verdicts = [_tape.records_write(each, inputs) for each in _listed(out)]
+    verdicts = [_tape.records_write(each, inputs) for each in _listed(out) if mode.recording]
     return any(verdicts)
 
 

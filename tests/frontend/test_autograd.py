@@ -196,9 +196,16 @@ def test_misuse_is_explained():
     x = variable([1.0, 2.0])
     with pytest.raises(mx.MXNetError, match="not in a computational graph"):
         (x * 2).backward()
+    with pytest.raises(mx.MXNetError, match="int32"):
+        variable([1], dtype="int32").backward()
     with autograd.record():
         y = x * x
-        for write in (lambda: y.__iadd__(1), lambda: x.__setitem__(0, 1), lambda: y.exp(out=x)):
+        for write in (
+            lambda: y.__iadd__(1),
+            lambda: x.__setitem__(0, 1),
+            lambda: y.exp(out=x),
+            lambda: nd.random.uniform(out=y),
+        ):
             with pytest.raises(mx.MXNetError, match="in-place"):
                 write()
     with pytest.raises(mx.MXNetError, match="should have shape"):
