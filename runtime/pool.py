@@ -43,6 +43,9 @@ class Pool:
         state = self._state.write()
         state[:] = 0
         state[Field.THREADS] = self.threads
+        for field in Field.SCHED_GETCPU, Field.SCHED_GETAFFINITY, Field.SCHED_SETAFFINITY:
+            function = getattr(_libc, field.name.lower(), None)
+            state[field] = ctypes.cast(function or 0, ctypes.c_void_p).value or 0
         _libc.pthread_mutex_init(self._field(Field.MUTEX), None)
         _libc.pthread_cond_init(self._field(Field.CONDITION), None)
         for _ in range(self.threads - 1):

@@ -31,11 +31,13 @@ class Field(enum.IntEnum):
     """Where the pool's state stands in its array of words."""
 
     GATE = 0  # the job's number, above the bit OPEN, above the count of workers inside
-    KERNEL, FRAME, SLOTS, SHARES, GRAIN = range(1, 6)
+    KERNEL, FRAME, SLOTS, SHARES, GRAIN, CALLERS_CORE = range(1, 7)
     BUSY = LINE
     THREADS = LINE + 1
     SLEEPING = 2 * LINE
     JOINED = 2 * LINE + 1
+    # The addresses of these functions of the C library, or zeros where it lacks them.
+    SCHED_GETCPU, SCHED_GETAFFINITY, SCHED_SETAFFINITY = range(2 * LINE + 2, 2 * LINE + 5)
     MUTEX = 3 * LINE
     CONDITION = 4 * LINE
     CURSORS = 5 * LINE  # a line for each thread: the next item of its share, and the share's end
@@ -55,6 +57,8 @@ WORTH_SHARING = 8_000
 SMALLEST_CLAIM = 2_000
 INTERRUPT_CYCLES = 200_000_000
 """The runner returns after about this much work, so that Python can notice Ctrl-C."""
+JOBS_BETWEEN_MOVES = 64
+MASK_WORDS = 16
 SPINS, YIELDS = 1_000, 2_000
 """An idle thread spins, then yields its core, and after about a millisecond sleeps."""
 
@@ -111,12 +115,17 @@ class Worker:
         b = Builder(parameters=1)
         pool = b.pointer(b.parameters[0], INT64)
         gate, worker = pool + Field.GATE, b.atomic("add", pool + Field.JOINED, 1) + 1
-        seen = b.variable(0)
+        seen, next_move = b.variable(0), b.variable(0)
         with b.forever():
             with _waiting(b) as rounds:
                 b.leave_if(_job(b.atomic("load", gate)).differs(seen.get()))
                 with b.when(rounds > SPINS + YIELDS):
                     _sleep(b, pool, seen.get())
+            with b.when(seen.get() >= next_move.get()):
+                core = _current_core(b, pool)
+                with b.when(core.equals(b.atomic("load", pool + Field.CALLERS_CORE))):
+                    _move_off(b, pool, core)
+                    next_move.set(seen.get() + JOBS_BETWEEN_MOVES)
             state = b.atomic("load", gate)
             with b.when((state & OPEN).equals(0)):
                 seen.set(_job(state))
@@ -167,6 +176,26 @@ def _waiting(b: Builder) -> Iterator[Reg]:
             b.call("sched_yield")
 
 
+def _current_core(b: Builder, pool: Reg) -> Reg:
+    """The number of this thread's core, or a larger one than any core has."""
+    core, function = b.variable(-1), b.load(pool + Field.SCHED_GETCPU)
+    with b.when(function.differs(0)):
+        core.set(b.call(function))
+    return core.get() & 0xFFFFFFFF
+
+
+def _move_off(b: Builder, pool: Reg, core: Reg) -> None:
+    """Leave the caller's core, where a scheduler may keep a woken thread for seconds on end."""
+    mask, size = b.stack(INT64, MASK_WORDS), MASK_WORDS * INT64.itemsize
+    get, set = (b.load(pool + each) for each in (Field.SCHED_GETAFFINITY, Field.SCHED_SETAFFINITY))
+    with b.when(core < 8 * size), b.when((b.call(get, 0, size, mask) & 0xFFFFFFFF).equals(0)):
+        word = mask + (core >> 6)
+        allowed = b.load(word)
+        for bits in (allowed & ~(b.constant(1) << (core & 63)), allowed):
+            b.store(word, bits)
+            b.call(set, 0, size, mask)
+
+
 def _sleep(b: Builder, pool: Reg, seen: Reg) -> None:
     b.call("pthread_mutex_lock", pool + Field.MUTEX)
     b.atomic("xchg", pool + Field.SLEEPING, 1)
@@ -184,7 +213,8 @@ def _launch(b: Builder, pool: Reg, call: list[Reg], items: Reg, cycles: Reg) -> 
         b.call(*call, 0, items, 0)
     with b.otherwise():
         grain = b.larger(items * SMALLEST_CLAIM // cycles, 1)
-        for field, value in enumerate([*call, shares, grain], start=Field.KERNEL):
+        core = _current_core(b, pool)
+        for field, value in enumerate([*call, shares, grain, core], start=Field.KERNEL):
             b.store(pool + field, value)
         with b.loop(0, shares) as share:
             cursor = pool + Field.CURSORS + share * LINE
