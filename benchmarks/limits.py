@@ -14,7 +14,7 @@ from glassnet.codegen.loops import Builder
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import FLOAT32
-from glassnet.runtime import jit
+from glassnet.runtime.native import jit
 from glassnet.runtime.storage import Array
 
 ATTEMPTS = 5

@@ -10,7 +10,7 @@ from measuring import median_seconds, relative_error
 from runs import Run
 
 import glassnet as mx
-from glassnet.runtime import host
+from glassnet.runtime.native import host
 
 SHAPES = [(3136, 64, 256), (784, 512, 128), (196, 1024, 256), (128, 768, 3072), (1024, 1024, 1024)]
 """Rows, depth and columns: three layers of ResNet-50, one of a transformer, and a square."""

@@ -11,7 +11,7 @@ from preparation import prepare
 from processes import Process
 from workloads import WORKLOADS
 
-from glassnet.runtime import host
+from glassnet.runtime.native import host
 
 
 class Run:

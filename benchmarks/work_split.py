@@ -15,7 +15,7 @@ from glassnet.codegen.steps import Choose, Launch, Repeat, Step
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32
-from glassnet.runtime.program import Program
+from glassnet.runtime.programs.program import Program
 from glassnet.runtime.storage import Array
 
 THREADS = 64

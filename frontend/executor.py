@@ -7,19 +7,20 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from glassnet import _arrays, _inference
-from glassnet._arrays import Gradient
-from glassnet._backward import Passes
+from glassnet import _inference
 from glassnet._errors import ArgumentError, require_known
+from glassnet._execution import _arrays
+from glassnet._execution._arrays import Gradient
+from glassnet._execution._backward import Passes
+from glassnet._execution._programs import Lineage, Observer, Programs, every_name
 from glassnet._inference import Sizes
-from glassnet._programs import Lineage, Observer, Programs, every_name
 from glassnet.context import Context
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.taps import Tap
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
+from glassnet.runtime.native.workspace import Report
 from glassnet.runtime.storage import Array
-from glassnet.runtime.workspace import Report
 from glassnet.symbol import Symbol
 
 __all__ = ["Executor"]

@@ -8,14 +8,14 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from glassnet import _summaries
 from glassnet._errors import ArgumentError
-from glassnet._programs import Lineage, Observer
+from glassnet._execution import _summaries
+from glassnet._execution._programs import Lineage, Observer
 from glassnet.graph.dtypes import FLOAT32, FLOAT64
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.taps import Tap
 from glassnet.ndarray import NDArray
-from glassnet.runtime.statistics import Statistics
+from glassnet.runtime.watching.statistics import Statistics
 
 if TYPE_CHECKING:
     from glassnet.executor import Executor

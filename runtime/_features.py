@@ -31,7 +31,7 @@ class Feature:
 
 def feature_list() -> list[Feature]:
     """Every feature that MXNet knows. The instruction sets are those of the generated code."""
-    from glassnet.runtime import host  # which loads LLVM
+    from glassnet.runtime.native import host  # which loads LLVM
 
     enabled = {*_EVERYWHERE, *(_WITH_AVX2 if "avx2" in host.target().features else ())}
     return [Feature(name, name in enabled) for name in _NAMES]

@@ -6,15 +6,15 @@ import numpy as np
 
 from glassnet.codegen.schedule import Options
 from glassnet.codegen.steps import Launch, flattened
-from glassnet.graph import primitives as p
 from glassnet.graph import dims, sizes
+from glassnet.graph import primitives as p
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.passes.pipeline import PASSES
 from glassnet.graph.passes.rewriting import verify
-from glassnet.runtime import host
-from glassnet.runtime.executable import Executable
-from glassnet.runtime.pool import Pool
+from glassnet.runtime.native import host
+from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.native.pool import Pool
 from glassnet.runtime.storage import Array
 
 TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}

@@ -16,7 +16,7 @@ def pytest_configure(config):
 def forbid_compiling(monkeypatch):
     """A function after whose call any tracing or loading of a kernel fails the test."""
     from glassnet.graph.network.tracing import Tracer
-    from glassnet.runtime import jit
+    from glassnet.runtime.native import jit
 
     def forbid():
         monkeypatch.setattr(Tracer, "trace", lambda *_: pytest.fail("an operator was traced"))

@@ -11,9 +11,9 @@ from glassnet.graph.network.lowering import lower
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.operators.attributes import format_attribute
 from glassnet.graph.operators.registry import Role
-from glassnet.runtime.program import Program
+from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.training import TrainingProgram
 from glassnet.runtime.storage import Array
-from glassnet.runtime.training import TrainingProgram
 
 TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-10}
 

@@ -12,8 +12,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from glassnet import _arrays, _binding, _checkpoints, _files, _inference, symbol
+from glassnet import _checkpoints, _files, _inference, symbol
 from glassnet._errors import listing, require_known
+from glassnet._execution import _arrays, _binding
 from glassnet._inference import Sizes
 from glassnet.context import Context, _parse, _require_available
 from glassnet.graph.dtypes import BY_CODE, DType, Tensor

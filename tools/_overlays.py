@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from glassnet._programs import Observer, every_name
+from glassnet._execution._programs import Observer, every_name
 from glassnet.executor import Executor
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.taps import Tap
-from glassnet.runtime.statistics import Statistics
+from glassnet.runtime.watching.statistics import Statistics
 from glassnet.tools import _model, _profile
 from glassnet.tools._options import ModelOptions
 

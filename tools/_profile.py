@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from glassnet.graph.network.nodes import Node
-from glassnet.runtime import timing
-from glassnet.runtime.workload import Work, Workload
+from glassnet.runtime.watching import timing
+from glassnet.runtime.watching.workload import Work, Workload
 from glassnet.tools._console import printable
 
 _MOST_NAMES = 6

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     # Importing the compiler takes a while, which `--help` should not wait for.
     from glassnet import debug
-    from glassnet._summaries import summarize
+    from glassnet._execution._summaries import summarize
     from glassnet.tools import _profile
 
     model_options = _options.read_model_options(options)
@@ -103,7 +103,7 @@ def _monitor(executor: Executor, run: Callable[[], None], pattern: str) -> None:
 
 
 def _print_table(title: str, rows: Sequence[Statistics]) -> None:
-    from glassnet._summaries import Columns
+    from glassnet._execution._summaries import Columns
 
     columns = Columns(title, (row.name for row in rows))
     print(columns.heading, *map(columns.row, rows), sep="\n")

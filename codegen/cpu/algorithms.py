@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from glassnet.codegen.cpu.contraction import ContractionKernel
 from glassnet.codegen.cpu.maps import MapKernel
-from glassnet.codegen.cpu.winograd import WinogradKernel
+from glassnet.codegen.cpu.products.contraction import ContractionKernel
+from glassnet.codegen.cpu.products.winograd import WinogradKernel
 from glassnet.codegen.steps import HostStep, Launch
 from glassnet.graph.primitives.contraction import Convolution, MatMul
 from glassnet.graph.primitives.windows import ReduceWindows

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from glassnet.codegen.cpu import winograd
-from glassnet.codegen.cpu.contraction import contraction_launch
 from glassnet.codegen.cpu.machine import Machine
 from glassnet.codegen.cpu.maps import define_window, map_launch
-from glassnet.codegen.cpu.minimal_filtering import MinimalFilter
-from glassnet.codegen.cpu.products import describe
+from glassnet.codegen.cpu.products import winograd
+from glassnet.codegen.cpu.products.contraction import contraction_launch
+from glassnet.codegen.cpu.products.minimal_filtering import MinimalFilter
+from glassnet.codegen.cpu.products.operands import describe
 from glassnet.codegen.cpu.reductions import reduction_launch
 from glassnet.codegen.formula import Draft, Term
 from glassnet.codegen.memory import Strided

@@ -22,8 +22,8 @@ from glassnet.graph.passes.pipeline import PASSES
 from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.views import View
-from glassnet.runtime.executable import Executable
-from glassnet.runtime.program import Program
+from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.programs.program import Program
 
 
 class _Recorder(Program):

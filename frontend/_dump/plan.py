@@ -18,7 +18,7 @@ from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step
 from glassnet.codegen.target import Target
 from glassnet.graph.dims import Expr
 from glassnet.graph.ir import Value
-from glassnet.runtime import jit
+from glassnet.runtime.native import jit
 
 _IN_WORDS = {
     "matmul": "matrix product, {} register tiles",

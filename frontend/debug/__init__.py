@@ -10,7 +10,7 @@ from glassnet.debug._checking import Finding, Verdict, check
 from glassnet.debug._non_finite import NonFiniteError, find_nan
 from glassnet.debug._recording import Difference, compare, record
 from glassnet.debug._watching import statistics
-from glassnet.runtime.statistics import Statistics
+from glassnet.runtime.watching.statistics import Statistics
 
 __all__ = [
     "Difference", "Finding", "NonFiniteError", "Statistics", "Verdict", "check", "compare",

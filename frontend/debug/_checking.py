@@ -11,9 +11,9 @@ from typing import NamedTuple
 from glassnet._errors import listing
 from glassnet._text import printable
 from glassnet.graph.errors import MXNetError
-from glassnet.runtime.auditing import Audit
-from glassnet.runtime.executable import Executable, Inspector, inspector
+from glassnet.runtime.native.executable import Executable, Inspector, inspector
 from glassnet.runtime.storage import Array
+from glassnet.runtime.watching.auditing import Audit
 
 
 class Finding(NamedTuple):

@@ -7,15 +7,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from glassnet._programs import Observer, every_name
-from glassnet._summaries import Columns
+from glassnet._execution._programs import Observer, every_name
+from glassnet._execution._summaries import Columns
 from glassnet._text import printable
 from glassnet.debug._watching import Target, regular_expression, watching
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Node
 from glassnet.graph.network.taps import Side, Tap
-from glassnet.runtime.statistics import Statistics
+from glassnet.runtime.watching.statistics import Statistics
 
 _EVERYTHING = Watch(every_name, inputs_too=True, summarize=True)
 

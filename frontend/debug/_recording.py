@@ -17,8 +17,8 @@ import numpy as np
 
 from glassnet import _files
 from glassnet._errors import ArgumentError
+from glassnet._execution._programs import Observer
 from glassnet._files import FileName
-from glassnet._programs import Observer
 from glassnet._text import printable
 from glassnet.debug._watching import Target, regular_expression, watching
 from glassnet.graph.dtypes import FLOAT64, Tensor

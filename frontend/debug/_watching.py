@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from glassnet._errors import ArgumentError
-from glassnet._programs import Lineage, Observer
+from glassnet._execution._programs import Lineage, Observer
 from glassnet.executor import Executor
 from glassnet.graph.network.lowering import Watch
 from glassnet.module import BaseModule, BucketingModule, SequentialModule
-from glassnet.runtime.statistics import Statistics
+from glassnet.runtime.watching.statistics import Statistics
 
 Target = Executor | BaseModule
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from glassnet import _inference, symbol
 from glassnet._errors import listing
-from glassnet._programs import every_name
+from glassnet._execution._programs import every_name
 from glassnet.graph.dtypes import BY_CODE, as_dtype
 from glassnet.graph.network import editing
 from glassnet.graph.network.dtype_inference import infer_dtypes

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from glassnet import _arrays, _binding, _inference
-from glassnet._arrays import Gradient
+from glassnet import _inference
 from glassnet._errors import ArgumentError, listing
+from glassnet._execution import _arrays, _binding
+from glassnet._execution._arrays import Gradient
+from glassnet._execution._programs import Lineage, Programs
 from glassnet._inference import Sizes
-from glassnet._programs import Lineage, Programs
 from glassnet.context import Context
 from glassnet.executor import Executor
 from glassnet.graph.dtypes import DType, as_dtype

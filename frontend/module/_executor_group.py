@@ -7,8 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from glassnet import _arrays, ndarray
+from glassnet import ndarray
 from glassnet._errors import ArgumentError, listing
+from glassnet._execution import _arrays
 from glassnet._inference import Sizes
 from glassnet.executor import Executor
 from glassnet.io import DataDesc

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import glassnet as mx  # imports `mx.optimizer` on first use, which inference never comes to
-from glassnet import _arrays
 from glassnet._errors import ArgumentError, listing
+from glassnet._execution import _arrays
 from glassnet._files import FileName, file_name
 from glassnet.context import Context
 from glassnet.graph.errors import MXNetError

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import glassnet as mx  # imports `mx.metric` on first use, which inference never comes to
-from glassnet import _binding, _checkpoints, ndarray
+from glassnet import _checkpoints, ndarray
 from glassnet._errors import ArgumentError
+from glassnet._execution import _binding
 from glassnet._files import FileName, file_name
 from glassnet.graph.errors import MXNetError
 from glassnet.initializer import Uniform

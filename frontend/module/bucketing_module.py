@@ -6,8 +6,9 @@ import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from glassnet import _binding, _checkpoints, model, name, ndarray
+from glassnet import _checkpoints, model, name, ndarray
 from glassnet._errors import ArgumentError
+from glassnet._execution import _binding
 from glassnet._files import FileName, file_name
 from glassnet._inference import Sizes
 from glassnet.context import _Spec

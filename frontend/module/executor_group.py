@@ -7,8 +7,8 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from glassnet import _binding
 from glassnet._errors import require_known
+from glassnet._execution import _binding
 from glassnet.context import _Spec
 from glassnet.module._executor_group import ExecutorGroup
 from glassnet.module.module import Module

@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from glassnet import _arrays, _binding, _checkpoints, _inference, model
+from glassnet import _checkpoints, _inference, model
 from glassnet._errors import ArgumentError, listing, require_known
+from glassnet._execution import _arrays, _binding
 from glassnet._files import FileName
 from glassnet._inference import Sizes
 from glassnet.context import Context, _parse_all, _require_available, _Spec, cpu

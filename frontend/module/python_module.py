@@ -6,8 +6,9 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from glassnet import _binding, ndarray
+from glassnet import ndarray
 from glassnet._errors import ArgumentError, listing
+from glassnet._execution import _binding
 from glassnet.graph.errors import MXNetError
 from glassnet.module.base_module import _DEFAULT_INITIALIZER, _DEFAULT_OPTIONS, BaseModule
 from glassnet.ndarray import NDArray

@@ -6,8 +6,8 @@ import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from glassnet import _binding
 from glassnet._errors import ArgumentError, listing
+from glassnet._execution import _binding
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.io import DataBatch, DataDesc
 from glassnet.module.base_module import _DEFAULT_INITIALIZER, _DEFAULT_OPTIONS, BaseModule

@@ -16,12 +16,12 @@ from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime import random
-from glassnet.runtime.counting import forward_program, training_program
-from glassnet.runtime.program import Program
-from glassnet.runtime.pullback import Order, PullbackProgram
+from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.programs.counting import forward_program, training_program
+from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.pullback import Order, PullbackProgram
+from glassnet.runtime.programs.training import Tape, TrainingProgram
 from glassnet.runtime.storage import Array
-from glassnet.runtime.training import Tape, TrainingProgram
-from glassnet.runtime.workspace import Report
 
 from . import _tape
 from ._tape import Gradients, Step, mode

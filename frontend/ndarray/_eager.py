@@ -15,7 +15,7 @@ from glassnet.graph.network.shape_solver import ShapeSolver, Sizes
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.attributes import format_attribute
 from glassnet.graph.operators.registry import Instance, Operator, Role
-from glassnet.runtime.program import Program
+from glassnet.runtime.programs.program import Program
 from glassnet.runtime.storage import Array
 
 from ._computation import Computation

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.ndarray._eager import operator_named
 from glassnet.ndarray.ndarray import NDArray
-from glassnet.runtime.program import Program
+from glassnet.runtime.programs.program import Program
 from glassnet.runtime.storage import Array
 
 Step: TypeAlias = tuple[str, Sequence[NDArray], dict[str, Any]]

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from glassnet._errors import ArgumentError
 from glassnet.graph.errors import MXNetError
 from glassnet.profiler._session import session
-from glassnet.runtime.timing import now
+from glassnet.runtime.watching.timing import now
 
 _REACHES = {"global": "g", "process": "p", "thread": "t", "task": "t", "marker": "t"}
 _scope_name = ContextVar("profiler scope", default="")

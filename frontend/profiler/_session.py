@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from glassnet.graph.network.nodes import Node
 from glassnet.profiler._statistics import Statistics
 from glassnet.profiler._trace import Trace
-from glassnet.runtime import timing
-from glassnet.runtime.workload import Work
+from glassnet.runtime.watching import timing
+from glassnet.runtime.watching.workload import Work
 
 _WAIT_PER_WRITE = 20
 """A continuous dump waits this many times as long as it last took, so that it distorts little."""

@@ -21,8 +21,8 @@ from glassnet.graph.operators import registry
 from glassnet.symbol import _arithmetic, _nodes
 
 if TYPE_CHECKING:
-    from glassnet._binding import Arrays, Requests
-    from glassnet._programs import Programs
+    from glassnet._execution._binding import Arrays, Requests
+    from glassnet._execution._programs import Programs
     from glassnet.context import _Spec
     from glassnet.executor import Executor
     from glassnet.ndarray import NDArray
@@ -274,7 +274,7 @@ class Symbol:
 
         `shared_exec` has no effect, as executors hold no scratch memory that could be shared.
         """
-        from glassnet import _binding
+        from glassnet._execution import _binding
 
         return _binding.bind(self, ctx, args, args_grad, grad_req, aux_states, group2ctx)
 
@@ -295,7 +295,7 @@ class Symbol:
         The arguments in `shared_arg_names`, and the auxiliary states, are those of `shared_exec`.
         Other arguments reuse the memory in `shared_buffer`, which gains the ones that it lacks.
         """
-        from glassnet import _binding
+        from glassnet._execution import _binding
 
         for name, stype in (stype_dict or {}).items():
             if stype != "default":

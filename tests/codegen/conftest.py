@@ -1,6 +1,6 @@
 import pytest
 
-from glassnet.runtime import host
+from glassnet.runtime.native import host
 
 
 @pytest.fixture(params=host.runnable_targets(), ids=lambda target: target.name)

@@ -11,7 +11,7 @@ from glassnet.codegen.target import TARGETS
 from glassnet.graph import primitives as p
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Type
-from glassnet.runtime import jit
+from glassnet.runtime.native import jit
 
 
 def recurrence(xs, state, weight):

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
-from glassnet.runtime import specialization
+from glassnet.runtime.programs import specialization
 
 sym, nd = mx.sym, mx.nd
 foreach, while_loop, cond = sym.contrib.foreach, sym.contrib.while_loop, sym.contrib.cond

@@ -9,7 +9,7 @@ from glassnet.codegen.formula import Draft
 from glassnet.graph.passes import pipeline
 from glassnet.graph.passes.rewriting import rewrite
 from glassnet.graph.primitives.elementwise import Map
-from glassnet.runtime import jit
+from glassnet.runtime.native import jit
 from glassnet.tools import cli
 
 

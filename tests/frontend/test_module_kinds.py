@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
 from glassnet import nd, sym
-from glassnet.runtime import jit
+from glassnet.runtime.native import jit
 
 RANDOM = np.random.RandomState(0)
 X = RANDOM.normal(size=(40, 4)).astype("float32")

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import glassnet as mx
 from glassnet import nd, sym
-from glassnet.runtime.program import Program
+from glassnet.runtime.programs.program import Program
 
 
 def ready(**options):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import glassnet as mx
-from glassnet.runtime.program import Program
+from glassnet.runtime.programs.program import Program
 
 # The weights after `train`, in MXNet 1.9.1.
 RECORDED = [

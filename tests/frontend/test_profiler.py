@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import glassnet as mx
 from glassnet import nd, profiler, sym
 from glassnet.profiler import _statistics, _trace
-from glassnet.runtime import timing
+from glassnet.runtime.watching import timing
 
 ODD_NAME = '</script><b>"x\\\n'
 

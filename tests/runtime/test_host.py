@@ -10,7 +10,7 @@ import pytest
 from compiling import random_array
 
 import glassnet as mx
-from glassnet.runtime import cache, host
+from glassnet.runtime.native import cache, host
 
 PRODUCT = """
 import hashlib, os, numpy as np, glassnet as mx
@@ -42,7 +42,7 @@ def test_a_forked_child_has_a_pool_of_its_own():
 
 def test_a_second_process_compiles_nothing_and_a_damaged_entry_is_compiled_again(tmp_path):
     first = python(PRODUCT, GLASSNET_CACHE_DIR=str(tmp_path))
-    no_compiler = "from glassnet.runtime import jit\njit.compile_object = None\n"
+    no_compiler = "from glassnet.runtime.native import jit\njit.compile_object = None\n"
     assert python(no_compiler + PRODUCT, GLASSNET_CACHE_DIR=str(tmp_path)) == first
     entries = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for index, (path, data) in enumerate(entries.items()):

@@ -3,7 +3,7 @@ from numpy.testing import assert_array_equal
 
 import glassnet as mx
 from glassnet import nd, sym
-from glassnet.runtime import timing
+from glassnet.runtime.watching import timing
 
 
 def timed(call):

@@ -100,7 +100,7 @@ def _elapsed(run: Callable[[], object]) -> float:
 
 def _kernel_time(run: Callable[[], object]) -> float:
     """Milliseconds inside plans. A call that runs none, as sparse ones may, is timed whole."""
-    from glassnet.runtime import timing
+    from glassnet.runtime.watching import timing
 
     with timing.recording() as plans:
         whole = _elapsed(run)

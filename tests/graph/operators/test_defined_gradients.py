@@ -9,9 +9,9 @@ import pytest
 from samples import Sample, assert_same
 
 from glassnet.graph.errors import MXNetError
-from glassnet.runtime.program import Program
+from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.training import TrainingProgram
 from glassnet.runtime.storage import Array
-from glassnet.runtime.training import TrainingProgram
 
 HEAD = 3.0
 _random = np.random.default_rng(0)

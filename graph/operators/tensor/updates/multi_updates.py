@@ -16,8 +16,8 @@ from glassnet.graph.dtypes import FLOAT32, FLOAT64
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Floats, Ints
 from glassnet.graph.operators.registry import Operator, Role, Scalar, Slot, State, operator
-from glassnet.graph.operators.tensor import optimizers
 from glassnet.graph.operators.tensor.names import numbered, output_names
+from glassnet.graph.operators.tensor.updates import optimizers
 
 _STATE = Role.AUXILIARY | Role.UPDATED
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from glassnet.codegen.cpu.runner import LINE, Field, Runner, Worker
 from glassnet.graph.dtypes import INT64
-from glassnet.runtime import host, jit
+from glassnet.runtime.native import host, jit
 from glassnet.runtime.storage import Array
 
 _libc = ctypes.CDLL(None)

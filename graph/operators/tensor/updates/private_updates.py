@@ -6,7 +6,8 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.registry import Call, Scalar, State
-from glassnet.graph.operators.tensor.optimizers import (
+from glassnet.graph.operators.tensor.sampling.random import _normal
+from glassnet.graph.operators.tensor.updates.optimizers import (
     _blend,
     _clipped,
     _decay_after_clip,
@@ -21,7 +22,6 @@ from glassnet.graph.operators.tensor.optimizers import (
     _times,
     _update,
 )
-from glassnet.graph.operators.tensor.random import _normal
 
 
 def _rescaled(grad: Value, scale: Value, limit: Value) -> Value:

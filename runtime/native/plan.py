@@ -19,7 +19,7 @@ from glassnet.codegen.target import Target
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.dtypes import INT32, INT64
-from glassnet.runtime import arena, jit
+from glassnet.runtime.native import arena, jit
 from glassnet.runtime.storage import Array, Storage
 
 

@@ -16,11 +16,11 @@ from glassnet.graph.dtypes import INT64, UINT8, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.taps import Tap
 from glassnet.graph.primitives.compound import HostCall
-from glassnet.runtime.plan import Exit, Plan, Region
-from glassnet.runtime.pool import Pool
-from glassnet.runtime.statistics import Statistics
+from glassnet.runtime.native.plan import Exit, Plan, Region
+from glassnet.runtime.native.pool import Pool
 from glassnet.runtime.storage import Array, Storage
-from glassnet.runtime.timing import Stopwatch, now
+from glassnet.runtime.watching.statistics import Statistics
+from glassnet.runtime.watching.timing import Stopwatch, now
 
 Report = Callable[[Tap, Any], object]
 """Receives each tap's `Array`, or its `Statistics` if the watch asks for those."""

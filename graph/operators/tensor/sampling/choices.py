@@ -14,8 +14,8 @@ from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Call, operator
 from glassnet.graph.operators.tensor.ordering import sorting_order
-from glassnet.graph.operators.tensor.random import draw_on_host, fraction, require_sizes
 from glassnet.graph.operators.tensor.reductions import running_sum
+from glassnet.graph.operators.tensor.sampling.random import draw_on_host, fraction, require_sizes
 
 
 def _largest_position(dtype: DType) -> int:

@@ -11,12 +11,12 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random
-from glassnet.runtime.aliasing import InPlace, find_in_place, separated
-from glassnet.runtime.executable import Executable
-from glassnet.runtime.plan import Plan
-from glassnet.runtime.specialization import Specializer, require_types, words_of
+from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.native.plan import Plan
+from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.programs.aliasing import InPlace, find_in_place, separated
+from glassnet.runtime.programs.specialization import Specializer, require_types, words_of
 from glassnet.runtime.storage import Array
-from glassnet.runtime.workspace import Report
 
 
 class _Forward(NamedTuple):

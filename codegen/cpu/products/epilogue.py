@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.tiles import Tile
+from glassnet.codegen.cpu.products.tiles import Tile
 from glassnet.codegen.cpu.vectors import Position, Width, choose_width, sweep
 from glassnet.codegen.formula import Draft, Formula
 from glassnet.codegen.loops import Reg

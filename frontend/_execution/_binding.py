@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from glassnet import _arrays, _inference
-from glassnet._arrays import Gradient
+from glassnet import _inference
 from glassnet._errors import ArgumentError, listing, require_known
+from glassnet._execution import _arrays
+from glassnet._execution._arrays import Gradient
+from glassnet._execution._programs import Lineage, Programs
 from glassnet._inference import Sizes
-from glassnet._programs import Lineage, Programs
 from glassnet.context import Context, _parse, _require_available, _Spec
 from glassnet.executor import Executor
 from glassnet.graph.dtypes import FLOAT32, DType, as_dtype

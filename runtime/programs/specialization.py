@@ -20,8 +20,9 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType, Lowered, Watch, lower
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.taps import Tap
-from glassnet.runtime import host, pool, random
-from glassnet.runtime.executable import Executable
+from glassnet.runtime import random
+from glassnet.runtime.native import host, pool
+from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.storage import Array
 
 MOST_SPECIALIZATIONS = 16

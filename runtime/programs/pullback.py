@@ -12,9 +12,9 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.graph.primitives.compound import or_zeros
-from glassnet.runtime.aliasing import separated
-from glassnet.runtime.executable import Executable
-from glassnet.runtime.specialization import Specializer, words_of
+from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.programs.aliasing import separated
+from glassnet.runtime.programs.specialization import Specializer, words_of
 from glassnet.runtime.storage import Array
 
 

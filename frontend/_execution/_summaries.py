@@ -6,13 +6,13 @@ import functools
 import math
 from collections.abc import Iterable
 
-from glassnet._programs import every_name
+from glassnet._execution._programs import every_name
 from glassnet._text import printable
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
-from glassnet.runtime.program import Program
-from glassnet.runtime.statistics import Statistics
+from glassnet.runtime.programs.program import Program
 from glassnet.runtime.storage import Array
+from glassnet.runtime.watching.statistics import Statistics
 
 _NAME_WIDTH_LIMIT = 60
 

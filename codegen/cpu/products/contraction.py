@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.epilogue import Epilogue
 from glassnet.codegen.cpu.machine import Machine
-from glassnet.codegen.cpu.products import Product
-from glassnet.codegen.cpu.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
+from glassnet.codegen.cpu.products.epilogue import Epilogue
+from glassnet.codegen.cpu.products.operands import Product
+from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
 from glassnet.codegen.cpu.vectors import nest, unravel, walk
 from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg

@@ -11,12 +11,12 @@ from glassnet.graph import sizes
 from glassnet.graph.ir import Graph
 from glassnet.graph.network.nodes import Node
 from glassnet.graph.network.taps import Tap
-from glassnet.runtime.plan import Plan
-from glassnet.runtime.pool import Pool
+from glassnet.runtime.native.plan import Plan
+from glassnet.runtime.native.pool import Pool
+from glassnet.runtime.native.workspace import Report, Workspace
 from glassnet.runtime.storage import Array
-from glassnet.runtime.timing import Stopwatch, listeners
-from glassnet.runtime.workload import Workload
-from glassnet.runtime.workspace import Report, Workspace
+from glassnet.runtime.watching.timing import Stopwatch, listeners
+from glassnet.runtime.watching.workload import Workload
 
 _address_of = operator.attrgetter("address")
 

@@ -10,10 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.epilogue import Epilogue
 from glassnet.codegen.cpu.machine import Machine
-from glassnet.codegen.cpu.minimal_filtering import LARGE, SMALL, MinimalFilter, in_two_dimensions
-from glassnet.codegen.cpu.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
+from glassnet.codegen.cpu.products.epilogue import Epilogue
+from glassnet.codegen.cpu.products.minimal_filtering import (
+    LARGE,
+    SMALL,
+    MinimalFilter,
+    in_two_dimensions,
+)
+from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
 from glassnet.codegen.cpu.vectors import Width, fold_lanes, nest, sweep, unravel, walk
 from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg

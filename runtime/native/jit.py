@@ -16,8 +16,8 @@ from glassnet import codegen
 from glassnet.codegen.llvm import ENTRY, print_llvm
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
-from glassnet.graph import primitives
-from glassnet.runtime import cache, host
+from glassnet.graph import dtypes, primitives
+from glassnet.runtime.native import cache, host
 
 _library_numbers = itertools.count()
 _lock = threading.Lock()
@@ -51,7 +51,11 @@ def load(kernel: Kernel, target: Target) -> Code:
 def _generator_digest() -> str:
     """Of the source that turns a description into code, so that a cache hit need not run it."""
     folders = (Path(module.__file__ or "").parent for module in (codegen, primitives))
-    paths = [Path(__file__), *sorted(path for each in folders for path in each.rglob("*.py"))]
+    paths = [
+        Path(__file__),
+        Path(dtypes.__file__),
+        *sorted(path for each in folders for path in each.rglob("*.py")),
+    ]
     return cache.key_of(*(path.read_text("utf-8") for path in paths))
 
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from glassnet.codegen.cpu.runner import RECORD_WORDS, Log
 from glassnet.graph.dtypes import INT64
 from glassnet.graph.network.nodes import Node
-from glassnet.runtime.pool import Pool
+from glassnet.runtime.native.pool import Pool
 from glassnet.runtime.storage import Array
-from glassnet.runtime.workload import Work, Workload
+from glassnet.runtime.watching.workload import Work, Workload
 
 RECORDS_PER_CALL = 1024
 """The native runner returns to have its log emptied after this many launches."""

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from glassnet._arrays import Gradient
 from glassnet._errors import ArgumentError
-from glassnet._programs import Programs, Variants
+from glassnet._execution._arrays import Gradient
+from glassnet._execution._programs import Programs, Variants
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime import random
+from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.programs.training import Tape, TrainingProgram
 from glassnet.runtime.storage import Array
-from glassnet.runtime.training import Tape, TrainingProgram
-from glassnet.runtime.workspace import Report
 
 
 class Passes:

@@ -16,11 +16,11 @@ from glassnet.graph.network.nodes import Network
 from glassnet.graph.passes.partition import partition
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random
-from glassnet.runtime.aliasing import separated
-from glassnet.runtime.executable import Executable
-from glassnet.runtime.specialization import Specializer, require_types, type_of, words_of
+from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.programs.aliasing import separated
+from glassnet.runtime.programs.specialization import Specializer, require_types, type_of, words_of
 from glassnet.runtime.storage import ALIGNMENT, Array, Storage
-from glassnet.runtime.workspace import Report
 
 
 class _Passes(NamedTuple):

@@ -29,11 +29,11 @@ from glassnet.graph.passes import pipeline
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.graph.primitives.views import View
 from glassnet.graph.reference import Noise, interpret_wide
-from glassnet.runtime import pool
-from glassnet.runtime.executable import Executable
-from glassnet.runtime.plan import Plan
+from glassnet.runtime.native import pool
+from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.native.plan import Plan
+from glassnet.runtime.native.workspace import Workspace
 from glassnet.runtime.storage import Array
-from glassnet.runtime.workspace import Workspace
 
 TOLERANCE = {FLOAT16: 4e-3, FLOAT32: 1e-4, FLOAT64: 1e-10}
 """A smaller error, relative to an element plus a typical element, needs no explanation."""

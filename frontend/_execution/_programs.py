@@ -12,11 +12,11 @@ from glassnet.graph.network.lowering import ArrayType, Watch
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.network.shape_solver import ShapeSolver
-from glassnet.runtime.counting import forward_program, training_program
-from glassnet.runtime.program import Program
+from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.programs.counting import forward_program, training_program
+from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.training import TrainingProgram
 from glassnet.runtime.storage import Array
-from glassnet.runtime.training import TrainingProgram
-from glassnet.runtime.workspace import Report
 
 if TYPE_CHECKING:
     from glassnet.executor import Executor

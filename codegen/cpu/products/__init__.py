@@ -1,0 +1,1 @@
+"""The templates for sums of products: matmul, convolution and their gradients."""

@@ -1,0 +1,1 @@
+"""What executors are made of: bound arrays, their programs, and the backward pass."""

@@ -1,0 +1,1 @@
+"""The optimizers' update operators."""

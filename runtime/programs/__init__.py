@@ -1,0 +1,1 @@
+"""Networks that run at any input types, tracing and compiling when they must."""
