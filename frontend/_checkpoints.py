@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
 from glassnet import ndarray
+from glassnet._errors import ArgumentError, listing
 from glassnet._files import FileName, file_name
 from glassnet.graph.errors import MXNetError
 from glassnet.ndarray import NDArray
@@ -19,11 +22,40 @@ def symbol_path(prefix: FileName) -> str:
 
 
 def parameter_path(prefix: FileName, epoch: int) -> str:
-    return f"{file_name(prefix)}-{int(epoch):04d}.params"
+    return f"{_stem(prefix, epoch)}.params"
 
 
 def states_path(prefix: FileName, epoch: int) -> str:
-    return f"{file_name(prefix)}-{int(epoch):04d}.states"
+    return f"{_stem(prefix, epoch)}.states"
+
+
+def _stem(prefix: FileName, epoch: int) -> str:
+    try:
+        return f"{file_name(prefix)}-{int(epoch):04d}"
+    except (TypeError, ValueError):
+        raise ArgumentError(f"a checkpoint's epoch is an integer, not {epoch!r}") from None
+
+
+def saved_epochs(prefix: FileName) -> dict[int, str]:
+    """The parameter files that there are for `prefix`, by epoch."""
+    folder, name = os.path.split(file_name(prefix))
+    pattern = re.compile(rf"{re.escape(name)}-(\d+)\.params")
+    try:
+        matches = filter(None, map(pattern.fullmatch, sorted(os.listdir(folder or os.curdir))))
+    except OSError:
+        return {}
+    return {int(match[1]): os.path.join(folder, match[0]) for match in matches}
+
+
+def require_saved(prefix: FileName, epoch: int) -> None:
+    """Explain a checkpoint's absence, where the files that do exist show what was meant."""
+    name, path = file_name(prefix), parameter_path(prefix, epoch)
+    if os.path.exists(path):
+        return
+    if epochs := sorted(saved_epochs(name), reverse=True):
+        raise MXNetError(f"there is no {path}; the saved epochs are {listing(map(str, epochs))}")
+    if match := re.fullmatch(r"(.+)-(?:symbol\.json|\d+\.params)", name):
+        raise MXNetError(f"a checkpoint is named by its prefix {match[1]!r}, not by {name!r}")
 
 
 def load(path: FileName) -> Parameters:

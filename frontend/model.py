@@ -42,6 +42,7 @@ def save_checkpoint(
 
 def load_params(prefix: FileName, epoch: int) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
     """A checkpoint's arguments and auxiliary states, by name."""
+    _checkpoints.require_saved(prefix, epoch)
     return _checkpoints.load(_checkpoints.parameter_path(prefix, epoch))
 
 
@@ -49,4 +50,5 @@ def load_checkpoint(
     prefix: FileName, epoch: int
 ) -> tuple[Symbol, dict[str, NDArray], dict[str, NDArray]]:
     """A checkpoint's symbol, arguments and auxiliary states."""
+    _checkpoints.require_saved(prefix, epoch)
     return symbol.load(_checkpoints.symbol_path(prefix)), *load_params(prefix, epoch)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-import re
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from tokenize import TokenError
 from typing import NamedTuple, TypeVar
 
@@ -44,7 +42,7 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
     labels = network.variables_only_behind(Role.LABEL)
     weights = network.variables_only_behind(Role.WEIGHT).union(network.auxiliary_states) - labels
 
-    path = options.params or _parameters_beside(options.symbol)
+    path = options.params
     saved = _load_parameters(path, network, context) if path else {}
     inputs = [n for n in network.variables if not (n in saved or n in weights or n in labels)]
     shapes = _with_names("--shape", options.shapes, network, inputs)
@@ -83,22 +81,6 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
             f"using random values for {listing(random_inputs)}; --input NAME=FILE.npy gives others"
         )
     return Model(graph, context, arrays)
-
-
-def _parameters_beside(symbol_file: str) -> str | None:
-    """`model-0010.params` for `model-symbol.json`: the highest epoch, or else `model.params`."""
-    path = Path(symbol_file)
-    prefix = re.sub(r"[-_.]symbol$", "", path.stem)
-    pattern = re.compile(rf"{re.escape(prefix)}(?:-(\d+))?\.params")
-    try:
-        matches = filter(None, map(pattern.fullmatch, sorted(os.listdir(path.parent))))
-    except OSError:
-        return None
-    latest = max(matches, key=lambda match: int(match[1] or -1), default=None)
-    if latest is None:
-        return None
-    note(f"using the parameters in {path.with_name(latest[0])}")
-    return str(path.with_name(latest[0]))
 
 
 def _load_parameters(path: str, network: Network, context: Context) -> dict[str, NDArray]:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from glassnet.graph.errors import MXNetError
+from glassnet.tools._console import note
 
 _SIZES = re.compile(r"\d{1,18}L?(?:(?:\s*[,x\u00d7*]\s*|\s+)\d{1,18}L?)*\s*,?", re.ASCII | re.I)
 
 
 class ModelOptions(NamedTuple):
-    """What the user said. An input's name is None where it was left out."""
+    """What the user said or implied. An input's name is None where it was left out."""
 
     symbol: str
     params: str | None
@@ -51,7 +53,18 @@ def read_model_options(options: argparse.Namespace) -> ModelOptions:
     shapes = _by_name("--shape", [text for words in options.shape for text in _rejoined(words)])
     inputs = _by_name("--input", [text for words in options.input for text in words])
     sizes = {name: _parse_sizes(text) for name, text in shapes.items()}
-    return ModelOptions(symbol, options.params, sizes, inputs, options.context)
+    params = options.params or _parameters_beside(symbol)
+    return ModelOptions(symbol, params, sizes, inputs, options.context)
+
+
+def refuse_overwriting(options: ModelOptions, *outputs: str | None) -> None:
+    """Refuse outputs that are inputs too, or that are one file."""
+    given = options.symbol, options.params, *options.inputs.values()
+    taken = {_identity(os.path.expanduser(path)): "an input" for path in given if path}
+    for output in filter(None, outputs):
+        if role := taken.get(_identity(output)):
+            raise MXNetError(f"{output} is {role}, and would be overwritten")
+        taken[_identity(output)] = "named twice"
 
 
 def positive(text: str) -> int:
@@ -59,6 +72,28 @@ def positive(text: str) -> int:
     if (number := int(text)) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not positive")
     return number
+
+
+def _parameters_beside(symbol_file: str) -> str | None:
+    """`model-0010.params` for `model-symbol.json`: the highest epoch, or else `model.params`."""
+    from glassnet import _checkpoints
+
+    prefix = re.sub(r"[-_.]symbol$", "", os.path.splitext(symbol_file)[0])
+    epochs = _checkpoints.saved_epochs(prefix)
+    path = epochs[max(epochs)] if epochs else f"{prefix}.params"
+    if not (os.path.lexists(path) and os.path.exists(symbol_file)):
+        return None
+    note(f"using the parameters in {path}")
+    return path
+
+
+def _identity(path: str) -> Hashable:
+    """What all the names of one file share, be they links or in another letter case."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
 
 
 def _rejoined(words: Sequence[str]) -> list[str]:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glassnet.graph.errors import MXNetError
 from glassnet.tools._options import ModelOptions
 
 if TYPE_CHECKING:
@@ -52,13 +50,3 @@ def prepare(options: ModelOptions, backward: bool = False) -> tuple[Executor, Ca
             executor.backward([ndarray.array(head, context) for head in heads])
 
     return executor, run
-
-
-def refuse_overwriting(options: ModelOptions, *outputs: str | None) -> None:
-    """Refuse outputs that are inputs too, or that are one file."""
-    given = options.symbol, options.params, *options.inputs.values()
-    taken = {os.path.realpath(os.path.expanduser(path)) for path in given if path}
-    for output in filter(None, outputs):
-        if os.path.realpath(output) in taken:
-            raise MXNetError(f"{output} is named twice, and would be overwritten")
-        taken.add(os.path.realpath(output))

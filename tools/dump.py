@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("text", "json", "dot", "html")
 _FORMAT_OF_SUFFIX = {".json": "json", ".dot": "dot", ".gv": "dot", ".html": "html", ".htm": "html"}
+_PICTURES = (".svg", ".png", ".pdf", ".jpg", ".jpeg")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,17 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> None:
     from glassnet._dump import dot, stages, text
-    from glassnet.tools import _model
 
     model, output = _options.read_model_options(options), options.output
-    model = model._replace(params=model.params or _model._parameters_beside(model.symbol))
-    format = options.format or _FORMAT_OF_SUFFIX.get(Path(output or "").suffix.lower(), "text")
+    _options.refuse_overwriting(model, output)
+    format = options.format or _format_of(output)
     if (options.profile or options.statistics) and format != "html":
         raise MXNetError("--profile and --statistics colour the viewer, so they need --format html")
     subject = _subject(model)
-    for path in filter(None, (model.symbol, model.params, *model.inputs.values())):
-        if output and os.path.exists(output) and os.path.samefile(output, os.path.expanduser(path)):
-            raise MXNetError(f"{output} is an input, and would be overwritten")
     description = stages.describe(
         subject,
         options.stage,
@@ -73,6 +69,16 @@ def main(options: argparse.Namespace) -> None:
     else:
         with _files.atomic_write(output) as file:
             file.write(content.encode())
+
+
+def _format_of(output: str | None) -> str:
+    suffix = Path(output or "").suffix.lower()
+    if suffix in _PICTURES:
+        raise MXNetError(
+            f"{output}: pictures are not supported; write an .html file, "
+            f"or a .dot file for Graphviz's `dot -T{suffix[1:]}`"
+        )
+    return _FORMAT_OF_SUFFIX.get(suffix, "text")
 
 
 def _page(

@@ -57,7 +57,7 @@ def main(options: argparse.Namespace) -> int:
     from glassnet.tools import _profile
 
     model_options = _options.read_model_options(options)
-    _running.refuse_overwriting(model_options, options.output, options.record)
+    _options.refuse_overwriting(model_options, options.output, options.record)
     if options.allow_inf and not options.find_nan:
         raise MXNetError("--allow-inf needs --find-nan")
     executor, run = _running.prepare(model_options, options.backward)

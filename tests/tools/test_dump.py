@@ -162,3 +162,8 @@ def test_overlays_are_measured_for_the_viewer_only(dump):
     overlays = json.loads(re.search(r'application/json">(.*)</script>', page)[1])["overlays"]
     assert dict(overlays["time"])["conv"] > 0 and dict(overlays["min"])["relu"] == 0
     assert "--format html" in dump(*MODEL, "--profile", status=1)
+
+
+def test_text_is_not_written_under_a_pictures_name(dump, tmp_path):
+    assert "dot -Tsvg" in dump(*MODEL, "-o", "graph.SVG", status=1)
+    assert not (tmp_path / "graph.SVG").exists()

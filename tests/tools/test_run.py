@@ -129,3 +129,12 @@ def test_the_process_exits_with_the_status():
     command = [sys.executable, "-m", "glassnet.tools.cli", "run", "pair.json"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and done.stderr.startswith("glassnet run: error: ")
+
+
+@pytest.mark.parametrize("command", ["run -o", "run --record", "dump -o"])
+@pytest.mark.parametrize("name", ["model-0010.params", "./link"])
+def test_the_parameters_that_were_found_are_never_overwritten(command, name, capsys):
+    Path("link").symlink_to("model-0010.params")
+    before = Path(name).read_bytes()
+    assert cli.main([*command.split(), name, "model-symbol.json", "--input", "x.npy"]) == 1
+    assert "is an input" in capsys.readouterr().err and Path(name).read_bytes() == before
