@@ -9,6 +9,7 @@ from glassnet import _files, ndarray, symbol
 from glassnet._errors import not_supported_yet
 from glassnet.graph.errors import MXNetError
 from glassnet.ndarray import NDArray
+from glassnet.passes._registry import MXNET_BACKENDS
 from glassnet.symbol import Symbol
 
 from . import _structure
@@ -18,7 +19,7 @@ from ._traces import Hook, Trace
 from .parameter import DeferredInitializationError, Parameter, ParameterDict, _first_call
 
 _MOST_TRACES = 16
-_NO_BACKENDS = "glassnet has no subgraph back ends, and optimises every hybridized block"
+_NO_PASSES = "passes apply to symbols, so export the block and use Symbol.optimize_for"
 
 
 class HybridBlock(Block):
@@ -67,15 +68,16 @@ class HybridBlock(Block):
         """From the next call on, run as one compiled graph; or with `active=False`, eagerly.
 
         `static_alloc` and the arguments after it tune MXNet's scheduler, and change no result.
+        Nor does a `backend` of MXNet's own, as every hybridized block is fused.
         """
-        if backend is not None:
-            raise MXNetError(f"the backend {backend!r} is not supported: {_NO_BACKENDS}")
+        if backend is not None and backend not in MXNET_BACKENDS:
+            raise MXNetError(f"hybridize(backend={backend!r}) is not supported yet: {_NO_PASSES}")
         self._active = active
         if clear:
             self._clear_cached_op()
         super().hybridize(active, **kwargs)
 
-    optimize_for = not_supported_yet("HybridBlock.optimize_for", _NO_BACKENDS)
+    optimize_for = not_supported_yet("HybridBlock.optimize_for", _NO_PASSES)
 
     def cast(self, dtype: Any) -> None:
         self._clear_cached_op()

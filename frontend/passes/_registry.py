@@ -22,6 +22,10 @@ P = TypeVar("P", bound=Pass)
 _CONTEXT = ("ctx", "shape_dict", "type_dict", "stype_dict")
 """What `optimize_for` knows of a model's use. A pass gets those that it has a parameter for."""
 
+MXNET_BACKENDS = (
+    "NONE", "default", "MKLDNN", "MKLDNN_QUANTIZE", "ONEDNN", "ONEDNN_QUANTIZE", "TensorRT",
+)  # fmt: skip
+
 _passes: dict[str, Pass] = {}
 _built_in: set[str] = set()
 
@@ -90,7 +94,5 @@ def _unchanged(symbol: Symbol, args: Parameters, aux: Parameters, **options: Any
     return symbol, dict(args), dict(aux)
 
 
-_built_in.update(
-    ("NONE", "default", "MKLDNN", "MKLDNN_QUANTIZE", "ONEDNN", "ONEDNN_QUANTIZE", "TensorRT")
-)
+_built_in.update(MXNET_BACKENDS)
 _passes.update(dict.fromkeys(_built_in, _unchanged))

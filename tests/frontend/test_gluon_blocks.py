@@ -272,3 +272,11 @@ def test_blocks_in_a_plain_list_are_pointed_out():
     block.layers = [nn.Dense(1)]
     with pytest.warns(UserWarning, match="Block.layers"):
         block.collect_params()
+
+
+def test_hybridize_accepts_mxnets_own_back_ends_only():
+    block = nn.Activation("relu")
+    block.hybridize(backend="MKLDNN")
+    assert_array_equal(block(nd.array([-1, 2])), [0, 2])
+    with pytest.raises(mx.MXNetError, match="export the block"):
+        block.hybridize(backend="fold_batch_norm")
