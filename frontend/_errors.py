@@ -12,6 +12,10 @@ class ArgumentError(MXNetError, ValueError):
     """A wrong argument. It is also a ValueError, which MXNet raises in many such places."""
 
 
+class KeywordError(MXNetError, TypeError):
+    """An unknown keyword. It is also the TypeError that Python raises for one."""
+
+
 def listing(names: Iterable[str], most: int = 8) -> str:
     """Some names for a message, however many there are."""
     every = list(names)

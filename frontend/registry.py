@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from glassnet._errors import ArgumentError, listing
+from glassnet._errors import ArgumentError, KeywordError, listing
 from glassnet.graph.errors import did_you_mean
 
 __all__ = ["get_alias_func", "get_create_func", "get_register_func", "get_registry"]
@@ -82,7 +83,33 @@ class _Registry(Generic[_Base]):
                 name = kwargs.pop(nickname)
             case _:
                 raise ArgumentError(f"{given!r} does not describe any {nickname}")
-        return self.find(name)(*rest, **kwargs)
+        return self.instantiate(name, *rest, **kwargs)
+
+    def instantiate(self, name: str, /, *args: Any, **kwargs: Any) -> _Base:
+        klass = self.find(name)
+        try:
+            return klass(*args, **kwargs)
+        except TypeError as error:
+            # Checking first would refuse keywords that a constructor takes out of its `**kwargs`.
+            known = _keywords(klass)
+            for key in kwargs:
+                if key not in known and f"keyword argument {key!r}" in str(error):
+                    hint = did_you_mean(key, known) or f"; it has {listing(known, 30)}"
+                    what = f"the {self._nickname} {name!r}"
+                    raise KeywordError(f"{what} has no argument {key!r}{hint}") from None
+            raise
+
+
+def _keywords(klass: type[Any]) -> list[str]:
+    """The names that a constructor takes, and those to which it may hand on its `**kwargs`."""
+    names: dict[str, None] = {}
+    for base in klass.__mro__[:-1]:
+        if constructor := vars(base).get("__init__"):
+            signature = inspect.getfullargspec(constructor)
+            names |= dict.fromkeys([*signature.args[1:], *signature.kwonlyargs])
+            if signature.varkw is None:
+                break
+    return list(names)
 
 
 def get_registry(base_class: type[_Base]) -> dict[str, type[_Base]]:

@@ -166,6 +166,7 @@ class BaseModule:
     ) -> Iterator[tuple[list[NDArray], int, Any]]:
         """For each batch: its outputs without the padding, its number, and the batch itself."""
         if reset:
+            _require_iterator("eval_data", eval_data, "reset")
             eval_data.reset()
         for number, batch in enumerate(itertools.islice(eval_data, num_batch)):
             self.prepare(batch, sparse_row_id_fn)
@@ -212,6 +213,7 @@ class BaseModule:
         """The names and values of a metric over an iterator's batches, their padding included."""
         eval_metric = mx.metric.create(eval_metric)
         if reset:
+            _require_iterator("eval_data", eval_data, "reset")
             eval_data.reset()
         eval_metric.reset()
         nbatch = 0
@@ -261,6 +263,9 @@ class BaseModule:
         """
         if num_epoch is None:
             raise ArgumentError("fit needs num_epoch")
+        _require_iterator("train_data", train_data, "provide_data", "provide_label", "reset")
+        if eval_data is not None:  # now, and not after an epoch's work
+            _require_iterator("eval_data", eval_data, "reset")
         eval_metric = mx.metric.create(eval_metric)
         validation_metric = eval_metric if validation_metric is None else validation_metric
         shapes = train_data.provide_data, train_data.provide_label
@@ -326,6 +331,16 @@ class BaseModule:
 
     def _warn_of_binding_again(self) -> None:
         self.logger.warning("The module is bound already; force_rebind=True binds it again.")
+
+
+def _require_iterator(name: str, data: Any, *attributes: str) -> None:
+    """Programs write iterators of their own, so any object with what is used of it will do."""
+    for attribute in attributes:
+        if attribute not in dir(data) and not hasattr(data, attribute):  # runs no property
+            raise ArgumentError(
+                f"{name} must be a data iterator such as mx.io.NDArrayIter, "
+                f"but this {type(data).__name__} has no {attribute}"
+            )
 
 
 def _listed(callbacks: Any) -> Sequence[Any]:

@@ -187,6 +187,8 @@ class Module(BaseModule):
             raise ArgumentError("inputs_need_grad needs for_training=True")
         network = self._symbol._runnable()
         data, labels = self._describe(data_shapes, label_shapes)
+        if for_training:
+            self._warn_of_misnamed_labels([each.name for each in labels])
         if isinstance(grad_req, Mapping):
             grad_req = {name: grad_req.get(name, "write") for name in network.arguments}
         requests = _binding.gradient_requests(network, grad_req if for_training else "null")
@@ -271,6 +273,15 @@ class Module(BaseModule):
             raise ArgumentError(f"label_shapes has {listing(wrong)}, which label_names lacks")
         return data, labels
 
+    def _warn_of_misnamed_labels(self, given: Sequence[str]) -> None:
+        """Only a warning, as `forward` needs no label."""
+        variables = self._symbol._network().variables
+        unused = [name for name in given if name not in variables]
+        absent = [name for name in self._label_names if name in variables and name not in given]
+        if unused and absent:
+            message = f"label_shapes has {listing(unused)}, but label_names has {listing(absent)}"
+            warnings.warn(message, stacklevel=3)
+
     # Parameters and states
 
     def init_params(
@@ -294,6 +305,10 @@ class Module(BaseModule):
             message = "the parameters are set already and stay so; force_init=True sets them again"
             warnings.warn(message, stacklevel=2)
             return
+        if initializer is not None and (isinstance(initializer, type) or not callable(initializer)):
+            raise ArgumentError(
+                f"initializer must be an instance such as mx.init.Xavier(), not {initializer!r:.80}"
+            )
         group, values, missing = self._group(), {}, []
         for names, given in ((self._param_names, arg_params), (self._aux_names, aux_params)):
             for name in names:
@@ -303,7 +318,10 @@ class Module(BaseModule):
                 elif given is not None or initializer is None:
                     missing.append(name)
         if missing and not allow_missing:
-            raise ArgumentError(f"there is no value for {listing(missing)}; see allow_missing")
+            hint = "see allow_missing"
+            if f"arg:{missing[0]}" in (arg_params or ()):
+                hint = "the names still have a file's 'arg:', which mx.model.load_params removes"
+            raise ArgumentError(f"there is no value for {listing(missing)}; {hint}")
         attributes = self._symbol.attr_dict() if initializer is not None else {}
         for name in (*sorted(self._param_names), *sorted(self._aux_names)):
             if name in values:
@@ -373,6 +391,8 @@ class Module(BaseModule):
 
     def install_monitor(self, mon: Monitor) -> None:
         """Have `mon` watch every executor, now and after any change of shape or context."""
+        if not hasattr(mon, "install"):
+            raise ArgumentError(f"a monitor is an mx.mon.Monitor, not a {type(mon).__name__}")
         for executor in self._group().execs:
             mon.install(executor)
         self._monitor = mon

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from glassnet import context as contexts
+from glassnet._errors import ArgumentError
 from glassnet.base import NDArrayHandle, numeric_types
 from glassnet.context import Context
 from glassnet.graph.dtypes import Tensor, as_dtype
@@ -306,7 +307,7 @@ class NDArray:
         else:  # the plain cases need no inference
             result = tuple(size // known if each == -1 else each for each in wanted)
         if math.prod(result) != size:
-            raise ValueError(f"cannot reshape an array of shape {self.shape} to {wanted}")
+            raise ArgumentError(f"cannot reshape an array of shape {self.shape} to {wanted}")
         return self._reshaped(result)
 
     def flatten(self, inplace: bool = False) -> NDArray:
@@ -341,7 +342,7 @@ class NDArray:
         if len(shape) < self.ndim or any(
             own not in (1, size) for own, size in zip(self.shape[::-1], shape[::-1])
         ):
-            raise ValueError(f"cannot broadcast an array of shape {self.shape} to {shape}")
+            raise ArgumentError(f"cannot broadcast an array of shape {self.shape} to {shape}")
         result = Array(shape, self._array.dtype)
         if mode.recording:
             own = self._reshaped((1,) * (len(shape) - self.ndim) + self.shape)

@@ -82,7 +82,7 @@ class Optimizer:
     @staticmethod
     def create_optimizer(name: str, **kwargs: Any) -> Optimizer:
         """The registered optimizer `name`, made with `kwargs`."""
-        return _registry.find(name)(**kwargs)
+        return _registry.instantiate(name, **kwargs)
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """What `update` keeps for a parameter from step to step: arrays, maybe in tuples."""

@@ -77,6 +77,8 @@ def Group(symbols: Iterable[Symbol]) -> Symbol:
 def load(fname: _files.FileName) -> Symbol:
     """The symbol in a JSON file from any version of MXNet."""
     origin = _files.file_name(fname)
+    if origin.lstrip().startswith("{") and '"nodes"' in origin:
+        raise MXNetError("load takes a file's name; read a symbol's JSON text with load_json")
     with _files.reading(fname) as file:
         head = file.read(_files.HEAD_BYTES)
         _refuse_other_kinds(head, origin)

@@ -80,7 +80,8 @@ class Symbol:
         if isinstance(index, str):
             names = self.list_outputs()
             if index not in names:
-                hint = did_you_mean(index, names) or f"; it has {listing(names)}"
+                near = [name for name in names if name.startswith(f"{index}_output")] or names
+                hint = did_you_mean(index, near) or f"; it has {listing(near)}"
                 raise ArgumentError(f"the symbol has no output {index!r}{hint}")
             if names.count(index) > 1:
                 raise ArgumentError(f"several outputs are called {index!r}; select one by position")
