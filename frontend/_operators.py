@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -27,6 +28,12 @@ _COMES_BEFORE = {
     "workspace": ("no_bias",),
 }
 """MXNet's positions for ignored attributes: before the first of these others, or else last."""
+
+_NOT_SUPPORTED_YET = re.compile(
+    r"(de|re)?quantize(d?_\w+)?|calibrate_entropy|dgl_\w+|edge_id|getnnz"
+    r"|from_dlpack|to_dlpack_for_(read|write)|from_numpy|CachedOp"
+)
+"""Functions of MXNet's whose absence is no misspelling."""
 
 METHODS = (
     "abs", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "argmax",
@@ -83,6 +90,8 @@ def lazy_namespace(
         spelling = None if name.startswith("__") else spellings(namespace).get(name)
         operator = spelling and registry.find(spelling)
         if not spelling or not operator:
+            if _NOT_SUPPORTED_YET.fullmatch(name):
+                raise AttributeError(f"{module}.{name} is not supported yet")
             hint = "" if name.startswith("__") else did_you_mean(name, names())
             raise AttributeError(f"module {module!r} has no operator or attribute {name!r}{hint}")
         function = make(spelling, operator)

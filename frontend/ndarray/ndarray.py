@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from glassnet import context as contexts
-from glassnet._errors import ArgumentError
+from glassnet._errors import ArgumentError, not_supported_yet
 from glassnet.base import NDArrayHandle, numeric_types
 from glassnet.context import Context
 from glassnet.graph.dtypes import Tensor, as_dtype
@@ -309,6 +309,8 @@ class NDArray:
         if math.prod(result) != size:
             raise ArgumentError(f"cannot reshape an array of shape {self.shape} to {wanted}")
         return self._reshaped(result)
+
+    to_dlpack_for_read = to_dlpack_for_write = not_supported_yet("DLPack", "asnumpy gives a copy")
 
     def flatten(self, inplace: bool = False) -> NDArray:
         """Merge all axes but the first. With `inplace`, the result is a view."""

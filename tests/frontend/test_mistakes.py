@@ -61,3 +61,17 @@ def test_the_error_names_the_cause(message):
 def test_a_label_under_another_name_is_pointed_out():
     with pytest.warns(UserWarning, match="has y, but label_names has softmax_label"):
         mx.mod.Module(network()).bind([("data", (2, 3))], [("y", (2,))])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda: nd.from_dlpack,
+        lambda: nd.ones(1).to_dlpack_for_read(),
+        lambda: nd.contrib.quantize_v2,
+        lambda: sym.contrib.quantized_conv,
+    ],
+)
+def test_what_is_unsupported_is_not_taken_for_a_misspelling(use):
+    with pytest.raises((AttributeError, mx.MXNetError), match="not supported yet"):
+        use()
