@@ -87,6 +87,8 @@ class ReduceWindows(Primitive):
 
     fold: Fold
     windows: tuple[Window, ...]
+    shares_ties: bool = False
+    """Whether every element that equals a window's maximum gets its gradient, or only the first."""
 
     def result_type(self, *operands: Value) -> Type:
         (data,) = operands
@@ -102,13 +104,15 @@ class ReduceWindows(Primitive):
         return result
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
-        """Each position gathers from the windows over it: of a maximum, only if it came first."""
+        """Each position gathers from the windows over it: of a maximum, only if it won."""
         (data,) = result.operands
         if self.fold == "multiply":
             raise MXNetError("a windowed product has no gradient")
         covering = _Covering(self.windows, data.shape[2:])
         counted = covering.valid
-        if self.fold != "add":
+        if self.fold != "add" and self.shares_ties:
+            counted &= equal(_gathered(result, covering.steps), _without_choices(data))
+        elif self.fold != "add":
             winners = _first_winners(data, result, self.windows)
             counted &= equal(
                 _gathered(winners, covering.steps), _flat(covering.own, data.shape[2:])
@@ -123,6 +127,11 @@ class ReduceWindows(Primitive):
 
 def _numbers(length: Dim, axis: int, rank: int) -> Value:
     return along(iota(length, INT32), axis, 2 * rank + 2)
+
+
+def _without_choices(image: Value) -> Value:
+    image = move_axis(image, 1, -1)
+    return image.reshape(image.shape[0], *[1] * (image.ndim - 2), *image.shape[1:])
 
 
 def _gathered(image: Value, positions: Sequence[Value]) -> Value:
@@ -152,9 +161,7 @@ def _first_winners(data: Value, result: Value, windows: Sequence[Window]) -> Val
         tap = _numbers(window.kernel, axis, rank) * window.dilation
         positions.append(clip(start + tap, 0, length - 1))
     seen = _gathered(data, positions)
-    best = move_axis(result, 1, -1)
-    best = best.reshape(best.shape[0], *[1] * rank, *best.shape[1:])
-    wins = equal(seen, best) | not_equal(seen, seen)
+    wins = equal(seen, _without_choices(result)) | not_equal(seen, seen)
     candidates = where(wins, _flat(positions, lengths), identity("minimum", INT32))
     return move_axis(candidates.min(range(1, rank + 1)), -1, 1)
 
@@ -182,5 +189,7 @@ class _Covering:
             self.valid &= condition
 
 
-def reduce_windows(fold: Fold, data: Value, windows: Sequence[Window]) -> Value:
-    return ReduceWindows(fold, tuple(windows))(data)
+def reduce_windows(
+    fold: Fold, data: Value, windows: Sequence[Window], shares_ties: bool = False
+) -> Value:
+    return ReduceWindows(fold, tuple(windows), shares_ties)(data)

@@ -63,6 +63,8 @@ def pooling(
         raise MXNetError(f"the 'same' convention is unsupported for {pool_type} pooling")
     if pool_type == "max":
         result = pool("maximum", data)
+        if global_pool:
+            result = p.with_gradient(result, [data], _to_first_maximum)
         overhang = pooling_convention == "full"
         if data.dtype.kind == "f" and any(_may_be_empty(each, overhang) for each in windows):
             result = p.maximum(result, float(np.finfo(data.dtype).min))
@@ -95,6 +97,16 @@ def _windows(
     ]
 
 
+def _to_first_maximum(gradient: Value, result: Value, data: Value) -> list[Value]:
+    """As in a window, a tie goes to the first element. A reduction would give it to each."""
+    pixels = dims.product(data.shape[2:])
+    positions = p.iota(pixels).reshape(*data.shape[2:])
+    wins = p.equal(data, result) | p.not_equal(data, data)
+    first = p.where(wins, positions, p.scalar(pixels, positions.dtype))
+    first = first.min(range(2, data.ndim), keepdims=True)
+    return [p.where(p.equal(positions, first), gradient, 0)]
+
+
 def _may_be_empty(window: p.Window, overhang: bool) -> bool:
     """Whether some size of input leaves a window that holds none of it."""
     return window.before + (window.stride - 1) * overhang >= window.kernel
@@ -122,10 +134,19 @@ def _norm(total: Callable[[Value], Value], data: Value, power: int | None) -> Va
         case 1:
             return total(data)
         case 2:
-            return p.sqrt(total(data * data))
+            return _root("sqrt", 2, total(data * data))
         case 3:
-            return p.apply("cbrt", total(data * data * data))
+            return _root("cbrt", 3, total(data * data * data))
     raise MXNetError(f"lp pooling needs a p_value of 1, 2 or 3; {power} is unsupported")
+
+
+def _root(function: str, power: int, total: Value) -> Value:
+    """Passes no gradient at zero, where its slope is infinite: after a ReLU that is common."""
+
+    def derivative(gradient: Value, root: Value, total: Value) -> list[Value]:
+        return [p.where(p.equal(root, 0), 0, gradient / (power * root ** (power - 1)))]
+
+    return p.with_gradient(p.apply(function, total), [total], derivative)
 
 
 @operator("Pooling_v1")
@@ -139,7 +160,10 @@ def pooling_v1(
     stride: Ints = (),
     pad: Ints = (),
 ) -> Value:
-    """The older pooling: padding is zeros even for `max`, and `avg` divides by the whole kernel."""
+    """The older pooling: padding is zeros even for `max`, and `avg` divides by the whole kernel.
+
+    Every element that equals a maximum gets its gradient.
+    """
     require_rank("data", data.shape, 4)
     fold: Fold = "maximum" if pool_type == "max" else "add"
     if global_pool:
@@ -148,7 +172,8 @@ def pooling_v1(
         windows = _windows(data.shape, kernel, stride, pad, pooling_convention)
         for axis, window in enumerate(windows, 2):
             data = p.pad(data, axis, window.before, window.before)
-        result = p.reduce_windows(fold, data, [window._replace(before=0) for window in windows])
+        windows = [window._replace(before=0) for window in windows]
+        result = p.reduce_windows(fold, data, windows, shares_ties=True)
         count = math.prod(kernel)
     return result / count if pool_type == "avg" else result
 
