@@ -82,10 +82,8 @@ class Executable:
             workspace = Workspace(self.plan, self._pool, self._taps)
         if workspace.axes != axes:
             workspace.resize(axes)
-        for array in results:
-            array.storage.touch()
-        for index in self.updated:
-            inputs[index].storage.touch()
+        if report is not None:  # a callback may read what has been written so far
+            self._touch(inputs, results)
         versions = [inputs[index].storage.version for index in self._parameters]
         addresses = map(_address_of, (*inputs, *results))
         try:
@@ -97,6 +95,14 @@ class Executable:
                 for listen in tuple(listeners):
                     listen(stopwatch)
         finally:
+            # Whatever a callback or another thread has derived from them meanwhile is out of date.
+            self._touch(inputs, results)
             if workspace.arena_bytes > self._largest_kept_arena:
                 workspace.release_arena()
             self._idle.append(workspace)
+
+    def _touch(self, inputs: Sequence[Array], results: Sequence[Array]) -> None:
+        for array in results:
+            array.storage.touch()
+        for index in self.updated:
+            inputs[index].storage.touch()
