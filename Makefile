@@ -21,7 +21,9 @@ types: $(VENV)/.installed-dev
 		"$(CURDIR)"/tools "$$tree/glassnet" && \
 	MYPYPATH="$$tree" $(BIN)/mypy --cache-dir="$$tree/cache" -p glassnet
 
+# Start-up is timed with bytecode at hand, as it is after `pip install`.
 bench: $(VENV)/.installed-bench
+	$(BIN)/python -m compileall -q frontend graph codegen runtime tools
 	PYTHON=$(PYTHON) benchmarks/install_peers.sh
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
