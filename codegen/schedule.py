@@ -270,6 +270,8 @@ class _Scope:
     def _store(self, draft: Draft, term: int, destination: Strided, order: Order) -> None:
         if 0 in destination.shape:
             return
+        # An order leaves out axes of size 1, but a part of such an axis may be empty.
+        order = (*(axis for axis in row_major(destination.shape) if axis not in order), *order)
         draft.store(term, destination)
         launch = None
         if [each.op for each in draft.terms] == ["load"]:

@@ -138,8 +138,13 @@ def total(dims: Iterable[Dim]) -> Dim:
     return _collect(term for dim in dims for term in terms_of(dim))
 
 
+def floor_div(dividend: Dim, divisor: Dim) -> Dim:
+    """`//` for a divisor that may be the constant zero. That gives zero, as a symbolic one does."""
+    return 0 if divisor == 0 else dividend // divisor
+
+
 def ceil_div(dividend: Dim, divisor: Dim) -> Dim:
-    return (dividend + divisor - 1) // divisor
+    return floor_div(dividend + divisor - 1, divisor)
 
 
 def maximum(left: Dim, right: Dim) -> Dim:

@@ -106,6 +106,8 @@ class Slice(View):
             spread = pad(expand_dims(gradient, axis + 1), axis + 1, 0, spacing - 1)
             spread = reshape(spread, replaced(gradient.shape, axis, self.length * spacing))
             gradient = narrow(spread, axis, 0, dims.maximum((self.length - 1) * spacing + 1, 0))
+            # An empty slice may start up to a step beyond the end.
+            start = dims.minimum(start, result.operands[0].shape[axis])
         return Patch(axis, start, gradient)
 
 

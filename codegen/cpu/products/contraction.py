@@ -218,7 +218,7 @@ def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Pr
         panels=add(panels),
         # Whichever operand is larger is gone through only once.
         blocks_vary_first=add(dims.maximum(columns - rows, 0)),
-        taps_per_chunk=add(dims.maximum(chunk // run, 1)),
+        taps_per_chunk=add(dims.maximum(dims.floor_div(chunk, run), 1)),
         run_per_chunk=add(dims.maximum(dims.ceil_div(run, dims.ceil_div(run, chunk)), 1)),
         batch_rows=add(rows if product.batch_is_rows else 0),
         batch_columns=add(0 if product.batch_is_rows else columns),

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Literal
 
+from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
-from glassnet.graph import sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
@@ -72,7 +72,7 @@ def _taps(scale: int) -> int:
 
 def _repeat(data: Value, spatial: Sequence[Dim]) -> Value:
     batch, channels, height, width = data.shape
-    factor = sizes.concrete(spatial[0] // height)
+    factor = sizes.concrete(dims.floor_div(dims.total(spatial), height + width))  # one may be 0
     sizes.require_same_shape(
         (height * factor, width * factor), tuple(spatial), "an input scales to {}, not to {}"
     )

@@ -1,0 +1,60 @@
+"""Arrays and parts of arrays without elements, whether that is known when compiling or not."""
+
+import numpy as np
+import pytest
+from interpreting import interpreted
+
+import glassnet as mx
+
+X, LIKE = mx.sym.var("x"), mx.sym.var("like")
+
+
+def differentiated(symbol, **shapes):
+    executor = symbol.simple_bind(mx.cpu(), **shapes)
+    for array in executor.arg_arrays:
+        array[:] = 1
+    for array in executor.grad_arrays:
+        array[:] = 7
+    executor.forward(is_train=True)
+    executor.backward()
+    return {name: array.asnumpy() for name, array in executor.grad_dict.items()}
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_empty_part_of_an_axis_of_size_one_overwrites_nothing(axis):
+    summed = mx.sym.sum(X, axis=axis, keepdims=True)
+    like = (1, 3) if axis == 0 else (3, 1)
+    found = differentiated(mx.sym.slice_like(summed, LIKE, axes=axis), x=(3, 3), like=like)
+    assert found["x"].tolist() == np.ones((3, 3)).tolist()
+
+
+@pytest.mark.parametrize("step", [-3, -2, -1, 1, 2, 3])
+@pytest.mark.parametrize("bounds", [(-1, 1), (1, -1), (2, None), (None, -3), (1, None)])
+def test_gradient_of_a_strided_slice_at_every_length(bounds, step):
+    sliced = mx.sym.slice(X, begin=(None, bounds[0]), end=(None, bounds[1]), step=(1, step))
+    for length in (5, 4, 3, 2):
+        wanted = np.zeros((3, length))
+        wanted[:, slice(*bounds, step)] = 1
+        assert differentiated(sliced, x=(3, length))["x"].tolist() == wanted.tolist()
+        # Compiled code would write past the end unnoticed, but NumPy refuses a negative size.
+        ones = np.ones_like(wanted)
+        _, found = interpreted(sliced, {"x": ones}, heads=[ones[:, slice(*bounds, step)]])
+        assert found.tolist() == wanted.tolist()
+
+
+LAYERS = {
+    "dense": lambda x: mx.sym.FullyConnected(x, num_hidden=3),
+    "winograd": lambda x: mx.sym.Convolution(x, kernel=(3, 3), pad=(2, 2), num_filter=16),
+    "transposed": lambda x: mx.sym.Deconvolution(x, kernel=(3, 3), stride=(2, 2), num_filter=3),
+    "batched": lambda x: mx.sym.batch_dot(x, x, transpose_a=True),
+    "upsampling": lambda x: mx.sym.UpSampling(x, scale=2, sample_type="nearest"),
+}
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_layers_over_an_axis_that_is_always_empty(layer, axis):
+    nothing = (*[None] * axis, 0)
+    found = differentiated(LAYERS[layer](mx.sym.slice(X, nothing, nothing)), x=(2, 16, 4, 5))
+    for name, gradient in found.items():
+        assert name.endswith("bias") or not gradient.any()
