@@ -47,6 +47,7 @@ class Options(NamedTuple):
     threads: int
     """Decides how finely work is cut, and never a result."""
     largest_group: int = fusion.LARGEST_GROUP
+    winograd: bool = True
     summarize: bool = False
     """Whether taps report statistics in place of tensors."""
 
@@ -100,7 +101,7 @@ class _Scope:
         """In a loop, `before_loop` has the inputs that no step changes, and the outer steps."""
         self._unchanging, self._outer_steps = before_loop
         self._filled_before_loop: set[Buffer] = set()
-        self.target, self.threads = options.target, options.threads
+        self.target, self.threads, self.winograd = options.target, options.threads, options.winograd
         self._graph, self._options = graph, options
         self._preparation, self._steps = preparation, steps
         self._current = steps

@@ -46,7 +46,7 @@ def add_kernels(
         _launch(machine, reduction_launch(machine, draft, group), group)
     elif anchor is None or slides:
         _launch(machine, map_launch(machine.target, draft, group.order), group)
-    elif variants := winograd.variants(machine, anchor):
+    elif machine.winograd and (variants := winograd.variants(machine, anchor)):
         _add_variants(machine, draft, group, anchor, variants)
     else:
         _launch(

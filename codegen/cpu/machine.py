@@ -18,6 +18,7 @@ from glassnet.graph.passes.layout import Order
 class Machine(Protocol):
     target: Target
     threads: int
+    winograd: bool
 
     def stored(self, value: Value) -> Strided:
         """Where `value` is in memory."""

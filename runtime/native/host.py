@@ -41,6 +41,13 @@ def target() -> Target:
     return runnable[name]
 
 
+def allows_winograd() -> bool:
+    setting = os.environ.get("GLASSNET_WINOGRAD", "").strip() or "1"
+    if setting not in ("0", "1"):
+        raise MXNetError(f"GLASSNET_WINOGRAD={setting} is neither 0 nor 1")
+    return setting == "1"
+
+
 def thread_count() -> int:
     """`OMP_NUM_THREADS`, or else as many threads as the affinity mask and the cgroup allow."""
     if asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip():

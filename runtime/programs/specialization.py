@@ -95,7 +95,9 @@ class Specializer(ABC, Generic[Key, Code]):
         self.network, self.inputs, self.parameters = network, list(inputs), frozenset(parameters)
         self.training, self.watch, self.runtime_scalars = training, watch, runtime_scalars
         self._pool = threads or pool.shared()
-        self._options = options or Options(host.target(), self._pool.threads)
+        self._options = options or Options(
+            host.target(), self._pool.threads, winograd=host.allows_winograd()
+        )
         self._traces: collections.deque[tuple[Key, _Traced[Code]]] = collections.deque(
             maxlen=MOST_SPECIALIZATIONS
         )

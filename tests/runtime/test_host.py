@@ -120,6 +120,20 @@ def test_cgroup_quota(files, cores, tmp_path):
     assert host.cgroup_quota(tmp_path) == cores
 
 
+def test_without_winograd_a_huge_value_stays_in_its_own_windows(monkeypatch):
+    monkeypatch.setenv("GLASSNET_WINOGRAD", "0")
+    data = np.ones((1, 16, 32, 32), "float32")
+    data[0, 0, 10, 10] = 1e30
+    net = mx.sym.Convolution(
+        mx.sym.var("x"), mx.sym.ones((16, 16, 3, 3)), kernel=(3, 3), num_filter=16, no_bias=True
+    )
+    (result,) = net.eval(x=mx.nd.array(data))
+    assert (result.asnumpy() != 16 * 9).sum() == 16 * 9
+    monkeypatch.setenv("GLASSNET_WINOGRAD", "off")
+    with pytest.raises(mx.MXNetError, match="GLASSNET_WINOGRAD=off"):
+        host.allows_winograd()
+
+
 def test_settings_are_checked(monkeypatch):
     least = host.runnable_targets()[-1]
     monkeypatch.setenv("GLASSNET_CPU", f" {least.name.upper()} ")
