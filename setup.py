@@ -27,12 +27,15 @@ setup(
         "image": ["pillow>=10.1"],
         "sparse": ["scipy>=1.10"],
         "bench": ["matplotlib>=3.7"],
+        "onnx": ["onnx>=1.16"],
         "plot": ["graphviz>=0.20"],
         # The viewer inlines dagre.js, which is internal to netron and may change in any release.
         "viewer": ["netron>=9.0,<9.4"],
         "dev": [
             "graphviz>=0.20",
             "netron>=9.0,<9.4",
+            "onnx>=1.16",
+            "onnxruntime>=1.18",
             "pytest>=8",
             "hypothesis>=6.100",
             "ruff",

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         ndarray,
         numpy,
         numpy_extension,
+        onnx,
         operator,
         optimizer,
         passes,
@@ -84,9 +85,9 @@ __all__ = [
     "error", "executor", "executor_manager", "gluon", "gpu", "image", "img", "init", "initializer",
     "io", "is_np_array", "is_np_shape", "kv", "kvstore", "log", "lr_scheduler", "metric", "mod",
     "model", "module", "mon", "monitor", "name", "nd", "ndarray", "np", "np_array", "np_shape",
-    "npx", "numpy", "numpy_extension", "operator", "optimizer", "passes", "profiler", "random",
-    "recordio", "registry", "rnd", "rnn", "runtime", "set_np_shape", "sym", "symbol", "test_utils",
-    "use_np", "use_np_array", "use_np_shape", "util", "visualization", "viz",
+    "npx", "numpy", "numpy_extension", "onnx", "operator", "optimizer", "passes", "profiler",
+    "random", "recordio", "registry", "rnd", "rnn", "runtime", "set_np_shape", "sym", "symbol",
+    "test_utils", "use_np", "use_np_array", "use_np_shape", "util", "visualization", "viz",
 ]  # fmt: skip
 
 _SHORT_NAMES = {
@@ -111,7 +112,7 @@ _DEFINED_IN = {
     **dict.fromkeys(("use_np", "use_np_array", "use_np_shape"), "util"),
 }
 _NOT_SUPPORTED_YET = (
-    "eia", "kvstore_server", "libinfo", "library", "notebook", "onnx", "rtc",
+    "eia", "kvstore_server", "libinfo", "library", "notebook", "rtc",
 )  # fmt: skip
 
 

@@ -27,6 +27,15 @@ class ModelOptions(NamedTuple):
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     # Optional only to argparse, which hands it to a list-valued option that stands before it.
     parser.add_argument("symbol", nargs="?", metavar="SYMBOL.json", help="the network (required)")
+    add_parameter_and_shape_arguments(parser)
+    parser.add_argument(
+        "--input", nargs="+", action="append", default=[], metavar="NAME=FILE.npy",
+        help="an input's values (default: random ones)",
+    )  # fmt: skip
+    parser.add_argument("--context", default="cpu", metavar="C", help="the device (default: cpu)")
+
+
+def add_parameter_and_shape_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--params", metavar="FILE", help="the parameters (default: the latest beside the symbol)"
     )
@@ -34,11 +43,6 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         "--shape", nargs="+", action="append", default=[], metavar="NAME=SIZES",
         help="an input's shape, as in data=1,3,224,224 or data=1x3x224x224",
     )  # fmt: skip
-    parser.add_argument(
-        "--input", nargs="+", action="append", default=[], metavar="NAME=FILE.npy",
-        help="an input's values (default: random ones)",
-    )  # fmt: skip
-    parser.add_argument("--context", default="cpu", metavar="C", help="the device (default: cpu)")
 
 
 def read_model_options(options: argparse.Namespace) -> ModelOptions:

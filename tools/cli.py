@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import glassnet
 from glassnet.graph.errors import MXNetError
-from glassnet.tools import _console, _script, check, compare, diff, dump, opperf, run
+from glassnet.tools import _console, _script, check, compare, convert, diff, dump, opperf, run
 
 _SUBCOMMANDS = {
     "run": run,
@@ -24,6 +24,7 @@ _SUBCOMMANDS = {
     "script": _script,
     "dump": dump,
     "diff": diff,
+    "convert": convert,
     "opperf": opperf,
 }
 

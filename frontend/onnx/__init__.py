@@ -1,0 +1,1 @@
+"""Conversion to and from ONNX: `mx.onnx`. It needs the extra `onnx`."""
