@@ -9,9 +9,8 @@ import numpy as np
 
 from glassnet.graph.dtypes import FLOAT64, DType, Tensor, convert
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.limits import MOST_AXES
 from glassnet.runtime.storage import Array
-
-MAX_RANK = 32  # the most that every supported NumPy can view
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
@@ -20,8 +19,8 @@ def as_shape(shape: Any) -> tuple[int, ...]:
         sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     except TypeError:
         raise MXNetError(f"a shape is an integer or a tuple of integers, not {shape!r}") from None
-    if len(sizes) > MAX_RANK:
-        raise MXNetError(f"an array has at most {MAX_RANK} axes, not {len(sizes)}")
+    if len(sizes) > MOST_AXES:
+        raise MXNetError(f"an array has at most {MOST_AXES} axes, not {len(sizes)}")
     return sizes
 
 

@@ -26,9 +26,9 @@ from typing import Any, BinaryIO, NamedTuple
 from glassnet import _files, context
 from glassnet.graph.dtypes import BOOL, BY_CODE, FLOAT32, INT64, UINT8, DType, Tensor
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.limits import MOST_AXES
 from glassnet.runtime.storage import Array
 
-from ._host import MAX_RANK
 from .ndarray import NDArray
 from .sparse._arrays import BaseSparseNDArray, wrap
 from .sparse._formats import CSR, DENSE, ROW_SPARSE, Compressed
@@ -187,8 +187,8 @@ class _Reader:
         return self._sizes(self._number("i"), "q")
 
     def _sizes(self, rank: int, code: str) -> tuple[int, ...]:
-        if not 0 <= rank <= MAX_RANK:
-            raise MXNetError(f"it claims {rank:,} axes, but the limit is {MAX_RANK}")
+        if not 0 <= rank <= MOST_AXES:
+            raise MXNetError(f"it claims {rank:,} axes, but the limit is {MOST_AXES}")
         shape = self._numbers(code, rank)
         # Beside an empty axis the others are backed by no bytes, but must still be addressable.
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**60:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from glassnet.graph.errors import MXNetError, did_you_mean
+from glassnet.graph.limits import require_nodes
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.registry import Instance, Role
 
@@ -121,6 +122,7 @@ class Network:
     def __init__(self, heads: Iterable[Entry]) -> None:
         self.heads = tuple(heads)
         self.nodes = reachable(self.heads)
+        require_nodes(len(self.nodes))
 
     def with_heads(self, heads: Iterable[Entry]) -> Network:
         """The same nodes in the same order, and so the same random numbers, for other outputs."""

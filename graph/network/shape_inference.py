@@ -15,6 +15,7 @@ from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type
+from glassnet.graph.limits import require_axes
 from glassnet.graph.network.fixed_point import Facts, settle
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.tracing import Tracer, explain
@@ -51,6 +52,7 @@ class ShapeInference:
         for name, variable in network.variables.items():
             shape = given[name] if name in given else declared_shape(variable)
             if shape is not None:
+                require_axes(str(variable), len(shape))
                 if any(isinstance(size, int) and size < 0 for size in shape):
                     raise MXNetError(
                         f"{variable}: the shape {sizes.show(shape)} has a negative size"

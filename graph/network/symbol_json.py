@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.limits import DEEPEST_NESTING, MOST_PORTS, require_nodes
 from glassnet.graph.network import editing
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.operators import registry
@@ -23,9 +24,6 @@ _UNSTATED = 800
 _LISTS_ALL_INPUTS = 900
 _LISTS_INITIALIZERS = 904
 _HAS_NEGATIVE_AXES = 905
-
-DEEPEST_NESTING = 32
-"""How many subgraphs may lie within each other."""
 
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
@@ -91,6 +89,7 @@ def _parse(content: str | bytes) -> Any:
     if not text.startswith("{", start):
         found = f"starts with {text[start : start + 30]!r}" if text[start:] else "is empty"
         raise MXNetError(f"this is not a symbol's JSON: it {found}")
+    require_nodes(text.count('"op":'))  # parsing so many would take minutes
     try:
         return json.JSONDecoder(strict=False).raw_decode(text, start)[0]
     except json.JSONDecodeError as error:
@@ -185,7 +184,7 @@ def _read_entries(references: list[Any], nodes: Sequence[Node], kind: str) -> li
 def _most_outputs(node: Node) -> int:
     if editing.is_understood(node):
         return len(node.instance.outputs)
-    return 1 if node.is_variable else 2**16  # no more, as every one of them may be listed
+    return 1 if node.is_variable else MOST_PORTS  # no more, as every one of them may be listed
 
 
 def _upgrade(node: Node, version: int) -> None:

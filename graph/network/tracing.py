@@ -11,6 +11,7 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import FLOAT64, INT64, DType, widened
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value, attributed_to
+from glassnet.graph.limits import require_axes
 from glassnet.graph.network.nodes import Node
 
 
@@ -67,7 +68,10 @@ class Tracer:
                 given = {slot.name: value for slot, value in zip(instance.inputs, inputs)}
                 inputs = [given.get(slot.name) for slot in signature.inputs]
             results = operator.function(*inputs, **keywords)
-        return [results] if isinstance(results, Value) else list(results)
+        values = [results] if isinstance(results, Value) else list(results)
+        for value in values:
+            require_axes("the result", value.ndim)
+        return values
 
 
 def explain(node: Node, error: Exception, facts: Sequence[Shape | DType | None]) -> MXNetError:

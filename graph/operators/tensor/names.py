@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from glassnet.graph.errors import MXNetError
-
-_LIMIT = 1 << 16
+from glassnet.graph.limits import MOST_PORTS
 
 
 def numbered(prefix: str, count: int) -> list[str]:
-    if not 1 <= count <= _LIMIT:
-        raise MXNetError(f"the number of arrays must be from 1 to {_LIMIT}, not {count}")
+    if not 1 <= count <= MOST_PORTS:
+        raise MXNetError(f"the number of arrays must be from 1 to {MOST_PORTS}, not {count}")
     return [f"{prefix}{index}" for index in range(count)]
 
 
