@@ -1,5 +1,5 @@
-"""Layers and cells beyond the core set."""
+"""Layers and cells beyond the core set, and a ready-made training loop."""
 
-from . import cnn, data, nn, rnn
+from . import cnn, data, estimator, nn, rnn
 
-__all__ = ["cnn", "data", "nn", "rnn"]
+__all__ = ["cnn", "data", "estimator", "nn", "rnn"]
