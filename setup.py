@@ -25,6 +25,7 @@ setup(
     install_requires=["numpy>=1.24", "llvmlite>=0.45", "networkx>=3.0", "tqdm>=4.66"],
     extras_require={
         "image": ["pillow>=10.1"],
+        "safetensors": ["safetensors>=0.4"],
         "sparse": ["scipy>=1.10"],
         "bench": ["matplotlib>=3.7"],
         "onnx": ["onnx>=1.16"],
@@ -41,6 +42,7 @@ setup(
             "ruff",
             "mypy",
             "types-tqdm",
+            "safetensors>=0.4",
             "scikit-learn",
             "scipy>=1.10",
             "pillow>=10.1",

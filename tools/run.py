@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import zipfile
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from glassnet import _files
 from glassnet.graph.dtypes import Tensor
@@ -110,13 +107,12 @@ def _print_table(title: str, rows: Sequence[Statistics]) -> None:
 
 
 def _save(path: str, names: Sequence[str], outputs: Sequence[Tensor]) -> None:
-    """Write an .npz file. `numpy.savez` cannot take every name, such as `file`."""
+    from glassnet.ndarray._open_formats import write_npz
+
     members: dict[str, Tensor] = {}
     for position, (name, output) in enumerate(zip(names, outputs)):
         while name in members:
             name = f"{name}_{position}"
         members[name] = output
-    with _files.atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, output in members.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, output, allow_pickle=False)
+    with _files.atomic_write(path) as file:
+        write_npz(file, members)

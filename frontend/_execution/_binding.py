@@ -7,15 +7,17 @@ import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from glassnet import _inference
 from glassnet._errors import ArgumentError, listing, require_known
-from glassnet._execution import _arrays
+from glassnet._execution import _arrays, _numpy_inputs
 from glassnet._execution._arrays import Gradient
 from glassnet._execution._programs import Lineage, Programs
 from glassnet._inference import Sizes
 from glassnet.context import Context, _parse, _require_available, _Spec
 from glassnet.executor import Executor
-from glassnet.graph.dtypes import FLOAT32, DType, as_dtype
+from glassnet.graph.dtypes import FLOAT32, DType, Tensor, as_dtype
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.lowering import ArrayType
@@ -24,7 +26,7 @@ from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
 
-Arrays: TypeAlias = Mapping[str, NDArray] | Sequence[NDArray | None]
+Arrays: TypeAlias = Mapping[str, NDArray | Tensor] | Sequence[NDArray | Tensor | None]
 Requests: TypeAlias = str | Mapping[str, str] | Sequence[str]
 
 _REQUESTS = ("null", "write", "add")
@@ -49,10 +51,11 @@ def bind(
 ) -> Executor:
     network = symbol._runnable()
     context, *others = _contexts(ctx, group2ctx)
-    bound = {
+    given = {
         **_named_arrays("args", args, network.arguments),
         **_named_arrays("aux_states", aux_states or {}, network.auxiliary_states),
     }
+    bound = _numpy_inputs.as_arrays(network, given, context)
     optional = network.variables_only_behind(Role.LABEL)
     if missing := [n for n in network.variables if n not in bound and n not in optional]:
         unused = [name for name in args if name not in bound] if isinstance(args, Mapping) else []
@@ -66,6 +69,8 @@ def bind(
 
     requests, gradients = gradient_requests(network, grad_req), {}
     for name, array in _named_arrays("args_grad", args_grad or {}, network.arguments).items():
+        if isinstance(array, np.ndarray):  # it would be copied, and never receive the result
+            raise ArgumentError(f"{name} in args_grad must be an NDArray, not a NumPy array")
         if name in bound:
             _arrays.require_array(f"the gradient of {name}", array, bound[name].shape)
             if array.stype != "default":
@@ -160,10 +165,10 @@ def _named(what: str, values: Any, names: Sequence[str]) -> dict[str, Any]:
     return {name: values[name] for name in names if values.get(name) is not None}
 
 
-def _named_arrays(what: str, values: Arrays, names: Sequence[str]) -> dict[str, NDArray]:
+def _named_arrays(what: str, values: Arrays, names: Sequence[str]) -> dict[str, Any]:
     arrays = _named(what, values, names)
     for name, array in arrays.items():
-        if not isinstance(array, NDArray):
+        if not isinstance(array, (NDArray, np.ndarray)):
             raise ArgumentError(f"{name} in {what} must be an NDArray, not {type(array).__name__}")
     return arrays
 

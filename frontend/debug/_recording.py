@@ -7,9 +7,7 @@ import contextlib
 import math
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
-from tokenize import TokenError
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -26,14 +24,11 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.taps import Side, Tap
 from glassnet.ndarray import NDArray
+from glassnet.ndarray._open_formats import NPZ_DAMAGE
 
 _ESCAPED = re.compile(r"[%#/\\:\x00-\x1f\ud800-\udfff]")
 """What would make a member's name a path, cut it short, or look like a repetition's number."""
 _LONGEST_FIELD = 2**16 - 1
-_DAMAGE = (
-    zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError, SyntaxError, TokenError,
-    RuntimeError,
-)  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -173,7 +168,7 @@ class _Recording:
         try:
             with self._archive.open(f"{key}.npy") as file:
                 values: Tensor = np.lib.format.read_array(file, allow_pickle=False)
-        except _DAMAGE as error:
+        except NPZ_DAMAGE as error:
             raise MXNetError(f"{self.name}: {key} cannot be read as an array: {error}") from None
         if values.dtype.kind not in "biuf":
             raise MXNetError(f"{self.name}: {key} holds {values.dtype}, not real numbers")
@@ -187,7 +182,7 @@ def _opened(path: FileName) -> Iterator[_Recording]:
         kind = _files.recognise(file.peek(_files.HEAD_BYTES))
         try:
             archive = zipfile.ZipFile(file)
-        except _DAMAGE:
+        except NPZ_DAMAGE:
             is_telling = kind not in (None, _files.Kind.ARCHIVE)
             reason = f"it is {kind}" if is_telling else "it may be cut short"
             raise MXNetError(f"{name} is not an .npz file: {reason}") from None

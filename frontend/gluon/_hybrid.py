@@ -12,7 +12,7 @@ from glassnet.ndarray import NDArray
 from glassnet.passes._registry import MXNET_BACKENDS
 from glassnet.symbol import Symbol
 
-from . import _structure
+from . import _numpy_inputs, _structure
 from ._block import Block
 from ._errors import BlockError
 from ._traces import Hook, Trace
@@ -149,7 +149,10 @@ class HybridBlock(Block):
     def forward(self, x: Any, *args: Any) -> Any:
         """`hybrid_forward` on arrays or on symbols, or else its compiled graph."""
         given = (x, *args)
-        leaves = given if isinstance(x, NDArray) and not args else _structure.leaves(given)
+        is_plain = isinstance(x, NDArray) and not args
+        if not is_plain and self._takes_as_arrays(given):
+            given = tuple(_numpy_inputs.converted(self, given))
+        leaves = given if is_plain else _structure.leaves(given)
         kinds = {isinstance(each, Symbol) for each in leaves}
         if len(kinds) != 1:
             got = ", ".join(type(each).__name__ for each in given)
@@ -162,6 +165,14 @@ class HybridBlock(Block):
             return self.hybrid_forward(ndarray, *given)
         values = self._values(list(own.values()), given, leaves[0])
         return self.hybrid_forward(ndarray, *given, **dict(zip(own, values)))
+
+    def _takes_as_arrays(self, args: Sequence[Any]) -> bool:
+        """Whether `args` has NumPy arrays that are data.
+
+        Behind an NDArray, a user's own block that runs eagerly may want them as they are.
+        """
+        is_ours = self.hybrid_forward.__module__.startswith("glassnet.")
+        return _numpy_inputs.are_among(args if self._active or is_ours else args[0])
 
     def _call_cached_op(self, *args: Any) -> Any:
         trace, arrays = self._trace(args), _structure.leaves(args)

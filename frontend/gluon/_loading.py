@@ -9,6 +9,7 @@ from glassnet import _files, ndarray
 from glassnet._errors import listing
 from glassnet.context import _Spec
 from glassnet.ndarray import NDArray
+from glassnet.ndarray._adoption import adopted
 
 from ._errors import BlockError
 
@@ -42,7 +43,7 @@ def assign(
     if dtype_source not in ("current", "saved"):
         raise BlockError(f"dtype_source is 'current' or 'saved', not {dtype_source!r}")
     source = "the given arrays" if filename is None else _files.file_name(filename)
-    found = {parameters[name]: array for name, array in arrays.items() if name in parameters}
+    found = {parameters[name]: adopted(each) for name, each in arrays.items() if name in parameters}
     if not allow_missing and (missing := [n for n, p in parameters.items() if p not in found]):
         raise BlockError(
             f"missing in {source}: {listing(missing)}; there are {listing(arrays)}. "

@@ -15,7 +15,7 @@ from glassnet.graph.network.nodes import Entry
 from glassnet.graph.operators.registry import Role
 from glassnet.symbol import Symbol
 
-from . import _structure
+from . import _numpy_inputs, _structure
 from ._errors import BlockError
 from ._hybrid import HybridBlock
 from ._naming import NameScope
@@ -102,6 +102,8 @@ class SymbolBlock(HybridBlock):
 
     def forward(self, x: Any, *args: Any) -> Any:
         """It has no eager form, so it is compiled whether or not it is hybridized."""
+        if _numpy_inputs.are_among((x, *args)):
+            return self.forward(*_numpy_inputs.converted(self, (x, *args)))
         is_traced = any(isinstance(each, Symbol) for each in _structure.leaves((x, *args)))
         return self._symbolic(x, *args) if is_traced else self._call_cached_op(x, *args)
 

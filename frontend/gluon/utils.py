@@ -29,9 +29,11 @@ _TIMEOUT_SECONDS = 60
 
 
 def split_data(
-    data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True
+    data: Any, num_slice: int, batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
     """Copies of `num_slice` parts of a batch. Without `even_split`, the first may be longer."""
+    if not isinstance(data, NDArray):
+        data = ndarray.array(data)
     size = data.shape[batch_axis]
     if not 0 < num_slice <= size or (even_split and size % num_slice):
         advice = "; even_split=False allows unequal ones" if 0 < num_slice <= size else ""

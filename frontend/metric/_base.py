@@ -29,7 +29,7 @@ def check_label_shapes(
 
 
 def _listed(arrays: Any) -> Any:
-    return [arrays] if isinstance(arrays, NDArray) else arrays
+    return [arrays] if isinstance(arrays, (NDArray, numpy.ndarray)) else arrays
 
 
 def as_numpy(array: Any) -> Tensor:

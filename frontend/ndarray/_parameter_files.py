@@ -29,6 +29,8 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.limits import MOST_AXES
 from glassnet.runtime.storage import Array
 
+from . import _open_formats
+from ._adoption import adopted
 from .ndarray import NDArray
 from .sparse._arrays import BaseSparseNDArray, wrap
 from .sparse._formats import CSR, DENSE, ROW_SPARSE, Compressed
@@ -45,7 +47,7 @@ _LEAST_ARRAY_BYTES = 4
 def load(fname: _files.FileName) -> Any:
     """The arrays in a parameter file: a dict if they have names, or else a list.
 
-    They are on the CPU, wherever they were saved from.
+    They are on the CPU, wherever they were saved from. It reads .npz and safetensors files too.
     """
     with _files.reading(fname) as file:
         return _load(file if file.seekable() else io.BytesIO(file.read()), _files.file_name(fname))
@@ -59,17 +61,23 @@ def load_frombuffer(buf: bytes | bytearray | memoryview) -> Any:
 
 
 def save(fname: _files.FileName, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
-    """Save an array, or a list or a dict of them. A failure leaves the earlier file whole."""
+    """Save an array, or a list or a dict of them. A failure leaves the earlier file whole.
+
+    The format is MXNet's, unless `fname` ends in .npz or .safetensors.
+    """
     named = data if isinstance(data, Mapping) else {}
     arrays: Sequence[Any] = [data]
     if isinstance(data, (Mapping, list, tuple)):
         arrays = list(data.values() if isinstance(data, Mapping) else data)
+    arrays = list(map(adopted, arrays))
     for name in named:
         if not isinstance(name, str):
             raise TypeError(f"arrays are saved under names that are text, not under {name!r}")
     for label, array in zip(named or range(len(arrays)), arrays):
         if not isinstance(array, NDArray):
             raise TypeError(f"only NDArrays are saved, but {label!r} is a {type(array).__name__}")
+    if _open_formats.save(fname, list(named) if named is data else None, arrays):
+        return
     # MXNet reads the newest version only in NumPy mode, so it is kept for what needs it.
     version = _WITH_FORMAT if all(array.ndim for array in arrays) else _NUMPY_SHAPES
     with _files.atomic_write(fname) as file:
@@ -229,6 +237,8 @@ class _Reader:
 
 
 def _load(file: io.BufferedIOBase, source: str) -> dict[str, NDArray] | list[NDArray]:
+    if (loaded := _open_formats.load(file, source)) is not None:
+        return loaded
     reader, arrays = _Reader(file), []
     try:
         saved, names = reader.contents()

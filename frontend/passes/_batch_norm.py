@@ -82,9 +82,9 @@ def _folded(layer: Node, norm: Node, values: Parameters) -> tuple[Tensor, Tensor
             if slot.name == "gamma" and norm.instance.attributes["fix_gamma"]:
                 continue
             array = values.get(source.name) if source.is_variable else None
-            if array is None or array.stype != "default":
+            if array is None or getattr(array, "stype", "default") != "default":
                 return None
-            known[slot.name] = array.asnumpy()
+            known[slot.name] = np.array(array)
     weight, own = known.pop("weight"), layer.instance.attributes
     channels = own.get("num_filter") or own["num_hidden"]
     if wrong := [name for name, vector in known.items() if vector.size != channels]:

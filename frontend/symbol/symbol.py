@@ -273,6 +273,7 @@ class Symbol:
     ) -> Executor:
         """An executor that works on the given arrays. Labels may be left out of `args`.
 
+        A NumPy array among `args` or `aux_states` is copied, so later writes to it go unseen.
         `shared_exec` has no effect, as executors hold no scratch memory that could be shared.
         """
         from glassnet._execution import _binding
@@ -304,7 +305,7 @@ class Symbol:
         shared = _binding.Shared(shared_exec, shared_arg_names or (), shared_buffer)
         return _binding.simple_bind(self, ctx, kwargs, type_dict or {}, grad_req, group2ctx, shared)
 
-    def eval(self, ctx: _Spec = None, **kwargs: NDArray) -> list[NDArray]:
+    def eval(self, ctx: _Spec = None, **kwargs: Any) -> list[NDArray]:
         """The outputs for the given values of the variables."""
         return self.bind(ctx, kwargs, aux_states=kwargs).forward()
 

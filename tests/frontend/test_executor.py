@@ -128,7 +128,7 @@ def test_a_failed_copy_changes_nothing():
     [
         (lambda: dense().bind("cpu", {"data": nd.ones((1, 3))}), "no array is given for fc_weight"),
         (lambda: dense().bind("cpu", [nd.ones((1, 3))]), "needs data, fc_weight"),
-        (lambda: dense().bind("cpu", [rows(1), W]), "must be an NDArray"),
+        (lambda: dense().bind("cpu", [rows(1), W.tolist()]), "must be an NDArray"),
         (lambda: dense().bind("cpu", [nd.ones((1, 4)), nd.array(W)]), r"fc \(FullyConnected"),
         (lambda: dense().bind("cpu(1)", [nd.ones((1, 3)), nd.array(W)]), r"data is on cpu\(0\)"),
         (lambda: dense().simple_bind("gpu:1", data=(1, 3)), r"gpu\(1\) is not available"),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from glassnet import ndarray as nd
+from glassnet.gluon import _numpy_inputs
 from glassnet.gluon.block import Block, HybridBlock
 from glassnet.gluon.nn import LeakyReLU
 from glassnet.gluon.nn._arguments import Tensor
@@ -90,6 +91,8 @@ class RecurrentCell(Block):
             valid_length: each sample's own length. Later outputs are zero, and the states are
                 those at that length.
         """
+        if _numpy_inputs.are_among(given := (inputs, begin_state, valid_length)):
+            inputs, begin_state, valid_length = _numpy_inputs.converted(self, given)
         self.reset()
         series = Series(length, inputs, layout)
         if begin_state is None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from glassnet import ndarray as nd
 from glassnet._errors import ArgumentError
+from glassnet.gluon import _numpy_inputs
 from glassnet.gluon.block import HybridBlock
 from glassnet.gluon.nn._arguments import Init, Tensor, one_of, probability
 from glassnet.gluon.parameter import Parameter
@@ -96,6 +97,8 @@ class _RNNLayer(HybridBlock):
     ) -> Any:
         if self._use_sequence_length != (sequence_length is not None):
             raise ArgumentError("sequence_length goes with use_sequence_length=True, and only so")
+        if _numpy_inputs.are_among((inputs, states)):
+            inputs, states = _numpy_inputs.converted(self, (inputs, states))
         batch_size = self._batch_size(inputs)
         if states is None:
             first = self.begin_state(batch_size, **zeros_for(inputs, self))
