@@ -65,6 +65,7 @@ if TYPE_CHECKING:
     from glassnet import symbol as sym
     from glassnet import visualization as viz
     from glassnet._alias import alias_mxnet
+    from glassnet._predictor import load
     from glassnet.attribute import AttrScope
     from glassnet.base import MXNetError
     from glassnet.context import Context, cpu, cpu_pinned, current_context, gpu
@@ -83,11 +84,12 @@ __all__ = [
     "AttrScope", "Context", "MXNetError", "alias_mxnet", "attribute", "autograd", "base",
     "callback", "context", "contrib", "cpu", "cpu_pinned", "current_context", "debug", "engine",
     "error", "executor", "executor_manager", "gluon", "gpu", "image", "img", "init", "initializer",
-    "io", "is_np_array", "is_np_shape", "kv", "kvstore", "log", "lr_scheduler", "metric", "mod",
-    "model", "module", "mon", "monitor", "name", "nd", "ndarray", "np", "np_array", "np_shape",
-    "npx", "numpy", "numpy_extension", "onnx", "operator", "optimizer", "passes", "profiler",
-    "random", "recordio", "registry", "rnd", "rnn", "runtime", "set_np_shape", "sym", "symbol",
-    "test_utils", "use_np", "use_np_array", "use_np_shape", "util", "visualization", "viz",
+    "io", "is_np_array", "is_np_shape", "kv", "kvstore", "load", "log", "lr_scheduler", "metric",
+    "mod", "model", "module", "mon", "monitor", "name", "nd", "ndarray", "np", "np_array",
+    "np_shape", "npx", "numpy", "numpy_extension", "onnx", "operator", "optimizer", "passes",
+    "profiler", "random", "recordio", "registry", "rnd", "rnn", "runtime", "set_np_shape", "sym",
+    "symbol", "test_utils", "use_np", "use_np_array", "use_np_shape", "util", "visualization",
+    "viz",
 ]  # fmt: skip
 
 _SHORT_NAMES = {
@@ -107,6 +109,7 @@ _DEFINED_IN = {
     "AttrScope": "attribute",
     "MXNetError": "base",
     "alias_mxnet": "_alias",
+    "load": "_predictor",
     **dict.fromkeys(("Context", "cpu", "cpu_pinned", "current_context", "gpu"), "context"),
     **dict.fromkeys(("is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape"), "util"),
     **dict.fromkeys(("use_np", "use_np_array", "use_np_shape"), "util"),

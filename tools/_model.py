@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from glassnet import _checkpoints, _files, _inference, symbol
+from glassnet import _files, _inference, _model_files
 from glassnet._errors import listing, require_known
 from glassnet._execution import _arrays, _binding
 from glassnet._inference import Sizes
@@ -37,13 +37,12 @@ class Model(NamedTuple):
 def load(options: ModelOptions, with_labels: bool = False) -> Model:
     """The model, with seeded random values for what no file provides. Notes say which."""
     context = _require_available(_parse(options.context))
-    graph = symbol.load(options.symbol)
+    graph, saved = read(options, context)
     network = graph._runnable()
     labels = network.variables_only_behind(Role.LABEL)
     weights = network.variables_only_behind(Role.WEIGHT).union(network.auxiliary_states) - labels
 
     path = options.params
-    saved = _load_parameters(path, network, context) if path else {}
     inputs = [n for n in network.variables if not (n in saved or n in weights or n in labels)]
     shapes = _with_names("--shape", options.shapes, network, inputs)
     files = _with_names("--input", options.inputs, network, inputs)
@@ -83,10 +82,10 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
     return Model(graph, context, arrays)
 
 
-def _load_parameters(path: str, network: Network, context: Context) -> dict[str, NDArray]:
-    arguments, states = _checkpoints.load(path)
-    arrays = (arguments | states).items()
-    return {name: a.as_in_context(context) for name, a in arrays if name in network.variables}
+def read(options: ModelOptions, context: Context) -> tuple[Symbol, dict[str, NDArray]]:
+    """The graph, and the saved values of its variables."""
+    graph, saved = _model_files.read(_model_files.Files(options.symbol, options.params))
+    return graph, {name: array.as_in_context(context) for name, array in saved.items()}
 
 
 def _with_names(

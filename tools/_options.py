@@ -79,15 +79,10 @@ def positive(text: str) -> int:
 
 
 def _parameters_beside(symbol_file: str) -> str | None:
-    """`model-0010.params` for `model-symbol.json`: the highest epoch, or else `model.params`."""
-    from glassnet import _checkpoints
+    from glassnet import _model_files
 
-    prefix = re.sub(r"[-_.]symbol$", "", os.path.splitext(symbol_file)[0])
-    epochs = _checkpoints.saved_epochs(prefix)
-    path = epochs[max(epochs)] if epochs else f"{prefix}.params"
-    if not (os.path.lexists(path) and os.path.exists(symbol_file)):
-        return None
-    note(f"using the parameters in {path}")
+    if path := _model_files.parameters_beside(symbol_file):
+        note(f"using the parameters in {path}")
     return path
 
 

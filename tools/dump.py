@@ -99,14 +99,13 @@ def _page(
 
 def _subject(options: _options.ModelOptions) -> Subject:
     """The network with the types of its saved parameters and of the inputs that are given."""
-    from glassnet import symbol
     from glassnet._dump.subject import Subject, variable_roles
     from glassnet.context import _parse, _require_available
     from glassnet.tools import _model
 
     context = _require_available(_parse(options.context))
-    network = symbol.load(options.symbol)._network()
-    saved = _model._load_parameters(options.params, network, context) if options.params else {}
+    graph, saved = _model.read(options, context)
+    network = graph._network()
     inputs = [name for name, role in variable_roles(network, saved).items() if role == "input"]
     shapes = _model._with_names("--shape", options.shapes, network, inputs)
     files = _model._with_names("--input", options.inputs, network, inputs)

@@ -29,9 +29,9 @@ def converted(block: Block, args: Sequence[Any]) -> list[Any]:
 
     Integers that this dtype would round, such as large indices, keep their own.
     """
-    parameters = list(block.collect_params().values())
+    parameters: list[Any] = list(block.collect_params().values())
     arrays = [each for each in _structure.leaves(args) if isinstance(each, NDArray)]
-    dtypes = [as_dtype(each.dtype) for each in (*parameters, *arrays)]
+    dtypes = [as_dtype(each.dtype) for group in (parameters, arrays) for each in group]
     dtype = next((each for each in dtypes if each.kind == "f"), FLOAT32)
     contexts = [each.context for each in arrays] or [
         each.list_ctx()[0] for each in parameters if each._data or each._deferred_init

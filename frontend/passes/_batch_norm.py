@@ -28,8 +28,10 @@ def fold_batch_norm(symbol: Symbol, args: Parameters, aux: Parameters) -> Model:
     One stays if something else reads the layer's output, or if a value that it needs is not given.
     """
     from glassnet import ndarray  # the other passes do without the compiler
+    from glassnet.ndarray._adoption import adopted
 
-    network, values, args = symbol._network(), {**args, **aux}, dict(args)
+    network, args = symbol._network(), dict(args)
+    values = {name: adopted(value) for name, value in {**args, **aux}.items()}
     entries = [*network.heads, *(entry for node in network.nodes for entry in node.inputs)]
     uses = collections.Counter(e.node.name if e.node.is_variable else e.node for e in entries)
     outputs, names = {head.node for head in network.heads}, {*network.variables, *values}
@@ -82,9 +84,9 @@ def _folded(layer: Node, norm: Node, values: Parameters) -> tuple[Tensor, Tensor
             if slot.name == "gamma" and norm.instance.attributes["fix_gamma"]:
                 continue
             array = values.get(source.name) if source.is_variable else None
-            if array is None or getattr(array, "stype", "default") != "default":
+            if array is None or array.stype != "default":
                 return None
-            known[slot.name] = np.array(array)
+            known[slot.name] = array.asnumpy()
     weight, own = known.pop("weight"), layer.instance.attributes
     channels = own.get("num_filter") or own["num_hidden"]
     if wrong := [name for name, vector in known.items() if vector.size != channels]:

@@ -73,6 +73,14 @@ def test_a_checkpoint_takes_numpy_weights(tmp_path):
     assert_array_equal(mx.model.load_params(tmp_path / "m", 0)[0]["fc_weight"].asnumpy(), W)
 
 
+def test_a_pass_takes_numpy_weights():
+    norm = sym.BatchNorm(dense(), eps=1.0, name="bn")
+    args = {"fc_weight": W, "bn_gamma": np.ones(4), "bn_beta": np.zeros(4)}
+    aux = {"bn_moving_mean": np.zeros(4), "bn_moving_var": np.full(4, 3)}
+    folded = norm.optimize_for("fold_batch_norm", args, aux)
+    assert_allclose(folded.eval(data=X, **args)[0].asnumpy(), X @ W.T / 2)
+
+
 def test_a_metric_takes_a_lone_array():
     metric = mx.metric.Accuracy()
     metric.update(LABELS, X @ W.T)

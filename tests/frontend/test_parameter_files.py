@@ -178,7 +178,7 @@ def test_system_errors_name_the_file(tmp_path):
         nd.save(tmp_path / "absent" / "a", [])
 
 
-@pytest.mark.parametrize("data", [{"w": VALUES}, {1: None}, [None], "w"], ids=range(4))
+@pytest.mark.parametrize("data", [{"w": VALUES.tolist()}, {1: None}, [None], "w"], ids=range(4))
 def test_only_arrays_are_saved(data, tmp_path):
     with pytest.raises(TypeError, match="saved"):
         nd.save(tmp_path / "a", data)

@@ -1,0 +1,71 @@
+"""Finds and reads the files of a saved model, for `glassnet.load` and for the commands."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple
+
+from glassnet import _checkpoints, _files, symbol
+from glassnet.graph.errors import MXNetError
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+
+_PARAMETER_SUFFIXES = (".params", ".safetensors", ".npz")
+
+
+class Files(NamedTuple):
+    graph: str
+    """A symbol file, or an ONNX file."""
+    parameters: str | None
+
+
+def is_onnx(path: str) -> bool:
+    return path.lower().endswith(".onnx")
+
+
+def locate(name: _files.FileName) -> Files:
+    """The files that a checkpoint's prefix, or any one of them, stands for."""
+    path = os.path.expanduser(_files.file_name(name))
+    stem, suffix = os.path.splitext(path)
+    if suffix.lower() in _PARAMETER_SUFFIXES:
+        return Files(_symbol_file(path, stem, re.sub(r"-\d+$", "", stem)), path)
+    if not (os.path.isfile(path) or suffix.lower() in (".json", ".onnx")):
+        path = _symbol_file(path, path)
+    return Files(path, parameters_beside(path))
+
+
+def parameters_beside(graph: str) -> str | None:
+    """`model-0010.params` for `model-symbol.json`: the highest epoch, or else one without any."""
+    if is_onnx(graph) or not os.path.exists(graph):
+        return None
+    prefix = re.sub(r"[-_.]symbol$", "", os.path.splitext(graph)[0])
+    if epochs := _checkpoints.saved_epochs(prefix):
+        return epochs[max(epochs)]
+    # An .npz file of that name is as likely to hold outputs.
+    return next(filter(os.path.lexists, (f"{prefix}.params", f"{prefix}.safetensors")), None)
+
+
+def read(files: Files) -> tuple[Symbol, dict[str, NDArray]]:
+    """The graph, and the saved values of its variables. A parameter file overrides ONNX's own."""
+    if is_onnx(files.graph):
+        from glassnet.contrib import onnx
+
+        graph, arguments, states = onnx.import_model(files.graph)
+        arrays = {**arguments, **states}
+    else:
+        graph, arrays = symbol.load(files.graph), {}
+    if files.parameters is not None:
+        arguments, states = _checkpoints.load(files.parameters)
+        arrays |= arguments | states
+    variables = graph._network().variables
+    return graph, {name: array for name, array in arrays.items() if name in variables}
+
+
+def _symbol_file(given: str, *prefixes: str) -> str:
+    names = [
+        f"{each}{end}" for end in ("-symbol.json", ".json") for each in dict.fromkeys(prefixes)
+    ]
+    if found := next(filter(os.path.lexists, names), None):
+        return found
+    raise MXNetError(f"cannot find the symbol file of {given}; looked for {', '.join(names)}")
