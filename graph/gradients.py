@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from glassnet.graph import dims, ir
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import widened
+from glassnet.graph.dtypes import FLOAT16, widened
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Patch, Value
 from glassnet.graph.primitives.compound import Compound, CustomGradient, Gradients, Result
@@ -33,14 +33,16 @@ def pullback(
     found: dict[Value, Value | None] = {}
 
     def send(value: Value, gradient: Value | Patch | None) -> None:
-        if isinstance(gradient, Value):
+        if gradient is None or value not in varying:
+            return
+        if isinstance(gradient, Value) and (gradient.type != value.type or value.dtype == FLOAT16):
             gradient = reshape(gradient.astype(widened(value.dtype)), value.shape)
-        if gradient is not None and value in varying:
-            arriving[value].append(gradient)
+        arriving[value].append(gradient)
 
     def visit(value: Value) -> None:
-        primitive, wanted = value.primitive, [each in varying for each in value.operands]
+        primitive = value.primitive
         if isinstance(primitive, Compound):
+            wanted = [each in varying for each in value.operands]
             parts = at_results.pop(value, {})
             if parts or (isinstance(primitive, CustomGradient) and primitive.is_loss):
                 types = primitive.result_types(*value.operands)
@@ -55,7 +57,7 @@ def pullback(
             at_results[value.operands[0]][primitive.index].append(gradient)
         elif gradient is not None:
             for position, operand in enumerate(value.operands):
-                if wanted[position]:
+                if operand in varying:
                     send(operand, primitive.derivative(value, gradient, position))
 
     for output, gradient in zip(outputs, gradients, strict=True):
@@ -85,6 +87,8 @@ def _sum(parts: Sequence[Value]) -> Value | None:
 
 def _total(value: Value, parts: Sequence[Value | Patch]) -> Value | None:
     """Patches that do not overlap are joined, not padded and summed: a split costs one pass."""
+    if len(parts) == 1 and isinstance(parts[0], Value):
+        return parts[0]
     waiting = [part for part in parts if isinstance(part, Patch)]
     waiting.sort(key=lambda patch: sum(factor for _, factor in dims.terms_of(patch.start)))
     whole = [part for part in parts if isinstance(part, Value)]

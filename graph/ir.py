@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
+import operator
 from abc import abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,15 +26,21 @@ tracing: ContextVar[Node | None] = ContextVar("tracing", default=None)
 """The operator node to which new values are attributed."""
 
 _serials = itertools.count()
+by_age = operator.attrgetter("serial")
+"""The sorting key that puts values in the order in which they were made."""
 
 
-@contextlib.contextmanager
-def attributed_to(node: Node | None) -> Iterator[None]:
-    token = tracing.set(node)
-    try:
-        yield
-    finally:
-        tracing.reset(token)
+class attributed_to:  # not a generator, which would cost more than many of the steps it encloses
+    """The context in which new values come from `node`."""
+
+    def __init__(self, node: Node | None) -> None:
+        self._node = node
+
+    def __enter__(self) -> None:
+        self._token = tracing.set(self._node)
+
+    def __exit__(self, *error: object) -> None:
+        tracing.reset(self._token)
 
 
 class Type(NamedTuple):
@@ -75,25 +81,18 @@ class Value:
     The operators follow NumPy, broadcasting included. `==` is identity: see `primitives.equal`.
     """
 
-    __slots__ = ("dtype", "operands", "origin", "primitive", "serial", "shape")
+    __slots__ = ("dtype", "ndim", "operands", "origin", "primitive", "serial", "shape", "type")
     __array_ufunc__ = None  # so that `numpy_scalar * value` reaches `__rmul__`
 
     def __init__(self, primitive: Primitive, operands: tuple[Value, ...], type: Type) -> None:
         self.primitive, self.operands = primitive, operands
-        self.shape, self.dtype = type
+        self.shape, self.dtype = self.type = type
+        self.ndim = len(self.shape)
         self.origin = tracing.get()
         self.serial = next(_serials)
 
     def __repr__(self) -> str:
         return f"%{self.serial}: {self.dtype}{list(self.shape)}"
-
-    @property
-    def type(self) -> Type:
-        return Type(self.shape, self.dtype)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
     @property
     def size(self) -> Dim:
@@ -109,7 +108,7 @@ class Value:
 
     def mark(self) -> Value:
         """The same numbers as a value of their own, whose gradient can be told apart."""
-        return p.views.Reshape(self.shape)(self)
+        return Value(p.views.Reshape(self.shape), (self,), self.type)
 
     def __add__(self, other: Operand) -> Value:
         return p.apply("add", self, other)
@@ -225,7 +224,7 @@ def ancestors(roots: Iterable[Value], known: Container[Value] = ()) -> list[Valu
             if operand not in found and operand not in known:
                 found.add(operand)
                 waiting.append(operand)
-    return sorted(found, key=lambda value: value.serial)
+    return sorted(found, key=by_age)
 
 
 # The primitives are built on the classes above, and Value's operators on the primitives.

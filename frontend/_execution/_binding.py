@@ -17,6 +17,7 @@ from glassnet._execution._programs import Lineage, Programs
 from glassnet._inference import Sizes
 from glassnet.context import Context, _parse, _require_available, _Spec
 from glassnet.executor import Executor
+from glassnet.graph.collection import without_collections
 from glassnet.graph.dtypes import FLOAT32, DType, Tensor, as_dtype
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.network.dtype_inference import infer_dtypes
@@ -40,6 +41,7 @@ class Shared(NamedTuple):
     buffers: dict[str, NDArray] | None
 
 
+@without_collections()
 def bind(
     symbol: Symbol,
     ctx: _Spec,
@@ -79,6 +81,7 @@ def bind(
     return Executor(_programs(symbol, bound), context, bound, gradients, Lineage())._checked()
 
 
+@without_collections()
 def simple_bind(
     symbol: Symbol,
     ctx: _Spec,
@@ -180,7 +183,7 @@ def _check_names(network: Network, given: Collection[str]) -> None:
         absent = [name for name in inputs if name not in given]
         misspelt = [name for name in unknown if did_you_mean(name, absent)]
         require_known(misspelt, network.variables)
-        warnings.warn(f"the symbol has no argument {listing(unknown)}", stacklevel=4)
+        warnings.warn(f"the symbol has no argument {listing(unknown)}", stacklevel=5)
 
 
 def _borrow(lender: Executor, name: str, shape: Sizes, dtype: DType) -> NDArray:

@@ -34,12 +34,13 @@ def infer_dtypes(network: Network, given: Mapping[str, DType], complete: bool) -
         if dtype is not None:
             dtypes[Entry(variable)] = dtype
 
-    def visit(node: Node) -> bool:
+    def explained(node: Node) -> bool:
         try:
             return _visit(node, dtypes)
         except MXNetError as error:
             raise explain(node, error, [dtypes.get(entry) for entry in node.inputs]) from None
 
+    visit = dtypes.memoised(network, explained)
     waiting = settle(network, visit, lambda: len(dtypes))
     for node in waiting if complete else ():
         if not visit(node):

@@ -3,45 +3,75 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
-from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.network.nodes import Entry, Identity, Network, Node
+from glassnet.graph.operators.registry import Instance
 
 T = TypeVar("T")
+
+Visitor: TypeAlias = Callable[[Node], bool]
+"""Adds to the facts about a node's entries, and says whether the node has nothing more to tell."""
 
 
 class Facts(Generic[T]):
     """One fact for each entry. Variables, other than a subgraph's, are told apart by name."""
 
     def __init__(self) -> None:
-        self._facts: dict[Entry | str, T] = {}
+        self._facts: dict[Identity, T] = {}
 
     def __len__(self) -> int:
         return len(self._facts)
 
     def __getitem__(self, entry: Entry) -> T:
-        return self._facts[_key(entry)]
+        return self._facts[entry.identity]
 
     def __setitem__(self, entry: Entry, fact: T) -> None:
-        self._facts[_key(entry)] = fact
+        self._facts[entry.identity] = fact
 
     def get(self, entry: Entry) -> T | None:
-        return self._facts.get(_key(entry))
+        return self._facts.get(entry.identity)
+
+    def at(self, identities: tuple[Identity, ...]) -> tuple[T | None, ...]:
+        return tuple(map(self._facts.get, identities))
+
+    def memoised(
+        self, network: Network, visit: Visitor, is_typical: Callable[[bool], bool] = lambda _: True
+    ) -> Visitor:
+        """`visit`, but a node in the situation of an earlier one just learns what that one did.
+
+        `is_typical` hears a visit's result, and says whether only the situation decided the visit.
+        """
+        precedents: dict[
+            tuple[Instance, tuple[T | None, ...]], tuple[list[tuple[int, T]], bool]
+        ] = {}
+
+        def visit_once(node: Node) -> bool:
+            ports = network.ports[node]
+            if len(set(ports)) < len(ports):  # what one port learns, another would too
+                return visit(node)
+            before = self.at(ports)
+            if (precedent := precedents.get((node.instance, before))) is not None:
+                learned, finished = precedent
+                for position, fact in learned:
+                    self._facts[ports[position]] = fact
+            elif is_typical(finished := visit(node)):
+                changes = enumerate(zip(before, self.at(ports)))
+                learned = [
+                    (i, new) for i, (old, new) in changes if new is not None and new is not old
+                ]
+                precedents[node.instance, before] = learned, finished
+            return finished
+
+        return visit_once
 
 
-def _key(entry: Entry) -> Entry | str:
-    node = entry.node
-    return node.name if node.is_variable and not node.is_local else entry
-
-
-def settle(
-    network: Network, visit: Callable[[Node], bool], knowledge: Callable[[], int]
-) -> list[Node]:
+def settle(network: Network, visit: Visitor, knowledge: Callable[[], int]) -> list[Node]:
     """Sweep forwards and backwards until `knowledge()` stops growing.
 
-    `visit` returns whether a node has nothing more to tell. Returns the nodes that still have.
+    Returns the nodes that still have something to tell.
     """
-    waiting = [node for node in network.nested_nodes if node.is_known]
+    waiting = [node for node in network.nested_nodes if node in network.ports]
     before = None
     while waiting and before != (now := (knowledge(), len(waiting))):
         before = now

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.fixed_point import Facts
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.shape_inference import ShapeInference
+from glassnet.graph.network.stencils import Stencil
 from glassnet.graph.network.taps import Side, Tap
 from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.registry import Role
@@ -91,6 +92,7 @@ def lower(
     axes = symbolic_shapes({name: shape for name, (shape, _) in given.items()}, parameters)
     counts = {node: axes[name][0] for name, (node, _) in network.counted.items() if name in given}
     tracer.unknowns.update(((node, 0), count) for node, count in counts.items())
+    uncounted = {node for node, _ in network.counted.values()} - counts.keys()
     shapes = ShapeInference(network, axes, tracer)
     dtypes = infer_dtypes(network, {name: dtype for name, (_, dtype) in given.items()}, True)
 
@@ -102,7 +104,7 @@ def lower(
     inputs = list(scope.variables.values())
     taps: list[tuple[Tap, Value]] = []
     for node in operators:
-        if not scope.can_reach(node) or (_is_counted(node) and node not in counts):
+        if node in uncounted or not scope.can_reach(node):
             continue
         scalars = _scalar_inputs(node) if runtime_scalars else {}
         inputs += scalars.values()
@@ -137,6 +139,7 @@ class _Scope(Tracer):
     def __init__(self, outer: Tracer, shapes: ShapeInference, dtypes: Facts[DType]) -> None:
         super().__init__(outer.training, outer.unknowns, ranks=outer.ranks)
         self._shapes, self._dtypes = shapes, dtypes
+        self._stencils: dict[Hashable, Stencil | None] = {}
         self.values: Facts[Value] = Facts()
         self.variables: dict[str, Value] = {}
         self.updates: dict[str, Value] = {}
@@ -151,30 +154,29 @@ class _Scope(Tracer):
         """False for a node that waits for a count, or only prepares a label that was left out."""
         return all(
             self.values.get(entry) is not None or Role.LABEL in role
-            for entry, role in zip(node.inputs, node.roles())
+            for entry, role in zip(node.inputs, node.instance.roles)
         )
 
     def add(
         self, node: Node, scalars: Mapping[str, Value] | None = None, marked: bool = False
     ) -> list[tuple[str, Value]]:
         """Compute the node's outputs and states. Returns the results that only monitors see."""
-        dtypes, outputs = self._dtypes, node.outputs
+        instance, outputs = node.instance, node.outputs
         if not all(map(self._shapes.is_complete, outputs)):
             raise MXNetError(f"{node}: nothing in the graph determines its output's shape")
-        operands = [self.values.get(entry) for entry in node.inputs]
-        if marked:
-            operands = [value if value is None else value.mark() for value in operands]
-        states = [e for e, role in zip(node.inputs, node.roles()) if Role.UPDATED in role]
-        try:
-            results = self.trace(node, operands, scalars)
-        except MXNetError as error:
-            raise explain(node, error, [dtypes.get(entry) for entry in node.inputs]) from None
+        operands = list(map(self.values.get, node.inputs))
+        states = [node.inputs[position] for position in instance.updated]
         with attributed_to(node):
-            extras = [
-                (f"{node.name}_{name}", results.pop().astype(dtypes[outputs[0]]))
-                for name in reversed(node.instance.monitored)
-            ]
-            results = [r.astype(dtypes[e]) for r, e in zip(results, outputs + states, strict=True)]
+            if marked:
+                operands = [value if value is None else value.mark() for value in operands]
+            dtypes = list(map(self._dtypes.__getitem__, outputs + states))
+            dtypes += dtypes[:1] * len(instance.monitored)
+            try:
+                traced = self._results(node, operands, scalars)
+            except MXNetError as error:
+                raise explain(node, error, list(map(self._dtypes.get, node.inputs))) from None
+            results = [each.astype(dtype) for each, dtype in zip(traced, dtypes, strict=True)]
+            extras = [(f"{node.name}_{name}", results.pop()) for name in instance.monitored[::-1]]
             if marked:
                 results = [result.mark() for result in results]
                 self.boundaries.append((node, operands, results[: len(outputs)]))
@@ -185,6 +187,18 @@ class _Scope(Tracer):
                 self.updates[entry.node.name] = result
         return extras[::-1]
 
+    def _results(
+        self, node: Node, operands: list[Value | None], scalars: Mapping[str, Value] | None
+    ) -> list[Value]:
+        """Like `trace`, which only runs for the first of the nodes that are alike."""
+        key = node.instance, *[value if value is None else value.type for value in operands]
+        if (stencil := self._stencils.get(key)) is not None:
+            return stencil.copied(operands)
+        results = self.trace(node, operands, scalars)
+        if self.was_typical and len(set(operands)) == len(operands):
+            self._stencils[key] = Stencil.of(operands, results)
+        return results
+
     def run(
         self, body: Network, arguments: Sequence[Value], key: Value
     ) -> tuple[list[Value], dict[str, Value]]:
@@ -193,9 +207,9 @@ class _Scope(Tracer):
         inner.key, inner.is_enclosed = key, True
         for (name, variable), value in zip(body.variables.items(), arguments, strict=True):
             inner.bind(name, Entry(variable), value.reshape(*self._shapes[Entry(variable)] or ()))
+        for node, _ in body.counted.values():
+            raise MXNetError(f"{node}: a size cannot depend on data inside a loop or a branch")
         for node in body.nodes:
-            if _is_counted(node):
-                raise MXNetError(f"{node}: a size cannot depend on data inside a loop or a branch")
             if not node.is_variable:
                 inner.add(node)
         outputs = [inner.values[head] for head in body.heads]
@@ -209,10 +223,6 @@ class _Scope(Tracer):
             if state in names:
                 found[names[state]] = value.reshape(*state.shape).astype(state.dtype)
         return found
-
-
-def _is_counted(node: Node) -> bool:
-    return any(Role.COUNTED in role for role in node.roles())
 
 
 def _scalar_inputs(node: Node) -> dict[str, Value]:

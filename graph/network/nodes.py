@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.limits import require_nodes
@@ -79,7 +79,7 @@ class Node:
         """The role of each input. An unknown operator's inputs have none."""
         if not self.is_known:
             return [Role.DATA] * len(self.inputs)
-        return [slot.role for slot in self.instance.inputs]
+        return self.instance.roles
 
 
 class Entry(NamedTuple):
@@ -87,6 +87,11 @@ class Entry(NamedTuple):
 
     node: Node
     output: int = 0
+
+    @property
+    def identity(self) -> Identity:
+        node = self.node
+        return node.name if node.op == VARIABLE and not node.is_local else self
 
     @property
     def name(self) -> str:
@@ -98,6 +103,10 @@ class Entry(NamedTuple):
         return f"{node.name}_output{self.output or ''}"
 
 
+Identity: TypeAlias = Entry | str
+"""What tells entries apart. For a variable, other than a subgraph's, that is its name."""
+
+
 def reachable(heads: Iterable[Entry]) -> list[Node]:
     """All nodes behind `heads`, in MXNet's order: depth first, a node after its inputs."""
     order: list[Node] = []
@@ -105,14 +114,15 @@ def reachable(heads: Iterable[Entry]) -> list[Node]:
     stack: list[tuple[Node | None, Any]] = [(None, iter(heads))]
     while stack:
         node, inputs = stack[-1]
-        following = next((entry.node for entry in inputs if entry.node not in seen), None)
-        if following is not None:
-            seen.add(following)
-            stack.append((following, iter(following.inputs)))
-            continue
-        stack.pop()
-        if node is not None:
-            order.append(node)
+        for following, _ in inputs:
+            if following not in seen:
+                seen.add(following)
+                stack.append((following, iter(following.inputs)))
+                break
+        else:
+            stack.pop()
+            if node is not None:
+                order.append(node)
     return order
 
 
@@ -123,6 +133,7 @@ class Network:
         self.heads = tuple(heads)
         self.nodes = reachable(self.heads)
         require_nodes(len(self.nodes))
+        self._only_behind: dict[Role, frozenset[str]] = {}
 
     def with_heads(self, heads: Iterable[Entry]) -> Network:
         """The same nodes in the same order, and so the same random numbers, for other outputs."""
@@ -143,28 +154,48 @@ class Network:
         """The nodes at every depth. One with subgraphs stands both before and after theirs."""
         found = []
         for node in self.nodes:
-            inner = [each for subgraph in node.subgraphs for each in subgraph.nested_nodes]
-            found += [node, *inner, node] if inner else [node]
+            found.append(node)
+            if node.subgraphs:
+                found += [*(each for inner in node.subgraphs for each in inner.nested_nodes), node]
         return found
+
+    @cached_property
+    def ports(self) -> dict[Node, tuple[Identity, ...]]:
+        """The ports of each known operator, at every depth."""
+        return {
+            node: tuple([entry.identity for entry in node.ports()])
+            for node in self.nested_nodes
+            if node.is_known
+        }
+
+    @cached_property
+    def _special_inputs(self) -> dict[Role, list[tuple[Node, Entry]]]:
+        """The inputs that are more than data, each with its reader, by role."""
+        found: dict[Role, list[tuple[Node, Entry]]] = {}
+        for node in self.nodes:
+            for entry, role in zip(node.inputs, node.roles()) if node.inputs else ():
+                if role is not Role.DATA:
+                    found.setdefault(role, []).append((node, entry))
+        return found
+
+    def _inputs_with(self, role: Role, unless: Role = Role.DATA) -> list[tuple[Node, Entry]]:
+        fitting = (own for own in self._special_inputs if role in own and not own & unless)
+        return [reading for own in fitting for reading in self._special_inputs[own]]
 
     @cached_property
     def variable_roles(self) -> dict[str, Role]:
         """For each variable, all the roles in which operators read it."""
         found = dict.fromkeys(self.variables, Role.DATA)
-        for node in self.nodes:
-            for (source, _), role in zip(node.inputs, node.roles()):
-                if role and source.is_variable:
+        for role, readings in self._special_inputs.items():
+            for _, (source, _) in readings:
+                if source.is_variable:
                     found[source.name] |= role
         return found
 
     @cached_property
     def auxiliary_states(self) -> list[str]:
-        kept = {
-            entry.node.name
-            for node in self.nodes
-            for entry, role in zip(node.inputs, node.roles())
-            if Role.AUXILIARY in role and Role.ENCLOSED not in role and entry.node.is_variable
-        }
+        readings = self._inputs_with(Role.AUXILIARY, unless=Role.ENCLOSED)
+        kept = {source.name for _, (source, _) in readings if source.is_variable}
         return [name for name in self.variables if name in kept]
 
     @cached_property
@@ -173,11 +204,11 @@ class Network:
 
         The keys, which no variable can have, name the arrays whose lengths stand for those sizes.
         """
+        masks = dict(self._inputs_with(Role.COUNTED))
         return {
-            f"\0count {position}": (node, entry)
+            f"\0count {position}": (node, masks[node])
             for position, node in enumerate(self.nodes)
-            for entry, role in zip(node.inputs, node.roles())
-            if Role.COUNTED in role
+            if node in masks
         }
 
     @cached_property
@@ -187,10 +218,16 @@ class Network:
 
     def variables_only_behind(self, role: Role) -> frozenset[str]:
         """The variables whose every path to an output passes an input with `role`."""
+        if role not in self._only_behind:
+            self._only_behind[role] = frozenset(self.variables) - self._exposed_variables(role)
+        return self._only_behind[role]
+
+    def _exposed_variables(self, role: Role) -> set[str]:
+        shielding = [own for own in self._special_inputs if role in own]
         exposed = {entry.node for entry in self.heads}
         for node in reversed(self.nodes):
-            if node in exposed:
+            if node.inputs and node in exposed:
                 exposed.update(
-                    e.node for e, own in zip(node.inputs, node.roles()) if role not in own
+                    [e.node for e, r in zip(node.inputs, node.roles()) if r not in shielding]
                 )
-        return frozenset(self.variables) - {node.name for node in exposed if node.is_variable}
+        return {node.name for node in exposed if node.is_variable}

@@ -20,7 +20,7 @@ from glassnet.graph.network.fixed_point import Facts, settle
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.attributes import parser_for
-from glassnet.graph.operators.registry import Definition, Instance, Role, Rule, ask, wants
+from glassnet.graph.operators.registry import Definition, Role, Rule, ask, wants
 
 _parse_shape = parser_for(tuple[int, ...] | None)
 
@@ -48,7 +48,7 @@ class ShapeInference:
         self._assumptions = sizes.current()
         self._tracer = tracer or Tracer()
         self._shapes: Facts[Shape] = Facts()
-        self._traced: dict[tuple[Instance, tuple[Shape | None, ...]], list[Shape]] = {}
+        self._complete: set[Shape] = set()
         for name, variable in network.variables.items():
             shape = given[name] if name in given else declared_shape(variable)
             if shape is not None:
@@ -58,8 +58,11 @@ class ShapeInference:
                         f"{variable}: the shape {sizes.show(shape)} has a negative size"
                     )
                 self._shapes[Entry(variable)] = shape
+        visit = self._shapes.memoised(
+            network, self._visit, lambda finished: finished and self._tracer.was_typical
+        )
         with self._assumptions.active():
-            settle(network, self._visit, lambda: len(self._shapes) + self._solved_unknowns())
+            settle(network, visit, lambda: len(self._shapes) + self._solved_unknowns())
 
     def __getitem__(self, entry: Entry) -> Shape | None:
         """The entry's shape, which may hold unknown sizes, or None if even its rank is unknown."""
@@ -72,8 +75,12 @@ class ShapeInference:
         return None if shape is None else tuple(map(self._assumptions.hint, shape))
 
     def is_complete(self, entry: Entry) -> bool:
-        shape, hints = self[entry], self._assumptions.hints.keys()
-        return shape is not None and all(dims.symbols_of(dim) <= hints for dim in shape)
+        shape = self._shapes.get(entry)
+        if shape is not None and shape not in self._complete:
+            hints, resolve = self._assumptions.hints.keys(), self._assumptions.resolve
+            if all(dims.symbols_of(resolve(dim)) <= hints for dim in shape):
+                self._complete.add(shape)
+        return shape in self._complete
 
     def _solved_unknowns(self) -> int:
         """A measure of progress that retracing, which makes and merges unknowns, cannot inflate."""
@@ -149,11 +156,8 @@ class ShapeInference:
             raise sizes.Undecided
         if not inputs and (wanted := self[Entry(node)]) is not None:
             self._tracer.ranks[node] = len(wanted)
-        outputs = self._traced.get((instance, inputs))
-        if outputs is None:
-            values = [None if s is None else p.placeholder("", Type(s, FLOAT32)) for s in inputs]
-            outputs = [value.shape for value in self._tracer.trace(node, values)]
-            if inputs and all(map(self.is_complete, node.inputs)):
-                self._traced[instance, inputs] = outputs
-        for index, (name, shape) in enumerate(zip(instance.outputs, outputs)):
-            self._learn(name, Entry(node, index), shape)
+        values = [None if s is None else p.placeholder("", Type(s, FLOAT32)) for s in inputs]
+        for name, entry, value in zip(
+            instance.outputs, node.outputs, self._tracer.trace(node, values)
+        ):
+            self._learn(name, entry, value.shape)

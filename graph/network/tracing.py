@@ -27,20 +27,26 @@ class Tracer:
     """The ranks that their consumers give to nodes without inputs."""
     is_enclosed: bool = False
     late_updates: list[tuple[Value, Value]] = field(default_factory=list)
+    was_typical: bool = False
+    """Whether the latest trace would be the same for any such node with inputs of those types."""
 
     def after_backward(self, state: Value, value: Value) -> None:
+        self.was_typical = False
         self.late_updates.append((state, value))
 
     def random_bits(self, shape: Sequence[Dim]) -> Value:
+        self.was_typical = False
         self.streams += 1
         stream = p.apply("random_bits", self.key, self.streams)
         return p.apply("random_bits", stream, p.reshape(p.iota(dims.product(shape)), shape))
 
     def unknown(self, axis: int) -> Dim:
+        self.was_typical = False
         size = self.unknowns.setdefault((ir.tracing.get(), axis), dims.symbol("?"))
         return sizes.current().resolve(size)
 
     def unknown_shape(self) -> Shape:
+        self.was_typical = False
         if (rank := self.ranks.get(ir.tracing.get())) is None:
             raise sizes.Undecided
         return tuple(map(self.unknown, range(rank)))
@@ -54,6 +60,7 @@ class Tracer:
         """
         instance = node.instance
         operator, signature = instance.operator, instance.operator.signature
+        self.was_typical = not scalars and instance.definition is None
         with attributed_to(node):
             if not operator.moves_data:
                 inputs = [v if v is None else v.astype(widened(v.dtype)) for v in inputs]

@@ -215,11 +215,20 @@ class Instance:
     inputs: tuple[Slot, ...]
     outputs: tuple[str, ...]
 
-    @property
+    @cached_property
+    def roles(self) -> tuple[Role, ...]:
+        return tuple(slot.role for slot in self.inputs)
+
+    @cached_property
+    def updated(self) -> tuple[int, ...]:
+        """The positions of the inputs that every forward overwrites."""
+        return tuple(position for position, role in enumerate(self.roles) if Role.UPDATED in role)
+
+    @cached_property
     def definition(self) -> Definition | None:
         return self.attributes.get("definition")
 
-    @property
+    @cached_property
     def monitored(self) -> Sequence[str]:
         rule = self.operator.monitored
         return () if rule is None else ask(rule, self.attributes)

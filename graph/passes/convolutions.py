@@ -15,7 +15,7 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT64
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.passes.rewriting import rewrite
+from glassnet.graph.passes.rewriting import contains, rewrite
 from glassnet.graph.primitives import Window
 from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution, WeightGradient
 from glassnet.graph.primitives.windows import ReduceWindows
@@ -39,7 +39,8 @@ def prepare_convolutions(graph: Graph) -> Graph:
                 return _depthwise_weight_gradient(gradient, data, result)
         return None
 
-    return rewrite(graph, rule)
+    windowed = TransposedConvolution, Convolution, WeightGradient
+    return rewrite(graph, rule) if contains(graph, windowed) else graph
 
 
 def is_depthwise(value: Value) -> bool:

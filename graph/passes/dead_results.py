@@ -6,12 +6,14 @@ import dataclasses
 from collections import defaultdict
 
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.passes.rewriting import with_bodies
+from glassnet.graph.passes.rewriting import contains, with_bodies
 from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.control import Scan
 
 
 def prune_loops(graph: Graph) -> Graph:
+    if not contains(graph, (Scan,)):
+        return graph
     # A loop's users decide what it must collect, and only then is it known what it reads itself.
     live = set(graph.outputs)
     read: dict[Value, set[int]] = defaultdict(set)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64
-from glassnet.graph.ir import Graph, Value
+from glassnet.graph.ir import Graph, Value, by_age
 from glassnet.graph.passes.layout import Order
 from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
@@ -49,8 +49,11 @@ def inlined_scalars(graph: Graph) -> set[Value]:
     """Arithmetic on given scalars. Each kernel repeats it, which is cheaper than a launch."""
     scalars: set[Value] = set()
     for value in graph.values:
-        given = (each in scalars or not each.operands for each in value.operands)
-        if isinstance(value.primitive, Elementwise) and not value.ndim and all(given):
+        if (
+            not value.ndim
+            and isinstance(value.primitive, Elementwise)
+            and all(each in scalars or not each.operands for each in value.operands)
+        ):
             scalars.add(value)
     return scalars
 
@@ -126,7 +129,7 @@ def _absorb(group: Group, source: Group) -> bool:
     reductions = {each.reduced for each in (group, source) if each.reduced}
     if len(anchors) + len(reductions) > 1:
         return False
-    group.members = sorted(source.members + group.members, key=lambda value: value.serial)
+    group.members = sorted(source.members + group.members, key=by_age)
     group.shape, group.order = source.shape, source.order
     group.anchor, group.reduced = next(iter(anchors), None), next(iter(reductions), ())
     return True

@@ -15,9 +15,11 @@ def find_invariants(graph: Graph, parameters: Collection[Value]) -> set[Value]:
     invariant = set(parameters)
     for value in graph.values:
         primitive = value.primitive
-        if isinstance(primitive, (Input, Size, Compound)):
+        if not invariant.issuperset(value.operands) or isinstance(
+            primitive, (Input, Size, Compound)
+        ):
             continue
         sized_by = (*value.shape, primitive.start) if isinstance(primitive, Slice) else value.shape
-        if all(isinstance(dim, int) for dim in sized_by) and invariant.issuperset(value.operands):
+        if all(isinstance(dim, int) for dim in sized_by):
             invariant.add(value)
     return invariant

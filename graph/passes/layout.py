@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from glassnet.graph.dims import Dim, Shape
@@ -19,6 +21,7 @@ Order: TypeAlias = tuple[int, ...]
 """The axes that do not have the constant size 1, from the outermost to the innermost."""
 
 
+@functools.lru_cache(maxsize=4096)
 def row_major(shape: Shape) -> Order:
     return tuple(axis for axis, dim in enumerate(shape) if dim != 1)
 
@@ -37,7 +40,11 @@ def choose_layouts(graph: Graph) -> dict[Value, Order]:
 
 def _order(value: Value, orders: dict[Value, Order]) -> Order:
     plain = row_major(value.shape)
+    if len(plain) < 2 or not value.operands:
+        return plain
     match value.primitive:
+        case Elementwise() | Reduce() | Slice() | Concatenate():
+            return _inherited(value, value.operands, orders)
         case Convolution() | ReduceWindows():
             return channels_last(value.shape)
         case WeightGradient():
@@ -60,19 +67,19 @@ def _order(value: Value, orders: dict[Value, Order]) -> Order:
                 if orders[source] == row_major(source.shape)
                 else _completed(orders[source], value.shape)
             )
-        case Elementwise() | Reduce() | Slice() | Concatenate():
-            return _inherited(value, list(value.operands), orders)
     return plain
 
 
-def _inherited(value: Value, operands: list[Value], orders: dict[Value, Order]) -> Order:
+def _inherited(value: Value, operands: Sequence[Value], orders: dict[Value, Order]) -> Order:
     """An order that a template chose wins over the row-major one, which is merely the default."""
     full = [each for each in operands if not isinstance(each.primitive, Broadcast)] or operands
-    chosen = (orders[each] for each in full if orders[each] != row_major(each.shape))
-    order = next(chosen, None)
-    return row_major(value.shape) if order is None else _completed(order, value.shape)
+    for each in full:
+        if orders[each] != row_major(each.shape):
+            return _completed(orders[each], value.shape)
+    return row_major(value.shape)
 
 
+@functools.lru_cache(maxsize=4096)
 def _completed(order: Order, shape: Shape) -> Order:
     """`order` for another shape of that rank. A new axis follows the one before it, but is never
     the innermost: that is what a template chose the order for."""
@@ -83,7 +90,8 @@ def _completed(order: Order, shape: Shape) -> Order:
     return tuple(axis for axis in axes if shape[axis] != 1)
 
 
-def reshape_blocks(old: Shape, new: Shape) -> list[tuple[Order, Order]]:
+@functools.lru_cache(maxsize=4096)
+def reshape_blocks(old: Shape, new: Shape) -> Sequence[tuple[Order, Order]]:
     """Pairs the runs of old and new axes that hold the same elements, as finely as is certain."""
 
     def cuts(shape: Shape) -> dict[Dim, int]:

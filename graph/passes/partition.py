@@ -34,7 +34,7 @@ def partition(step: Graph, forward_outputs: int) -> tuple[Graph, Graph]:
     for value, order, stand_in in zip(saved, axes, received):
         copies[value] = stand_in.transpose(*map(order.index, range(value.ndim)))
     for value in ir.ancestors(late, known=copies):
-        copies[value] = value.with_operands(tuple(copies[each] for each in value.operands))
+        copies[value] = value.with_operands(tuple(map(copies.__getitem__, value.operands)))
     backward = Graph((*received, *step.inputs), tuple(copies[value] for value in late))
     return Graph(step.inputs, (*handed, *early)), backward
 

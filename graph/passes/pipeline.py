@@ -18,6 +18,9 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
 
 
 def optimize(graph: Graph) -> Graph:
+    """A pass with nothing to do returns its argument, and none has more to do on its own result."""
+    results: dict[object, Graph] = {}
     for run in PASSES:
-        graph = run(graph)
+        if results.get(run) is not graph:
+            graph = results[run] = run(graph)
     return graph

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 from glassnet.graph import ir, sizes
@@ -20,29 +21,45 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
     The rule sees each value with its operands already rewritten, and sees the values that it makes
     itself too. Equal computations are merged and unused ones dropped on the way.
     """
-    done = {value: value for value in graph.inputs}
-    merged: dict[tuple[Primitive, tuple[Value, ...]], Value] = {}
+    rewriter = _Rewriter(graph, rule)
+    with ir.attributed_to(None):
+        for value in graph.values:
+            if value not in rewriter.done:
+                ir.tracing.set(value.origin)
+                rewriter.visit(value)
+    return Graph(graph.inputs, tuple(rewriter.done[value] for value in graph.outputs))
 
-    def visit(value: Value) -> None:
-        primitive = with_bodies(value.primitive, lambda body: rewrite(body, rule))
-        operands = tuple(done[each] for each in value.operands)
-        result = merged.get((primitive, operands))
-        if result is None:
-            result = Value(primitive, operands, value.type)
-            if (replacement := rule(result)) is not None:
-                for fresh in ir.ancestors([replacement], known=done):
-                    visit(fresh)
-                result = done[replacement]
-            merged[primitive, operands] = done[result] = result
-        # Sizes that a guard equates may be spelled differently; a value keeps its own spelling.
-        done[value] = p.reshape(result, value.shape)
-        done[done[value]] = done[value]
 
-    for value in graph.values:
-        if value not in done:
-            with ir.attributed_to(value.origin):
-                visit(value)
-    return Graph(graph.inputs, tuple(done[value] for value in graph.outputs))
+class _Rewriter:
+    def __init__(self, graph: Graph, rule: Rule) -> None:
+        self.done = {value: value for value in graph.inputs}
+        self._rule = rule
+        self._merged: dict[tuple[Primitive, tuple[Value, ...]], Value] = {}
+
+    def visit(self, value: Value) -> None:
+        done, primitive = self.done, value.primitive
+        if isinstance(primitive, (Scan, Branch)):
+            primitive = with_bodies(primitive, functools.partial(rewrite, rule=self._rule))
+        operands = tuple(map(done.__getitem__, value.operands))
+        rebuilt = Value(primitive, operands, value.type)
+        result = self._merged.setdefault((primitive, operands), rebuilt)
+        if result is rebuilt and (replacement := self._rule(rebuilt)) is not None:
+            del self._merged[primitive, operands]
+            for fresh in () if replacement in done else ir.ancestors([replacement], known=done):
+                self.visit(fresh)
+            result = self._merged[primitive, operands] = done[replacement]
+        done[result] = result
+        if result.shape != value.shape:
+            # Sizes that a guard equates may be spelled differently; a value keeps its own spelling.
+            result = p.reshape(result, value.shape)
+            done[result] = result
+        done[value] = result
+
+
+def contains(graph: Graph, kinds: tuple[type[Primitive], ...]) -> bool:
+    """Whether `graph` has one of these kinds of primitive, or has inner graphs that might."""
+    found = {type(value.primitive) for value in graph.values}
+    return any(issubclass(each, (*kinds, Scan, Branch)) for each in found)
 
 
 def with_bodies(primitive: Primitive, change: Callable[[Graph], Graph]) -> Primitive:

@@ -5,6 +5,7 @@ No rule looks at how often a value is used, so tapping a value cannot change any
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -12,8 +13,8 @@ import numpy as np
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64
-from glassnet.graph.ir import Graph, Value
-from glassnet.graph.passes.rewriting import rewrite
+from glassnet.graph.ir import Graph, Primitive, Value
+from glassnet.graph.passes.rewriting import Rule, rewrite
 from glassnet.graph.primitives.compound import Compound, CustomGradient, Result
 from glassnet.graph.primitives.elementwise import Cast, Elementwise, Map
 from glassnet.graph.primitives.sources import Constant
@@ -30,10 +31,20 @@ _POWERS: dict[float | None, Callable[[Value], Value]] = {
 
 
 def simplify(graph: Graph) -> Graph:
-    def first_that_applies(value: Value) -> Value | None:
-        return next((found for rule in _RULES if (found := rule(value)) is not None), None)
+    return rewrite(graph, _first_that_applies)
 
-    return rewrite(graph, first_that_applies)
+
+def _first_that_applies(value: Value) -> Value | None:
+    kind: type = type(value.primitive)
+    for rule in _rules_for(kind):
+        if (found := rule(value)) is not None:
+            return found
+    return None
+
+
+@functools.cache
+def _rules_for(kind: type) -> list[Rule]:
+    return [rule for subject, rule in _RULES if issubclass(kind, subject)]
 
 
 def repeated_scalar(value: Value) -> Value | None:
@@ -52,8 +63,6 @@ def _literal(value: Value) -> float | None:
 
 
 def _merge_views(value: Value) -> Value | None:
-    if not isinstance(value.primitive, View):
-        return None
     (source,) = value.operands
     match value.primitive, source.primitive:
         case Reshape() | Broadcast(), _ if source.shape == value.shape:
@@ -69,12 +78,12 @@ def _merge_views(value: Value) -> Value | None:
 
 
 def _fold_constants(value: Value) -> Value | None:
-    constants = [each.primitive for each in value.operands if isinstance(each.primitive, Constant)]
-    if (
-        not constants
-        or len(constants) < len(value.operands)
-        or repeated_scalar(value) not in (None, value)
-    ):
+    constants = []
+    for operand in value.operands:
+        if not isinstance(operand.primitive, Constant):
+            return None
+        constants.append(operand.primitive)
+    if not constants or repeated_scalar(value) not in (None, value):
         return None
     if isinstance(value.primitive, (Broadcast, Compound)) or not isinstance(
         size := value.size, int
@@ -89,7 +98,7 @@ def _fold_constants(value: Value) -> Value | None:
 
 def _compute_before_repeating(value: Value) -> Value | None:
     """`f(broadcast(x))` is `broadcast(f(x))`."""
-    if not isinstance(value.primitive, Elementwise) or not value.ndim:
+    if not value.ndim or not isinstance(value.operands[0].primitive, (Broadcast, Reshape)):
         return None
     scalars = [scalar for each in value.operands if (scalar := repeated_scalar(each)) is not None]
     if len(scalars) == len(value.operands):
@@ -109,26 +118,48 @@ def _compute_before_repeating(value: Value) -> Value | None:
 
 def _algebra(value: Value) -> Value | None:
     """Identities that hold for NaN, infinities and signed zeros too."""
-    match value.primitive, value.operands:
-        case Map("select"), (condition, if_true, if_false) if _literal(condition) is not None:
+    assert isinstance(value.primitive, Map)
+    match value.primitive.function, value.operands:
+        case "select", (condition, if_true, if_false) if _literal(condition) is not None:
             return if_true if _literal(condition) else if_false
-        case Map("multiply" | "divide"), (left, right) if _literal(right) == 1:
+        case "multiply" | "divide", (left, right) if _literal(right) == 1:
             return left
-        case Map("multiply"), (left, right) if _literal(left) == 1:
+        case "multiply", (left, right) if _literal(left) == 1:
             return right
-        case Map("power"), (base, exponent) if _literal(exponent) in _POWERS:
+        case "power", (base, exponent) if _literal(exponent) in _POWERS:
             return _POWERS[_literal(exponent)](base)
-        case Cast(dtype), (source,) if isinstance(source.primitive, Cast):
-            (original,) = source.operands
-            if (original.dtype, source.dtype) in _LOSSLESS_CASTS:
-                return original.astype(dtype)
-        case Result(index), (handle,) if isinstance(handle.primitive, CustomGradient):
-            return handle.operands[index]
-        case Concatenate(axis), parts:
-            kept = [part for part in parts if part.shape[axis] != 0]
-            if 0 < len(kept) < len(parts):
-                return p.concatenate(kept, axis)
     return None
 
 
-_RULES = (_merge_views, _fold_constants, _compute_before_repeating, _algebra)
+def _merge_casts(value: Value) -> Value | None:
+    (source,) = value.operands
+    if isinstance(source.primitive, Cast):
+        (original,) = source.operands
+        if (original.dtype, source.dtype) in _LOSSLESS_CASTS:
+            return original.astype(value.dtype)
+    return None
+
+
+def _drop_custom_gradient(value: Value) -> Value | None:
+    assert isinstance(value.primitive, Result)
+    (handle,) = value.operands
+    is_custom = isinstance(handle.primitive, CustomGradient)
+    return handle.operands[value.primitive.index] if is_custom else None
+
+
+def _drop_empty_parts(value: Value) -> Value | None:
+    assert isinstance(value.primitive, Concatenate)
+    axis = value.primitive.axis
+    kept = [part for part in value.operands if part.shape[axis] != 0]
+    return p.concatenate(kept, axis) if 0 < len(kept) < len(value.operands) else None
+
+
+_RULES: tuple[tuple[type[Primitive], Rule], ...] = (
+    (View, _merge_views),
+    (Primitive, _fold_constants),
+    (Elementwise, _compute_before_repeating),
+    (Map, _algebra),
+    (Cast, _merge_casts),
+    (Result, _drop_custom_gradient),
+    (Concatenate, _drop_empty_parts),
+)

@@ -108,9 +108,10 @@ class Map(Elementwise):
     def result_type(self, *operands: Value) -> Type:
         function, dtype = FUNCTIONS[self.function], operands[-1].dtype
         selects = self.function == "select"
-        if any(operand.dtype != dtype for operand in operands[selects:]):
-            found = " and ".join(operand.dtype.name for operand in operands[selects:])
-            raise MXNetError(f"{self.function} needs operands of one dtype, not {found}")
+        for operand in operands[selects:]:
+            if operand.dtype != dtype:
+                found = " and ".join(each.dtype.name for each in operands[selects:])
+                raise MXNetError(f"{self.function} needs operands of one dtype, not {found}")
         if dtype.kind not in function.kinds or (dtype == FLOAT16 and not selects):
             raise MXNetError(f"{self.function} is not defined for {dtype}")
         shape = operands[0].shape
@@ -126,6 +127,9 @@ class Map(Elementwise):
     def derivative(self, result: Value, gradient: Value, position: int) -> Value | None:
         rule = DERIVATIVES[self.function][position]
         return None if rule is None else rule(gradient, result, *result.operands)
+
+
+_MAPS = {function: Map(function) for function in FUNCTIONS}
 
 
 @dataclass(frozen=True)
@@ -144,6 +148,8 @@ class Cast(Elementwise):
 
 def broadcast_shapes(left: Shape, right: Shape) -> Shape:
     """The shape to which NumPy broadcasts two others."""
+    if left == right or not (left and right):
+        return left or right
 
     def join(first: Dim, second: Dim) -> Dim:
         if first in (1, second):
@@ -175,8 +181,8 @@ def apply(function: str, *operands: Operand) -> Value:
     values = [each if isinstance(each, Value) else scalar(each, dtype) for each in operands]
     if dtype.kind != "f" and FUNCTIONS[function].kinds == "f":
         return cast(apply(function, *(cast(value, FLOAT64) for value in values)), dtype)
-    shape = functools.reduce(broadcast_shapes, (value.shape for value in values))
-    return Map(function)(*(broadcast_to(value, shape) for value in values))
+    shape = functools.reduce(broadcast_shapes, [value.shape for value in values])
+    return _MAPS[function](*[broadcast_to(value, shape) for value in values])
 
 
 def cast(data: Value, dtype: DType) -> Value:

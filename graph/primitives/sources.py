@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,7 +86,15 @@ def constant(data: npt.ArrayLike, dtype: DType) -> Value:
 
 def scalar(number: float | Dim, dtype: DType) -> Value:
     """A number or a dimension as a value of rank 0."""
-    return Size(number, dtype)() if isinstance(number, Expr) else constant(number, dtype)
+    if isinstance(number, Expr):
+        return Size(number, dtype)()
+    return _number(number, math.copysign(1, number), dtype)()
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _number(number: float, sign: float, dtype: DType) -> Primitive:
+    """The sign tells -0.0 from 0.0, which are equal as keys."""
+    return constant(number, dtype).primitive
 
 
 def iota(length: Dim, dtype: DType = INT64) -> Value:

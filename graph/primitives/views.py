@@ -195,6 +195,10 @@ def broadcast_to(data: Value, shape: Sequence[Dim]) -> Value:
     shape = tuple(shape)
     if data.shape == shape:
         return data
+    if not data.ndim:  # no size is in question
+        ones, dtype = (1,) * len(shape), data.dtype
+        data = Value(Reshape(ones), (data,), Type(ones, dtype))
+        return data if shape == ones else Value(Broadcast(shape), (data,), Type(shape, dtype))
 
     def source_dim(have: Dim, want: Dim) -> Dim | None:
         if have in (1, want):

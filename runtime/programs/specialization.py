@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import collections
-import contextlib
-import gc
 import itertools
 import math
 import operator
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Generic, TypeVar
 
 from glassnet.codegen.schedule import Options
 from glassnet.graph import sizes
+from glassnet.graph.collection import without_collections
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType, Lowered, Watch, lower
@@ -119,7 +118,7 @@ class Specializer(ABC, Generic[Key, Code]):
                 break
         else:
             varying = [i for i, name in enumerate(self.inputs) if name not in self.parameters]
-            with sizes.Assumptions().active(), _without_collections():
+            with sizes.Assumptions().active(), without_collections():
                 trace = _Traced(*self._compile(types, key), types, varying)
             self._traces.appendleft((key, trace))
             fit = trace.fit(types)
@@ -162,18 +161,6 @@ class Specializer(ABC, Generic[Key, Code]):
             is_backward=first > 0,
             eager_node=self.network.heads[0].node if self.runtime_scalars else None,
         )
-
-
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Compiling makes many objects and frees few, so the cycle collector would only rescan them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def words_of(
