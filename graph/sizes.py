@@ -34,6 +34,7 @@ class Assumptions:
     def __init__(self) -> None:
         self.hints: dict[Atom, int] = {}
         self.guards: dict[Guard, None] = {}
+        self.required: set[Guard] = set()  # the guards that only invalid sizes can fail
         self.solved: dict[Atom, Dim] = {}
         self._values: dict[Atom, int] = {}  # the hints, and what has been computed from them
 
@@ -179,6 +180,7 @@ def require_at_least(left: Dim, right: Dim, complaint: str) -> None:
     with contextlib.suppress(Undecided):
         if not at_least(left, right):
             raise MXNetError(complaint.format(show(left), show(right)))
+        current().required.add(Guard(left - right, ">="))
 
 
 def show(size: Dim | Sequence[Dim]) -> str:

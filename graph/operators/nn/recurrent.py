@@ -23,7 +23,7 @@ Clip: TypeAlias = Callable[[Value], Value]
 _GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
 
 
-class _Cell(NamedTuple):
+class Cell(NamedTuple):
     """The parameters of one direction of one layer. Matrices are `(inputs, outputs)`."""
 
     input_weight: Value
@@ -33,7 +33,7 @@ class _Cell(NamedTuple):
     hidden_bias: Value
 
 
-class _Stack(NamedTuple):
+class Stack(NamedTuple):
     """The sizes of an RNN, and how its one vector of parameters is laid out."""
 
     mode: Mode
@@ -61,7 +61,7 @@ class _Stack(NamedTuple):
                 shapes.append((self.projection_size, self.state_size))
         return shapes + [(gates,)] * (2 * self.cells)
 
-    def unpack(self, parameters: Value, features: Dim) -> Iterator[_Cell]:
+    def unpack(self, parameters: Value, features: Dim) -> Iterator[Cell]:
         pieces = []
         start: Dim = 0
         for shape in self.shapes(features):
@@ -72,10 +72,10 @@ class _Stack(NamedTuple):
         for _ in range(self.cells):
             weights = next(matrices), next(matrices)
             projection = next(matrices) if self.projection_size else None
-            yield _Cell(*weights, projection, next(biases), next(biases))
+            yield Cell(*weights, projection, next(biases), next(biases))
 
 
-def _folded_bias(mode: Mode, cell: _Cell) -> Value:
+def _folded_bias(mode: Mode, cell: Cell) -> Value:
     """The biases that can join the input's. A GRU's reset gate scales its candidate's one."""
     if mode != "gru":
         return cell.input_bias + cell.hidden_bias
@@ -83,7 +83,7 @@ def _folded_bias(mode: Mode, cell: _Cell) -> Value:
     return cell.input_bias + p.pad(p.narrow(cell.hidden_bias, 0, 0, 2 * size), 0, 0, size)
 
 
-def _advance(mode: Mode, cell: _Cell, clip: Clip, states: list[Value], drive: Value) -> list[Value]:
+def _advance(mode: Mode, cell: Cell, clip: Clip, states: list[Value], drive: Value) -> list[Value]:
     """The states after one step, given what the step's input contributes to the gates."""
     feedback = states[0] @ cell.hidden_weight
     if mode == "lstm":
@@ -135,7 +135,7 @@ def _clipping(mode: Mode, lowest: float | None, highest: float | None, clip_nan:
 
 
 def _run_stack(
-    stack: _Stack,
+    stack: Stack,
     data: Value,
     parameters: Value,
     states: Sequence[Value],
@@ -204,7 +204,7 @@ def rnn(
     """
     require_probability(p)
     results = _run_stack(
-        _Stack(mode, state_size, projection_size, num_layers, 1 + bidirectional),
+        Stack(mode, state_size, projection_size, num_layers, 1 + bidirectional),
         data,
         parameters,
         [state] if state_cell is None else [state, state_cell],
@@ -230,7 +230,7 @@ def _(
         require_positive(projection_size=projection_size)
         if mode != "lstm":
             raise MXNetError("only an LSTM can have a projection_size")
-    stack = _Stack(mode, state_size, projection_size, num_layers, 1 + bidirectional)
+    stack = Stack(mode, state_size, projection_size, num_layers, 1 + bidirectional)
     _, batch, features = data
     return {
         "parameters": (dims.total(map(dims.product, stack.shapes(features))),),

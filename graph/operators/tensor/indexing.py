@@ -24,7 +24,7 @@ from glassnet.graph.primitives.views import replaced
 Table = Annotated[Value, Role.WEIGHT | Role.TYPED]
 
 
-def _check_bounds(indices: Tensor, lowest: Tensor, length: Tensor) -> list[Tensor]:
+def check_bounds(indices: Tensor, lowest: Tensor, length: Tensor) -> list[Tensor]:
     outside = indices[(indices < lowest) | (indices >= length)]
     if outside.size:
         raise MXNetError(f"index {outside[0]} is out of bounds for an axis of size {length}")
@@ -35,7 +35,7 @@ def _checked(indices: Value, length: Dim, from_end: bool = False) -> Value:
     """Indices that raise an error when the graph runs, unless all lie within `length`."""
     indices, size = indices.astype(INT64), p.scalar(length, INT64)
     lowest = p.scalar(-length if from_end else 0, INT64)
-    (valid,) = p.host_call(_check_bounds, [indices, lowest, size], [indices.type])
+    (valid,) = p.host_call(check_bounds, [indices, lowest, size], [indices.type])
     return p.where(valid < 0, valid + size, valid) if from_end else valid
 
 
@@ -176,7 +176,7 @@ def _flat_position(coordinates: Sequence[Value], shape: Shape) -> Value:
     return functools.reduce(Value.__add__, map(Value.__mul__, coordinates, strides))
 
 
-def _last_writers(positions: Tensor, length: Tensor) -> list[Tensor]:
+def last_writers(positions: Tensor, length: Tensor) -> list[Tensor]:
     writers = np.full(length, -1)
     np.maximum.at(writers, positions, np.arange(len(positions)))
     return [writers]
@@ -187,7 +187,7 @@ def _scatter(old: Value, positions: Value, new: Value) -> Value:
     if sizes.is_known(positions.size) and not sizes.at_least(positions.size, 1):
         return old
     length = p.scalar(old.shape[0], INT64)
-    (writers,) = p.host_call(_last_writers, [positions, length], [Type(old.shape[:1], INT64)])
+    (writers,) = p.host_call(last_writers, [positions, length], [Type(old.shape[:1], INT64)])
     return p.where(p.along(writers >= 0, 0, old.ndim), p.take(new, writers, 0), old)
 
 

@@ -16,7 +16,7 @@ from glassnet.graph.operators.registry import operator
 from glassnet.graph.operators.tensor.reshaping import rearranges
 
 
-def _stable_order(data: Tensor, axis: int, ascending: bool) -> list[Tensor]:
+def stable_order(data: Tensor, axis: int, ascending: bool) -> list[Tensor]:
     """Equal elements keep their order in both directions. NaN is the largest."""
     if ascending:
         return [np.argsort(data, axis, kind="stable")]
@@ -25,7 +25,7 @@ def _stable_order(data: Tensor, axis: int, ascending: bool) -> list[Tensor]:
 
 
 def sorting_order(data: Value, axis: int, ascending: bool) -> Value:
-    function = functools.partial(_stable_order, axis=axis, ascending=ascending)
+    function = functools.partial(stable_order, axis=axis, ascending=ascending)
     return p.host_call(function, [data], [Type(data.shape, INT64)])[0]
 
 

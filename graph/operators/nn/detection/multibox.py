@@ -20,8 +20,8 @@ from glassnet.graph.operators.nn.softmax import normalized_exp
 from glassnet.graph.operators.registry import operator
 
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
-_LEAST_OVERLAP = 1e-6  # an object gets its best anchor only if they overlap by more
-_BACKGROUND, _IGNORED = -1, -2  # what an anchor matches, if not an object
+LEAST_OVERLAP = 1e-6  # an object gets its best anchor only if they overlap by more
+BACKGROUND, IGNORED = -1, -2  # what an anchor matches, if not an object
 
 
 @operator("_contrib_MultiBoxPrior")
@@ -86,20 +86,20 @@ def multibox_target(
     def match(anchors: Tensor, objects: Tensor, background: Tensor) -> Tensor:
         objects = objects[np.logical_and.accumulate(objects[:, 0] != -1)]
         if not len(objects):
-            return np.full(len(anchors), _IGNORED)
+            return np.full(len(anchors), IGNORED)
         overlaps = greedy.overlaps(anchors, objects[:, 1:5])
         best = overlaps.max(1)
         close = (best > overlap_threshold) & (overlap_threshold > 0)
-        found = np.where(close, overlaps.argmax(1), _BACKGROUND)
-        for row, column in greedy.matches(overlaps, _LEAST_OVERLAP):
+        found = np.where(close, overlaps.argmax(1), BACKGROUND)
+        for row, column in greedy.matches(overlaps, LEAST_OVERLAP):
             found[row] = column
         if negative_mining_ratio > 0:
             unmatched = found < 0
             wanted = int(min((~unmatched).sum() * negative_mining_ratio, len(anchors)))
             distant = np.flatnonzero(unmatched & (best < negative_mining_thresh))
             hardest = distant[np.argsort(background[distant], kind="stable")]
-            found[unmatched] = _IGNORED
-            found[hardest[: max(wanted, minimum_negative_samples)]] = _BACKGROUND
+            found[unmatched] = IGNORED
+            found[hardest[: max(wanted, minimum_negative_samples)]] = BACKGROUND
         return found
 
     def match_all(anchors: Tensor, labels: Tensor, backgrounds: Tensor) -> list[Tensor]:
@@ -113,7 +113,7 @@ def multibox_target(
     matched = p.broadcast_to(found >= 0, offsets.shape)
     targets = p.where(matched, offsets / p.constant(variances, offsets.dtype), 0)
     classes = p.where(found >= 0, p.narrow(objects, 2, 0, 1) + 1, 0)
-    classes = p.where(p.equal(found, _IGNORED), ignore_label, classes)
+    classes = p.where(p.equal(found, IGNORED), ignore_label, classes)
     return [*(each.reshape(batch, count * 4) for each in (targets, matched)), p.squeeze(classes, 2)]
 
 
