@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint types bench clean
+.PHONY: demo test fuzz lint types bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q
+
+MINUTES ?= 60
+JOBS ?= 2
+SEED ?= 0
+fuzz: $(VENV)/.installed-dev
+	PYTHONPATH=tests:tests/graph/operators $(BIN)/python -m fuzzing \
+		--minutes $(MINUTES) --jobs $(JOBS) --seed $(SEED) $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
