@@ -10,7 +10,6 @@ from glassnet._execution._arrays import Gradient
 from glassnet._execution._programs import Programs, Variants
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.lowering import Watch
-from glassnet.graph.operators.registry import Role
 from glassnet.runtime import random
 from glassnet.runtime.native.workspace import Report
 from glassnet.runtime.programs.training import Tape, TrainingProgram
@@ -21,7 +20,7 @@ class Passes:
     """Remembers enough of the latest forward pass to differentiate it.
 
     A training forward leaves a tape. Without one that suits it, backward repeats the forward pass
-    in private, with the same random numbers.
+    in private, with the same random numbers and from the same states.
     """
 
     def __init__(
@@ -49,6 +48,8 @@ class Passes:
         """The program that wrote `_tape`, if that belongs to the latest forward pass."""
         self._tape: Tape | None = None
         self._is_traced = False
+        self._earlier_states: dict[int, Array] = {}
+        """What the latest forward pass has overwritten, by position among the inputs."""
 
     def inherit(self, retired: Passes) -> None:
         """Take over the memory of passes that are not expected to run again."""
@@ -62,6 +63,7 @@ class Passes:
         report: Report | None,
     ) -> list[Array]:
         self._training = self._key = self._recorder = None
+        self._earlier_states = {i: _copy(self._inputs[i]) for i in self._programs.updated}
         if training and (recorder := self._find_recorder(watch)):
             outputs = self._record(recorder, self._inputs, outputs, report).outputs
         else:
@@ -136,14 +138,10 @@ class Passes:
         return self._key
 
     def _expendable_inputs(self) -> list[Array]:
-        """The inputs, with copies of the states that the forward pass has updated once already."""
-        updated = {
-            entry.node.name
-            for node in self._programs.network.nodes
-            for entry, role in zip(node.inputs, node.roles())
-            if Role.UPDATED in role
-        }
-        return [
-            Array.from_numpy(array.read()) if name in updated else array
-            for name, array in zip(self._programs.inputs, self._inputs)
-        ]
+        """The inputs as the latest forward pass found them, with copies of what it overwrites."""
+        earlier = self._earlier_states
+        return [_copy(earlier[i]) if i in earlier else each for i, each in enumerate(self._inputs)]
+
+
+def _copy(array: Array) -> Array:
+    return Array.from_numpy(array.read())

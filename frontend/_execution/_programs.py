@@ -12,6 +12,7 @@ from glassnet.graph.network.lowering import ArrayType, Watch
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.network.shape_solver import ShapeSolver
+from glassnet.graph.operators.registry import Role
 from glassnet.runtime.native.workspace import Report
 from glassnet.runtime.programs.counting import forward_program, training_program
 from glassnet.runtime.programs.program import Program
@@ -60,6 +61,12 @@ class Programs:
         self._differentiated: dict[tuple[tuple[str, str], ...], Variants[TrainingProgram]] = {}
         self.typed: Program | TrainingProgram | None = None
         """A program that is known to be in use, and so may be asked for the outputs' types."""
+
+    @functools.cached_property
+    def updated(self) -> list[int]:
+        """The positions of the inputs that every forward pass overwrites."""
+        roles = self.network.variable_roles
+        return [i for i, name in enumerate(self.inputs) if Role.UPDATED in roles[name]]
 
     def differentiated(self, requests: tuple[tuple[str, str], ...]) -> Variants[TrainingProgram]:
         """The programs that `write` or `add` the gradients of these arguments."""

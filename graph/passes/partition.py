@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from glassnet.graph import ir
 from glassnet.graph import primitives as p
@@ -17,14 +18,20 @@ from glassnet.graph.primitives.views import Broadcast, View
 _CHEAP = frozenset({"add", "subtract", "multiply", "fma", "negative", "maximum", "minimum"})
 
 
-def partition(step: Graph, forward_outputs: int) -> tuple[Graph, Graph]:
+def partition(
+    step: Graph, forward_outputs: int, overwritten: Sequence[Value]
+) -> tuple[Graph, Graph]:
     """The graph of the first `forward_outputs` outputs, and the graph of the others.
 
     The first gets the values that the second needs as its first outputs, and the second takes them
-    as its first inputs. They are handed over in the layout in which they were computed.
+    as its first inputs. They are handed over in the layout in which they were computed. Among them
+    is a copy of each input that backward reads after forward has `overwritten` it.
     """
     early, late = step.outputs[:forward_outputs], step.outputs[forward_outputs:]
     saved = _worth_saving(step, early, late)
+    if overwritten:
+        read = set(ir.ancestors(late, known=set(saved)))
+        saved += [value for value in overwritten if value in read]
     orders = choose_layouts(step)
     axes = [_all_axes(value, orders[value]) for value in saved]
     handed = [value.transpose(*order) for value, order in zip(saved, axes)]

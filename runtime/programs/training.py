@@ -116,7 +116,8 @@ class TrainingProgram(Specializer[None, _Passes]):
         lowered = self._lower(types, marked=True)
         step = differentiate(lowered, self.requests, self.watch)
         whole, count = optimize(step.graph), len(self.network.heads)
-        forward, backward = partition(whole, len(lowered.graph.outputs))
+        overwritten = [lowered.variables[name] for name in lowered.updated]
+        forward, backward = partition(whole, len(lowered.graph.outputs), overwritten)
         saved = len(forward.outputs) - len(lowered.graph.outputs)
         forward = Graph(lowered.graph.inputs, forward.outputs)
         frozen = self.parameters - self.requests.keys() - set(step.updated)
