@@ -12,7 +12,7 @@ import numpy as np
 
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import INT32, Tensor
+from glassnet.graph.dtypes import INT32, INT64, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.elementwise import Cast, clip, equal, not_equal, where
@@ -125,8 +125,10 @@ class ReduceWindows(Primitive):
 # axis has some choices: of a tap within a window, or of a window over a position.
 
 
-def _numbers(length: Dim, axis: int, rank: int) -> Value:
-    return along(iota(length, INT32), axis, 2 * rank + 2)
+def _numbers(count: Dim, axis: int, lengths: Shape) -> Value:
+    """`0, 1, ...` in a type that holds any flat position in an image of `lengths`."""
+    dtype = INT32 if sizes.at_least(2**30, dims.product(lengths)) else INT64
+    return along(iota(count, dtype), axis, 2 * len(lengths) + 2)
 
 
 def _without_choices(image: Value) -> Value:
@@ -157,12 +159,13 @@ def _first_winners(data: Value, result: Value, windows: Sequence[Window]) -> Val
     rank, lengths = len(windows), data.shape[2:]
     positions = []
     for axis, (window, length) in enumerate(zip(windows, lengths), start=1):
-        start = _numbers(window.steps, rank + axis, rank) * window.stride - window.before
-        tap = _numbers(window.kernel, axis, rank) * window.dilation
+        start = _numbers(window.steps, rank + axis, lengths) * window.stride - window.before
+        tap = _numbers(window.kernel, axis, lengths) * window.dilation
         positions.append(clip(start + tap, 0, length - 1))
     seen = _gathered(data, positions)
     wins = equal(seen, _without_choices(result)) | not_equal(seen, seen)
-    candidates = where(wins, _flat(positions, lengths), identity("minimum", INT32))
+    flat = _flat(positions, lengths)
+    candidates = where(wins, flat, identity("minimum", flat.dtype))
     return move_axis(candidates.min(range(1, rank + 1)), -1, 1)
 
 
@@ -177,8 +180,8 @@ class _Covering:
         for axis, (window, length) in enumerate(zip(windows, lengths), start=1):
             if window.dilation != 1 or window.before < 0:
                 raise MXNetError("dilated or cropped pooling has no gradient")
-            own = _numbers(length, rank + axis, rank)
-            choices = _numbers(math.ceil(window.kernel / window.stride), axis, rank)
+            own = _numbers(length, rank + axis, lengths)
+            choices = _numbers(math.ceil(window.kernel / window.stride), axis, lengths)
             step = (own + window.before) / window.stride - choices
             reaches = own + window.before < step * window.stride + window.kernel
             conditions.append(reaches & (step >= 0) & (step < window.steps))
