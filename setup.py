@@ -1,6 +1,12 @@
 """Packaging. Each top-level source folder is mapped to its place under `glassnet`."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
 
 FOLDERS = {
     "glassnet": "frontend",
@@ -10,10 +16,25 @@ FOLDERS = {
     "glassnet.tools": "tools",
 }
 
+
+class BuildWithStubs(build_py):
+    """Adds the operators' type stubs, which are generated so that they cannot go out of date."""
+
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:
+            built = os.path.abspath(self.build_lib)
+            path = os.pathsep.join(filter(None, [built, os.environ.get("PYTHONPATH")]))
+            command = sys.executable, "-B", "-m", "glassnet.tools._stubs", f"{built}/glassnet"
+            subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": path})
+
+
 setup(
     name="glassnet",
     version="0.1.0",
     description="A graph compiler that runs Apache MXNet 1.x models and shows every tensor",
+    long_description=Path("README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.10",
     package_dir=FOLDERS,
@@ -49,5 +70,6 @@ setup(
             "build",
         ],
     },
+    cmdclass={"build_py": BuildWithStubs},
     entry_points={"console_scripts": ["glassnet = glassnet.tools.cli:main"]},
 )

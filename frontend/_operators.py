@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from glassnet import _operator_help
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.registry import Operator
@@ -96,8 +97,8 @@ def lazy_namespace(
             raise AttributeError(f"module {module!r} has no operator or attribute {name!r}{hint}")
         function = make(spelling, operator)
         function.__name__ = function.__qualname__ = name
-        function.__module__, function.__doc__ = module, inspect.getdoc(operator.function)
-        vars(function)["__signature__"] = _signature(operator, keywords)
+        function.__module__, function.__doc__ = module, _operator_help.text(operator)
+        vars(function)["__signature__"] = signature(operator, keywords)
         return members.setdefault(name, function)
 
     return find, names
@@ -188,7 +189,8 @@ def _parameter_order(operator: Operator) -> tuple[tuple[str, ...], tuple[str, ..
     return tuple(slots), (*slots, *attributes)
 
 
-def _signature(operator: Operator, keywords: Sequence[str]) -> inspect.Signature:
+def signature(operator: Operator, keywords: Sequence[str]) -> inspect.Signature:
+    """That of the operator's function, which also takes `keywords`."""
     Parameter, signature = inspect.Parameter, operator.signature
     defaults = {
         name: attribute.default

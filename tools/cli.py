@@ -15,7 +15,19 @@ from collections.abc import Sequence
 
 import glassnet
 from glassnet.graph.errors import MXNetError
-from glassnet.tools import _console, _script, check, compare, convert, diff, dump, opperf, run
+from glassnet.tools import (
+    _console,
+    _script,
+    cache,
+    check,
+    compare,
+    convert,
+    diff,
+    dump,
+    info,
+    opperf,
+    run,
+)
 
 _SUBCOMMANDS = {
     "run": run,
@@ -26,6 +38,8 @@ _SUBCOMMANDS = {
     "diff": diff,
     "convert": convert,
     "opperf": opperf,
+    "info": info,
+    "cache": cache,
 }
 
 

@@ -47,6 +47,11 @@ def parser_for(annotation: Any) -> Parser:
     return checked
 
 
+def expected_form(annotation: Any) -> str:
+    """What values of a type look like, in words."""
+    return _reader(annotation)[1]
+
+
 def _integer(text: str) -> int:
     value = int(text.removesuffix("L"))  # Python 2 wrote its long integers so
     if abs(value) >= 2**63:

@@ -109,6 +109,7 @@ class Attribute(NamedTuple):
     parse: Parser
     default: Any
     is_scalar: bool
+    annotation: Any
 
 
 class Signature(NamedTuple):
@@ -174,8 +175,8 @@ class Operator:
                 inputs.append(Slot(name, _role(parameter.annotation)))
             elif name not in ("call", "definition"):
                 is_scalar = parameter.annotation == Scalar
-                parse = parser_for(float if is_scalar else parameter.annotation)
-                attributes[name] = Attribute(parse, parameter.default, is_scalar)
+                kind = float if is_scalar else parameter.annotation
+                attributes[name] = Attribute(parser_for(kind), parameter.default, is_scalar, kind)
         variadic = any(each.kind is each.VAR_POSITIONAL for each in parameters.values())
         return Signature(tuple(inputs), variadic, attributes, "call" in parameters)
 

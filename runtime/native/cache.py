@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import sys
 import threading
 from pathlib import Path
 
 LIMIT_BYTES = 256 * 2**20
 _DIGEST_BYTES = 32
+_ENTRY = re.compile(r"[0-9a-f]{64}(\.\d+\.\d+)?\.kernel")
 
 
 def directory() -> Path:
@@ -48,10 +50,20 @@ def save(key: str, code: bytes) -> None:
             trim(LIMIT_BYTES)
 
 
+def entries() -> dict[Path, os.stat_result]:
+    """The cache's own files, finished or not. The user may keep others in the same folder."""
+    found = {}
+    with contextlib.suppress(OSError):
+        for path in directory().iterdir():
+            with contextlib.suppress(FileNotFoundError):  # another process has just moved it
+                if _ENTRY.fullmatch(path.name):
+                    found[path] = path.stat()
+    return found
+
+
 def trim(limit: int) -> None:
     """Delete the oldest entries beyond `limit` bytes."""
-    entries = [(path.stat(), path) for path in directory().glob("*.kernel")]
-    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+    for path, status in sorted(entries().items(), key=lambda entry: -entry[1].st_mtime):
         limit -= status.st_size
         if limit < 0:
             path.unlink(missing_ok=True)

@@ -58,11 +58,12 @@ def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
 
 def test_trimming_the_cache_keeps_the_newest_entries(tmp_path, monkeypatch):
     monkeypatch.setenv("GLASSNET_CACHE_DIR", str(tmp_path))
-    for age, key in enumerate("abc"):
+    keys = list(map(cache.key_of, "abc"))
+    for age, key in enumerate(keys):
         cache.save(key, bytes(1000))
         os.utime(tmp_path / f"{key}.kernel", (1000 - age, 1000 - age))
     cache.trim(2500)
-    assert [cache.load(key) for key in "abc"] == [bytes(1000), bytes(1000), None]
+    assert [cache.load(key) for key in keys] == [bytes(1000), bytes(1000), None]
 
 
 def test_threads_that_share_one_program_get_their_own_answers():
