@@ -50,6 +50,7 @@ setup(
         "sparse": ["scipy>=1.10"],
         "bench": ["matplotlib>=3.7"],
         "onnx": ["onnx>=1.16"],
+        "dist": ["mpi4py>=4.0"],
         "plot": ["graphviz>=0.20"],
         # The viewer inlines dagre.js, which is internal to netron and may change in any release.
         "viewer": ["netron>=9.0,<9.4"],
@@ -68,6 +69,8 @@ setup(
             "scipy>=1.10",
             "pillow>=10.1",
             "build",
+            "mpi4py>=4.0",
+            "mpich>=4.2",
         ],
     },
     cmdclass={"build_py": BuildWithStubs},

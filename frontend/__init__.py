@@ -6,6 +6,7 @@ Every name here is imported when it is first used, so importing the package cost
 from __future__ import annotations
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
@@ -138,3 +139,6 @@ def __dir__() -> list[str]:
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for a valid one
     __getattr__ = _resolve
+
+if os.environ.get("MPI_LOCALNRANKS"):  # MPICH would wait for a rank that fails before it joins
+    importlib.import_module(f"{__name__}._launcher").end_job_on_exception()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,8 @@ class _Pending(NamedTuple):
     ctx: list[Context]
     default_init: Any
     data: NDArray | None = None
+    share: Callable[[NDArray], None] | None = None
+    """Replaces the first value with the one that all ranks are to have."""
 
 
 class Parameter:
@@ -161,7 +163,7 @@ class Parameter:
         with _first_call, autograd.pause():
             if self._deferred_init is None:
                 return
-            init, places, default_init, data = self._deferred_init
+            init, places, default_init, data, share = self._deferred_init
             if not shape_is_known(self._shape):
                 raise BlockError(
                     f"cannot initialize {self.name!r}: the forward pass does not determine its "
@@ -175,6 +177,8 @@ class Parameter:
                     default(initializer.InitDesc(self.name, {"__init__": init}), data)
                 else:  # such as Mixed and Load, which go by the name alone
                     init(initializer.InitDesc(self.name), data)
+            if share is not None:
+                share(data)
             self._place(data, places)
 
     def _place(self, data: NDArray, places: Sequence[Context]) -> None:

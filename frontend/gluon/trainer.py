@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import operator
@@ -13,10 +14,12 @@ from glassnet import kvstore as kvstores
 from glassnet import optimizer as optimizers
 from glassnet._errors import listing
 from glassnet.graph.errors import MXNetError
+from glassnet.kvstore._distributed import DistributedKVStore
 from glassnet.optimizer._base import Optimizer
 from glassnet.optimizer._updater import Updater
 
 from ._errors import BlockError
+from ._ranks import Ranks
 from .parameter import Parameter, ParameterDict
 
 __all__ = ["Trainer"]
@@ -29,6 +32,7 @@ class Trainer:
         params: a ParameterDict, or a dict or a list of parameters.
         optimizer: an optimizer, or the name of one to make from `optimizer_params`.
         kvstore: with one, the gradients of several contexts are summed. With None they are not.
+            With `dist_sync` so are those of all ranks, which start from rank 0's parameters.
         update_on_kvstore: if false, each context takes its own step. Otherwise the first does, and
             the others copy the result.
     """
@@ -44,14 +48,15 @@ class Trainer:
     ) -> None:
         self._params = _listed(params)
         if compression_params:
-            raise MXNetError("gradient compression is not supported yet")
+            raise MXNetError("gradient compression is not supported: gradients are summed exactly")
         store = kvstores.create(kvstore) if isinstance(kvstore, str) else kvstore
-        if store is not None and type(store) is not kvstores.KVStore:
+        if store is not None and type(store) not in (kvstores.KVStore, DistributedKVStore):
             raise MXNetError(
                 f"a {type(store).__name__} is not supported yet as a Trainer's kvstore"
             )
         self._kvstore, self._update_on_kvstore = store, update_on_kvstore
-        self._is_copied = store is not None and update_on_kvstore is not False
+        is_distributed = isinstance(store, DistributedKVStore)
+        self._is_copied = is_distributed or (store is not None and update_on_kvstore is not False)
         """Whether only the first context takes a step."""
         numbered = dict(enumerate(self._params))
         if isinstance(optimizer, Optimizer):
@@ -65,6 +70,7 @@ class Trainer:
         self._optimizer, self._scale = optimizer, optimizer.rescale_grad
         self._contexts = self._check_contexts()
         self._updaters = [Updater(optimizer)]
+        self._ranks = Ranks(self._params) if is_distributed else None
 
     def _check_contexts(self) -> list[Any]:
         contexts = self._params[0].list_ctx() if self._params else []
@@ -89,14 +95,14 @@ class Trainer:
         self._optimizer.set_learning_rate(lr)
 
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """Sum the gradients over the contexts, divide them by `batch_size`, and update.
+        """Sum the gradients over the contexts and ranks, divide them by `batch_size`, and update.
 
         A gradient that backward has not filled since the last step is an error, or with
         `ignore_stale_grad` a reason to leave its parameter alone.
         """
         due = self._due(ignore_stale_grad)
         self._allreduce_grads()
-        self._apply(due, batch_size)
+        self._apply(due if self._ranks is None else self._due(True), batch_size)
 
     def allreduce_grads(self) -> None:
         """The first half of `step`: give each context the sum of all contexts' gradients."""
@@ -113,8 +119,14 @@ class Trainer:
             raise BlockError(f"{name} needs a Trainer with update_on_kvstore=False")
 
     def _allreduce_grads(self) -> None:
+        if self._kvstore is not None:
+            self._sum_over_contexts()
+        if self._ranks is not None:
+            self._ranks.sum_gradients()
+
+    def _sum_over_contexts(self) -> None:
         shared = [p for p in self._params if p._data and p._grad and len(p._grad) > 1]
-        if self._kvstore is None or not shared:
+        if not shared:
             return
         with autograd.pause():
             for parameter in shared:
@@ -144,6 +156,10 @@ class Trainer:
 
     def _apply(self, due: Mapping[int, Parameter], batch_size: float) -> None:
         self._optimizer.rescale_grad = self._scale / batch_size
+        with self._ranks.stepping(self._updaters[0]) if self._ranks else contextlib.nullcontext():
+            self._step_contexts(due)
+
+    def _step_contexts(self, due: Mapping[int, Parameter]) -> None:
         replicas = {index: parameter._arrays() for index, parameter in due.items()}
         is_summed, is_copied = self._kvstore is not None, self._is_copied
         with autograd.pause():

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glassnet import context, ndarray
+from glassnet import _mpi, context, ndarray
 from glassnet._errors import ArgumentError
 from glassnet._files import FileName, file_name
 from glassnet.graph.dtypes import FLOAT32, DType, Tensor, as_dtype
@@ -37,7 +37,8 @@ class MXDataIter(DataIter):
     Args:
         round_batch: fill the last batch from the first examples, and start the next pass after
             those. Otherwise it is filled with examples of the batch before. `pad` counts them.
-        num_parts, part_index: use only one of so many equal runs of the examples.
+        num_parts, part_index: use only one of so many equal runs of the examples. Among the ranks
+            of a job, a run that is one example short is padded, so that all have as many batches.
     """
 
     def __init__(
@@ -66,6 +67,9 @@ class MXDataIter(DataIter):
             warnings.warn(f"as in MXNet, {kind} ignores {', '.join(unknown)}", stacklevel=4)
         self._round_batch = round_batch
         self._examples = np.arange(*(count * (part_index + i) // num_parts for i in (0, 1)))
+        self._shortest = self._length = len(self._examples)
+        if _mpi.has_peers():
+            self._shortest, self._length = count // num_parts, math.ceil(count / num_parts)
         self.provide_data, self.provide_label = (
             [DataDesc(name, (int(batch_size), *example.shape), example.dtype)]
             for name, example in ((data_name, data), (label_name, label))
@@ -77,13 +81,13 @@ class MXDataIter(DataIter):
 
     def iter_next(self) -> bool:
         count = len(self._examples)
-        if self._cursor >= count:
+        if self._cursor >= self._length:
             return False
         index = np.arange(self._cursor, self._cursor + self.batch_size)
         self._cursor += self.batch_size
         self._pad = max(self._cursor - count, 0)
         if self._round_batch:
-            self._borrowed = self._pad % count
+            self._borrowed = max(self._cursor - self._length, 0) % self._length
         else:
             index[index >= count] -= self.batch_size
         self._index = index % count
@@ -203,9 +207,10 @@ class MNISTIter(_InMemory):
         super().__init__(images.astype(dtype, False), labels, batch_size, **kwargs)
         if shuffle:
             np.random.RandomState(seed % 2**32).shuffle(self._examples)
-        if len(self._examples) < batch_size:
-            raise ArgumentError(f"{len(self._examples)} images do not fill a batch of {batch_size}")
-        self._examples = self._examples[: len(self._examples) // batch_size * batch_size]
+        if self._shortest < batch_size:
+            raise ArgumentError(f"{self._shortest} images do not fill a batch of {batch_size}")
+        self._length = self._shortest // batch_size * batch_size
+        self._examples = self._examples[: self._length]
 
 
 def _table(path: FileName, shape: tuple[int, ...], dtype: DType) -> NDArray:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import warnings
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import glassnet as mx  # imports `mx.optimizer` on first use, which inference never comes to
@@ -18,19 +19,26 @@ from glassnet.module._executor_group import ExecutorGroup
 from glassnet.ndarray import NDArray
 
 if TYPE_CHECKING:
+    from glassnet.kvstore._replicas import Parameters, Replicas
     from glassnet.optimizer import Optimizer
 
 
 class _Step(NamedTuple):
     """The arrays of a group's trained parameters, which no change of shape replaces."""
 
+    names: list[str]
     keys: list[int | str]
     weights: list[NDArray]
     """The first context's, which are the ones that the optimizer updates."""
     totals: list[NDArray]
     gradients: list[list[NDArray]]
     """Each context's gradients, or nothing if `totals` are the only ones."""
-    replicas: list[list[NDArray]]
+    copies: list[list[NDArray]]
+    """The other contexts' weights."""
+
+    def only(self, names: Collection[str]) -> _Step:
+        is_kept = [name in names for name in self.names]
+        return self._make(list(itertools.compress(each, is_kept)) for each in self)
 
 
 class Optimization:
@@ -52,12 +60,20 @@ class Optimization:
         if not (kvstore is None or isinstance(kvstore, (str, mx.kv.KVStoreBase))):
             raise ArgumentError(f"kvstore must be a KVStore, a name or None, not {kvstore!r}")
         # A built-in store that the caller cannot see would only add up, which `update` does itself.
-        is_idle = isinstance(kvstore, str) and isinstance(store, mx.kv.KVStore)
-        if compression and store is not None and not (is_idle and len(group.execs) == 1):
+        is_built_in = isinstance(store, mx.kv.KVStore)
+        is_idle = is_built_in and isinstance(kvstore, str)
+        self._replicas: Replicas | None = store._new_replicas() if is_built_in else None
+        is_alone = is_idle and len(group.execs) == 1 and self._replicas is None
+        if compression and store is not None and not is_alone:
             store.set_gradient_compression(compression)
         self._store: Any = None if is_idle else store
-        self._is_foreign = store is not None and not isinstance(store, mx.kv.KVStore)
-        examples = (group.batch_size or 1) * (store.num_workers if store else 1)
+        self._is_foreign = store is not None and not is_built_in
+        examples = group.batch_size or 1
+        if self._replicas is not None:
+            self._replicas.align(_parameters(group))
+            examples = sum(self._replicas.job.gather("the optimizer's creation", examples))
+        elif store is not None:
+            examples *= store.num_workers
         self.updater = mx.optimizer.get_updater(_optimizer(optimizer, options, group, examples))
         self._keys: dict[str, int | str] = {
             name: name if self._store else index for index, name in enumerate(names)
@@ -75,17 +91,36 @@ class Optimization:
     def optimizer(self) -> Optimizer:
         return self.updater.optimizer
 
-    def update(self, group: ExecutorGroup) -> None:
+    def update(self, group: ExecutorGroup, whole: ExecutorGroup) -> None:
+        """Step `group`'s parameters, and those of `whole` that other ranks' buckets have used."""
+        if self._replicas is None:
+            self._apply(self._added_up(group))
+            return
+        step, gradients = self._added_up(whole), whole._executors[0]._gradients
+        added = {name for name in step.names if gradients[name].request == "add"}
+        due = self._replicas.sum(dict(zip(step.names, step.totals)), {*group.param_names}, added)
+        with self._replicas.stepping(self.updater, _parameters(whole)):
+            self._apply(step.only({*due}))
+
+    def end_epoch(self, epoch: int) -> None:
+        if self._replicas is not None:
+            self._replicas.job.agree(f"the end of epoch {epoch}")
+
+    def _added_up(self, group: ExecutorGroup) -> _Step:
+        """The step of `group`, with the contexts' gradients in its totals."""
         step = self._steps.get(group) or self._steps.setdefault(group, self._step(group))
         for key, parts, total in zip(step.keys, step.gradients, step.totals):
             if self._is_foreign:
                 self._store.pushpull(key, parts, out=total)
             else:
                 mx.nd.add_n(*(part.as_in_context(total.context) for part in parts), out=total)
+        return step
+
+    def _apply(self, step: _Step) -> None:
         self.updater(step.keys, step.totals, step.weights)
-        for weight, replicas in zip(step.weights, step.replicas):
-            for replica in replicas:
-                weight.copyto(replica)
+        for weight, copies in zip(step.weights, step.copies):
+            for copy in copies:
+                weight.copyto(copy)
 
     def save(self, path: FileName) -> None:
         self.updater._save(path, False)
@@ -127,11 +162,15 @@ class Optimization:
         arrays, gradients = list(map(group.arrays, names)), list(map(group.gradients, names))
         weights = [each[0] for each in arrays]
         if len(group.execs) == 1 and not self._is_foreign:
-            return _Step(keys, weights, [each[0] for each in gradients], [], [])
+            return _Step(names, keys, weights, [each[0] for each in gradients], [], [])
         totals = [
             _arrays.blank(n, w.shape, w._array.dtype, w.context) for n, w in zip(names, weights)
         ]
-        return _Step(keys, weights, totals, gradients, [each[1:] for each in arrays])
+        return _Step(names, keys, weights, totals, gradients, [each[1:] for each in arrays])
+
+
+def _parameters(group: ExecutorGroup) -> Parameters:
+    return {name: group.arrays(name) for name in (*group.param_names, *group.aux_names)}
 
 
 def _optimizer(

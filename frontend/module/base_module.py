@@ -295,6 +295,7 @@ class BaseModule:
                     for callback in _listed(batch_end_callback):
                         callback(BatchEndParam(epoch, nbatch, eval_metric, locals()))
                     nbatch += 1
+            self._end_epoch(epoch)
             for name, value in results:
                 self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)
             self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.perf_counter() - tic)
@@ -322,6 +323,9 @@ class BaseModule:
         self._measure(metric, batch)
         if monitor is not None:
             monitor.toc_print()
+
+    def _end_epoch(self, epoch: int) -> None:
+        """Check that the epoch ends here for the other ranks too, if there are any."""
 
     def _measure(self, metric: Any, batch: Any) -> None:
         if isinstance(batch, list):

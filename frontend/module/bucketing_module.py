@@ -220,8 +220,11 @@ class BucketingModule(BaseModule):
         self._curr_module.backward(out_grads)
 
     def update(self) -> None:
-        """Update the parameters that the current bucket uses."""
-        self._curr_module.update()
+        """Update the parameters that the current bucket uses, on this rank or on another."""
+        self._curr_module._update_as_part_of(self._default)
+
+    def _end_epoch(self, epoch: int) -> None:
+        self._default._end_epoch(epoch)
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
         return self._curr_module.get_outputs(merge_multi_context)

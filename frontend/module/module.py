@@ -434,9 +434,9 @@ class Module(BaseModule):
 
         Args:
             kvstore: a KVStore, the name of a kind, or None. Whichever it is, the contexts'
-                gradients are added up.
+                gradients are added up, and with `dist_sync` those of all ranks.
             optimizer: an Optimizer, or the name of one to make with `optimizer_params`. Its
-                `rescale_grad` then defaults to one over the batch size.
+                `rescale_grad` then defaults to one over the batch size of all ranks together.
         """
         group = self._ready_group()
         if self.optimizer_initialized and not force_init:
@@ -456,7 +456,14 @@ class Module(BaseModule):
 
     def update(self) -> None:
         """Apply the optimizer to the gradients that `backward` has left."""
-        self._ready_optimization().update(self._group())
+        self._update_as_part_of(self)
+
+    def _update_as_part_of(self, whole: Module) -> None:
+        self._ready_optimization().update(self._group(), whole._group())
+
+    def _end_epoch(self, epoch: int) -> None:
+        if self._optimization is not None:
+            self._optimization.end_epoch(epoch)
 
     def save_optimizer_states(self, fname: FileName) -> None:
         """Save what training needs to go on exactly: states, step counts and the random counter."""

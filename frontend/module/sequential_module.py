@@ -174,6 +174,10 @@ class SequentialModule(BaseModule):
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         return self._bound_links()[0].module.get_input_grads(merge_multi_context)
 
+    def _end_epoch(self, epoch: int) -> None:
+        for link in self._links:
+            link.module._end_epoch(epoch)
+
     def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
         for link in self._bound_links():
             if link.take_labels:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from glassnet import _files
+from glassnet import _files, _mpi
 from glassnet._errors import ArgumentError
 from glassnet.context import Context
 from glassnet.graph.errors import MXNetError
@@ -110,7 +110,8 @@ class Updater:
                 else:
                     _progress.restore(self.optimizer, saved["progress"])
                     self._adopt(states, self.optimizer)
-                random.set_state(seed, drawn)
+                # All ranks may read one file, and must not all draw the numbers of its writer.
+                random.set_state(random.get_state()[0] if _mpi.has_peers() else seed, drawn)
             case _:
                 raise MXNetError("it is damaged: it holds no states")
 

@@ -15,6 +15,7 @@ from glassnet.codegen.target import TARGETS, Target
 from glassnet.graph.errors import MXNetError
 
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+_LOCAL_RANK_COUNTS = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
 
 
 @functools.cache
@@ -49,13 +50,28 @@ def allows_winograd() -> bool:
 
 
 def thread_count() -> int:
-    """`OMP_NUM_THREADS`, or else as many threads as the affinity mask and the cgroup allow."""
+    """`OMP_NUM_THREADS`, or else this process's share of what affinity and cgroup allow."""
     if asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip():
         if not (asked.isdecimal() and 1 <= int(asked) <= 1024):
             raise MXNetError(f"OMP_NUM_THREADS={asked} is not a number from 1 to 1024")
         return int(asked)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, cgroup_quota(Path("/sys/fs/cgroup")) or cores or 1)
+    own, ranks = _allowed_cores(0), _local_ranks()
+    # A launcher may have bound each rank to cores of its own, so its mask is the one to divide.
+    cores = max(own, _allowed_cores(os.getppid())) if ranks > 1 else own
+    shared = min(cores, cgroup_quota(Path("/sys/fs/cgroup")) or cores)
+    return max(1, min(own, shared // ranks))
+
+
+def _allowed_cores(process: int) -> int:
+    with contextlib.suppress(AttributeError, OSError):
+        return len(os.sched_getaffinity(process))
+    return os.cpu_count() or 1
+
+
+def _local_ranks() -> int:
+    """How many processes an MPI launcher has started on this machine."""
+    counts = (os.environ.get(name, "") for name in _LOCAL_RANK_COUNTS)
+    return next((int(count) for count in counts if count.isdecimal()), 1) or 1
 
 
 def cgroup_quota(root: Path) -> int | None:

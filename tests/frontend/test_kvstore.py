@@ -64,7 +64,7 @@ def test_mistakes_are_named(tmp_path):
         (lambda: store.push(1, number(1)), "call init first"),
         (lambda: store.push(0, mx.nd.ones(2)), r"shape \(1,\), not \(2,\)"),
         (lambda: store.save_optimizer_states(tmp_path / "s"), "call set_optimizer first"),
-        (lambda: mx.kv.create("dist_sync"), "not supported yet"),
+        (lambda: mx.kv.create("horovod"), "not supported yet"),
         (lambda: mx.kv.create("locl"), "no kvstore 'locl'"),
     ]:
         with pytest.raises(mx.MXNetError, match=message):

@@ -304,7 +304,7 @@ def test_the_same_seed_gives_the_same_bits_at_any_thread_count():
         (lambda: ready().backward(), "needs a forward pass"),
         (lambda: ready(for_training=False).backward(), "for_training=True"),
         (lambda: ready().get_input_grads(), "inputs_need_grad=True"),
-        (lambda: ready().init_optimizer("dist_sync"), "not supported"),
+        (lambda: ready().init_optimizer("dist_async"), "not supported"),
         (lambda: ready().init_optimizer(3), "kvstore must be"),
         (lambda: ready().init_optimizer(optimizer=3), "optimizer must be"),
         (lambda: ready().save_checkpoint("unwritten", 0, True), "call init_optimizer first"),

@@ -1,11 +1,11 @@
-"""`mx.kv`: a table of arrays, which sums what several devices push and hands the result back."""
+"""The store of one process."""
 
 from __future__ import annotations
 
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any
 
 from glassnet import _files
 from glassnet._errors import ArgumentError, not_supported_yet
@@ -13,68 +13,9 @@ from glassnet.graph.errors import MXNetError
 from glassnet.ndarray.ndarray import NDArray
 from glassnet.optimizer._base import Index, Optimizer
 from glassnet.optimizer._updater import Updater
-from glassnet.registry import _Registry
 
-__all__ = ["KVStore", "KVStoreBase", "create"]
-
-_Class = TypeVar("_Class", bound="type[KVStoreBase]")
-
-_ONE_MACHINE = (
-    "local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"
-)  # fmt: skip
-
-
-class KVStoreBase:
-    """What a store must offer. `register` lets `create` find a subclass by its name."""
-
-    OPTIMIZER = "optimizer"
-    kv_registry: ClassVar[dict[str, Any]]
-
-    @staticmethod
-    def register(klass: _Class) -> _Class:
-        return _registry.register(klass)
-
-    def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
-        """Give every array in `out` the first worker's `value`."""
-        raise NotImplementedError
-
-    def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
-        """`push` the values, then `pull` into `out`, or else into the values."""
-        raise NotImplementedError
-
-    def set_optimizer(self, optimizer: Optimizer) -> None:
-        """Take what is pushed for a gradient, with which `optimizer` updates the stored array."""
-        raise NotImplementedError
-
-    def is_capable(self, capability: str) -> bool:
-        """Whether it has a capability. The only one is `OPTIMIZER`."""
-        raise NotImplementedError
-
-    def save_optimizer_states(self, fname: _files.FileName, dump_optimizer: bool = False) -> None:
-        """Save the optimizer's states, and with `dump_optimizer` its settings."""
-        raise NotImplementedError
-
-    def load_optimizer_states(self, fname: _files.FileName) -> None:
-        """Load what `save_optimizer_states` saved, here or in MXNet."""
-        raise NotImplementedError
-
-    @property
-    def type(self) -> str:
-        """The name that it was created by."""
-        raise NotImplementedError
-
-    @property
-    def rank(self) -> int:
-        """This process's number among the workers."""
-        raise NotImplementedError
-
-    @property
-    def num_workers(self) -> int:
-        raise NotImplementedError
-
-
-_registry = _Registry(KVStoreBase, "kvstore")
-KVStoreBase.kv_registry = _registry.classes
+from ._base import KVStoreBase
+from ._replicas import Replicas
 
 
 class KVStore(KVStoreBase):
@@ -108,7 +49,7 @@ class KVStore(KVStoreBase):
 
     def init(self, key: Any, value: Any) -> None:
         """Store a copy of the first value of each new key."""
-        values = _by_key(key, value)
+        values = by_key(key, value)
         for each in values:
             if each in self._stored:
                 raise MXNetError(f"the key {each!r} is in the kvstore already")
@@ -117,16 +58,17 @@ class KVStore(KVStoreBase):
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sum each key's values, and store the sum or give it to the updater."""
         values = self._matched(key, value)
-        keys, stored = list(values), [self._stored[each] for each in values]
-        sums = [functools.reduce(operator.add, arrays) for arrays in values.values()]
+        self._receive({each: functools.reduce(operator.add, values[each]) for each in values})
+
+    def _receive(self, sums: dict[Index, NDArray]) -> None:
         if isinstance(self._updater, Updater):
-            self._updater(keys, sums, stored)
-        elif self._updater is not None:
-            for each in zip(keys, sums, stored):
-                self._updater(*each)
-        else:
-            for total, array in zip(sums, stored):
-                total.copyto(array)
+            self._updater(list(sums), list(sums.values()), [self._stored[key] for key in sums])
+            return
+        for key, total in sums.items():
+            if self._updater is None:
+                total.copyto(self._stored[key])
+            else:
+                self._updater(key, total, self._stored[key])
 
     def pull(
         self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True
@@ -174,6 +116,10 @@ class KVStore(KVStoreBase):
     def _barrier(self) -> None:
         """Wait for the other workers, of which there are none."""
 
+    def _new_replicas(self) -> Replicas | None:
+        """What keeps a model equal to the other workers' copies, if the store has such workers."""
+        return None
+
     set_gradient_compression = not_supported_yet(
         "set_gradient_compression", "gradients are summed exactly"
     )
@@ -184,8 +130,8 @@ class KVStore(KVStoreBase):
         return self._updater
 
     def _matched(self, key: Any, value: Any) -> dict[Index, list[NDArray]]:
-        """`_by_key`, for arrays that must be like the stored ones."""
-        values = _by_key(key, value)
+        """`by_key`, for arrays that must be like the stored ones."""
+        values = by_key(key, value)
         for each, arrays in values.items():
             if each not in self._stored:
                 raise MXNetError(f"the key {each!r} is not in the kvstore; call init first")
@@ -196,21 +142,7 @@ class KVStore(KVStoreBase):
         return values
 
 
-def create(name: str = "local") -> Any:
-    """A store: `local` or `device`, which work alike, or one of a registered class."""
-    if not isinstance(name, str):
-        raise TypeError(f"a kvstore is created by its name, not by {name!r}")
-    kind = name.lower()
-    if kind in _registry.classes:
-        return _registry.classes[kind]()
-    if kind in _ONE_MACHINE:
-        return KVStore(kind)
-    if kind.startswith("dist") or kind in ("nccl", "horovod", "byteps"):
-        raise MXNetError(f"the kvstore {name!r} is not supported yet; use 'local' or 'device'")
-    raise ArgumentError(f"there is no kvstore {name!r}; use 'local' or 'device'")
-
-
-def _by_key(key: Any, value: Any) -> dict[Index, list[NDArray]]:
+def by_key(key: Any, value: Any) -> dict[Index, list[NDArray]]:
     keys, values = (key, value) if isinstance(key, (list, tuple)) else ([key], [value])
     if not isinstance(values, (list, tuple)) or len(keys) != len(values):
         raise ArgumentError(f"{len(keys)} keys need a list of as many values")

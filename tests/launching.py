@@ -1,0 +1,35 @@
+"""Starts real MPI jobs on this machine."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PATIENCE = 300
+"""Seconds after which a job counts as hung."""
+
+
+def mpirun(ranks, *arguments, cwd=None, **variables):
+    """The finished job of `python *arguments`, with both streams in `stdout`."""
+    pytest.importorskip("mpi4py")
+    folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    launcher = shutil.which("mpirun", path=folders) or pytest.skip("there is no mpirun")
+    command = [launcher, "-n", str(ranks), sys.executable, *map(str, arguments)]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(
+        command, cwd=cwd, env=os.environ | variables, text=True, **streams
+    ) as job:
+        try:
+            output, _ = job.communicate(timeout=PATIENCE)
+        except subprocess.TimeoutExpired:
+            job.terminate()  # which the launcher passes on to the ranks
+            pytest.fail(f"the job hung:\n{job.communicate()[0]}")
+    return subprocess.CompletedProcess(command, job.returncode, output)
+
+
+def succeeded(job):
+    assert job.returncode == 0, job.stdout
+    return job.stdout
