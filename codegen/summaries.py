@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from glassnet.codegen.cpu.machine import Machine
+from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided, axes_of
 from glassnet.codegen.steps import Report
 from glassnet.graph import dims, statistics

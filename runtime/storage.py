@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import math
 
 import numpy as np
 
-from glassnet.graph.dtypes import UINT8, DType, Tensor
+from glassnet.graph.dtypes import DType, Tensor
 from glassnet.graph.errors import MXNetError
-
-ALIGNMENT = 64
+from glassnet.runtime.devices import HOST, Device
 
 _versions = itertools.count()
-_address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
 
 
 class Storage:
-    """A block of memory that starts on a cache line.
+    """A block of a device's memory that starts on a cache line.
 
     No two states of any two blocks share a `version`, so a result that was computed from some
     blocks is still valid exactly when their versions are the same as then.
     """
 
-    __slots__ = ("_block", "_start", "address", "nbytes", "version")
+    __slots__ = ("_block", "address", "device", "nbytes", "version")
 
-    def __init__(self, nbytes: int) -> None:
-        try:
-            self._block = np.empty(nbytes + ALIGNMENT, UINT8)
-        except (MemoryError, ValueError, OverflowError):
-            raise MXNetError(f"cannot allocate {nbytes:,} bytes") from None
-        address = _address_of(_first_byte(self._block.data))
-        self._start = -address % ALIGNMENT
-        self.address, self.nbytes = address + self._start, nbytes
+    def __init__(self, nbytes: int, device: Device = HOST) -> None:
+        self._block, self.address = device.allocate(nbytes)
+        self.nbytes, self.device = nbytes, device
         self.version = next(_versions)
 
     def touch(self) -> None:
@@ -41,58 +33,103 @@ class Storage:
         self.version = next(_versions)
 
     def numpy(self, shape: tuple[int, ...], dtype: DType, offset: int = 0) -> Tensor:
-        return np.ndarray(shape, dtype, self._block, self._start + offset)
+        if self.device is not HOST:
+            raise MXNetError(f"this needs an array on the cpu, not one on {self.device}")
+        return np.ndarray(shape, dtype, self._block, offset)
 
 
 class Array:
     """A dense row-major array, `offset` bytes into a storage."""
 
-    __slots__ = ("address", "dtype", "nbytes", "offset", "shape", "storage")
+    __slots__ = ("address", "device", "dtype", "nbytes", "offset", "shape", "storage")
 
     def __init__(
-        self, shape: tuple[int, ...], dtype: DType, storage: Storage | None = None, offset: int = 0
+        self,
+        shape: tuple[int, ...],
+        dtype: DType,
+        storage: Storage | None = None,
+        offset: int = 0,
+        device: Device = HOST,
     ) -> None:
-        """Without a `storage` the array gets a new, uninitialised one."""
+        """Without a `storage` the array gets a new, uninitialised one on `device`."""
         if shape and min(shape) < 0:
             raise MXNetError(f"the shape {shape} has a negative size")
         self.shape, self.dtype, self.offset = shape, dtype, offset
         self.nbytes = math.prod(shape) * dtype.itemsize
-        self.storage = storage or Storage(self.nbytes)
-        if offset < 0 or offset + self.nbytes > self.storage.nbytes:
+        self.storage = storage = storage or Storage(self.nbytes, device)
+        if offset < 0 or offset + self.nbytes > storage.nbytes:
             raise MXNetError(f"an array of shape {shape} does not fit in its storage")
-        self.address = self.storage.address + offset
+        self.address, self.device = storage.address + offset, storage.device
 
     @staticmethod
-    def from_numpy(source: Tensor) -> Array:
+    def from_numpy(source: Tensor, device: Device = HOST) -> Array:
         """A copy of `source`, whose dtype must be a supported one."""
-        array = Array(source.shape, source.dtype)
-        array.storage.numpy(source.shape, source.dtype)[...] = source
+        array = Array(source.shape, source.dtype, None, 0, device)
+        if device is HOST:
+            array.storage.numpy(source.shape, source.dtype)[...] = source
+        else:
+            device.upload(array.address, source)
         return array
 
+    def like(self) -> Array:
+        """An uninitialised array of the same type on the same device."""
+        return Array(self.shape, self.dtype, None, 0, self.device)
+
     def read(self) -> Tensor:
-        """The elements, as a read-only NumPy view."""
-        view = self.storage.numpy(self.shape, self.dtype, self.offset)
-        view.flags.writeable = False
-        return view
+        """The elements, read-only: a NumPy view on the host, and a copy from any other device."""
+        if self.device is HOST:
+            values = self.storage.numpy(self.shape, self.dtype, self.offset)
+        else:
+            values = self.copy_to_numpy()
+        values.flags.writeable = False
+        return values
 
     def write(self) -> Tensor:
-        """The elements, as a NumPy view to be written at once. Keeping it hides later writes."""
+        """A host array as a NumPy view, to be written at once. Keeping it hides later writes."""
         self.storage.touch()
         return self.storage.numpy(self.shape, self.dtype, self.offset)
 
+    def fill(self, value: int) -> Array:
+        """Set every element, and return this array."""
+        self.write().fill(value)
+        return self
+
     def copy_to_numpy(self) -> Tensor:
-        return self.storage.numpy(self.shape, self.dtype, self.offset).copy()
+        if self.device is HOST:
+            return self.storage.numpy(self.shape, self.dtype, self.offset).copy()
+        values = np.empty(self.shape, self.dtype)
+        self.device.download(self.address, values)
+        return values
 
     def copy_from(self, source: Array) -> None:
-        """Overwrite this array with one of the same shape and dtype, which may overlap it."""
+        """Overwrite this array with one of the same type, on any device, which may overlap it."""
         self.storage.touch()
-        ctypes.memmove(self.address, source.address, min(self.nbytes, source.nbytes))
+        device, nbytes = self.device, min(self.nbytes, source.nbytes)
+        if device is not HOST and self.overlaps(source):
+            source = source.copy()
+        if (device is HOST) == (source.device is HOST):
+            device.copy(self.address, source.device, source.address, nbytes)
+        elif device is HOST:
+            source.device.download(source.address, self.write())
+        else:
+            device.upload(self.address, source.read())
+
+    def copy(self, device: Device | None = None) -> Array:
+        """A new array with these elements, on `device` or else beside this one."""
+        array = Array(self.shape, self.dtype, None, 0, device or self.device)
+        array.copy_from(self)
+        return array
+
+    def on(self, device: Device) -> Array:
+        """This array if it is on `device`, or else a copy there."""
+        return self if self.device is device else self.copy(device)
 
     def view(self, shape: tuple[int, ...], first: int = 0) -> Array:
         """An array that shares this one's elements, from the flat position `first` on."""
         return Array(shape, self.dtype, self.storage, self.offset + first * self.dtype.itemsize)
 
     def overlaps(self, other: Array) -> bool:
+        """All devices share one address space, so arrays on two of them never do."""
         return (
             self.address < other.address + other.nbytes
             and other.address < self.address + self.nbytes

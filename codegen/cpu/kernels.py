@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from glassnet.codegen.cpu.machine import Machine
-from glassnet.codegen.cpu.maps import define_window, map_launch
+from glassnet.codegen.cpu.maps import map_launch
 from glassnet.codegen.cpu.products import winograd
 from glassnet.codegen.cpu.products.contraction import contraction_launch
 from glassnet.codegen.cpu.products.minimal_filtering import MinimalFilter
 from glassnet.codegen.cpu.products.operands import describe
 from glassnet.codegen.cpu.reductions import reduction_launch
 from glassnet.codegen.formula import Draft, Term
+from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.steps import Choose, Launch
+from glassnet.codegen.windows import define_window
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL

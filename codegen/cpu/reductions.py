@@ -11,20 +11,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from glassnet.codegen import functions
-from glassnet.codegen.cpu.machine import Machine
 from glassnet.codegen.cpu.maps import Chunked
-from glassnet.codegen.cpu.vectors import (
-    Position,
-    Width,
-    choose_width,
-    fold_lanes,
-    nest,
-    sweep,
-    walk,
-)
+from glassnet.codegen.cpu.vectors import Width, choose_width, fold_lanes, sweep, walk
 from glassnet.codegen.formula import Draft, Formula, Term
 from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Axis, axes_of, count
+from glassnet.codegen.positions import Position, nest
 from glassnet.codegen.steps import Argument, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.graph import dims

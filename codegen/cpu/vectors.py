@@ -1,4 +1,4 @@
-"""Evaluates a formula on a vector of positions, and the loops that every template needs."""
+"""How wide a loop's vectors are, and the loops that every CPU template needs."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from glassnet.codegen import functions
-from glassnet.codegen.formula import Formula, Term
-from glassnet.codegen.loops import Builder, Kind, Operand, Reg
+from glassnet.codegen.formula import Term
+from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis
-from glassnet.codegen.steps import KernelBuilder
+from glassnet.codegen.positions import unravel
 from glassnet.codegen.target import Target
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, INT32, DType
@@ -65,15 +65,6 @@ def sweep(
             body(whole, b.lane_numbers(width.lanes, INT32) < b.convert(stop - whole, INT32))
 
 
-def unravel(flat: Reg, extents: Sequence[Reg]) -> list[Reg]:
-    """The coordinates of a row-major position."""
-    coordinates = []
-    for extent in reversed(extents[1:]):
-        coordinates.append(flat % extent)
-        flat = flat // extent
-    return [flat, *reversed(coordinates)][: len(extents)]
-
-
 @contextlib.contextmanager
 def walk(
     b: Builder, extents: Sequence[Reg], begin: Reg, end: Reg
@@ -90,110 +81,9 @@ def walk(
             yield start + last, [*unravel(row, outer), last]
 
 
-@contextlib.contextmanager
-def nest(b: Builder, extents: Sequence[Operand]) -> Iterator[list[Reg]]:
-    with contextlib.ExitStack() as loops:
-        yield [loops.enter_context(b.loop(0, extent)) for extent in extents]
-
-
 def fold_lanes(b: Builder, fold: str, vector: Reg) -> Reg:
     while vector.lanes > 1:
         half = vector.lanes // 2
         halves = [b.shuffle(vector, vector, range(first, first + half)) for first in (0, half)]
         vector = functions.evaluate(b, fold, halves)
     return vector
-
-
-class Position:
-    """A formula's values at `lanes` neighbouring positions along the loop `axis`.
-
-    A value that is the same in all lanes stays a scalar.
-    """
-
-    def __init__(
-        self,
-        b: KernelBuilder,
-        formula: Formula,
-        coordinates: Sequence[Reg],
-        axis: int = 0,
-        lanes: int = 1,
-        mask: Reg | None = None,
-    ) -> None:
-        self.b, self.formula, self.coordinates = b, formula, coordinates
-        self.axis, self.lanes, self.mask = axis, lanes, mask
-        self.known: dict[int, Reg] = {}
-
-    def __getitem__(self, index: int) -> Reg:
-        if index not in self.known:
-            self.known[index] = self._evaluate(self.formula.terms[index])
-        return self.known[index]
-
-    def offset(self, array: int) -> tuple[Reg, Reg]:
-        """The offset of an access's first lane, and the step from lane to lane."""
-        access, size = self.formula.accesses[array], self.b.size
-        offset = size(access.offset)
-        for coordinate, stride in zip(self.coordinates, access.strides):
-            offset += coordinate * size(stride)
-        return offset, size(access.strides[self.axis] if self.lanes > 1 else 0)
-
-    def locate(self, array: int, dtype: DType) -> tuple[Reg, Reg]:
-        """Like `offset`, with a pointer for the first lane."""
-        b, access = self.b, self.formula.accesses[array]
-        assert access.buffer is not None
-        pointer = b.array(access.buffer, dtype) + b.size(access.offset)
-        for coordinate, stride in zip(self.coordinates, access.strides):
-            pointer += coordinate * b.size(stride)
-        return pointer, b.size(access.strides[self.axis] if self.lanes > 1 else 0)
-
-    def load(self, pointer: Reg, step: Reg) -> Reg:
-        if step.literal == 0 and pointer.lanes == 1:
-            return self.b.load(pointer)
-        return self.b.load(self._lanes_from(pointer, step), self.lanes, self.mask)
-
-    def store(self, term: int, array: int) -> None:
-        value = self.b.splat(self[term], self.lanes)
-        self.b.store(self._lanes_from(*self.locate(array, value.dtype)), value, self.mask)
-
-    def store_all(self) -> None:
-        for term, _ in self.formula.stores:
-            self[term]  # loads come first, as a store might alias them for all that LLVM knows
-        for term, array in self.formula.stores:
-            self.store(term, array)
-
-    def scatter(self, term: Term) -> None:
-        old, addend = term.operands
-        place = self.formula.terms[old]
-        assert place.array is not None
-        pointer, step = self.locate(place.array, term.dtype)
-        total = self.b.splat(self[old] + self[addend], self.lanes)
-        self.b.store(self._lanes_from(pointer + self._shift(place), step), total, self.mask)
-
-    def _shift(self, term: Term) -> Reg:
-        """How far a gather's indices lead, once they are clipped."""
-        b, shift = self.b, self.b.constant(0)
-        for index, (length, stride) in zip(term.operands, term.detail or ()):
-            shift += b.larger(b.smaller(self[index], b.size(length) - 1), 0) * b.size(stride)
-        return shift
-
-    def _lanes_from(self, pointer: Reg, step: Reg) -> Reg:
-        if self.lanes == 1 or (step.literal == 1 and pointer.lanes == 1):
-            return pointer
-        return pointer + self.b.lane_numbers(self.lanes) * step
-
-    def _evaluate(self, term: Term) -> Reg:
-        b, operands = self.b, [self[operand] for operand in term.operands]
-        if term.op == "literal":
-            return b.pure("constant", Kind(term.dtype), detail=term.detail)
-        if term.op == "cast":
-            return functions.cast(b, operands[0], term.dtype)
-        if term.array is None:
-            return functions.evaluate(b, term.op, operands)
-        shift = self._shift(term)
-        if self.formula.accesses[term.array].buffer is None:
-            offset, step = self.offset(term.array)
-            spread = 0 if step.literal == 0 else b.lane_numbers(self.lanes) * step
-            return functions.cast(b, offset + shift + spread, term.dtype)
-        pointer, step = self.locate(term.array, term.dtype)
-        return (
-            b.load_invariant(pointer) if term.op == "scalar" else self.load(pointer + shift, step)
-        )

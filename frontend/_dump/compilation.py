@@ -22,6 +22,7 @@ from glassnet.graph.passes.pipeline import PASSES
 from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.views import View
+from glassnet.runtime.devices import HOST
 from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.programs.program import Program
 
@@ -49,7 +50,7 @@ class Compilation:
         program = _Recorder(subject.network, list(types), parameters=weights)
         self.assumptions = sizes.Assumptions()
         with self.assumptions.active():
-            self.plan = program._compile(list(types.values()), ())[0].executable.plan
+            self.plan = program._compile(list(types.values()), (), HOST)[0].executable.plan
         self.lowered, self.graph = program.lowered, program.optimized
         self.variables = {value: name for name, value in self.lowered.variables.items()}
         self.weights = [self.lowered.variables[name] for name in weights]

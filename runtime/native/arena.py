@@ -8,7 +8,7 @@ from glassnet.codegen.memory import Buffer, Lifetime
 from glassnet.codegen.steps import Choose, Once, Repeat, Step, buffers_of, flattened
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.runtime.storage import ALIGNMENT
+from glassnet.runtime.devices import ALIGNMENT
 
 
 def assign_cells(steps: Sequence[Step], hint: Callable[[Dim], int]) -> list[list[Buffer]]:

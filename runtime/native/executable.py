@@ -12,8 +12,7 @@ from glassnet.graph.ir import Graph
 from glassnet.graph.network.nodes import Node
 from glassnet.graph.network.taps import Tap
 from glassnet.runtime.native.plan import Plan
-from glassnet.runtime.native.pool import Pool
-from glassnet.runtime.native.workspace import Report, Workspace
+from glassnet.runtime.native.workspace import Processor, Report, Workspace
 from glassnet.runtime.storage import Array
 from glassnet.runtime.watching.timing import Stopwatch, listeners
 from glassnet.runtime.watching.workload import Workload
@@ -37,7 +36,7 @@ class Executable:
         self,
         graph: Graph,
         options: Options,
-        pool: Pool,
+        processor: Processor,
         *,
         words: int,
         parameters: Sequence[int],
@@ -57,12 +56,12 @@ class Executable:
         self._parameters = [index for index in parameters if index not in updated]
         invariant = [graph.inputs[index] for index in self._parameters]
         steps = schedule(graph, options, invariant, updated, len(taps))
-        self.plan = Plan(steps, options.target, sizes.current(), words)
+        self.plan = Plan(steps, options.target, sizes.current(), words, processor.device)
         targets = [*steps.outputs, *(steps.inputs[index] for index in updated)]
         makers = {to: value.origin or eager_node for to, value in zip(targets, graph.outputs)}
         self._workload = Workload(self.plan, makers, is_backward, eager_node is not None)
-        self.updated = updated
-        self._pool, self._taps, self._largest_kept_arena = pool, taps, largest_kept_arena
+        self.updated, self.processor = updated, processor
+        self._taps, self._largest_kept_arena = taps, largest_kept_arena
         self._idle: list[Workspace] = []
 
     def run(
@@ -79,7 +78,7 @@ class Executable:
         try:
             workspace = self._idle.pop()  # atomic, so no lock is needed
         except IndexError:
-            workspace = Workspace(self.plan, self._pool, self._taps)
+            workspace = Workspace(self.plan, self.processor, self._taps)
         if workspace.axes != axes:
             workspace.resize(axes)
         if report is not None:  # a callback may read what has been written so far
@@ -90,7 +89,7 @@ class Executable:
             if not listeners:
                 workspace.run(addresses, words, versions, report)
             else:
-                stopwatch = Stopwatch(self._pool, self._workload, axes)
+                stopwatch = Stopwatch(self._workload, axes)
                 workspace.run(addresses, words, versions, report, stopwatch)
                 for listen in tuple(listeners):
                     listen(stopwatch)

@@ -19,6 +19,7 @@ from glassnet.codegen.target import Target
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.dtypes import INT32, INT64
+from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import arena, jit
 from glassnet.runtime.storage import Array, Storage
 
@@ -47,10 +48,15 @@ class Plan:
     """Immutable, apart from machine code that is loaded when a launch first has work to do."""
 
     def __init__(
-        self, schedule: Schedule, target: Target, assumptions: sizes.Assumptions, words: int
+        self,
+        schedule: Schedule,
+        target: Target,
+        assumptions: sizes.Assumptions,
+        words: int,
+        device: Device = HOST,
     ) -> None:
         """The schedule's last `words` inputs are single values of 64 bits, and not arrays."""
-        self.schedule, self.target = schedule, target
+        self.schedule, self.target, self.device = schedule, target, device
         self._slots: dict[Hashable, int] = {}
         self._counters: list[Expr] = []
         self._code: list[list[int]] = []
@@ -59,6 +65,7 @@ class Plan:
         self.exits: dict[int, Exit] = {}
         self.kernels: dict[int, list[Kernel]] = {}
         """For the position of each launch, its kernel and the routines that this calls."""
+        self.argument_slots: dict[int, list[int]] = {}
         self.timed: dict[int, Launch | HostStep] = {}
         """The steps that do the network's work, by position."""
         self.once_slots: list[int] = []
@@ -129,6 +136,7 @@ class Plan:
                         Opcode.LAUNCH, kernel, len(self._slot_lists), items, cycles
                     )
                     self._slot_lists += slots
+                    self.argument_slots[position] = slots
                     routines = [a for a in step.arguments if not isinstance(a, (int, Expr, Buffer))]
                     self.kernels[position] = [*routines, step.kernel]
                     self.timed[position] = step
@@ -194,7 +202,8 @@ class Plan:
             if isinstance(key, int):
                 self.frame[slot] = key
             elif isinstance(key, Buffer) and key.lifetime is Lifetime.CONSTANT:
-                self._constants.append(Array.from_numpy(np.frombuffer(key.data, key.dtype)).storage)
+                values = np.frombuffer(key.data, key.dtype)
+                self._constants.append(Array.from_numpy(values, self.device).storage)
                 self.frame[slot] = self._constants[-1].address
             elif isinstance(key, Buffer) and key.lifetime is Lifetime.PREPARED:
                 self.prepared.append((slot, self.prepared_bytes))

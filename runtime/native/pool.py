@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import threading
+import time
 from collections.abc import Callable
-from functools import cached_property
+from typing import TYPE_CHECKING
 
-from glassnet.codegen.cpu.runner import LINE, Field, Runner, Worker
+from glassnet.codegen.cpu.runner import LINE, RECORD_WORDS, Field, Log, Runner, Worker
 from glassnet.graph.dtypes import INT64
+from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import host, jit
 from glassnet.runtime.storage import Array
+
+if TYPE_CHECKING:
+    from glassnet.runtime.native.plan import Plan
+
+RECORDS_PER_CALL = 1024
+"""The timed runner returns to have its log emptied after this many launches."""
 
 _libc = ctypes.CDLL(None)
 _RUN = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
@@ -21,6 +30,8 @@ _RUN_TIMED = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
 class Pool:
     """Native threads that share the items of large launches with the thread that runs a plan."""
 
+    device: Device = HOST
+
     def __init__(self, threads: int) -> None:
         target = host.runnable_targets()[0]
         self.threads = threads
@@ -28,14 +39,33 @@ class Pool:
         self._worker = jit.load(Worker(), target)
         self._state = Array((Field.CURSORS + threads * LINE,), INT64)
         self.address = self._state.address
-        self.run: Callable[[int, int, int, int], int] = _RUN(self._runner.address)
+        self._run: Callable[[int, int, int, int], int] = _RUN(self._runner.address)
         # The threads use this state and code even while the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         self._start()
         os.register_at_fork(after_in_child=self._start)
 
-    @cached_property
-    def run_timed(self) -> Callable[[int, int, int, int, int], int]:
+    def runner(self, plan: Plan, frame: Array) -> Callable[[int], int]:
+        return functools.partial(self._run, self.address, plan.instructions.address, frame.address)
+
+    def timed_runner(
+        self, plan: Plan, frame: Array, note: Callable[[int, int, int], None]
+    ) -> Callable[[int], int]:
+        memory = Array((Log.RECORDS + RECORDS_PER_CALL * RECORD_WORDS,), INT64)
+        log, context = memory.write(), (self.address, plan.instructions.address, frame.address)
+        log[[Log.CLOCK, Log.CAPACITY]] = time.CLOCK_MONOTONIC, RECORDS_PER_CALL
+
+        def run(position: int) -> int:
+            log[Log.COUNT] = 0
+            position = self._run_timed(*context, position, memory.address)
+            for record in log[Log.RECORDS :].reshape(-1, RECORD_WORDS)[: log[Log.COUNT]].tolist():
+                note(*record)
+            return position
+
+        return run
+
+    @functools.cached_property
+    def _run_timed(self) -> Callable[[int, int, int, int, int], int]:
         self._timed_runner = jit.load(Runner(timed=True), host.runnable_targets()[0])
         return _RUN_TIMED(self._timed_runner.address)
 

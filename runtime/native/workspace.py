@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from glassnet.graph.dtypes import INT64, UINT8, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.taps import Tap
 from glassnet.graph.primitives.compound import HostCall
+from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native.plan import Exit, Plan, Region
-from glassnet.runtime.native.pool import Pool
 from glassnet.runtime.storage import Array, Storage
 from glassnet.runtime.watching.statistics import Statistics
 from glassnet.runtime.watching.timing import Stopwatch, now
@@ -25,26 +25,45 @@ from glassnet.runtime.watching.timing import Stopwatch, now
 Report = Callable[[Tap, Any], object]
 """Receives each tap's `Array`, or its `Statistics` if the watch asks for those."""
 
+_ANY_SPAN = ctypes.c_char * 2**62  # ctypes would keep a type for every length
+
+
+class Processor(Protocol):
+    """What carries out a plan's instructions: a pool of threads, or a GPU's queue."""
+
+    @property
+    def device(self) -> Device: ...
+
+    def runner(self, plan: Plan, frame: Array) -> Callable[[int], int]:
+        """A function that goes on from a position, and gives the one at which Python is needed."""
+
+    def timed_runner(
+        self, plan: Plan, frame: Array, note: Callable[[int, int, int], None]
+    ) -> Callable[[int], int]:
+        """A runner that tells `note` each launch's position, start and end in nanoseconds."""
+
 
 class Workspace:
     """Holds a plan's frame, its arena, and what it has prepared from the parameters."""
 
-    def __init__(self, plan: Plan, pool: Pool, taps: Sequence[Tap]) -> None:
-        self.plan, self._pool, self._taps = plan, pool, taps
+    def __init__(self, plan: Plan, processor: Processor, taps: Sequence[Tap]) -> None:
+        self.plan, self._processor, self._taps = plan, processor, taps
+        self._device = device = processor.device
         self._frame_array = Array.from_numpy(plan.frame)
         self._frame = self._frame_array.write()
         self._slots = self._frame.data  # a memoryview sets single words faster than NumPy
         self._arena = Storage(0)
-        self._prepared = Storage(plan.prepared_bytes)
+        self._prepared = Storage(plan.prepared_bytes, device)
         for slot, offset in plan.prepared:
             self._slots[slot] = self._prepared.address + offset
-        words = Array((8 * len(plan.word_slots),), UINT8)
-        self._words = words.write().data
+        words = self._word_array = Array((8 * len(plan.word_slots),), UINT8, device=device)
+        self._words = words.write().data if device is HOST else None
+        self._uploaded_words = b""
         for index, slot in enumerate(plan.word_slots):
             self._slots[slot] = words.address + 8 * index
         self._set_addresses = struct.Struct(f"{plan.array_count}q").pack_into
         self._versions: list[int] = []
-        self._context = pool.address, plan.instructions.address, self._frame_array.address
+        self._run = processor.runner(plan, self._frame_array)
         self.axes: Sequence[int] | None = None
         """The sizes that the frame is set up for."""
 
@@ -62,7 +81,7 @@ class Workspace:
         *offsets, needed = itertools.accumulate(values[count:], initial=0)
         if not needed <= self._arena.nbytes <= 4 * needed + 2**24:
             self.release_arena()
-            self._arena = Storage(needed + needed // 8)
+            self._arena = Storage(needed + needed // 8, self._device)
         try:
             self._frame[plan.size_slots] = values[:count]
         except OverflowError:
@@ -83,12 +102,18 @@ class Workspace:
         """Run on the inputs and outputs at `addresses`. `versions` are those of the parameters."""
         plan, slots = self.plan, self._slots
         self._set_addresses(slots, 0, *addresses)
-        self._words[:] = words
+        if self._words is not None:
+            self._words[:] = words
+        elif words != self._uploaded_words:
+            self._device.upload(self._word_array.address, np.frombuffer(words, UINT8))
+            self._uploaded_words = words
         if versions != self._versions:
             self._frame[plan.once_slots] = 0
             self._versions = versions
-        position, run = 0, (stopwatch or self._pool).run
-        while (position := run(*self._context, position)) != plan.end:
+        position, run = 0, self._run
+        if stopwatch:
+            run = self._processor.timed_runner(plan, self._frame_array, stopwatch.add)
+        while (position := run(position)) != plan.end:
             if position in plan.exits:
                 start = now()
                 self._leave(plan.exits[position], report)
@@ -100,13 +125,13 @@ class Workspace:
                     slots[plan.slot(kernel)] = plan.load(kernel)
 
     def _leave(self, exit: Exit, report: Report | None) -> None:
-        operands = [self._numpy(region) for region in exit.reads]
         if not isinstance(exit.step, HostStep):
             if report is not None and exit.step.summarized:
-                self._report_table(exit.step, exit.shapes, operands[0], report)
+                self._report_table(exit.step, exit.shapes, self._numpy(exit.reads[0]), report)
             elif report is not None:
-                report(self._taps[exit.step.tap], Array.from_numpy(operands[0]))
+                report(self._taps[exit.step.tap], self._copy(exit.reads[0]))
             return
+        operands = [self._numpy(region) for region in exit.reads]
         call = exit.step.call
         assert isinstance(call.primitive, HostCall)
         for operand in operands:
@@ -119,6 +144,7 @@ class Workspace:
         for region, result in zip(exit.writes, results, strict=True):
             destination = self._numpy(region)
             destination[...] = np.reshape(result, destination.shape)
+            self._write_back(region, destination)
 
     def _report_table(
         self, step: ReportStep, shapes: Sequence[list[int]], table: Tensor, report: Report
@@ -129,14 +155,39 @@ class Workspace:
         for tap, shape, (_, dtype), reals, wholes in rows:
             report(tap, Statistics(tap.name, tuple(map(size, shape)), dtype, *reals, *wholes))
 
+    def _locate(self, region: Region) -> tuple[int, tuple[int, ...], list[int]]:
+        """The address of a region's first element, its shape, and its strides in bytes."""
+        slots, itemsize = self._slots, region.buffer.dtype.itemsize
+        address = slots[region.address] + slots[region.offset] * itemsize
+        shape = tuple(slots[slot] for slot in region.shape)
+        return address, shape, [slots[slot] * itemsize for slot in region.strides]
+
+    def _copy(self, region: Region) -> Array:
+        """A new array with the elements of a row-major region."""
+        address, shape, _ = self._locate(region)
+        array = Array(shape, region.buffer.dtype, device=self._device)
+        self._device.copy(array.address, self._device, address, array.nbytes)
+        return array
+
     def _numpy(self, region: Region) -> Tensor:
-        slots, dtype = self._slots, region.buffer.dtype
-        shape = [slots[slot] for slot in region.shape]
+        """A view on the host. From another device, a view of a copy of all that it spans."""
+        (address, shape, strides), dtype = self._locate(region), region.buffer.dtype
         if 0 in shape:
             return np.empty(shape, dtype)
-        address = slots[region.address] + slots[region.offset] * dtype.itemsize
-        first = np.frombuffer(
-            memoryview((ctypes.c_char * dtype.itemsize).from_address(address)), dtype
-        )
-        strides = [slots[slot] * dtype.itemsize for slot in region.strides]
-        return np.lib.stride_tricks.as_strided(first, shape, strides)
+        reaches = [(length - 1) * stride for length, stride in zip(shape, strides)]
+        before = -sum(reach for reach in reaches if reach < 0)
+        nbytes = sum(map(abs, reaches)) + dtype.itemsize
+        span: Any
+        if self._device is HOST:
+            span = _ANY_SPAN.from_address(address - before)
+        else:
+            span = np.empty(nbytes, UINT8)
+            self._device.download(address - before, span)
+        return np.ndarray(shape, dtype, span, before, strides)
+
+    def _write_back(self, region: Region, values: Tensor) -> None:
+        """Make the changes to what `_numpy` gave take effect."""
+        if self._device is not HOST and values.size:
+            assert values.base is not None
+            before = values.ctypes.data - values.base.ctypes.data
+            self._device.upload(self._locate(region)[0] - before, values.base)

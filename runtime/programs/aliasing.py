@@ -32,7 +32,7 @@ def separated(
         written[array.storage].append(array)
     own = set(updated)
     return [
-        Array.from_numpy(array.read())
+        array.copy()
         if index not in own and any(map(array.overlaps, written.get(array.storage, ())))
         else array
         for index, array in enumerate(inputs)

@@ -59,7 +59,7 @@ class _Counter:
                 mask = arrays[source]
             else:
                 (mask,) = source.run(arrays, draw_key=draw_key)
-            arrays.append(Array((int(np.count_nonzero(mask.read())),), UINT8))
+            arrays.append(Array((int(np.count_nonzero(mask.read())),), UINT8, device=mask.device))
         return arrays
 
     def output_types(self, inputs: Sequence[Array]) -> list[ArrayType]:

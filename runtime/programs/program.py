@@ -11,6 +11,7 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random
+from glassnet.runtime.devices import Device
 from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.native.plan import Plan
 from glassnet.runtime.native.workspace import Report
@@ -71,10 +72,11 @@ class Program(Specializer[InPlace, _Forward]):
         code, axes, types = self._find(
             inputs, find_in_place(inputs, outputs or ()) if shared else ()
         )
+        device = code.executable.plan.device
         if outputs is None:
-            results = outputs = [Array(*type) for type in types]
+            results = outputs = [Array(*type, None, 0, device) for type in types]
         else:
-            require_types("the array for the result", outputs, types)
+            require_types("the array for the result", outputs, types, device)
             results = [outputs[index] for index in code.separate]
         if shared or code.executable.updated or len(results) > 1:
             inputs = separated(inputs, code.executable.updated, results)
@@ -83,7 +85,9 @@ class Program(Specializer[InPlace, _Forward]):
             self._repeated = call
         return call
 
-    def _compile(self, types: list[ArrayType], key: InPlace) -> tuple[_Forward, Sequence[Value]]:
+    def _compile(
+        self, types: list[ArrayType], key: InPlace, device: Device
+    ) -> tuple[_Forward, Sequence[Value]]:
         lowered = self._lower(types)
         graph, count = optimize(lowered.graph), len(self.network.heads)
         outputs, others = graph.outputs[:count], graph.outputs[count:]
@@ -94,8 +98,9 @@ class Program(Specializer[InPlace, _Forward]):
         separate = [index for index in range(count) if index not in overwrites]
         ordered = (*(outputs[index] for index in (*separate, *overwrites)), *others)
         updated = [*overwrites.values(), *map(self.inputs.index, lowered.updated)]
+        graph, taps = Graph(graph.inputs, ordered), lowered.taps
         executable = self._executable(
-            Graph(graph.inputs, ordered), 0, self.parameters, updated, lowered.taps, lowered.graph
+            graph, device, 0, self.parameters, updated, taps, lowered.graph
         )
         return _Forward(executable, separate, graph.inputs[-1] in graph.values), outputs
 

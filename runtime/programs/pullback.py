@@ -12,9 +12,10 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.graph.primitives.compound import or_zeros
+from glassnet.runtime.devices import Device
 from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.programs.aliasing import separated
-from glassnet.runtime.programs.specialization import Specializer, words_of
+from glassnet.runtime.programs.specialization import Specializer, require_device, words_of
 from glassnet.runtime.storage import Array
 
 
@@ -53,6 +54,7 @@ class PullbackProgram(Specializer[tuple[Order, ...], _Derivative]):
         """
         derivative, axes, _ = self._find(operands[-len(self.inputs) :], orders)
         if any(derivative.flows):
+            require_device("a gradient", [*operands, *results], derivative.executable.plan.device)
             words = words_of(scalars, derivative.is_random, draw_key)
             derivative.executable.run(axes, separated(operands, (), results), words, results, None)
         return derivative.flows
@@ -62,7 +64,7 @@ class PullbackProgram(Specializer[tuple[Order, ...], _Derivative]):
         return self._find(operands[-len(self.inputs) :], orders)[0].reads
 
     def _compile(
-        self, types: list[ArrayType], key: tuple[Order, ...]
+        self, types: list[ArrayType], key: tuple[Order, ...], device: Device
     ) -> tuple[_Derivative, Sequence[Value]]:
         if self.network.counted:
             raise MXNetError("create_graph is not supported yet for sizes that depend on data")
@@ -83,7 +85,7 @@ class PullbackProgram(Specializer[tuple[Order, ...], _Derivative]):
         traced = Graph((*arrays, *words), tuple(outputs))
         graph = optimize(traced)
         read = set(graph.values)
-        executable = self._executable(graph, len(arrays) - len(types), (), (), (), traced)
+        executable = self._executable(graph, device, len(arrays) - len(types), (), (), (), traced)
         reads = [each in read for each in graph.inputs[: len(arrays)]]
         flows = [each is not None for each in found]
         return _Derivative(executable, reads, flows, graph.inputs[-1] in read), ()

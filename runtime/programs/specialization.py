@@ -20,8 +20,10 @@ from glassnet.graph.network.lowering import ArrayType, Lowered, Watch, lower
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.taps import Tap
 from glassnet.runtime import random
+from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import host, pool
 from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.native.workspace import Processor
 from glassnet.runtime.storage import Array
 
 MOST_SPECIALIZATIONS = 16
@@ -32,6 +34,7 @@ Code = TypeVar("Code")
 Key = TypeVar("Key", bound=Hashable)
 
 type_of = operator.attrgetter("shape", "dtype")
+_placed_type_of = operator.attrgetter("shape", "dtype", "device")
 
 
 class _Traced(Generic[Code]):
@@ -77,6 +80,8 @@ class Specializer(ABC, Generic[Key, Code]):
             on them is computed again only when one of them has changed.
         watch: which tensors are reported.
         runtime_scalars: take the nodes' `Scalar` attributes from each call.
+        device: where it runs if it has no inputs. Otherwise it runs where they are.
+        options, threads: replace what the device would choose.
     """
 
     def __init__(
@@ -88,44 +93,54 @@ class Specializer(ABC, Generic[Key, Code]):
         training: bool = False,
         watch: Watch | None = None,
         runtime_scalars: bool = False,
+        device: Device = HOST,
         options: Options | None = None,
         threads: pool.Pool | None = None,
     ) -> None:
         self.network, self.inputs, self.parameters = network, list(inputs), frozenset(parameters)
         self.training, self.watch, self.runtime_scalars = training, watch, runtime_scalars
-        self._pool = threads or pool.shared()
-        self._options = options or Options(
-            host.target(), self._pool.threads, winograd=host.allows_winograd()
-        )
-        self._traces: collections.deque[tuple[Key, _Traced[Code]]] = collections.deque(
+        self._device, self._options, self._threads = device, options, threads
+        self._traces: collections.deque[tuple[Key, Device, _Traced[Code]]] = collections.deque(
             maxlen=MOST_SPECIALIZATIONS
         )
-        self._latest: (
-            tuple[list[ArrayType], Key, tuple[Code, list[int], list[ArrayType]]] | None
-        ) = None
+        self._latest: tuple[Sequence[object], Key, tuple[Code, list[int], list[ArrayType]]] | None
+        self._latest = None
 
     @abstractmethod
-    def _compile(self, types: list[ArrayType], key: Key) -> tuple[Code, Sequence[Value]]:
+    def _compile(
+        self, types: list[ArrayType], key: Key, device: Device
+    ) -> tuple[Code, Sequence[Value]]:
         """Compile under the active assumptions. Also gives the values whose types a call needs."""
 
     def _find(self, inputs: Sequence[Array], key: Key) -> tuple[Code, list[int], list[ArrayType]]:
         """The code for `inputs`, the values of its symbolic axes, and the types of its results."""
-        types, latest = list(map(type_of, inputs)), self._latest
-        if latest is not None and latest[0] == types and latest[1] == key:
+        placed, latest = list(map(_placed_type_of, inputs)), self._latest
+        if latest is not None and latest[0] == placed and latest[1] == key:
             return latest[2]
-        for known, trace in list(self._traces):
-            if known == key and (fit := trace.fit(types)) is not None:
+        types, device = list(map(type_of, inputs)), self._device_of(inputs)
+        for known, place, trace in list(self._traces):
+            if known == key and place is device and (fit := trace.fit(types)) is not None:
                 break
         else:
             varying = [i for i, name in enumerate(self.inputs) if name not in self.parameters]
             with sizes.Assumptions().active(), without_collections():
-                trace = _Traced(*self._compile(types, key), types, varying)
-            self._traces.appendleft((key, trace))
+                trace = _Traced(*self._compile(types, key, device), types, varying)
+            self._traces.appendleft((key, device, trace))
             fit = trace.fit(types)
             assert fit is not None
         found = trace.code, *fit
-        self._latest = types, key, found
+        self._latest = placed, key, found
         return found
+
+    def _device_of(self, inputs: Sequence[Array]) -> Device:
+        device = inputs[0].device if inputs else self._device
+        for name, array in zip(self.inputs, inputs):
+            if array.device is not device:
+                raise MXNetError(
+                    f"{name} is on {array.device}, but {self.inputs[0]} on {device}; "
+                    "as_in_context copies an array to another device"
+                )
+        return device
 
     def _lower(self, types: list[ArrayType], marked: bool = False) -> Lowered:
         return lower(
@@ -141,6 +156,7 @@ class Specializer(ABC, Generic[Key, Code]):
     def _executable(
         self,
         graph: Graph,
+        device: Device,
         first: int,
         constant: Collection[str],
         updated: Sequence[int],
@@ -148,10 +164,11 @@ class Specializer(ABC, Generic[Key, Code]):
         traced: Graph | None = None,
     ) -> Executable:
         """Compile a graph whose inputs, from `first` on, are the lowered network's."""
+        processor, options = self._back_end(device)
         return Executable(
             graph,
-            self._options._replace(summarize=bool(self.watch and self.watch.summarize)),
-            self._pool,
+            options._replace(summarize=bool(self.watch and self.watch.summarize)),
+            processor,
             words=len(graph.inputs) - first - len(self.inputs),
             parameters=[i for i, name in enumerate(self.inputs, first) if name in constant],
             updated=updated,
@@ -162,6 +179,11 @@ class Specializer(ABC, Generic[Key, Code]):
             eager_node=self.network.heads[0].node if self.runtime_scalars else None,
         )
 
+    def _back_end(self, device: Device) -> tuple[Processor, Options]:
+        threads = self._threads or pool.shared()
+        options = Options(host.target(), threads.threads, winograd=host.allows_winograd())
+        return threads, self._options or options
+
 
 def words_of(
     scalars: Sequence[float], is_random: bool, draw_key: Callable[[], int] = random.next_key
@@ -170,7 +192,16 @@ def words_of(
     return struct.pack(f"{len(scalars)}dq", *scalars, draw_key() if is_random else 0)
 
 
-def require_types(what: str, arrays: Sequence[Array], types: list[ArrayType]) -> None:
+def require_device(what: str, arrays: Sequence[Array], device: Device) -> None:
+    for array in arrays:
+        if array.device is not device:
+            raise MXNetError(f"{what} should be on {device}, but is on {array.device}")
+
+
+def require_types(
+    what: str, arrays: Sequence[Array], types: list[ArrayType], device: Device
+) -> None:
+    require_device(what, arrays, device)
     if list(map(type_of, arrays)) != types:
         given, wanted = (
             ", ".join(f"{dtype} {shape}" for shape, dtype in side)

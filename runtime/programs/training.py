@@ -16,11 +16,12 @@ from glassnet.graph.network.nodes import Network
 from glassnet.graph.passes.partition import partition
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random
+from glassnet.runtime.devices import ALIGNMENT, Device
 from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.native.workspace import Report
 from glassnet.runtime.programs.aliasing import separated
 from glassnet.runtime.programs.specialization import Specializer, require_types, type_of, words_of
-from glassnet.runtime.storage import ALIGNMENT, Array, Storage
+from glassnet.runtime.storage import Array, Storage
 
 
 class _Passes(NamedTuple):
@@ -73,13 +74,15 @@ class TrainingProgram(Specializer[None, _Passes]):
     ) -> Tape:
         """Like `Program.run`. The memory of `recycle`, which is then void, is used again."""
         passes, axes, types = self._find(inputs, None)
+        device = passes.forward.plan.device
         if outputs is None:
-            outputs = [Array(*type) for type in types[passes.saved :]]
-        require_types("the array for the result", outputs, types[passes.saved :])
+            outputs = [Array(*type, device=device) for type in types[passes.saved :]]
+        require_types("the array for the result", outputs, types[passes.saved :], device)
         if recycle is not None and recycle.types is types:
             memory, saved = recycle.memory, recycle.saved
         else:
-            memory, saved = _laid_out(types[: passes.saved], recycle.memory if recycle else None)
+            spare = recycle.memory if recycle and recycle.memory.device is device else None
+            memory, saved = _laid_out(types[: passes.saved], spare, device)
         inputs = list(separated(inputs, passes.forward.updated, outputs))
         words = words_of(scalars, passes.is_random, draw_key)
         passes.forward.run(axes, inputs, words, [*saved, *outputs], report)
@@ -105,14 +108,16 @@ class TrainingProgram(Specializer[None, _Passes]):
             for head, output, is_read in zip(heads, tape.outputs, passes.reads_head)
         ]
         wanted = [type_of(tape.inputs[position]) for position in self._positions]
-        require_types("the array for the gradient", gradients, wanted)
+        require_types("the array for the gradient", gradients, wanted, tape.memory.device)
         written = [gradients[index] for index in self._written]
         inputs = [*given, *(gradients[index] for index in self._added), *tape.inputs]
         updated = [index - passes.saved for index in passes.backward.updated]
         inputs = [*tape.saved, *separated(inputs, updated, written)]
         passes.backward.run(tape.axes, inputs, tape.words, written, report)
 
-    def _compile(self, types: list[ArrayType], key: None) -> tuple[_Passes, Sequence[Value]]:
+    def _compile(
+        self, types: list[ArrayType], key: None, device: Device
+    ) -> tuple[_Passes, Sequence[Value]]:
         lowered = self._lower(types, marked=True)
         step = differentiate(lowered, self.requests, self.watch)
         whole, count = optimize(step.graph), len(self.network.heads)
@@ -130,8 +135,8 @@ class TrainingProgram(Specializer[None, _Passes]):
         read = set(backward.values)
         gradients = Graph(step.graph.inputs, step.graph.outputs[len(lowered.graph.outputs) :])
         passes = _Passes(
-            self._executable(forward, 0, frozen, states, lowered.taps, lowered.graph),
-            self._executable(backward, first, frozen, updated, step.taps, gradients),
+            self._executable(forward, device, 0, frozen, states, lowered.taps, lowered.graph),
+            self._executable(backward, device, first, frozen, updated, step.taps, gradients),
             saved,
             [head in read for head in whole.inputs[:count]],
             whole.inputs[-1] in whole.values,
@@ -144,17 +149,18 @@ _UNREAD = Array((0,), UINT8)
 
 def _head_gradient(head: Array | None, output: Array) -> Array:
     if head is None:
-        head = Array(output.shape, output.dtype)
-        head.write()[...] = 1
-    require_types("the head gradient", [head], [type_of(output)])
+        head = output.like().fill(1)
+    require_types("the head gradient", [head], [type_of(output)], output.device)
     return head
 
 
-def _laid_out(types: Sequence[ArrayType], spare: Storage | None) -> tuple[Storage, list[Array]]:
+def _laid_out(
+    types: Sequence[ArrayType], spare: Storage | None, device: Device
+) -> tuple[Storage, list[Array]]:
     """Arrays of these types in one block, which is `spare` if that is about the right size."""
     offsets = [0]
     for shape, dtype in types:
         offsets.append(offsets[-1] + -(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT)
     fits = spare is not None and offsets[-1] <= spare.nbytes <= 4 * offsets[-1]
-    memory = spare if spare and fits else Storage(offsets[-1])
+    memory = spare if spare and fits else Storage(offsets[-1], device)
     return memory, [Array(*type, memory, offset) for type, offset in zip(types, offsets)]

@@ -29,7 +29,6 @@ from glassnet.graph.passes import pipeline
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.graph.primitives.views import View
 from glassnet.graph.reference import Noise, interpret_wide
-from glassnet.runtime.native import pool
 from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.native.plan import Plan
 from glassnet.runtime.native.workspace import Workspace
@@ -207,16 +206,16 @@ class Audit:
             visits.append(HostStep(call, places, places if corrected else []))
         with executable.assumptions.active():
             schedule, words = _interleaved(plan.schedule, visits), len(plan.word_slots)
-            plan = Plan(schedule, plan.target, executable.assumptions, words)
+            plan = Plan(schedule, plan.target, executable.assumptions, words, plan.device)
 
         inputs = list(self._inputs)
         for index in executable.updated:
-            inputs[index] = Array.from_numpy(inputs[index].read())
+            inputs[index] = inputs[index].copy()
         outputs = [
-            Array(tuple(map(self._size, value.shape)), value.dtype)
+            Array(tuple(map(self._size, value.shape)), value.dtype, device=plan.device)
             for value in executable.graph.outputs[: len(schedule.outputs)]
         ]
-        workspace = Workspace(plan, pool.shared(), ())
+        workspace = Workspace(plan, executable.processor, ())
         workspace.resize(self._axes)
         workspace.run([array.address for array in inputs + outputs], self._words, [], None)
         for group, array in zip(self._copies, outputs + [inputs[i] for i in executable.updated]):

@@ -9,15 +9,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.runner import RECORD_WORDS, Log
-from glassnet.graph.dtypes import INT64
 from glassnet.graph.network.nodes import Node
-from glassnet.runtime.native.pool import Pool
-from glassnet.runtime.storage import Array
 from glassnet.runtime.watching.workload import Work, Workload
 
-RECORDS_PER_CALL = 1024
-"""The native runner returns to have its log emptied after this many launches."""
 MOST_SPANS = 100_000
 
 
@@ -37,25 +31,12 @@ class Total(NamedTuple):
 class Stopwatch:
     """The times of one run. They leave out compilation and monitor callbacks."""
 
-    def __init__(self, pool: Pool, workload: Workload, axes: Sequence[int]) -> None:
+    def __init__(self, workload: Workload, axes: Sequence[int]) -> None:
         self.workload, self.work = workload, workload.at(axes)
         self.spans: collections.deque[Sequence[int]] = collections.deque(maxlen=MOST_SPANS)
         """The position, start and end of the latest steps."""
         self._launches: collections.Counter[int] = collections.Counter()
         self._nanoseconds: collections.Counter[int] = collections.Counter()
-        self._run = pool.run_timed
-        self._memory = Array((Log.RECORDS + RECORDS_PER_CALL * RECORD_WORDS,), INT64)
-        self._log = self._memory.write()
-        self._log[[Log.CLOCK, Log.CAPACITY]] = time.CLOCK_MONOTONIC, RECORDS_PER_CALL
-
-    def run(self, pool: int, instructions: int, frame: int, position: int) -> int:
-        """Stands in for `Pool.run`."""
-        self._log[Log.COUNT] = 0
-        position = self._run(pool, instructions, frame, position, self._memory.address)
-        records = self._log[Log.RECORDS :].reshape(-1, RECORD_WORDS)
-        for record in records[: self._log[Log.COUNT]].tolist():
-            self.add(*record)
-        return position
 
     def add(self, position: int, start: int, end: int) -> None:
         self.spans.append((position, start, end))

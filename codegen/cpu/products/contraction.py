@@ -9,14 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.machine import Machine
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.operands import Product
 from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
-from glassnet.codegen.cpu.vectors import nest, unravel, walk
+from glassnet.codegen.cpu.vectors import walk
 from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Axis, Strided, axes_of, count, zeros
+from glassnet.codegen.positions import nest, unravel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
 from glassnet.graph import dims

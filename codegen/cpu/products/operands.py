@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.machine import Machine
+from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass
 
 from glassnet.codegen import functions
-from glassnet.codegen.cpu.machine import Machine
 from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.target import Target
 from glassnet.graph import dims

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.machine import Machine
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.minimal_filtering import (
     LARGE,
@@ -19,10 +18,12 @@ from glassnet.codegen.cpu.products.minimal_filtering import (
     in_two_dimensions,
 )
 from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
-from glassnet.codegen.cpu.vectors import Width, fold_lanes, nest, sweep, unravel, walk
+from glassnet.codegen.cpu.vectors import Width, fold_lanes, sweep, walk
 from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided, zeros
+from glassnet.codegen.positions import nest, unravel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.graph import dims, sizes

@@ -1,0 +1,72 @@
+"""The interface through which everything else sees a device, and the host as one."""
+
+from __future__ import annotations
+
+import ctypes
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from glassnet.graph.dtypes import UINT8, Tensor
+from glassnet.graph.errors import MXNetError
+
+ALIGNMENT = 64
+
+_address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
+
+
+class Device(ABC):
+    """Memory, and a queue of work on it. Calls take effect in the order in which they are made."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> tuple[Any, int]:
+        """An object that owns uninitialised memory, and that memory's aligned address."""
+
+    @abstractmethod
+    def upload(self, address: int, values: Tensor) -> None:
+        """Store `values` in row-major order. The caller may change them afterwards."""
+
+    @abstractmethod
+    def download(self, address: int, values: Tensor) -> None:
+        """Fill the contiguous `values`."""
+
+    @abstractmethod
+    def copy(self, address: int, source: Device, source_address: int, nbytes: int) -> None:
+        """Copy from a device of the same kind, which may be this one."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait until the queue is empty."""
+
+
+class Host(Device):
+    """The CPU, which has no queue: every call finishes its own work."""
+
+    def __repr__(self) -> str:
+        return "cpu"
+
+    def allocate(self, nbytes: int) -> tuple[Tensor, int]:
+        try:
+            block = np.empty(nbytes + ALIGNMENT, UINT8)
+        except (MemoryError, ValueError, OverflowError):
+            raise MXNetError(f"cannot allocate {nbytes:,} bytes") from None
+        address = _address_of(_first_byte(block.data))
+        start = -address % ALIGNMENT
+        return block[start:], address + start
+
+    def upload(self, address: int, values: Tensor) -> None:
+        values = np.ascontiguousarray(values)
+        ctypes.memmove(address, values.ctypes.data, values.nbytes)
+
+    def download(self, address: int, values: Tensor) -> None:
+        ctypes.memmove(values.ctypes.data, address, values.nbytes)
+
+    def copy(self, address: int, source: Device, source_address: int, nbytes: int) -> None:
+        ctypes.memmove(address, source_address, nbytes)
+
+    def synchronize(self) -> None:
+        return
+
+
+HOST = Host()
