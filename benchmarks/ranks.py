@@ -21,7 +21,7 @@ import glassnet as mx
 from glassnet.runtime.native import host
 
 
-def training_step(kvstore: str, batch_size: int, size: int, rank: int) -> Callable[[], None]:
+def training_step(ranks: int, batch_size: int, size: int, rank: int) -> Callable[[], None]:
     """Forward, backward and update on one batch, with everything compiled."""
     data = seeded.uniform(f"data{rank}", (batch_size, 3, size, size))
     labels = seeded.uniform(f"labels{rank}", (batch_size,), 0, 1000) // 1
@@ -29,7 +29,7 @@ def training_step(kvstore: str, batch_size: int, size: int, rank: int) -> Callab
     module = mx.mod.Module(mx.sym.SoftmaxOutput(NETWORKS["resnet18"](), name="softmax"))
     module.bind([("data", data.shape)], [("softmax_label", labels.shape)])
     module.init_params(lambda name, array: array.__setitem__(..., seeded.weight(name, array.shape)))
-    module.init_optimizer(kvstore, "sgd", SGD)
+    module.init_optimizer("dist_sync" if ranks > 1 else "local", "sgd", SGD)
 
     def step() -> None:
         module.forward_backward(batch)
@@ -52,19 +52,15 @@ def main() -> None:
         parser.error("start it with OMP_NUM_THREADS=1 mpirun -n 2")
 
     whole = options.batch * kv.num_workers
-    batches = {
-        (1, options.batch): "local",
-        (1, whole): "local",
-        (kv.num_workers, whole): "dist_sync",
-    }
+    cases = [(1, options.batch), (1, whole), (kv.num_workers, whole)]  # ranks, images a step
     steps = {
-        (ranks, images): training_step(kvstore, images // ranks, options.size, kv.rank)
-        for (ranks, images), kvstore in batches.items()
+        (ranks, images): training_step(ranks, images // ranks, options.size, kv.rank)
+        for ranks, images in cases
         if kv.rank < ranks
     }
     times: dict[tuple[int, int], list[float]] = {case: [] for case in steps}
     for _ in range(options.rounds):
-        for case in batches:
+        for case in cases:
             kv._barrier()
             if case in steps:
                 times[case].append(median_seconds(steps[case], 0))

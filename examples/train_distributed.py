@@ -7,7 +7,6 @@ PREFIX, and the same command goes on from the latest one.
 """
 
 import argparse
-import itertools
 import logging
 from pathlib import Path
 
@@ -41,9 +40,9 @@ def main() -> None:
     train = mx.io.NDArrayIter(images[rows], labels[rows], max(1, BATCH_SIZE // kv.num_workers))
 
     # A checkpoint's parameters are written after its states, so they show that it is complete.
-    done = next(
-        n for n in itertools.count() if not Path(f"{options.prefix}-{n + 1:04}.params").exists()
-    )
+    done = 0
+    while Path(f"{options.prefix}-{done + 1:04}.params").exists():
+        done += 1
     if done:
         logging.info("Resuming after epoch %d", done)
         module = mx.mod.Module.load(options.prefix, done, load_optimizer_states=True)

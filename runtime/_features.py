@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 from collections import OrderedDict
 from dataclasses import dataclass
 
@@ -34,6 +35,8 @@ def feature_list() -> list[Feature]:
     from glassnet.runtime.native import host  # which loads LLVM
 
     enabled = {*_EVERYWHERE, *(_WITH_AVX2 if "avx2" in host.target().features else ())}
+    if importlib.util.find_spec("mpi4py"):
+        enabled.add("DIST_KVSTORE")
     return [Feature(name, name in enabled) for name in _NAMES]
 
 

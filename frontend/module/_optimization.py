@@ -6,7 +6,7 @@ import itertools
 import math
 import warnings
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import glassnet as mx  # imports `mx.optimizer` on first use, which inference never comes to
@@ -37,8 +37,9 @@ class _Step(NamedTuple):
     """The other contexts' weights."""
 
     def only(self, names: Collection[str]) -> _Step:
+        fields: Sequence[list[Any]] = self
         is_kept = [name in names for name in self.names]
-        return self._make(list(itertools.compress(each, is_kept)) for each in self)
+        return _Step(*(list(itertools.compress(each, is_kept)) for each in fields))
 
 
 class Optimization:

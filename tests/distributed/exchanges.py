@@ -24,6 +24,7 @@ def check_ranks_are_numbered():
     assert (kv.type, kv.num_workers) == ("dist_sync", RANKS)
     assert everyones(kv.rank) == list(range(RANKS))
     assert isinstance(kv, mx.kv.KVStore)
+    assert mx.runtime.Features().is_enabled("DIST_KVSTORE")
 
 
 def check_ranks_share_the_cores():
@@ -108,6 +109,18 @@ def check_parts_cover_the_file_in_as_many_batches():
             seen = sorted(row for part in everyones(rows) for batch in part for row in batch)
             assert epoch or seen == list(range(count))
             batches.reset()
+
+
+def check_parts_that_drop_their_last_batch_have_as_many():
+    count = 4 * RANKS - 1
+    for name, shape in [("images", (count, 1, 1)), ("labels", (count,))]:
+        header = np.array([0x800 + len(shape), *shape], ">i4")
+        Path(f"{name}{kv.rank}").write_bytes(header.tobytes() + bytes(count))
+    batches = mx.io.MNISTIter(
+        image=f"images{kv.rank}", label=f"labels{kv.rank}", batch_size=2,
+        num_parts=kv.num_workers, part_index=kv.rank,
+    )  # fmt: skip
+    assert len(list(batches)) == 1
 
 
 def stepped(weight, trainer, batch_size=1):
