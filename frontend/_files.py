@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import enum
 import os
@@ -10,9 +9,10 @@ import secrets
 import stat
 from collections.abc import Iterator
 from io import BufferedReader
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias, cast
 
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.text import decode
 
 FileName: TypeAlias = "str | bytes | os.PathLike[str]"
 
@@ -29,6 +29,7 @@ class Kind(enum.Enum):
     EMPTY = "empty"
     LFS_POINTER = "a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"
     HTML = "an HTML page, probably saved in place of the file by a failed download"
+    XML = "XML, probably a server's error that a failed download saved in place of the file"
     ARCHIVE = "an archive; unpack it first"
     NUMPY = "a NumPy file; read it with numpy.load"
     JSON = "JSON, like a symbol file; read that with mx.sym.load"
@@ -46,12 +47,14 @@ def recognise(head: bytes) -> Kind | None:
         return Kind.ARCHIVE
     if head.startswith(b"\x93NUMPY"):
         return Kind.NUMPY
-    text = head[:HEAD_BYTES].removeprefix(codecs.BOM_UTF8).lstrip().lower()
-    if text.startswith(b"version https://git-lfs"):
+    text = decode(head[:HEAD_BYTES]).lstrip().lower()
+    if text.startswith("version https://git-lfs"):
         return Kind.LFS_POINTER
-    if text.startswith(b"<") and (b"<html" in text or b"<!doctype html" in text):
+    if text.startswith("<") and ("<html" in text or "<!doctype html" in text):
         return Kind.HTML
-    if text.startswith(b"{"):
+    if text.startswith(("<?xml", "<error>")):
+        return Kind.XML
+    if text.startswith("{"):
         return Kind.JSON
     return None if head else Kind.EMPTY
 
@@ -80,30 +83,51 @@ def read_bytes(path: FileName) -> bytes:
         return file.read()
 
 
+class Replacement:
+    """A new file, which takes the place of the one called `name` only when it is committed."""
+
+    def __init__(self, name: str, buffering: int = -1) -> None:
+        self.target = os.path.realpath(name)  # a link stays a link
+        mode = os.stat(name).st_mode if os.path.exists(name) else None
+        # A pipe or a device must not be replaced.
+        self.is_pending = mode is None or stat.S_ISREG(mode)
+        folder = os.path.dirname(self.target)
+        self._temporary = os.path.join(folder, f".glassnet-{secrets.token_hex(8)}.tmp")
+        path, flags = (self._temporary, "xb") if self.is_pending else (name, "wb")
+        self.file = cast(BinaryIO, open(path, flags, buffering))  # noqa: SIM115
+        if self.is_pending and mode is not None:
+            with contextlib.suppress(OSError):  # not every file system has modes
+                os.chmod(path, stat.S_IMODE(mode))
+
+    def sync(self) -> None:
+        self.file.flush()
+        if self.is_pending:
+            os.fsync(self.file.fileno())
+
+    def commit(self) -> None:
+        """Give it its name. It stays open."""
+        self.sync()
+        if self.is_pending:
+            os.replace(self._temporary, self.target)
+            self.is_pending = False
+
+    def close(self) -> None:
+        """Unless it is committed, it is deleted."""
+        with contextlib.suppress(OSError):  # what cannot be flushed is not wanted
+            self.file.close()
+        if self.is_pending:
+            self.is_pending = False
+            with contextlib.suppress(OSError):
+                os.remove(self._temporary)
+
+
 @contextlib.contextmanager
 def atomic_write(path: FileName) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only once all of it is on the disk."""
     name = file_name(path)
-    with _reported("write", name):
-        mode = os.stat(name).st_mode if os.path.exists(name) else None
-        if mode is not None and not stat.S_ISREG(mode):
-            with open(name, "wb") as file:  # a pipe or a device must not be replaced
-                yield file
-            return
-        target = os.path.realpath(name)  # a link stays a link
-        temporary = os.path.join(os.path.dirname(target), f".glassnet-{secrets.token_hex(8)}.tmp")
-        try:
-            with open(temporary, "xb") as file:
-                if mode is not None:
-                    os.chmod(temporary, stat.S_IMODE(mode))
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(temporary, target)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                os.remove(temporary)
-            raise
+    with _reported("write", name), contextlib.closing(Replacement(name)) as replacement:
+        yield replacement.file
+        replacement.commit()
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ import numpy as np
 
 from glassnet import _files
 from glassnet._errors import ArgumentError
+from glassnet._growing_files import GrowingFiles, reveal
 from glassnet.graph.dtypes import Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.io._sources import read_lines, shown
@@ -52,13 +53,6 @@ def _framed(record: bytes) -> bytes:
     )
 
 
-def _append(file: io.FileIO, contents: bytes) -> None:
-    rest = memoryview(contents)
-    with _files._reported("write", str(file.name)):
-        while rest:
-            rest = rest[file.write(rest) :]
-
-
 class MXRecordIO:
     """A file of byte strings, open for reading (`flag` "r") or writing ("w") them in order.
 
@@ -74,16 +68,24 @@ class MXRecordIO:
         self.open()
 
     def open(self) -> None:
-        """Start at the beginning. A file for writing is emptied."""
+        """Start at the beginning, or start a new file."""
         self.close()
-        with _files._reported("write" if self.writable else "read", self.uri):
-            self._file = io.FileIO(self.uri, self.flag)  # a buffer would be written twice by a fork
+        if self.writable:
+            self._output = GrowingFiles(*self._names())
+        else:
+            reveal(self.uri)
+            with _files._reported("read", self.uri):
+                self._file = io.FileIO(self.uri)
         self.is_open, self.pid, self._position = True, os.getpid(), 0
 
+    def _names(self) -> list[str]:
+        return [self.uri]
+
     def close(self) -> None:
+        """A writer's file now takes the place of an earlier one."""
         if self.is_open:
             self.is_open = False
-            self._file.close()
+            (self._output if self.writable else self._file).close()
 
     def reset(self) -> None:
         """`close` and `open`."""
@@ -106,13 +108,11 @@ class MXRecordIO:
     def write(self, buf: bytes) -> None:
         """Add a record."""
         self._require("w")
-        if self.pid != os.getpid():
-            raise MXNetError(f"only the process that opened {self.uri} can write to it")
         try:
             framed = _framed(memoryview(buf).tobytes())
         except TypeError:
             raise ArgumentError(f"a record is bytes, not {type(buf).__name__}") from None
-        _append(self._file, framed)
+        self._output.append(framed)
         self._position += len(framed)
 
     def read(self) -> bytes | None:
@@ -157,7 +157,8 @@ class MXRecordIO:
                 raise self._damaged(offset, f"the file ends at byte {size:,}; it is cut short")
             magic, word = _PART.unpack(self._bytes_at(offset, _PART.size))
             place, length = divmod(word, _LENGTH_LIMIT)
-            if magic != _MAGIC or (place >= _Place.MIDDLE) != bool(parts):
+            expected = (_Place.MIDDLE, _Place.LAST) if parts else (_Place.WHOLE, _Place.FIRST)
+            if magic != _MAGIC or place not in expected:
                 raise self._damaged(offset, "no record starts there; damage, or a wrong index")
             start = offset + _PART.size
             if start + length > size:
@@ -180,8 +181,6 @@ class MXIndexedRecordIO(MXRecordIO):
     `keys` lists the keys in order, and `idx` maps them to offsets. Threads may share `read_idx`.
     """
 
-    _index_file: io.FileIO | None = None
-
     def __init__(
         self,
         idx_path: _files.FileName,
@@ -196,10 +195,7 @@ class MXIndexedRecordIO(MXRecordIO):
         super().open()
         self.idx: dict[Any, int] = {}
         self.keys: list[Any] = []
-        if self.writable:
-            with _files._reported("write", self.idx_path):
-                self._index_file = io.FileIO(self.idx_path, "w")
-        elif self._size():
+        if not self.writable and self._size():
             self._read_index()
 
     def _read_index(self) -> None:
@@ -214,10 +210,8 @@ class MXIndexedRecordIO(MXRecordIO):
             self.keys.append(key)
             self.idx[key] = offset
 
-    def close(self) -> None:
-        super().close()
-        if self._index_file:
-            self._index_file.close()
+    def _names(self) -> list[str]:
+        return [self.uri, self.idx_path]
 
     def seek(self, idx: Any) -> None:
         """Make the record with this key the next to be read."""
@@ -237,8 +231,7 @@ class MXIndexedRecordIO(MXRecordIO):
         """Add a record under a key."""
         key, offset = self.key_type(idx), self._position
         self.write(buf)
-        assert self._index_file
-        _append(self._index_file, f"{key}\t{offset}\n".encode())
+        self._output.append(b"", f"{key}\t{offset}\n".encode())
         self.keys.append(key)
         self.idx[key] = offset
 
