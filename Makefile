@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test fuzz lint types bench clean
+.PHONY: demo test fuzz fuzz-files lint types bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -16,6 +16,9 @@ SEED ?= 0
 fuzz: $(VENV)/.installed-dev
 	PYTHONPATH=tests:tests/graph/operators $(BIN)/python -m fuzzing \
 		--minutes $(MINUTES) --jobs $(JOBS) --seed $(SEED) $(ARGS)
+
+fuzz-files: $(VENV)/.installed-dev
+	PYTHONPATH=tests:tests/graph/operators $(BIN)/python -m fuzzing.files $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

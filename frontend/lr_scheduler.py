@@ -87,7 +87,10 @@ class FactorScheduler(_Stepwise):
         if num_update < self.warmup_steps:
             return self.get_warmup_lr(num_update)
         while (due := self.count + self.step) < num_update:
-            self._lower(max(self.base_lr * self.factor, self.stop_factor_lr), due, num_update)
+            rate = max(self.base_lr * self.factor, self.stop_factor_lr)
+            if not abs(rate - self.base_lr) > 0:  # it will fall no further, however many are due
+                due += max((num_update - due - 1) // self.step, 0) * self.step
+            self._lower(rate, due, num_update)
         return self.base_lr
 
 

@@ -55,8 +55,11 @@ def convert(array: Tensor, dtype: DType) -> Tensor:
     if array.dtype.kind == "f" and dtype.kind in "iu":
         wide = np.nan_to_num(array.astype(FLOAT64), nan=0.0)
         array = np.asarray(np.clip(wide, -INT64_LIMIT, INT64_LIMIT)).astype(INT64)
-    with np.errstate(over="ignore"):
-        return array.astype(dtype)
+    try:
+        with np.errstate(over="ignore"):
+            return array.astype(dtype)
+    except OverflowError:  # a Python integer, such as a product of sizes
+        raise MXNetError(f"{array} does not fit in 64 bits") from None
 
 
 # The largest magnitude that float32, float64 and int64 all hold exactly.

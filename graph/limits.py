@@ -10,6 +10,8 @@ DEEPEST_NESTING = 32
 """How many subgraphs may lie within each other in a file."""
 MOST_PORTS = 2**16
 """How many inputs or outputs an attribute, such as `num_outputs`, may ask for."""
+MOST_UNROLLED = 2**14
+"""How many copies of its work one operator may trace: RNN layers, im2col's kernel positions."""
 MOST_AXES = 32
 """Of an array that is made or loaded: the most that every supported NumPy can view."""
 MOST_GRAPH_AXES = 64
@@ -21,6 +23,11 @@ MOST_BYTES = 2**47
 def require_nodes(count: int) -> None:
     if count > MOST_NODES:
         raise MXNetError(f"the graph has {count:,} nodes, but the limit is {MOST_NODES:,}")
+
+
+def require_unrolled(what: str, count: int) -> None:
+    if count > MOST_UNROLLED:
+        raise MXNetError(f"{what} is {count:,}, but the limit is {MOST_UNROLLED:,}")
 
 
 def require_axes(what: str, count: int) -> None:

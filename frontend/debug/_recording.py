@@ -169,7 +169,8 @@ class _Recording:
             with self._archive.open(f"{key}.npy") as file:
                 values: Tensor = np.lib.format.read_array(file, allow_pickle=False)
         except NPZ_DAMAGE as error:
-            raise MXNetError(f"{self.name}: {key} cannot be read as an array: {error}") from None
+            problem = f"{key:.200} cannot be read as an array: {error!s:.200}"
+            raise MXNetError(f"{self.name}: {problem}") from None
         if values.dtype.kind not in "biuf":
             raise MXNetError(f"{self.name}: {key} holds {values.dtype}, not real numbers")
         return values

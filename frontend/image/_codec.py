@@ -18,6 +18,8 @@ AS_STORED, GREY, COLOUR = -1, 0, 1
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF")
 """Some of Pillow's other readers start programs, which loading a file must never do."""
+_BOUNDED_FORMATS, _PIXELS_PER_BYTE = ("JPEG", "PNG", "BMP", "PPM"), 8 * 1032
+"""The best that these compress to: pixels of one bit, at Deflate's highest ratio."""
 
 
 def _pillow() -> Any:
@@ -44,6 +46,7 @@ def decode(contents: bytes, flag: int) -> Tensor:
     images = _pillow()
     try:
         picture = images.open(io.BytesIO(contents), formats=_FORMATS)
+        _require_backed(picture, len(contents))
         if flag == GREY:
             picture.draft("L", None)  # a JPEG's own luminance is the exact one
         if picture.mode.startswith("I"):  # Pillow would clip 16 bits to 8
@@ -58,6 +61,13 @@ def decode(contents: bytes, flag: int) -> Tensor:
     except Exception as error:  # Pillow reports damage with many kinds of exception
         problem = str(error) or type(error).__name__
     raise MXNetError(f"cannot decode the image: {problem}")
+
+
+def _require_backed(picture: Any, nbytes: int) -> None:
+    """Refuse a size that the file is too short for, before memory is set aside for it."""
+    width, height = picture.size
+    if picture.format in _BOUNDED_FORMATS and width * height > 2**24 + _PIXELS_PER_BYTE * nbytes:
+        raise MXNetError(f"{nbytes:,} bytes cannot hold {width:,} by {height:,} pixels")
 
 
 def _mode(picture: Any, flag: int) -> str:

@@ -22,6 +22,7 @@ _DELIMITERS = ";\t|, "  # a comma may be a decimal one, and a space may be paddi
 _FILLER = _DELIMITERS + '"'
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)
 _WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _NOT_HEADINGS = {"na", "n/a", "null", "none", "true", "false"}
 _ROWS_AT_ONCE = 1024
 
@@ -40,6 +41,8 @@ def read(name: str, width: int, dtype: DType) -> Tensor:
 
 def _is_heading(line: Line) -> bool:
     """Whether a line has words, and no field that could be a value."""
+    if _CONTROL.search(line.text):  # a row that was overwritten must not be skipped
+        return False
     fields = [field.strip("\"' ") for field in re.split(r"[;\t|,]", line.text)]
     if any(map(_could_be_value, fields)) or all(map(_NUMBER.fullmatch, line.text.split())):
         return False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import os
 import re
@@ -11,16 +10,9 @@ from typing import NamedTuple
 
 from glassnet import _files
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.text import decode
 
 _GZIP = b"\x1f\x8b"
-_MARKS = {  # UTF-32's mark starts with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_UNMARKED: dict[tuple[int, ...], str] = {(1, 3): "utf-16-le", (0, 2): "utf-16-be"}
-"""Encodings by where they put zero bytes among the first two ASCII characters."""
 _TYPOGRAPHY = {"\ufeff": "", "\u2212": "-", "\u00a0": " ", "\r\n": "\n", "\r": "\n"}
 
 SPREADSHEET_ERROR = re.compile(r"#[A-Z]+(/0)?[!?]|#N/A|###+[,;\t]")
@@ -62,9 +54,7 @@ def read_bytes(name: str) -> bytes:
 
 def read_lines(name: str) -> list[Line]:
     """The lines that are neither blank nor comments."""
-    contents = read_bytes(name)
-    # Numbers are ASCII in every 8-bit encoding, so what cannot be decoded is in a heading.
-    text = contents.decode(_encoding(contents), errors="replace").rstrip("\x1a")
+    text = decode(read_bytes(name)).rstrip("\x1a")
     for typed, plain in _TYPOGRAPHY.items():
         text = text.replace(typed, plain)
     return [
@@ -72,14 +62,6 @@ def read_lines(name: str) -> list[Line]:
         for number, line in enumerate(text.split("\n"), 1)
         if line.lstrip()[:1] not in ("", "#") or SPREADSHEET_ERROR.match(line.lstrip())
     ]
-
-
-def _encoding(contents: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if contents.startswith(mark):
-            return encoding
-    zeros = tuple(index for index, byte in enumerate(contents[:4]) if byte == 0)
-    return _UNMARKED.get(zeros, "utf-8")
 
 
 def shown(field: str) -> str:

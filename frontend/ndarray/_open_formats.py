@@ -115,7 +115,18 @@ def _read_npz(file: io.BufferedIOBase) -> tuple[dict[str, NDArray], bool]:
             if name in arrays:
                 raise MXNetError(f"two arrays are called {name!r}")
             arrays[name] = _as_array(name, values)
+        if len(arrays) < (count := _stated_count(file)):
+            raise MXNetError(
+                f"this .npz file's directory is damaged after {len(arrays)} of {count}"
+            )
         return arrays, archive.comment == _LIST_MARK.encode()
+
+
+def _stated_count(file: io.BufferedIOBase) -> int:
+    """How many members there are at least. zipfile does not compare that with those it finds."""
+    file.seek(max(file.seek(0, io.SEEK_END) - 2 * _LONGEST_ZIP_NAME, 0))
+    count = int.from_bytes(file.read().rpartition(_ZIP_END)[2][6:8], "little")
+    return count % 0xFFFF  # which says that the count stands in a zip64 record
 
 
 def _members(archive: zipfile.ZipFile) -> Iterator[tuple[str, Tensor]]:
@@ -127,7 +138,7 @@ def _members(archive: zipfile.ZipFile) -> Iterator[tuple[str, Tensor]]:
                 if file.read(1):  # reaching the end also has the checksum compared
                     raise ValueError("it has more bytes than its shape accounts for")
         except NPZ_DAMAGE as error:
-            raise MXNetError(f"{name!r} cannot be read as an array: {error}") from None
+            raise MXNetError(f"{name!r:.200} cannot be read as an array: {error!s:.200}") from None
         yield name, values
 
 

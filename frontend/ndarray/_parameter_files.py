@@ -251,9 +251,23 @@ def _load(file: io.BufferedIOBase, source: str) -> dict[str, NDArray] | list[NDA
                 arrays.append(_sparse(entry, array.read(), indices))
             else:
                 arrays.append(NDArray._wrap(array, context.cpu()))
+        reader.place = "the names"
+        return _by_name(names, arrays) if names else arrays
     except MXNetError as error:
         raise MXNetError(f"cannot load {source}: {reader.place}: {error}") from None
-    return dict(zip(names, arrays)) if names else arrays
+
+
+def _by_name(names: list[str], arrays: list[NDArray]) -> dict[str, NDArray]:
+    named: dict[str, NDArray] = {}
+    for name, array in zip(names, arrays):
+        if (first := named.setdefault(name, array)) is not array and _saved(first) != _saved(array):
+            raise MXNetError(f"two different arrays are called {name!r}")
+    return named
+
+
+def _saved(array: NDArray) -> bytes:
+    _write_array(file := io.BytesIO(), array, _NUMPY_SHAPES)
+    return file.getvalue()
 
 
 def _sparse(saved: _Saved, values: Tensor, indices: list[Tensor]) -> NDArray:

@@ -22,6 +22,9 @@ from glassnet.ndarray.ndarray import NDArray
 
 from . import _saved_objects
 
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+"""What the standard parsers raise for a file that is not what it claims to be."""
+
 _LITERALS = frozenset((
     "INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "FLOAT", "BINFLOAT", "NONE",
     "STRING", "BINSTRING", "SHORT_BINSTRING", "UNICODE", "BINUNICODE", "SHORT_BINUNICODE",
@@ -55,6 +58,17 @@ class _Helper:
 
 
 def loads(file: bytes) -> Any:
+    stream = io.BytesIO(file)
+    try:
+        return _follow(stream)
+    except MXNetError as error:
+        raise MXNetError(f"before byte {stream.tell():,}: {error}") from None
+    except MALFORMED as error:
+        problem = f"it is cut short or damaged ({str(error)[:200]})"
+        raise MXNetError(f"before byte {stream.tell():,}: {problem}") from None
+
+
+def _follow(stream: io.BytesIO) -> Any:
     stack: list[Any] = []
     marks: list[int] = []
     made: list[Any] = []
@@ -68,7 +82,7 @@ def loads(file: bytes) -> Any:
         items, stack[start:] = stack[start:], []
         return items
 
-    for opcode, argument, _ in pickletools.genops(io.BytesIO(file)):
+    for opcode, argument, _ in pickletools.genops(stream):
         match opcode.name:
             case "PROTO" | "FRAME" | "STOP":
                 pass

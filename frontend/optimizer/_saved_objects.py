@@ -5,11 +5,16 @@ Only a subclass that the program has defined already can be named. Nothing is im
 
 from __future__ import annotations
 
+import inspect
+import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from glassnet.graph.errors import MXNetError
 from glassnet.lr_scheduler import LRScheduler
+from glassnet.ndarray.ndarray import NDArray
 
 from ._base import Optimizer
 
@@ -40,11 +45,46 @@ def find_class(module: str, name: str) -> type:
 
 def rebuild(klass: type, attributes: Mapping[str, Any]) -> Any:
     instance: Any = object.__new__(klass)
-    if issubclass(klass, Optimizer):  # older files lack some attributes
-        built_in = next(base for base in klass.__mro__ if class_name(base)[0] == _BUILT_IN)
-        vars(instance).update(vars(built_in()))
-    vars(instance).update(attributes)
+    # Older files lack some attributes.
+    usual = _built_in(klass)() if issubclass(klass, Optimizer) else LRScheduler()
+    vars(instance).update(vars(usual) | dict(attributes))
     return instance
+
+
+def require_usable(optimizer: Optimizer) -> None:
+    """Refuse what would fail at the first update. MXNet's files have no checksum to show damage."""
+    tables = optimizer._index_update_count, *optimizer._all_index_update_counts.values()
+    counts = optimizer.num_update, *(count for table in tables for count in table.values())
+    if not all(isinstance(count, numbers.Real) and not count < 0 for count in counts):
+        raise MXNetError("it is damaged: a count of updates is negative, or not a number")
+    if not ((scheduler := optimizer.lr_scheduler) is None or callable(scheduler)):
+        raise MXNetError("it is damaged: its scheduler cannot be called")
+    for instance in optimizer, scheduler:
+        if (klass := type(instance)) is _built_in(klass):
+            _require_like(instance, _default_like(instance))
+
+
+def _default_like(instance: Any) -> Any:
+    """A new instance with the same required arguments, which its constructor checks."""
+    parameters = inspect.signature(type(instance)).parameters.values()
+    required = (p for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD)
+    try:
+        return type(instance)(**{each.name: getattr(instance, each.name) for each in required})
+    except MXNetError as error:
+        raise MXNetError(f"it is damaged: {error}") from None
+
+
+def _require_like(instance: Any, model: Any) -> None:
+    for name, usual in vars(model).items():
+        value = getattr(instance, name)
+        for kinds in (dict,), (numbers.Real, np.bool_, NDArray, type(None)):
+            if usual is not None and isinstance(usual, kinds) and not isinstance(value, kinds):
+                raise MXNetError(f"it is damaged: its {name} is a {type(value).__name__}")
+
+
+def _built_in(klass: type) -> Any:
+    """The nearest of its bases that is glassnet's own, if any."""
+    return next((base for base in klass.__mro__ if class_name(base)[0] == _BUILT_IN), None)
 
 
 def _family(klass: type[object]) -> Iterator[type]:

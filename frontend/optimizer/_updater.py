@@ -11,11 +11,8 @@ from glassnet.graph.errors import MXNetError
 from glassnet.ndarray.ndarray import NDArray
 from glassnet.runtime import random
 
-from . import _pickles, _progress, _state_files
+from . import _pickles, _progress, _saved_objects, _state_files
 from ._base import Index, Optimizer
-
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
-"""What the standard parsers raise for a file that is not what it claims to be."""
 
 
 class Updater:
@@ -98,7 +95,7 @@ class Updater:
                 raise MXNetError(f"it is {kind or 'not a file of optimizer states'}")
         except MXNetError as error:
             raise MXNetError(f"cannot load {source}: {error}") from None
-        except _MALFORMED as error:
+        except _pickles.MALFORMED as error:
             problem = f"it is cut short or damaged ({str(error)[:200]})"
             raise MXNetError(f"cannot load {source}: {problem}") from None
 
@@ -120,6 +117,7 @@ class Updater:
             case dict(states):
                 self._adopt(states, self.optimizer)
             case (dict(states), Optimizer() as optimizer):
+                _saved_objects.require_usable(optimizer)
                 # An old file may have only the one table of counts.
                 counts = optimizer._all_index_update_counts
                 counts[0] = counts.get(0) or optimizer._index_update_count

@@ -12,6 +12,7 @@ from glassnet.graph.limits import DEEPEST_NESTING, MOST_PORTS, require_nodes
 from glassnet.graph.network import editing
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.operators import registry
+from glassnet.graph.text import decode
 
 T = TypeVar("T")
 
@@ -84,7 +85,7 @@ def _document(network: Network) -> dict[str, Any]:
 
 def _parse(content: str | bytes) -> Any:
     """The first JSON value in `content`. MXNet, too, ignores whatever follows it."""
-    text = (content if isinstance(content, str) else _decode(content)).removeprefix("\ufeff")
+    text = (content if isinstance(content, str) else decode(content)).removeprefix("\ufeff")
     start = len(text) - len(text.lstrip())
     if not text.startswith("{", start):
         found = f"starts with {text[start : start + 30]!r}" if text[start:] else "is empty"
@@ -101,16 +102,6 @@ def _parse(content: str | bytes) -> Any:
         raise MXNetError("the JSON is nested too deeply to be a symbol") from None
     except ValueError:
         raise MXNetError("the JSON has a number with too many digits") from None
-
-
-def _decode(content: bytes) -> str:
-    encoding = json.detect_encoding(content)
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding == "utf-8":
-            return content.decode("latin-1")  # MXNet passes on whatever bytes a name has
-        raise MXNetError(f"the {encoding} text is damaged or cut at byte {error.start}") from None
 
 
 def _read_graph(document: dict[str, Any], source: str, version: int, depth: int) -> list[Entry]:

@@ -139,7 +139,7 @@ def test_a_graph_is_cut_above_what_cannot_run(head, complaint):
         (b'{"nodes": [\n{"op": "nu', "cut short at line 2"),
         (b'{"nodes": [}', "damaged at line 1, column 12"),
         (b'{"nodes": ' + b"[" * 100_000, "nested too deeply"),
-        ('{"nodes"'.encode("utf-16")[:-1], "cut at byte"),
+        ('{"nodes"'.encode("utf-16")[:-1], "cut short at line 1"),
         ({"name": "other"}, '"nodes" is missing'),
         ({"nodes": {}}, "nodes should be a list"),
         ({"nodes": [variable("x")], "heads": []}, "no outputs"),

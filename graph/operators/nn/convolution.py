@@ -10,6 +10,7 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
+from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.nn.geometry import (
     Layout,
@@ -130,6 +131,7 @@ def _(
 
 def window_views(data: Value, windows: Sequence[p.Window]) -> list[Value]:
     """For each kernel position, what it sees in every window. The padding is zeros."""
+    require_unrolled("the size of the kernel", math.prod(window.kernel for window in windows))
     for axis, window in enumerate(windows, 2):
         data = p.pad(data, axis, window.before, window.before)
     views = [data]

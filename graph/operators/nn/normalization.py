@@ -9,6 +9,7 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Axes, Value
+from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.nn.geometry import per_group, require_rank
 from glassnet.graph.operators.registry import Weight, operator
 
@@ -120,6 +121,7 @@ def local_response_norm(
     require_rank("data", data.shape, 2, or_more=True)
     if nsize < 1 or nsize % 2 == 0:
         raise MXNetError(f"nsize must be positive and odd, not {nsize}")
+    require_unrolled("nsize", nsize)
     squares = p.pad(data * data, 1, nsize // 2, nsize // 2)
     first, *rest = (p.narrow(squares, 1, start, data.shape[1]) for start in range(nsize))
     base = knorm + alpha / nsize * sum(rest, first)

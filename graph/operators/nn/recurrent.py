@@ -12,6 +12,7 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT64
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
+from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.nn.geometry import require_positive, require_rank
 from glassnet.graph.operators.nn.noise import drop, require_probability
 from glassnet.graph.operators.registry import Call, Index, Weight, operator
@@ -226,6 +227,7 @@ def _(
 ) -> dict[str, Shape]:
     require_rank("data", data, 3)
     require_positive(state_size=state_size, num_layers=num_layers)
+    require_unrolled("num_layers", num_layers)
     if projection_size is not None:
         require_positive(projection_size=projection_size)
         if mode != "lstm":

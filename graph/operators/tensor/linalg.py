@@ -12,7 +12,7 @@ import numpy as np
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import INT64, Tensor
+from glassnet.graph.dtypes import FLOAT64, INT64, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.registry import Operator, Scalar, operator
@@ -303,14 +303,16 @@ def makediag(A: Value, *, offset: int = 0) -> Value:
     return from_diagonal(A, offset)
 
 
-def _packed_positions(side: int, offset: int, lower: bool) -> Tensor:
-    """The flat positions of a triangle's elements: a lower one by rows, an upper one by columns.
+def _is_lower(offset: int, lower: bool) -> bool:
+    """A triangle reaches from diagonal `offset` outwards. `lower` only decides at offset 0.
 
-    The triangle reaches from diagonal `offset` outwards. Only for the main one does `lower` decide.
+    A lower one is packed by rows, and an upper one by columns.
     """
-    rows, columns = np.tril_indices(side, -abs(offset))
-    is_lower = offset < 0 or (offset == 0 and lower)
-    return rows * side + columns if is_lower else columns * side + rows
+    return offset < 0 or (offset == 0 and lower)
+
+
+def _triangular(rows: Value) -> Value:
+    return rows * (rows + 1) / 2
 
 
 @_linalg("extracttrian", moves_data=True)
@@ -319,7 +321,11 @@ def extracttrian(A: Value, *, offset: int = 0, lower: bool = True) -> Value:
     side = sizes.concrete(_side(A))
     if abs(offset) >= side:
         raise MXNetError(f"the matrix has no diagonal {offset}")
-    positions = p.constant(_packed_positions(side, offset, lower), INT64)
+    rows = side - abs(offset)
+    packed = p.iota(rows * (rows + 1) // 2)
+    row = ((p.sqrt(8 * packed.astype(FLOAT64) + 1) - 1) / 2).astype(INT64)
+    outer, inner = row + abs(offset), packed - _triangular(row)
+    positions = outer * side + inner if _is_lower(offset, lower) else inner * side + outer
     return p.take(A.reshape(*A.shape[:-2], side * side), positions, -1)
 
 
@@ -331,6 +337,8 @@ def maketrian(A: Value, *, offset: int = 0, lower: bool = True) -> Value:
     if rows * (rows + 1) != 2 * count:
         raise MXNetError(f"{count} elements do not fill a triangle")
     side = rows + abs(offset)
-    sources = np.full((side, side), count)
-    sources.flat[_packed_positions(side, offset, lower)] = np.arange(count)
-    return p.take(p.pad(A, -1, 0, 1), p.constant(sources, INT64), -1)
+    outer = 0 if _is_lower(offset, lower) else 1
+    row, column = (p.along(p.iota(side), axis, 2) for axis in (outer, 1 - outer))
+    row -= abs(offset)
+    sources = p.where(column <= row, _triangular(row) + column, count)
+    return p.take(p.pad(A, -1, 0, 1), sources, -1)
