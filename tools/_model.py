@@ -44,8 +44,8 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
 
     path = options.params
     inputs = [n for n in network.variables if not (n in saved or n in weights or n in labels)]
-    shapes = _with_names("--shape", options.shapes, network, inputs)
-    files = _with_names("--input", options.inputs, network, inputs)
+    shapes = with_names("--shape", options.shapes, network, inputs)
+    files = with_names("--input", options.inputs, network, inputs)
     values = {name: _load_input(name, file, shapes.get(name)) for name, file in files.items()}
     saved = {
         n: a for n, a in saved.items() if n not in values and shapes.get(n, a.shape) == a.shape
@@ -88,7 +88,7 @@ def read(options: ModelOptions, context: Context) -> tuple[Symbol, dict[str, NDA
     return graph, {name: array.as_in_context(context) for name, array in saved.items()}
 
 
-def _with_names(
+def with_names(
     option: str, given: Mapping[str | None, T], network: Network, inputs: list[str]
 ) -> dict[str, T]:
     """`given`, where a value without a name belongs to the network's only input."""

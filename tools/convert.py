@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from glassnet._errors import listing
 from glassnet.graph.errors import MXNetError
 from glassnet.tools import _options
 
@@ -27,7 +28,30 @@ def _is_onnx(path: str) -> bool:
 
 
 def _export(options: argparse.Namespace) -> None:
-    raise MXNetError("export to ONNX is not supported yet")
+    from glassnet import cpu
+    from glassnet.onnx._export import api
+    from glassnet.tools import _model
+
+    as_for_run = {**vars(options), "symbol": options.source, "input": [], "context": "cpu"}
+    given = _options.read_model_options(argparse.Namespace(**as_for_run))
+    _options.refuse_overwriting(given, options.target)
+    checkpoint = api.Checkpoint(*_model.read(given, cpu()))
+    if absent := checkpoint.absent_weights():
+        source = (
+            f"{given.params} has"
+            if given.params
+            else f"no parameter file lies beside {given.symbol}, so there is"
+        )
+        raise MXNetError(f"{source} no value for {listing(absent)}; --params FILE gives others")
+    shapes = _model.with_names("--shape", given.shapes, checkpoint.network, checkpoint.inputs)
+    if unknown := checkpoint.undetermined(shapes):
+        raise MXNetError(
+            f"these inputs need an example of their shape: {listing(unknown, most=40)}\n"
+            "give each as --shape NAME=SIZES (such as 1,3,224,224)"
+        )
+    model = checkpoint.export(shapes, {})
+    api.save(model, options.target)
+    print(*api.signature(model), sep="\n")
 
 
 def _import(options: argparse.Namespace) -> None:

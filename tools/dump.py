@@ -107,8 +107,8 @@ def _subject(options: _options.ModelOptions) -> Subject:
     graph, saved = _model.read(options, context)
     network = graph._network()
     inputs = [name for name, role in variable_roles(network, saved).items() if role == "input"]
-    shapes = _model._with_names("--shape", options.shapes, network, inputs)
-    files = _model._with_names("--input", options.inputs, network, inputs)
+    shapes = _model.with_names("--shape", options.shapes, network, inputs)
+    files = _model.with_names("--input", options.inputs, network, inputs)
     values = {n: _model._load_input(n, file, shapes.get(n)) for n, file in files.items()}
     shapes |= {name: value.shape for name, value in values.items()}
     dtypes = {name: array._array.dtype for name, array in saved.items()}

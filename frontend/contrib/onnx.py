@@ -1,5 +1,5 @@
-"""Conversion to and from ONNX. It can be imported, but is not supported yet."""
+"""Conversion to and from ONNX, under its older name. It needs the extra `onnx`."""
 
-from glassnet import _errors
+from glassnet.onnx import export_model
 
-__getattr__ = _errors.not_supported_module("mx.contrib.onnx", "there is no ONNX converter")
+__all__ = ["export_model"]

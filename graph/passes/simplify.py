@@ -55,7 +55,7 @@ def repeated_scalar(value: Value) -> Value | None:
     return None if value.ndim else value
 
 
-def _literal(value: Value) -> float | None:
+def literal(value: Value) -> float | None:
     scalar = repeated_scalar(value)
     if scalar is None or not isinstance(scalar.primitive, Constant):
         return None
@@ -120,14 +120,14 @@ def _algebra(value: Value) -> Value | None:
     """Identities that hold for NaN, infinities and signed zeros too."""
     assert isinstance(value.primitive, Map)
     match value.primitive.function, value.operands:
-        case "select", (condition, if_true, if_false) if _literal(condition) is not None:
-            return if_true if _literal(condition) else if_false
-        case "multiply" | "divide", (left, right) if _literal(right) == 1:
+        case "select", (condition, if_true, if_false) if literal(condition) is not None:
+            return if_true if literal(condition) else if_false
+        case "multiply" | "divide", (left, right) if literal(right) == 1:
             return left
-        case "multiply", (left, right) if _literal(left) == 1:
+        case "multiply", (left, right) if literal(left) == 1:
             return right
-        case "power", (base, exponent) if _literal(exponent) in _POWERS:
-            return _POWERS[_literal(exponent)](base)
+        case "power", (base, exponent) if literal(exponent) in _POWERS:
+            return _POWERS[literal(exponent)](base)
     return None
 
 

@@ -52,7 +52,9 @@ def pooling(
     require_rank("data", data.shape, 3, or_more=True)
     channels = channel_axis(layout)
     data = p.move_axis(data, channels, 1)
-    windows = [] if global_pool else _windows(data.shape, kernel, stride, pad, pooling_convention)
+    windows = (
+        [] if global_pool else pooling_windows(data.shape, kernel, stride, pad, pooling_convention)
+    )
 
     def pool(fold: Fold, values: Value) -> Value:
         if global_pool:
@@ -79,7 +81,7 @@ def pooling(
     return p.move_axis(result, 1, channels)
 
 
-def _windows(
+def pooling_windows(
     shape: Shape, kernel: Ints, stride: Ints, pad: Ints, convention: Convention
 ) -> list[p.Window]:
     require_spatial(shape, kernel)
@@ -169,7 +171,7 @@ def pooling_v1(
     if global_pool:
         result, count = p.reduce(fold, data, (2, 3), keepdims=True), dims.product(data.shape[2:])
     else:
-        windows = _windows(data.shape, kernel, stride, pad, pooling_convention)
+        windows = pooling_windows(data.shape, kernel, stride, pad, pooling_convention)
         for axis, window in enumerate(windows, 2):
             data = p.pad(data, axis, window.before, window.before)
         windows = [window._replace(before=0) for window in windows]
