@@ -120,11 +120,18 @@ _NOT_SUPPORTED_YET = (
 )  # fmt: skip
 
 
+def _import(name: str) -> object:
+    from glassnet.graph.collection import without_collections
+
+    with without_collections():
+        return importlib.import_module(f"{__name__}.{name}")
+
+
 def _resolve(key: str) -> object:
     if key in _DEFINED_IN:
-        value = getattr(importlib.import_module(f"{__name__}.{_DEFINED_IN[key]}"), key)
+        value = getattr(_import(_DEFINED_IN[key]), key)
     elif key in __all__:
-        value = importlib.import_module(f"{__name__}.{_SHORT_NAMES.get(key, key)}")
+        value = _import(_SHORT_NAMES.get(key, key))
     elif key in _NOT_SUPPORTED_YET:
         raise AttributeError(f"MXNet's {key!r} is not supported yet by glassnet")
     else:

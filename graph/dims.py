@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NoReturn, TypeAlias, Union
@@ -19,7 +20,7 @@ AtomKind: TypeAlias = Literal["symbol", "//", "max", "min"]
 Monomial: TypeAlias = tuple["Atom", ...]
 Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
 
-_serials = itertools.count()
+_serials, _serial = itertools.count(), operator.attrgetter("serial")
 _atoms: weakref.WeakValueDictionary[tuple[AtomKind, Dim, Dim], Atom] = weakref.WeakValueDictionary()
 _exprs: weakref.WeakValueDictionary[Terms, Expr] = weakref.WeakValueDictionary()
 _memoised = functools.lru_cache(maxsize=1 << 14)
@@ -51,9 +52,8 @@ class Expr:
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        atoms = {atom for monomial, _ in terms for atom in monomial}
         self.symbols: frozenset[Atom] = frozenset().union(
-            *({atom} if atom.kind == "symbol" else atom.symbols for atom in atoms)
+            *[atom.symbols or (atom,) for monomial, _ in terms for atom in monomial]
         )
 
     def __add__(self, other: Dim) -> Dim:
@@ -68,10 +68,10 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        return _subtract(self, other)
 
     def __rsub__(self, other: Dim) -> Dim:
-        return -self + other
+        return _subtract(other, self)
 
     def __floordiv__(self, other: Dim) -> Dim:
         return _divide(self, other)
@@ -119,6 +119,7 @@ def terms_of(dim: Dim) -> Terms:
     return dim.terms
 
 
+@_memoised
 def never_negative(dim: Dim) -> bool:
     """True if the form of `dim` proves it. False proves nothing."""
     return all(
@@ -128,10 +129,7 @@ def never_negative(dim: Dim) -> bool:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in dims:
-        result = result * dim
-    return result
+    return functools.reduce(operator.mul, dims, 1)
 
 
 def total(dims: Iterable[Dim]) -> Dim:
@@ -143,16 +141,19 @@ def floor_div(dividend: Dim, divisor: Dim) -> Dim:
     return 0 if divisor == 0 else dividend // divisor
 
 
+@_memoised
 def ceil_div(dividend: Dim, divisor: Dim) -> Dim:
     return floor_div(dividend + divisor - 1, divisor)
 
 
+@_memoised
 def maximum(left: Dim, right: Dim) -> Dim:
     if never_negative(left - right):
         return left
     return right if never_negative(right - left) else _atom("max", left, right)
 
 
+@_memoised
 def minimum(left: Dim, right: Dim) -> Dim:
     if never_negative(left - right):
         return right
@@ -219,11 +220,13 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
     factors: dict[Monomial, int] = {}
     for monomial, factor in terms:
         factors[monomial] = factors.get(monomial, 0) + factor
+    constant = factors.pop((), 0)
     kept = [term for term in factors.items() if term[1]]
-    if not any(monomial for monomial, _ in kept):
-        return factors.get((), 0)
-    kept.sort(key=lambda term: (-len(term[0]), [atom.serial for atom in term[0]]))
-    return _intern(tuple(kept))
+    if not kept:
+        return constant
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (-len(term[0]), *map(_serial, term[0])))
+    return _intern((*kept, ((), constant)) if constant else tuple(kept))
 
 
 def _intern(terms: Terms) -> Expr:
@@ -246,9 +249,16 @@ def _add(left: Dim, right: Dim) -> Dim:
 
 
 @_memoised
-def _multiply(left: Dim, right: Dim) -> Dim:
+def _subtract(left: Dim, right: Dim) -> Dim:
+    return _collect([*terms_of(left), *[(monomial, -n) for monomial, n in terms_of(right)]])
+
+
+@_memoised
+def _multiply(left: Expr, right: Dim) -> Dim:
+    if isinstance(right, int):  # the order of the terms stays
+        return right and _intern(tuple([(monomial, n * right) for monomial, n in left.terms]))
     return _collect(
-        (tuple(sorted(first + second, key=lambda atom: atom.serial)), a * b)
+        (tuple(sorted(first + second, key=_serial)), a * b)
         for first, a in terms_of(left)
         for second, b in terms_of(right)
     )

@@ -57,7 +57,8 @@ class Assumptions:
     def resolve(self, dim: Dim) -> Dim:
         """`dim` in terms of the symbols that no equation has eliminated."""
         while isinstance(dim, Expr) and not self.solved.keys().isdisjoint(dim.symbols):
-            dim = dims.substitute(dim, self.solved)
+            atom = dims.as_atom(dim)
+            dim = self.solved[atom] if atom in self.solved else dims.substitute(dim, self.solved)
         return dim
 
     def hint(self, dim: Dim) -> int | None:
@@ -76,6 +77,9 @@ class Assumptions:
     def unify(self, left: Dim, right: Dim) -> Dim | None:
         """Assume two dimensions equal. Returns the simpler of them, or None on a conflict."""
         left, right = self.resolve(left), self.resolve(right)
+        if isinstance(left, int) and left >= 0 and (unknown := self._as_unknown(right)):
+            self.solved[unknown] = left  # the usual case: a weight's axis that a file left open
+            return left
         difference = left - right
         if isinstance(difference, int):
             return None if difference else left
@@ -90,6 +94,10 @@ class Assumptions:
         else:
             return None
         return self.resolve(right if isinstance(right, int) else left)
+
+    def _as_unknown(self, dim: Dim) -> Atom | None:
+        atom = None if isinstance(dim, int) else dims.as_atom(dim)
+        return atom if atom and atom.kind == "symbol" and atom not in self.hints else None
 
     def _solve(self, zero: Dim, candidates: list[Atom]) -> bool:
         """Eliminate the youngest candidate that `zero == 0` determines. False if it cannot hold."""

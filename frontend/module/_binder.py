@@ -13,6 +13,7 @@ from glassnet._execution._programs import Lineage, Programs
 from glassnet._inference import Sizes
 from glassnet.context import Context
 from glassnet.executor import Executor
+from glassnet.graph.collection import without_collections
 from glassnet.graph.dtypes import DType, as_dtype
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.network.nodes import Network
@@ -32,6 +33,7 @@ class Binder:
     """`write` or `add` for each argument that gets a gradient."""
     states: Sequence[str]
 
+    @without_collections()
     def bind(
         self,
         contexts: Sequence[Context],

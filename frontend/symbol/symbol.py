@@ -14,6 +14,7 @@ from glassnet._errors import ArgumentError, listing, not_supported_yet
 from glassnet._inference import Found, Nothing, Sizes
 from glassnet.attribute import _require_text
 from glassnet.base import NotImplementedForSymbol
+from glassnet.graph.collection import without_collections
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.network import editing, partitions, symbol_json
 from glassnet.graph.network.nodes import Entry, Network, Node, reachable
@@ -118,6 +119,7 @@ class Symbol:
     def _network(self) -> Network:
         return partitions.inlined(Network(self._heads))
 
+    @without_collections()
     def _runnable(self) -> Network:
         """A checked copy of the graph for executors, which later `_set_attr` calls do not reach."""
         backend = os.environ.get("MXNET_SUBGRAPH_BACKEND")

@@ -20,7 +20,7 @@ from glassnet.graph.network.fixed_point import Facts, settle
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.attributes import parser_for
-from glassnet.graph.operators.registry import Definition, Role, Rule, ask, wants
+from glassnet.graph.operators.registry import Definition, Instance, Role, Rule, ask, wants
 
 _parse_shape = parser_for(tuple[int, ...] | None)
 
@@ -48,7 +48,9 @@ class ShapeInference:
         self._assumptions = sizes.current()
         self._tracer = tracer or Tracer()
         self._shapes: Facts[Shape] = Facts()
+        self._is_typical = False  # whether the latest trace would serve any such node
         self._complete: set[Shape] = set()
+        self._traced: dict[tuple[Instance, tuple[Shape | None, ...]], list[Shape]] = {}
         for name, variable in network.variables.items():
             shape = given[name] if name in given else declared_shape(variable)
             if shape is not None:
@@ -59,7 +61,7 @@ class ShapeInference:
                     )
                 self._shapes[Entry(variable)] = shape
         visit = self._shapes.memoised(
-            network, self._visit, lambda finished: finished and self._tracer.was_typical
+            network, self._visit, lambda finished: finished and self._is_typical
         )
         with self._assumptions.active():
             settle(network, visit, lambda: len(self._shapes) + self._solved_unknowns())
@@ -156,8 +158,13 @@ class ShapeInference:
             raise sizes.Undecided
         if not inputs and (wanted := self[Entry(node)]) is not None:
             self._tracer.ranks[node] = len(wanted)
-        values = [None if s is None else p.placeholder("", Type(s, FLOAT32)) for s in inputs]
-        for name, entry, value in zip(
-            instance.outputs, node.outputs, self._tracer.trace(node, values)
-        ):
-            self._learn(name, entry, value.shape)
+        outputs = self._traced.get((instance, inputs))
+        self._is_typical = outputs is not None
+        if outputs is None:
+            values = [None if s is None else p.placeholder("", Type(s, FLOAT32)) for s in inputs]
+            outputs = [value.shape for value in self._tracer.trace(node, values)]
+            self._is_typical = self._tracer.was_typical and all(map(self.is_complete, node.inputs))
+            if self._is_typical:
+                self._traced[instance, inputs] = outputs
+        for name, entry, shape in zip(instance.outputs, node.outputs, outputs):
+            self._learn(name, entry, shape)

@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from glassnet.graph.collection import without_collections
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.limits import DEEPEST_NESTING, MOST_PORTS, require_nodes
 from glassnet.graph.network import editing
@@ -34,6 +35,7 @@ def stored_key(key: str) -> str:
     return f"__{key}__" if key in RESERVED_KEYS else key
 
 
+@without_collections()
 def loads(content: str | bytes, origin: str, source: str | None = None) -> list[Entry]:
     """The outputs of the graph in `content`.
 
@@ -47,6 +49,7 @@ def loads(content: str | bytes, origin: str, source: str | None = None) -> list[
         raise MXNetError(f"{origin}: {error}") from None
 
 
+@without_collections()
 def dumps(heads: Sequence[Entry]) -> str:
     """The JSON of the graph behind `heads`, with a line for each node."""
     document = {**_document(Network(heads)), "attrs": {"mxnet_version": ["int", _WRITTEN]}}

@@ -22,6 +22,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
+from glassnet.graph.collection import without_collections
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 from glassnet.graph.errors import MXNetError, did_you_mean
@@ -311,6 +312,7 @@ _operators: dict[str, Operator] = {}
 
 
 @functools.cache
+@without_collections()
 def _all_operators() -> dict[str, Operator]:
     package = importlib.import_module(__name__.rpartition(".")[0])
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):

@@ -28,7 +28,7 @@ LARGEST_GROUP = 64
 """Bounds the compile time and the register pressure of one kernel."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Group:
     """Values that are computed together.
 
@@ -89,11 +89,15 @@ def fuse(
             elif source := group_of.get(behind.get(operand, operand)):
                 source.open = False
         # The host is the operand that was computed last, preferably by a template.
-        joinable.sort(key=lambda each: (each.anchor is None, -each.members[-1].serial))
+        if len(joinable) > 1:
+            joinable.sort(key=lambda each: (each.anchor is None, -each.members[-1].serial))
         for source in dict.fromkeys(joinable):
-            if len(source.members) + len(group.members) > largest or not _absorb(group, source):
+            if len(source.members) + len(group.members) <= largest and _can_merge(group, source):
+                group_of.update(dict.fromkeys(group.members, source))
+                group = _merge(group, source)
+            else:
                 source.open = False
-        group_of.update(dict.fromkeys(group.members, group))
+        group_of[value] = group
     return sorted(set(group_of.values()), key=lambda group: group.members[-1].serial)
 
 
@@ -104,18 +108,17 @@ def _reads_in_place(value: Value, position: int) -> bool:
 
 
 def _alone(value: Value, orders: Mapping[Value, Order], invariant: bool) -> Group:
-    match value.primitive:
-        case Reduce(axes=axes):
-            (data,) = value.operands
-            return Group([value], data.shape, orders[data], invariant, reduced=axes)
-        case Elementwise() | Gather():
-            return Group([value], value.shape, orders[value], invariant)
+    if isinstance(value.primitive, (Elementwise, Gather)):
+        return Group([value], value.shape, orders[value], invariant)
+    if isinstance(value.primitive, Reduce):
+        (data,) = value.operands
+        return Group([value], data.shape, orders[data], invariant, reduced=value.primitive.axes)
     has_epilogue = isinstance(value.primitive, (MatMul, Convolution, WeightGradient, ReduceWindows))
     return Group([value], value.shape, orders[value], invariant, value, open=has_epilogue)
 
 
-def _absorb(group: Group, source: Group) -> bool:
-    """Merge `source` into `group`, which holds the newest value, if one loop can serve both."""
+def _can_merge(group: Group, source: Group) -> bool:
+    """Whether one loop can serve `source` and `group`, which holds the newest value."""
     if not source.open or source.invariant != group.invariant:
         return False
     if (source.shape, source.order) != (group.shape, group.order):
@@ -125,11 +128,15 @@ def _absorb(group: Group, source: Group) -> bool:
             return False
     if source.anchor is not None and group.members[-1].primitive == Cast(FLOAT64):
         return False  # a reduction would then read the wide copy, which is twice the size
-    anchors = [each.anchor for each in (group, source) if each.anchor is not None]
-    reductions = {each.reduced for each in (group, source) if each.reduced}
-    if len(anchors) + len(reductions) > 1:
-        return False
-    group.members = sorted(source.members + group.members, key=by_age)
-    group.shape, group.order = source.shape, source.order
-    group.anchor, group.reduced = next(iter(anchors), None), next(iter(reductions), ())
-    return True
+    reductions = {group.reduced, source.reduced} - {()}
+    return (group.anchor is not None) + (source.anchor is not None) + len(reductions) <= 1
+
+
+def _merge(group: Group, source: Group) -> Group:
+    """`source`, grown by the members of `group`."""
+    source.members += group.members
+    if len(group.members) > 1:
+        source.members.sort(key=by_age)
+    source.anchor = group.anchor if source.anchor is None else source.anchor
+    source.reduced = source.reduced or group.reduced
+    return source

@@ -72,8 +72,8 @@ def _order(value: Value, orders: dict[Value, Order]) -> Order:
 
 def _inherited(value: Value, operands: Sequence[Value], orders: dict[Value, Order]) -> Order:
     """An order that a template chose wins over the row-major one, which is merely the default."""
-    full = [each for each in operands if not isinstance(each.primitive, Broadcast)] or operands
-    for each in full:
+    full = [each for each in operands if not isinstance(each.primitive, Broadcast)]
+    for each in full or operands:
         if orders[each] != row_major(each.shape):
             return _completed(orders[each], value.shape)
     return row_major(value.shape)
