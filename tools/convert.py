@@ -7,6 +7,7 @@ import argparse
 from glassnet._errors import listing
 from glassnet.graph.errors import MXNetError
 from glassnet.tools import _options
+from glassnet.tools._console import note
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,4 +56,12 @@ def _export(options: argparse.Namespace) -> None:
 
 
 def _import(options: argparse.Namespace) -> None:
-    raise MXNetError("import from ONNX is not supported yet")
+    from glassnet import _checkpoints, model, onnx
+
+    if options.params or options.shape:
+        raise MXNetError("--params and --shape are for export; an ONNX file holds its own")
+    prefix = options.target.removesuffix("-symbol.json")
+    files = _checkpoints.symbol_path(prefix), _checkpoints.parameter_path(prefix, 0)
+    _options.refuse_overwriting(_options.ModelOptions(options.source, None, {}, {}, "cpu"), *files)
+    model.save_checkpoint(prefix, 0, *onnx.import_model(options.source))
+    note(f"wrote {' and '.join(files)}")

@@ -14,6 +14,8 @@ from glassnet.graph.operators.registry import Instance, Role
 
 VARIABLE = "null"
 PARTITION = "_CachedOp"
+DECLARED_WEIGHT = "__weight__"
+"""The attribute of a variable that is a weight to whichever operators read it."""
 
 
 @dataclass(eq=False, repr=False)
@@ -230,4 +232,6 @@ class Network:
                 exposed.update(
                     [e.node for e, r in zip(node.inputs, node.roles()) if r not in shielding]
                 )
+        if role is Role.WEIGHT:
+            exposed = {node for node in exposed if DECLARED_WEIGHT not in node.attrs}
         return {node.name for node in exposed if node.is_variable}

@@ -294,8 +294,8 @@ def find(name: str) -> Operator | None:
 
 
 def names() -> list[str]:
-    """Every spelling of every operator."""
-    return list(_all_operators())
+    """Every spelling of every operator, but for those that only the ONNX importer makes."""
+    return [name for name in _all_operators() if not name.startswith("_onnx_")]
 
 
 @functools.cache

@@ -100,7 +100,7 @@ def _advance(mode: Mode, cell: Cell, clip: Clip, states: list[Value], drive: Val
     return [relu(feedback + drive) if mode == "rnn_relu" else p.tanh(feedback + drive)]
 
 
-def _run(
+def run_over_time(
     advance: Callable[[list[Value], Value], list[Value]],
     initial: list[Value],
     drives: Value,
@@ -157,7 +157,7 @@ def _run_stack(
             initial = [p.squeeze(p.narrow(state, 0, len(finals), 1), 0) for state in states]
             drives = data @ cell.input_weight + _folded_bias(stack.mode, cell)
             advance = functools.partial(_advance, stack.mode, cell, clip)
-            final, output = _run(advance, initial, drives, lengths, backwards)
+            final, output = run_over_time(advance, initial, drives, lengths, backwards)
             finals.append(final)
             outputs.append(output)
         data = p.concatenate(outputs, 2)
