@@ -147,5 +147,6 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for a valid one
     __getattr__ = _resolve
 
-if os.environ.get("MPI_LOCALNRANKS"):  # MPICH would wait for a rank that fails before it joins
+# MPICH's launcher would wait for ever for a rank that fails before it has created its kvstore.
+if "MPI_LOCALNRANKS" in os.environ and os.environ.get("PMI_SIZE") != "1":
     importlib.import_module(f"{__name__}._launcher").end_job_on_exception()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -62,7 +63,7 @@ class Executor:
     @cached_property
     def output_dict(self) -> dict[str, NDArray]:
         names = self._symbol.list_outputs()
-        if twice := next((name for name in names if names.count(name) > 1), None):
+        if twice := next((name for name, count in Counter(names).items() if count > 1), None):
             raise ArgumentError(f"several outputs are called {twice!r}; use outputs instead")
         return dict(zip(names, self.outputs))
 

@@ -16,7 +16,7 @@ __all__ = ["KVStore", "KVStoreBase", "create"]
 _ONE_PROCESS = (
     "local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"
 )  # fmt: skip
-_SYNCHRONOUS = ("dist_sync", "dist_device_sync", "dist_sync_device", "dist")
+_SYNCHRONOUS = ("dist_sync", "dist_device_sync", "dist_sync_device")
 _CHOICES = "use 'local' or 'device', or 'dist_sync' under mpirun"
 
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from glassnet import _checkpoints, _inference, model
+from glassnet import _checkpoints, model
 from glassnet._errors import ArgumentError, listing, require_known
-from glassnet._execution import _arrays, _binding
+from glassnet._execution import _binding
 from glassnet._files import FileName
 from glassnet._inference import Sizes
 from glassnet.context import Context, _parse_all, _require_available, _Spec, cpu
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.operators.registry import Role
-from glassnet.initializer import InitDesc
 from glassnet.io import DataDesc
+from glassnet.module import _arguments, _initialization
 from glassnet.module._binder import Binder
 from glassnet.module._executor_group import ExecutorGroup
 from glassnet.module._optimization import Optimization
@@ -67,9 +67,11 @@ class Module(BaseModule):
         if not isinstance(symbol, Symbol):
             raise ArgumentError(f"a Module needs a Symbol, not {type(symbol).__name__}")
         self._symbol, self._context = symbol, _parse_all(context)
-        self._work_load_list = _workload(work_load_list, self._context)
-        self._data_names, self._label_names = _names(data_names), _names(label_names)
-        self._fixed_param_names, self._state_names = _names(fixed_param_names), _names(state_names)
+        self._work_load_list = _arguments.workload(work_load_list, self._context)
+        self._data_names = _arguments.name_list(data_names)
+        self._label_names = _arguments.name_list(label_names)
+        self._fixed_param_names = _arguments.name_list(fixed_param_names)
+        self._state_names = _arguments.name_list(state_names)
         self._group2ctxs, self._compression_params = group2ctxs, compression_params
 
         network = symbol._network()
@@ -230,7 +232,7 @@ class Module(BaseModule):
         lender: Module | None,
     ) -> None:
         """Replace the executors, or change nothing if that fails."""
-        for each in (*contexts, *_placements(self._group2ctxs)):
+        for each in (*contexts, *_arguments.placements(self._group2ctxs)):
             _require_available(each)
         workload = self._workload_for(contexts)
         if lender is not None and (not lender.params_initialized or lender._context != contexts):
@@ -258,12 +260,12 @@ class Module(BaseModule):
 
     def _workload_for(self, contexts: Sequence[Context]) -> list[float]:
         still_fits = len(contexts) == len(self._context)
-        return _workload(self._work_load_list if still_fits else None, contexts)
+        return _arguments.workload(self._work_load_list if still_fits else None, contexts)
 
     def _describe(
         self, data_shapes: Any, label_shapes: Any
     ) -> tuple[list[DataDesc], list[DataDesc]]:
-        data, labels = _descriptions(data_shapes), _descriptions(label_shapes)
+        data, labels = _arguments.descriptions(data_shapes), _arguments.descriptions(label_shapes)
         names = [each.name for each in data]
         if sorted(names) != sorted(self._data_names):
             wanted = listing(self._data_names)
@@ -305,34 +307,12 @@ class Module(BaseModule):
             message = "the parameters are set already and stay so; force_init=True sets them again"
             warnings.warn(message, stacklevel=2)
             return
-        if initializer is not None and (isinstance(initializer, type) or not callable(initializer)):
-            raise ArgumentError(
-                f"initializer must be an instance such as mx.init.Xavier(), not {initializer!r:.80}"
-            )
-        group, values, missing = self._group(), {}, []
-        for names, given in ((self._param_names, arg_params), (self._aux_names, aux_params)):
-            for name in names:
-                if given is not None and name in given:
-                    _arrays.require_array(name, given[name], group.arrays(name)[0].shape)
-                    values[name] = given[name]
-                elif given is not None or initializer is None:
-                    missing.append(name)
-        if missing and not allow_missing:
-            hint = "see allow_missing"
-            if f"arg:{missing[0]}" in (arg_params or ()):
-                hint = "the names still have a file's 'arg:', which mx.model.load_params removes"
-            raise ArgumentError(f"there is no value for {listing(missing)}; {hint}")
-        attributes = self._symbol.attr_dict() if initializer is not None else {}
-        for name in (*sorted(self._param_names), *sorted(self._aux_names)):
-            if name in values:
-                group.assign(name, values[name])
-            elif initializer is not None or group.is_blank(name):
-                array = group.arrays(name)[0]
-                if group.is_blank(name):
-                    _arrays.clear(array)
-                if initializer is not None:
-                    initializer(InitDesc(name, attributes.get(name)), array)
-                group.assign(name, array)
+        _initialization.require_initializer(initializer)
+        group = self._group()
+        values = _initialization.given_values(
+            group, arg_params, aux_params, initializer is not None, allow_missing
+        )
+        _initialization.fill(group, values, initializer, self._symbol)
         self.params_initialized = True
 
     def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
@@ -485,30 +465,3 @@ class Module(BaseModule):
         if self._optimization is None:
             raise MXNetError("the module has no optimizer yet; call init_optimizer first")
         return self._optimization
-
-
-def _names(names: Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
-
-
-def _workload(shares: Sequence[float] | None, contexts: Sequence[Context]) -> list[float]:
-    if shares is not None and (len(shares) != len(contexts) or min(shares) <= 0):
-        raise ArgumentError(f"work_load_list needs a positive share for each of {list(contexts)}")
-    return list(shares or [1] * len(contexts))
-
-
-def _placements(group2ctxs: Any) -> list[Context]:
-    """Every context in a dict from groups to contexts, or in a list of such dicts."""
-    mappings = [group2ctxs] if isinstance(group2ctxs, Mapping) else group2ctxs or ()
-    return [each for mapping in mappings for spec in mapping.values() for each in _parse_all(spec)]
-
-
-def _descriptions(shapes: Any) -> list[DataDesc]:
-    descriptions = []
-    for item in shapes.items() if isinstance(shapes, Mapping) else shapes or ():
-        if not isinstance(item, (tuple, list)) or len(item) < 2 or not isinstance(item[0], str):
-            raise ArgumentError(f"expected a DataDesc or a (name, shape) pair, not {item!r}")
-        name, shape, *rest = item
-        rest = [item.dtype, item.layout] if isinstance(item, DataDesc) else rest
-        descriptions.append(DataDesc(name, _inference.as_sizes(name, shape), *rest))
-    return descriptions

@@ -69,7 +69,7 @@ def test_without_a_launcher_there_is_one_rank_but_not_under_a_foreign_one(monkey
     command = [
         sys.executable,
         "-c",
-        "import glassnet as mx; print(mx.kv.create('dist').num_workers)",
+        "import glassnet as mx; print(mx.kv.create('dist_sync').num_workers)",
     ]
     assert subprocess.check_output(command, text=True, timeout=PATIENCE) == "1\n"
     monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
