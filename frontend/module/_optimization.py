@@ -13,7 +13,6 @@ import glassnet as mx  # imports `mx.optimizer` on first use, which inference ne
 from glassnet._errors import ArgumentError, listing
 from glassnet._execution import _arrays
 from glassnet._files import FileName, file_name
-from glassnet.context import Context
 from glassnet.graph.errors import MXNetError
 from glassnet.module._executor_group import ExecutorGroup
 from glassnet.ndarray import NDArray
@@ -57,24 +56,15 @@ class Optimization:
         compression: Any,
     ) -> None:
         names = group.param_names
-        store: Any = mx.kv.create(kvstore) if isinstance(kvstore, str) else kvstore
-        if not (kvstore is None or isinstance(kvstore, (str, mx.kv.KVStoreBase))):
-            raise ArgumentError(f"kvstore must be a KVStore, a name or None, not {kvstore!r}")
-        # A built-in store that the caller cannot see would only add up, which `update` does itself.
+        store = _store(kvstore)
         is_built_in = isinstance(store, mx.kv.KVStore)
-        is_idle = is_built_in and isinstance(kvstore, str)
-        self._replicas: Replicas | None = store._new_replicas() if is_built_in else None
-        is_alone = is_idle and len(group.execs) == 1 and self._replicas is None
-        if compression and store is not None and not is_alone:
-            store.set_gradient_compression(compression)
-        self._store: Any = None if is_idle else store
         self._is_foreign = store is not None and not is_built_in
-        examples = group.batch_size or 1
-        if self._replicas is not None:
-            self._replicas.align(_parameters(group))
-            examples = sum(self._replicas.job.gather("the optimizer's creation", examples))
-        elif store is not None:
-            examples *= store.num_workers
+        # A built-in store that the caller cannot see would only add up, which `update` does itself.
+        self._store: Any = None if is_built_in and isinstance(kvstore, str) else store
+        self._replicas: Replicas | None = store._new_replicas() if is_built_in else None
+        if compression and store and (self._store or self._replicas or len(group.execs) > 1):
+            store.set_gradient_compression(compression)
+        examples = self._meet_workers(group)
         self.updater = mx.optimizer.get_updater(_optimizer(optimizer, options, group, examples))
         self._keys: dict[str, int | str] = {
             name: name if self._store else index for index, name in enumerate(names)
@@ -107,6 +97,14 @@ class Optimization:
         if self._replicas is not None:
             self._replicas.job.agree(f"the end of epoch {epoch}")
 
+    def _meet_workers(self, group: ExecutorGroup) -> int:
+        """Take rank 0's parameters if there are ranks, and count the examples of a whole step."""
+        own = group.batch_size or 1
+        if self._replicas is None:
+            return own * int(self._store.num_workers if self._store else 1)
+        self._replicas.align(_parameters(group))
+        return sum(self._replicas.job.gather("the optimizer's creation", own))
+
     def _added_up(self, group: ExecutorGroup) -> _Step:
         """The step of `group`, with the contexts' gradients in its totals."""
         step = self._steps.get(group) or self._steps.setdefault(group, self._step(group))
@@ -138,26 +136,13 @@ class Optimization:
             updater.set_states(before)
             problem = f"it has states of the parameters {listing(unknown)}, which the module lacks"
             raise MXNetError(f"cannot load {file_name(path)}: {problem}")
-        counts = updater.optimizer._all_index_update_counts.values()
-        tables: list[dict[Any, Any]] = [updater.states, updater.states_synced, *counts]
-        for table in tables:
-            for key in [key for key in table if own.get(key, key) != key]:
-                table[own[key]] = table.pop(key)
+        updater._rekey(own)
         self._steps.clear()
-
-    def _move_states(self, context: Context) -> None:
-        """Have training go on at `context`. Optimizers count the steps of each device apart."""
-        tables, states = self.optimizer._all_index_update_counts, self.updater.states
-        here = tables.setdefault(context.device_id, {})
-        for table in tables.values():
-            if table is not here:
-                here.update((key, table.pop(key)) for key in states.keys() & table.keys())
-        self.updater.states_synced.clear()
 
     def _step(self, group: ExecutorGroup) -> _Step:
         if unknown := [name for name in group.param_names if name not in self._keys]:
             raise MXNetError(f"the optimizer is of a module that lacks {listing(unknown)}")
-        self._move_states(group.execs[0]._ctx)
+        self.updater._move_to(group.execs[0]._ctx)
         names = [name for name in group.param_names if group.gradients(name)[0] is not None]
         keys = [self._keys[name] for name in names]
         arrays, gradients = list(map(group.arrays, names)), list(map(group.gradients, names))
@@ -168,6 +153,14 @@ class Optimization:
             _arrays.blank(n, w.shape, w._array.dtype, w.context) for n, w in zip(names, weights)
         ]
         return _Step(names, keys, weights, totals, gradients, [each[1:] for each in arrays])
+
+
+def _store(given: Any) -> Any:
+    if isinstance(given, str):
+        return mx.kv.create(given)
+    if not (given is None or isinstance(given, mx.kv.KVStoreBase)):
+        raise ArgumentError(f"kvstore must be a KVStore, a name or None, not {given!r}")
+    return given
 
 
 def _parameters(group: ExecutorGroup) -> Parameters:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from glassnet import _files, _mpi
@@ -54,6 +55,23 @@ class Updater:
             moved = [self.sync_state_context(each, context) for each in state]
             return tuple(moved) if isinstance(state, tuple) else moved
         return state.as_in_context(context) if isinstance(state, NDArray) else state
+
+    def _move_to(self, context: Context) -> None:
+        """Have training go on at `context`. Optimizers count the steps of each device apart."""
+        tables = self.optimizer._all_index_update_counts
+        here = tables.setdefault(context.device_id, {})
+        for table in tables.values():
+            if table is not here:
+                here.update((key, table.pop(key)) for key in self.states.keys() & table.keys())
+        self.states_synced.clear()
+
+    def _rekey(self, keys: Mapping[Index, Index]) -> None:
+        """Know parameters by other keys from now on, such as names in place of positions."""
+        counts = self.optimizer._all_index_update_counts.values()
+        tables: list[dict[Index, Any]] = [self.states, self.states_synced, *counts]
+        for table in tables:
+            for key in [key for key in table if keys.get(key, key) != key]:
+                table[keys[key]] = table.pop(key)
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
         """The states, the step counts and the random state; and if asked, the whole optimizer."""
