@@ -27,7 +27,7 @@ _NOT_SUPPORTED_YET = {
 }  # fmt: skip
 """Arguments, each with the value at which it does nothing."""
 
-_NORMALISING = ("mean_", "std_", "scale", "max_random_contrast", "max_random_illumination")
+_SCALING = ("std_", "scale", "max_random_contrast", "max_random_illumination")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,14 +66,17 @@ class Recipe:
 
     def prepare(self, contents: bytes, draw: random.Random) -> Tensor:
         """An image file as float32 pixels of `shape`."""
-        pixels = self._recolour(self._crop(self._decode(contents), draw), draw)
-        planes = np.ascontiguousarray(pixels.transpose(2, 0, 1), FLOAT32)
+        pixels = self._recolour(self._crop(self.decode(contents, draw), draw), draw)
+        scaled = self.normalise(np.ascontiguousarray(pixels.transpose(2, 0, 1), FLOAT32), draw)
+        mirrored = self.mirror or (self.rand_mirror and draw.random() < 0.5)
+        return scaled[..., ::-1] if mirrored else scaled
+
+    def normalise(self, planes: Tensor, draw: random.Random) -> Tensor:
         gain = 1 + draw.uniform(-self.max_random_contrast, self.max_random_contrast)
         glow = draw.uniform(-self.max_random_illumination, self.max_random_illumination)
         unit = self.scale / self._per_channel(self.std_r, self.std_g, self.std_b, self.std_a)
         scaled: Tensor = (planes - self.mean) * (gain * unit) + glow * unit
-        mirrored = self.mirror or (self.rand_mirror and draw.random() < 0.5)
-        return scaled[..., ::-1] if mirrored else scaled
+        return scaled
 
     @cached_property
     def mean(self) -> Tensor:
@@ -89,20 +92,22 @@ class Recipe:
     def _per_channel(self, *values: float) -> Tensor:
         return np.array(values[: self.shape[0]], FLOAT32).reshape(-1, 1, 1)
 
-    def _decode(self, contents: bytes) -> Tensor:
+    def decode(self, contents: bytes, draw: random.Random) -> Tensor:
+        """An image file's pixels, with a shorter side of `resize`."""
         flag = {1: _codec.GREY, 3: _codec.COLOUR, 4: _codec.AS_STORED}[self.shape[0]]
         pixels = _codec.decode(contents, flag)
         if pixels.shape[2] != self.shape[0]:
             raise MXNetError(f"it has {pixels.shape[2]} channels, not {self.shape[0]}")
-        return pixels
+        if self.resize <= 0:
+            return pixels
+        size = _regions.with_shorter_side(size_of(pixels), self.resize)
+        return _resampling.resize(pixels, *size, self.inter_method, draw)
 
     def _crop(self, pixels: Tensor, draw: random.Random) -> Tensor:
         def resized(part: Tensor, width: int, height: int) -> Tensor:
             return _resampling.resize(part, width, height, self.inter_method, draw)
 
         size = width, height = self.shape[2], self.shape[1]
-        if self.resize > 0:
-            pixels = resized(pixels, *_regions.with_shorter_side(size_of(pixels), self.resize))
         if self.pad > 0:
             border = (self.pad, self.pad)
             pixels = np.pad(pixels, (border, border, (0, 0)), constant_values=self.fill_value)
@@ -157,7 +162,8 @@ def parse(
         raise MXNetError("aspect ratios without random_resized_crop are not supported yet")
     if shape[0] != 3 and {"contrast", "saturation", "pca_noise"} & changed.keys():
         raise ArgumentError("contrast, saturation and pca_noise need three channels")
-    if dtype.kind != "f" and any(name.startswith(_NORMALISING) for name in changed):
-        raise ArgumentError(f"{dtype} images cannot be normalised; leave out dtype, or the means")
+    refused = _SCALING if dtype == np.int8 else ("mean_", *_SCALING) if dtype.kind != "f" else ()
+    if found := [name for name in changed if name.startswith(refused)]:
+        raise ArgumentError(f"{dtype} images cannot be normalised; leave out dtype, or {found[0]}")
     _ = recipe.mean  # a fault in its file shows now
     return recipe, others

@@ -318,12 +318,19 @@ class ImageDetIter(ImageIter):
 
 
 def _objects(label: Any) -> Tensor:
+    _, objects = _split(label)
+    if not len(objects):
+        raise MXNetError("its label has a header, but no objects")
+    return objects[_areas(objects) > 0]
+
+
+def _split(label: Any) -> tuple[Tensor, Tensor]:
+    """A stored label's header, and a row for each object."""
     numbers = np.asarray(label, FLOAT32).ravel()
     header, width = numbers[:2] if numbers.size >= 2 else (0, 0)
-    if not (2 <= header < numbers.size and width >= 5) or (numbers.size - header) % width:
+    if not (2 <= header <= numbers.size and width >= 5) or (numbers.size - header) % width:
         raise MXNetError(
             f"its label of {numbers.size} numbers does not have the length of the header (2 or "
             "more), the length of an object (5 or more), the rest of the header and the objects"
         )
-    objects = numbers[int(header) :].reshape(-1, int(width))
-    return objects[_areas(objects) > 0]
+    return numbers[: int(header)], numbers[int(header) :].reshape(-1, int(width))

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import random
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from glassnet import context, ndarray
 from glassnet._errors import ArgumentError
 from glassnet._files import FileName
-from glassnet.graph.dtypes import FLOAT32, UINT8, Tensor, as_dtype
+from glassnet.graph.dtypes import FLOAT32, Tensor, as_dtype
 from glassnet.graph.errors import MXNetError
 from glassnet.ndarray import NDArray
 from glassnet.ndarray._host import as_shape
@@ -55,12 +57,11 @@ class ImageRecordIter(MXDataIter):
         **kwargs: Any,
     ) -> None:
         from glassnet import recordio  # these are built on this package
-        from glassnet.image import _lists, _recipe
+        from glassnet.image import _lists
 
         shape, self._dtype = as_shape(data_shape), FLOAT32 if dtype is None else as_dtype(dtype)
         if len(shape) != 3 or shape[0] not in (1, 3, 4) or min(shape) < 1:
             raise ArgumentError(f"data_shape is (1, 3 or 4, height, width), not {data_shape!r}")
-        self._recipe, others = _recipe.parse(shape, self._dtype, kwargs)
         self._records: recordio.MXRecordIO
         if path_imgidx:
             self._records = indexed = recordio.MXIndexedRecordIO(path_imgidx, path_imgrec, "r")
@@ -71,7 +72,7 @@ class ImageRecordIter(MXDataIter):
         if not self._offsets:
             raise MXNetError(f"cannot read {self._records.uri}: it has no records")
         self._listed = _lists.read(path_imglist) if path_imglist else None
-        self._label_shape = () if label_width == 1 else (label_width,)
+        self._label_shape, others = self._configure(shape, label_width, kwargs)
         super().__init__(
             len(self._offsets),
             Example(shape, self._dtype.type),
@@ -106,29 +107,61 @@ class ImageRecordIter(MXDataIter):
     def getlabel(self) -> NDArray:
         return self._label
 
+    def _configure(
+        self, shape: tuple[int, ...], label_width: int, arguments: dict[str, Any]
+    ) -> tuple[tuple[int, ...], dict[str, Any]]:
+        """Take the arguments that `_prepare` needs. Returns a label's shape, and the others."""
+        from glassnet.image import _recipe
+
+        self._recipe, others = _recipe.parse(shape, self._dtype, arguments)
+        return () if label_width == 1 else (label_width,), others
+
+    def _prepare(
+        self, contents: bytes, label: Tensor, draw: random.Random
+    ) -> tuple[Tensor, Tensor]:
+        if label.size != (width := max(self._label_shape, default=1)):
+            raise MXNetError(f"it has {label.size} labels, but label_width is {width}")
+        pixels = self._recipe.prepare(contents, draw)
+        if self._dtype == np.int8:  # the mean is rounded, halves upwards, and the result saturates
+            pixels = np.ceil(pixels - 0.5).clip(-128, 127)
+        return pixels, label.reshape(self._label_shape)
+
     def _load(self, example: int, seed: int) -> tuple[Tensor, Tensor]:
+        with self._opened(self._offsets[example]) as (contents, label):
+            pixels, label = self._prepare(contents, label, random.Random(seed))
+        return pixels.astype(self._dtype, copy=False), label
+
+    @contextlib.contextmanager
+    def _opened(self, offset: int) -> Iterator[tuple[bytes, Tensor]]:
+        """A record's image file and its labels. An error in the block names the record."""
         from glassnet import recordio
         from glassnet.image import _codec
 
-        offset = self._offsets[example]
         record, _ = self._records._record_at(offset)
         with _codec.located(f"{self._records.uri}, the record at byte {offset:,}"):
             header, contents = recordio.unpack(record)
             if self._listed is not None and header.id not in self._listed:
                 raise MXNetError(f"its id {header.id} is not in the list")
-            label = np.asarray(
-                self._listed[header.id][0] if self._listed else header.label, FLOAT32
-            )
-            if label.size != (width := max(self._label_shape, default=1)):
-                raise MXNetError(f"it has {label.size} labels, but label_width is {width}")
-            pixels = self._recipe.prepare(contents, random.Random(seed))
-        return pixels.astype(self._dtype, copy=False), label.reshape(self._label_shape)
+            label = self._listed[header.id][0] if self._listed else header.label
+            yield contents, np.asarray(label, FLOAT32).ravel()
 
 
-class ImageRecordUInt8Iter(ImageRecordIter):
-    """An ImageRecordIter whose images are uint8, and so cannot be normalised."""
+class _OfOneDtype(ImageRecordIter):
+    _ONLY: ClassVar[str]
 
     def __init__(self, **kwargs: Any) -> None:
-        if as_dtype(kwargs.setdefault("dtype", UINT8)) != UINT8:
-            raise ArgumentError(f"ImageRecordUInt8Iter gives uint8, not {kwargs['dtype']}")
+        if as_dtype(kwargs.setdefault("dtype", self._ONLY)) != self._ONLY:
+            raise ArgumentError(f"{type(self).__name__} gives {self._ONLY}, not {kwargs['dtype']}")
         super().__init__(**kwargs)
+
+
+class ImageRecordUInt8Iter(_OfOneDtype):
+    """An ImageRecordIter whose images are uint8, and so cannot be normalised."""
+
+    _ONLY = "uint8"
+
+
+class ImageRecordInt8Iter(_OfOneDtype):
+    """An ImageRecordIter whose images, less the rounded mean, are clipped to int8."""
+
+    _ONLY = "int8"

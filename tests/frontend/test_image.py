@@ -132,6 +132,15 @@ def test_records_are_cropped_normalised_and_mirrored(records):
     assert epoch(batches) == [([2, 3, 4], 0), ([5, 6, 0], 1)]
 
 
+def test_int8_records_lose_their_rounded_mean_and_saturate(records):
+    options = {"path_imgrec": records, "data_shape": (3, 8, 10), "batch_size": 7}
+    images = mx.io.ImageRecordInt8Iter(**options, mean_r=200.5, mean_g=116.3).next().data[0]
+    assert images.dtype is np.int8
+    assert_array_equal(images, (PIXELS - [201, 116, 0]).clip(-128, 127).transpose(0, 3, 1, 2))
+    with pytest.raises(mx.MXNetError, match="leave out dtype, or std_r"):
+        mx.io.ImageRecordInt8Iter(**options, std_r=2)
+
+
 def test_varied_records_depend_on_the_seed_alone(records):
     def first(**options):
         varied = {"random_resized_crop": True, "min_random_area": 0.3, "contrast": 0.4}

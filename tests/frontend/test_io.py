@@ -141,8 +141,3 @@ def test_a_description_is_a_pair_that_keeps_its_extras():
         assert tuple(each) == ("data", (7, 2))
         assert repr(each) == "DataDesc[data,(7, 2),int32,TN]"
     assert DataDesc.get_list([("a", (1,))], [("a", np.int8)])[0].dtype is np.int8
-
-
-def test_iterators_over_files_say_that_they_are_missing():
-    with pytest.raises(AttributeError, match="ImageDetRecordIter is not supported yet"):
-        mx.io.ImageDetRecordIter()
