@@ -51,10 +51,10 @@ class EvalMetric:
     `output_names` and `label_names` choose what `update_dict` looks at.
     """
 
-    sum_metric: Any
-    num_inst: Any
-    global_sum_metric: Any
-    global_num_inst: Any
+    sum_metric: Any = 0.0
+    num_inst: Any = 0
+    global_sum_metric: Any = 0.0
+    global_num_inst: Any = 0
 
     def __init__(
         self, name: str, output_names: Names = None, label_names: Names = None, **kwargs: Any

@@ -123,7 +123,18 @@ class PearsonCorrelation(EvalMetric):
 
     def reset_local(self) -> None:
         super().reset_local()
+        self.reset_micro()
+
+    def reset_micro(self) -> None:
+        """Forget the samples that the local `micro` average is taken over."""
         self._local = _Moments()
+
+    def update_variance(self, new_values: Any, *aggregate: float) -> tuple[float, float, float]:
+        """`aggregate`, a count, a mean and a sum of squared deviations, with `new_values` added."""
+        (count, mean, squares), values = aggregate, as_numpy(new_values).astype(np.float64)
+        count += values.size
+        moved = mean + (values - mean).sum() / count
+        return count, moved, squares + ((values - mean) * (values - moved)).sum()
 
 
 @register

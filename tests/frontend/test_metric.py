@@ -108,3 +108,9 @@ def test_the_registry_serves_any_class():
     assert mx.registry.get_registry(Base) == {"child": Child, "kid": Child}
     made = [create("KID", 2), create(thing="child", size=2), create('["kid", {"size": 2}]')]
     assert {(type(each), each.size) for each in made} == {(Child, 2)}
+
+
+def test_pearson_merges_variances():
+    metric, start = mx.metric.PearsonCorrelation(average="micro"), ONES[:2]
+    merged = metric.update_variance(ONES[2:], 2, start.mean(), 2 * start.var())
+    assert merged == pytest.approx((6, ONES.mean(), 6 * ONES.var()))
