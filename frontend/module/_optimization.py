@@ -69,6 +69,11 @@ class Optimization:
         self._keys: dict[str, int | str] = {
             name: name if self._store else index for index, name in enumerate(names)
         }
+        self._trained = {
+            index: group.arrays(name)[0].shape
+            for index, name in enumerate(names)
+            if group.gradients(name)[0] is not None
+        }
         self._steps: weakref.WeakKeyDictionary[ExecutorGroup, _Step] = weakref.WeakKeyDictionary()
         if self._is_foreign:
             for name, arrays in zip(names, group.param_arrays):
@@ -126,9 +131,13 @@ class Optimization:
 
     def load(self, path: FileName) -> None:
         """Read states that are kept by position or by name, whichever way this one keeps them."""
+        from glassnet.optimizer import _replicas
+
         updater = self.updater
         optimizer, before = updater.optimizer, updater.get_states()
         updater._load(path)
+        if updater.optimizer is optimizer:  # a saved optimizer would count steps under the old keys
+            updater._adopt(_replicas.merged(updater.states, self._trained), optimizer)
         own: dict[Any, int | str] = dict(enumerate(self._keys.values()))
         own.update(self._keys)
         if unknown := [repr(key) for key in updater.states if key not in own]:

@@ -11,7 +11,7 @@ from glassnet._errors import ArgumentError
 from glassnet._execution import _binding
 from glassnet._files import FileName, file_name
 from glassnet._inference import Sizes
-from glassnet.context import _Spec
+from glassnet.context import _parse_all, _Spec
 from glassnet.graph.errors import MXNetError
 from glassnet.io import DataDesc
 from glassnet.module.base_module import _DEFAULT_INITIALIZER, _DEFAULT_OPTIONS, BaseModule
@@ -145,22 +145,35 @@ class BucketingModule(BaseModule):
         force_rebind: bool = False,
         shared_module: Any = None,
         grad_req: _binding.Requests = "write",
+        context: _Spec = None,
     ) -> None:
         """Bind the default bucket. The others are bound when a batch first asks for them."""
         if self.binded and not force_rebind:
+            self._require_on(context)
             self._warn_of_binding_again()
             return
         if isinstance(shared_module, BucketingModule):
             shared_module = shared_module._default
         default, key = self._default, self._default_bucket_key
         default.bind(
-            data_shapes, label_shapes, for_training, inputs_need_grad, True, shared_module, grad_req
-        )
+            data_shapes, label_shapes, for_training, inputs_need_grad, True, shared_module,
+            grad_req, context,
+        )  # fmt: skip
         self._buckets, self._curr_module, self._curr_bucket_key = {key: default}, default, key
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
         self.binded, self._grad_req = True, grad_req
         self.params_initialized = default.params_initialized
         self.optimizer_initialized = default.optimizer_initialized
+
+    def _require_on(self, context: _Spec) -> None:
+        self._default._require_on(context)
+
+    def set_context(self, context: _Spec) -> None:
+        """Move all buckets to other contexts, keeping the parameters, states and monitors."""
+        self._default.set_context(context)
+        for bucket in self._buckets.values():
+            if bucket is not self._default:
+                bucket._move(_parse_all(context), self._default)
 
     def switch_bucket(
         self, bucket_key: Hashable, data_shapes: Any, label_shapes: Any = None

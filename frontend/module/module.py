@@ -181,8 +181,7 @@ class Module(BaseModule):
             context: replaces the one given to the constructor.
         """
         if self.binded and not force_rebind:
-            if context is not None and _parse_all(context) != self._context:
-                raise ArgumentError("the module is bound already; set_context moves it")
+            self._require_on(context)
             self._warn_of_binding_again()
             return
         if inputs_need_grad and not for_training:
@@ -204,14 +203,20 @@ class Module(BaseModule):
         if shared_module is not None and shared_module.optimizer_initialized:
             self.borrow_optimizer(shared_module)
 
+    def _require_on(self, context: _Spec) -> None:
+        if context is not None and _parse_all(context) != self._context:
+            raise ArgumentError("the module is bound already; set_context moves it")
+
     def set_context(self, context: _Spec) -> None:
         """Move to other contexts, keeping the parameters, the states and the monitors."""
-        contexts = _parse_all(context)
+        self._move(_parse_all(context), None)
+
+    def _move(self, contexts: list[Context], lender: Module | None) -> None:
         if self._bound is None:
             self._work_load_list, self._context = self._workload_for(contexts), contexts
             return
         (binder, group), states = self._bound, self.get_states()
-        self._bind(binder, contexts, group.data_shapes, group.label_shapes or [], None)
+        self._bind(binder, contexts, group.data_shapes, group.label_shapes or [], lender)
         self.set_states(states)
 
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:

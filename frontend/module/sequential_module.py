@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glassnet._errors import ArgumentError, listing
 from glassnet._execution import _binding
+from glassnet.context import _Spec
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.io import DataBatch, DataDesc
 from glassnet.module.base_module import _DEFAULT_INITIALIZER, _DEFAULT_OPTIONS, BaseModule
@@ -84,15 +85,19 @@ class SequentialModule(BaseModule):
         force_rebind: bool = False,
         shared_module: Any = None,
         grad_req: _binding.Requests = "write",
+        context: _Spec = None,
     ) -> None:
-        """Bind each module to the shapes of the outputs before it."""
+        """Bind each module to the shapes of the outputs before it, and to `context` if given."""
         if self.binded and not force_rebind:
+            self._require_on(context)
             self._warn_of_binding_again()
             return
         if shared_module is not None:
             raise ArgumentError("shared_module is not supported by SequentialModule")
         if not self._links:
             raise ArgumentError("the chain is empty; call add first")
+        if context is not None:
+            self.set_context(context)
         for index, (module, take_labels, auto_wiring) in enumerate(self._links):
             module.bind(
                 _rewired(data_shapes, module.data_names) if auto_wiring else data_shapes,
@@ -104,6 +109,18 @@ class SequentialModule(BaseModule):
             )
             data_shapes = module.output_shapes
         self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
+
+    def set_context(self, context: _Spec) -> None:
+        """Move each module to other contexts. One that is written in Python has none."""
+        for module in self._movable():
+            module.set_context(context)
+
+    def _require_on(self, context: _Spec) -> None:
+        for module in self._movable():
+            module._require_on(context)
+
+    def _movable(self) -> list[Any]:
+        return [module for module in self._modules if hasattr(module, "set_context")]
 
     def init_params(
         self,

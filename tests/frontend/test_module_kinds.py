@@ -56,6 +56,24 @@ def test_buckets_train_like_one_module_that_is_reshaped():
     assert len({id(b._exec_group.grad_arrays[0][0]) for b in bucketed._buckets.values()}) == 1
 
 
+def test_buckets_move_together():
+    moved = prepared(mx.mod.BucketingModule(per_step, 6), context="cpu:1")
+    fixed = prepared(mx.mod.BucketingModule(per_step, 6))
+    assert moved._curr_module._context == [mx.cpu(1)]
+    with pytest.raises(mx.MXNetError, match="set_context moves it"):
+        moved.bind([("data", (2, 6, 4))], context="cpu")
+    for module in (moved, fixed):
+        module.init_optimizer(optimizer="adam")
+        for step, length in enumerate((2, 6, 2, 3, 6, 2)):
+            if module is moved and step == 2:
+                module.set_context("cpu(2), cpu(3)")
+            module.forward_backward(sequences(length))
+            module.update()
+    assert [each.context for each in moved.get_outputs(False)[0]] == [mx.cpu(2), mx.cpu(3)]
+    for name, value in values(fixed).items():
+        assert_allclose(values(moved)[name], value, atol=1e-6)
+
+
 def test_buckets_share_their_kernels(monkeypatch):
     module = prepared(mx.mod.BucketingModule(per_step, 6))
     module.init_optimizer()
@@ -162,6 +180,20 @@ def test_a_chain_trains_like_the_whole_graph(in_python):
     assert (found.keys(), accuracy) == (wanted.keys(), wanted_accuracy)
     for name, value in wanted.items():
         assert_allclose(found[name], value, atol=1e-4)
+
+
+def test_a_chain_moves_together():
+    chain = mx.mod.SequentialModule().add(mx.mod.Module(body(sym.var("data")), label_names=None))
+    chain.add(mx.mod.Module(scores(sym.var("data")), label_names=None), auto_wiring=True)
+    chain.bind([("data", X.shape)], context="cpu:1")
+    chain.init_params(mx.init.Normal(1))
+    outputs = []
+    for context in mx.cpu(1), mx.cpu(2):
+        chain.forward(mx.io.DataBatch([nd.array(X)]))
+        assert [module.get_outputs()[0].context for module in chain._modules] == [context] * 2
+        outputs += chain.get_outputs()
+        chain.set_context("cpu(2)")
+    assert_array_equal(*outputs)
 
 
 def test_a_chain_refuses_twin_parameters_and_unknown_options():
