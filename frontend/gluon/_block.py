@@ -8,15 +8,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from glassnet import _files, ndarray
-from glassnet._errors import not_supported_yet
 from glassnet.context import _Spec
 
-from . import _loading, _naming, _summary
+from . import _loading, _model_files, _naming, _summary
 from .parameter import _UNIFORM, Parameter, ParameterDict
 from .utils import HookHandle, _indent
 
 _Self = TypeVar("_Self", bound="Block")
-_USE_EXPORT = "use export, or save_parameters and load_parameters"
 
 
 class Block:
@@ -163,8 +161,24 @@ class Block:
         warnings.warn("load_params is deprecated; use load_parameters", stacklevel=2)
         self.load_parameters(filename, ctx, allow_missing, ignore_extra)
 
-    save = not_supported_yet("Block.save", _USE_EXPORT)
-    load = not_supported_yet("Block.load", _USE_EXPORT)
+    def save(self, prefix: _files.FileName) -> None:
+        """Write the tree of blocks to `prefix-model.json`, and `prefix-model.params`."""
+        _model_files.save(self, prefix)
+
+    def load(self, prefix: _files.FileName) -> None:
+        """Take the parameters, and which blocks are hybridized, from the files of `save`.
+
+        The model must be built as the saved one was: its own code is run, not the saved graphs.
+        """
+        _model_files.load(self, prefix)
+
+    def _description(self) -> dict[str, Any]:
+        """What `save` says of this block itself."""
+        children = {child.name: key for key, child in self._children.items()}
+        return {"orig_name": self.name, "children": children}
+
+    def _restore(self, description: dict[str, Any]) -> None:
+        """The inverse of `_description`."""
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Have `hook(block, inputs)` called before each forward pass."""

@@ -6,20 +6,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from glassnet import _files, ndarray, symbol
-from glassnet._errors import not_supported_yet
 from glassnet.graph.errors import MXNetError
 from glassnet.ndarray import NDArray
 from glassnet.passes._registry import MXNET_BACKENDS
 from glassnet.symbol import Symbol
 
-from . import _numpy_inputs, _structure
+from . import _naming, _numpy_inputs, _structure
 from ._block import Block
 from ._errors import BlockError
+from ._rewriting import Backend
 from ._traces import Hook, Trace
 from .parameter import DeferredInitializationError, Parameter, ParameterDict, _first_call
 
 _MOST_TRACES = 16
-_NO_PASSES = "passes apply to symbols, so export the block and use Symbol.optimize_for"
 
 
 class HybridBlock(Block):
@@ -27,6 +26,8 @@ class HybridBlock(Block):
 
     `F` is `mx.nd` or `mx.sym`. The block's own parameters arrive as keywords.
     """
+
+    _backend: Backend | None = None
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
@@ -68,16 +69,22 @@ class HybridBlock(Block):
         """From the next call on, run as one compiled graph; or with `active=False`, eagerly.
 
         `static_alloc` and the arguments after it tune MXNet's scheduler, and change no result.
-        Nor does a `backend` of MXNet's own, as every hybridized block is fused.
+        Nor does a `backend` of MXNet's own, as every hybridized block is fused. Any other names a
+        pass of `glassnet.passes`, which gets `kwargs`.
         """
-        if backend is not None and backend not in MXNET_BACKENDS:
-            raise MXNetError(f"hybridize(backend={backend!r}) is not supported yet: {_NO_PASSES}")
+        is_idle = backend is None or backend in MXNET_BACKENDS
+        self._backend = None if is_idle else Backend(str(backend), kwargs)
         self._active = active
         if clear:
             self._clear_cached_op()
-        super().hybridize(active, **kwargs)
+        super().hybridize(active, **(kwargs if is_idle else {}))
 
-    optimize_for = not_supported_yet("HybridBlock.optimize_for", _NO_PASSES)
+    def optimize_for(
+        self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any
+    ) -> None:
+        """`hybridize`, and make the graph for these inputs at once, so that `export` has it."""
+        self.hybridize(True, backend, clear, **kwargs)
+        self._ready(_numpy_inputs.converted(self, (x, *args)))
 
     def cast(self, dtype: Any) -> None:
         self._clear_cached_op()
@@ -108,7 +115,8 @@ class HybridBlock(Block):
     def _new_trace(self, args: Sequence[Any]) -> Trace:
         count = len(_structure.leaves(args))
         inputs = [symbol.var("data" if count == 1 else f"data{i}") for i in range(count)]
-        result = self._symbolic(*_structure.filled(_structure.form_of(args), inputs))
+        with _naming.one_graph():
+            result = self._symbolic(*_structure.filled(_structure.form_of(args), inputs))
         return Trace(inputs, result, self.collect_params())
 
     def _symbolic(self, *args: Any) -> Any:
@@ -175,9 +183,18 @@ class HybridBlock(Block):
         return _numpy_inputs.are_among(args if self._active or is_ours else args[0])
 
     def _call_cached_op(self, *args: Any) -> Any:
+        trace, arrays, values = self._ready(args)
+        return trace.run(arrays, values, self._hook)
+
+    def _ready(self, args: Sequence[Any]) -> tuple[Trace, list[NDArray], list[NDArray]]:
+        """The graph to run, with its inputs and the values of its parameters."""
         trace, arrays = self._trace(args), _structure.leaves(args)
+        values = self._values(trace.parameters, args, arrays[0])
+        if self._backend:
+            trace = self._backend.rewritten(trace, arrays)
+            values = self._values(trace.parameters, args, arrays[0])
         vars(self)["_latest"] = trace
-        return trace.run(arrays, self._values(trace.parameters, args, arrays[0]), self._hook)
+        return trace, arrays, values
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         """Compute the outputs with the functions of `F`."""
@@ -187,6 +204,8 @@ class HybridBlock(Block):
         """Write `path-symbol.json` and `path-0000.params`, for Module or `SymbolBlock.imports`."""
         if (trace := self._latest) is None:
             raise MXNetError("export needs a graph: call hybridize(), and run the block once")
+        if trace.is_stale():
+            raise MXNetError("the parameters have changed since the pass ran; run the block again")
         prefix, states = _files.file_name(path), set(trace.output.list_auxiliary_states())
         arrays = {
             f"{'aux' if each.name in states else 'arg'}:{each.name}": each._reduce()
@@ -194,3 +213,18 @@ class HybridBlock(Block):
         }
         trace.current().save(f"{prefix}-symbol.json", remove_amp_cast)
         ndarray.save(f"{prefix}-{epoch:04d}.params", arrays)
+
+    def _description(self) -> dict[str, Any]:
+        description = super()._description() | {"hybridized": False}
+        for form, trace in list(self._traces.items())[-1:] if self._active else ():
+            description |= {
+                "hybridized": True,
+                "in_format": _structure.as_saved(form),
+                "out_format": _structure.as_saved(trace._form),
+                "inputs": [each.tojson() for each in trace.inputs],
+                "symbol": trace.current().tojson(),
+            }
+        return description
+
+    def _restore(self, description: dict[str, Any]) -> None:
+        self._active = self._active or bool(description.get("hybridized"))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
+from collections.abc import Iterator
 
 from glassnet.name import NameManager, Prefix
 
@@ -40,9 +42,25 @@ def place(prefix: str | None, shared: ParameterDict | None, hint: str) -> tuple[
     return (outer.prefix if outer else "") + prefix, params
 
 
+@contextlib.contextmanager
+def one_graph() -> Iterator[None]:
+    """All symbols that are made in this block belong together."""
+    outer, _open.graph = _open.graph, object()
+    try:
+        yield
+    finally:
+        _open.graph = outer
+
+
+def current_graph() -> object:
+    """Stands for the graph being built. Outside `one_graph`, each name manager has its own."""
+    return _open.graph or NameManager.current
+
+
 class _Open(threading.local):
     def __init__(self) -> None:
         self.scopes: list[tuple[NameScope, NameManager]] = []
+        self.graph: object = None
 
 
 _open = _Open()

@@ -61,3 +61,12 @@ def filled(form: Form, values: Iterable[Any]) -> Any:
         return next(supply) if part is None else part.value
 
     return fill(form, iter(values))
+
+
+def as_saved(form: Form) -> Any:
+    """A form in MXNet's files, where 0 is an array and -1 is None."""
+    if isinstance(form, _Nest):
+        return list(map(as_saved, form.parts))
+    if form is not None and form.value is not None:
+        raise ValueError(f"a graph that is traced for the value {form.value!r} cannot be saved")
+    return 0 if form is None else -1

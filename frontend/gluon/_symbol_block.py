@@ -82,7 +82,8 @@ class SymbolBlock(HybridBlock):
         return f"{type(self).__name__}(\n{self._outputs} : {counts}\n)"
 
     def _clear_cached_op(self) -> None:
-        self._latest = Trace(self._inputs, self._outputs, self._params)
+        self._latest = trace = Trace(self._inputs, self._outputs, self._params)
+        self._traces = {_structure.form_of(self._inputs): trace}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -91,8 +92,8 @@ class SymbolBlock(HybridBlock):
     def _trace(self, args: Sequence[Any]) -> Trace:
         if (count := len(_structure.leaves(args))) != len(self._inputs):
             raise BlockError(f"this SymbolBlock takes {len(self._inputs)} inputs, not {count}")
-        assert self._latest is not None
-        return self._latest
+        (trace,) = self._traces.values()
+        return trace
 
     def _symbolic(self, *args: Any) -> Any:
         return self._trace(args).composed(_structure.leaves(args))

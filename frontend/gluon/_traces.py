@@ -51,6 +51,10 @@ class Trace:
         self._others = [name for name in variables if name not in positions]
         self.parameters = [known[name] for name in self._others if name in known]
 
+    def is_stale(self) -> bool:
+        """Whether it was made from values of the parameters that have changed since."""
+        return False
+
     def current(self) -> Symbol:
         """A copy of the graph that declares the dtypes which the parameters have by now."""
         dtypes = {each.name: BY_CODE.index(as_dtype(each.dtype)) for each in self.parameters}

@@ -61,10 +61,14 @@ def apply(
     **options: Any,
 ) -> Model:
     """Run the pass or back end that is registered as `name`."""
+    require_registered(name)
+    return run(name, _passes[name], (symbol.__copy__(), dict(args or {}), dict(aux or {})), options)
+
+
+def require_registered(name: str) -> None:
     if name not in _passes:
         hint = did_you_mean(str(name), _passes) or f"; there are {listing(sorted(_passes), 30)}"
         raise ArgumentError(f"no pass or back end is called {name!r}{hint}")
-    return run(name, _passes[name], (symbol.__copy__(), dict(args or {}), dict(aux or {})), options)
 
 
 def run(name: str, function: Pass, model: Model, options: Mapping[str, Any]) -> Model:

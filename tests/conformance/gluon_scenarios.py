@@ -103,7 +103,14 @@ def write(mx, net, inputs, stem):
     outputs = {"written": net(*inputs)}
     net.save_parameters(f"{stem}.params")
     net.export(stem)
+    if is_layer(net):
+        net.save(stem)
     return outputs
+
+
+def is_layer(net):
+    """MXNet's `load` tells children by their names, which those of a whole model share."""
+    return not hasattr(net, "features")
 
 
 def read(mx, net, inputs, stem):
@@ -111,7 +118,13 @@ def read(mx, net, inputs, stem):
     imported = mx.gluon.SymbolBlock.imports(f"{stem}-symbol.json", "data", f"{stem}-0000.params")
     if sum(each.size for each in inputs) > 10_000:
         net.hybridize()
-    return {"loaded": net(*inputs), "imported": imported(*inputs)}
+    outputs = {"loaded": net(*inputs), "imported": imported(*inputs)}
+    if is_layer(net):
+        for parameter in net.collect_params().values():
+            parameter.data()[:] = 0
+        net.load(stem)
+        outputs["loaded with its tree"] = net(*inputs)
+    return outputs
 
 
 def main(library, action, folder):

@@ -274,9 +274,45 @@ def test_blocks_in_a_plain_list_are_pointed_out():
         block.collect_params()
 
 
-def test_hybridize_accepts_mxnets_own_back_ends_only():
-    block = nn.Activation("relu")
-    block.hybridize(backend="MKLDNN")
-    assert_array_equal(block(nd.array([-1, 2])), [0, 2])
-    with pytest.raises(mx.MXNetError, match="export the block"):
-        block.hybridize(backend="fold_batch_norm")
+@pytest.mark.parametrize("backend", [None, "MKLDNN", "fold_batch_norm"])
+def test_optimize_for_follows_the_parameters_and_is_exported(backend, tmp_path):
+    net, plain = made(), made()
+    net.optimize_for(data(), backend=backend)
+    net.export(tmp_path / "net")
+    text = (tmp_path / "net-symbol.json").read_text()
+    assert ('"BatchNorm"' in text) == (backend != "fold_batch_norm")
+    files = tmp_path / "net-symbol.json", "data", tmp_path / "net-0000.params"
+    close(gluon.SymbolBlock.imports(*files)(data()), plain(data()))
+    for each in net, plain:
+        each.body[1].running_mean.set_data(nd.array([1, 2, 3]))
+    for each in net, copy.deepcopy(net):
+        close(each(data(7)), plain(data(7)))
+
+
+def test_a_folded_block_trains_only_without_its_backend():
+    net = made()
+    with pytest.raises(mx.MXNetError, match="no pass or back end is called 'fold'"):
+        net.hybridize(backend="fold")
+    net.hybridize(backend="fold_batch_norm")
+    with autograd.record(), pytest.raises(ValueError, match="gradients would not reach"):
+        net(data())
+    net.hybridize()
+    with autograd.record():
+        net(data()).backward()
+    assert net.head.weight.grad().norm() > 0
+
+
+@pytest.mark.parametrize("active", [False, True])
+def test_save_and_load(active, tmp_path):
+    net, twin, other = made(), Net(), nn.HybridSequential()
+    net.hybridize(active)
+    expected = net(data())
+    net.save(prefix := tmp_path / "net")
+    twin.load(prefix)
+    assert_array_equal(twin(data()), expected)
+    assert twin._active == active
+    with pytest.raises(ValueError, match=r"net-model\.json: it has no hybridsequential0"):
+        other.load(prefix)
+    (tmp_path / "net-model.json").write_text("<html>")
+    with pytest.raises(ValueError, match="HTML page"):
+        twin.load(prefix)

@@ -116,10 +116,38 @@ def test_unrolled_names_are_unique():
         contrib.rnn.VariationalDropoutCell(rnn.LSTMCell(5), 0.1, 0.1, 0.1),
     ):
         stack.add(cell)
-    text = stack.unroll(3, mx.sym.var("data"), merge_outputs=True)[0].tojson()
-    names = [node["name"] for node in json.loads(text)["nodes"]]
+    data = mx.sym.var("data")
+    thrice = mx.sym.add_n(*(stack.unroll(3, data, merge_outputs=True)[0] for _ in range(3)))
+    unique_names(thrice)
+    assert mx.sym.load_json(thrice.tojson()).infer_shape(data=X.shape)[1] == [(2, 3, 5)]
+
+
+def unique_names(symbol):
+    names = [node["name"] for node in json.loads(symbol.tojson())["nodes"]]
     assert len(names) == len(set(names))
-    assert mx.sym.load_json(text).infer_shape(data=X.shape)[1] == [(2, 3, 5)]
+    return names
+
+
+def test_each_graph_starts_with_mxnets_names():
+    class Twice(nn.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.cell = rnn.GRUCell(4, prefix="gru_")
+
+        def hybrid_forward(self, F, x):
+            for _ in range(2):
+                start = self.cell.begin_state(2, F.zeros)
+                x, _ = self.cell.unroll(3, x, start, merge_outputs=True)
+            return x
+
+    block = Twice()
+    block.initialize()
+    expected = block(mx.nd.array(X))
+    for _ in range(2):
+        block.hybridize()
+        np.testing.assert_allclose(block(mx.nd.array(X)), expected, atol=1e-6)
+        names = unique_names(block._cached_graph[1])
+        assert {"gru_t0_i2h", "gru_t0_i2h_1"} <= set(names)
 
 
 def test_wrong_length_is_refused():

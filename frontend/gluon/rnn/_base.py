@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from glassnet import ndarray as nd
-from glassnet.gluon import _numpy_inputs
+from glassnet.gluon import _naming, _numpy_inputs, _structure
 from glassnet.gluon.block import Block, HybridBlock
 from glassnet.gluon.nn import LeakyReLU
 from glassnet.gluon.nn._arguments import Tensor
 from glassnet.gluon.parameter import ParameterDict
+from glassnet.graph.network.nodes import Node
 from glassnet.name import Prefix
 from glassnet.ndarray import NDArray
 from glassnet.rnn._gates import Activation, namespace
@@ -44,6 +45,9 @@ def zeros_for(sample: Tensor, block: Block) -> dict[str, Any]:
 
 class RecurrentCell(Block):
     """One step of a recurrent network: `output, states = cell(input, states)`."""
+
+    _unrolled: tuple[object, int] = None, 0
+    """The graph into which it was last unrolled, and how often."""
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix=prefix, params=params)
@@ -90,17 +94,26 @@ class RecurrentCell(Block):
             merge_outputs: whether the outputs are one tensor or a list. None takes the cheaper.
             valid_length: each sample's own length. Later outputs are zero, and the states are
                 those at that length.
+
+        In one graph, the nodes of a second unrolling have `_1` after their names, and so on.
         """
         if _numpy_inputs.are_among(given := (inputs, begin_state, valid_length)):
             inputs, begin_state, valid_length = _numpy_inputs.converted(self, given)
         self.reset()
-        series = Series(length, inputs, layout)
+        series, given = Series(length, inputs, layout), (inputs, begin_state, valid_length)
         if begin_state is None:
             begin_state = self.begin_state(
                 batch_size=series.batch_size, **zeros_for(series.sample, self)
             )
         outputs, states = self._unroll(series, list(begin_state), merge_outputs, valid_length)
-        return outputs.form(merge_outputs), states
+        result = outputs.form(merge_outputs), states
+        if series.F is not nd:
+            graph, (last, count) = _naming.current_graph(), self._unrolled
+            self._unrolled = graph, count + 1 if graph is last else 1
+            if graph is last:
+                for node in _nodes_between(given, result):
+                    node.name += f"_{count}"
+        return result
 
     def _unroll(
         self, inputs: Series, states: list[Tensor], merge: bool | None, valid_length: Tensor
@@ -133,6 +146,22 @@ class RecurrentCell(Block):
 
 class HybridRecurrentCell(RecurrentCell, HybridBlock):
     """A cell that can be compiled. A subclass defines `hybrid_forward` and `state_info`."""
+
+
+def _nodes_between(inputs: Any, outputs: Any) -> set[Node]:
+    """The operators that compute `outputs` from `inputs`, with those of `begin_state`."""
+
+    def nodes(symbols: Any) -> list[Node]:
+        return [each._entry().node for each in _structure.leaves(symbols)]
+
+    given = {node for node in nodes(inputs) if node.inputs or "begin_state_" not in node.name}
+    found, pending = set(), nodes(outputs)
+    while pending:
+        node = pending.pop()
+        if not (node.is_variable or node in given or node in found):
+            found.add(node)
+            pending += (entry.node for entry in node.inputs)
+    return found
 
 
 def unroll_part(
