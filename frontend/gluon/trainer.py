@@ -69,7 +69,7 @@ class Trainer:
             )
         self._optimizer, self._scale = optimizer, optimizer.rescale_grad
         self._contexts = self._check_contexts()
-        self._updaters = [Updater(optimizer)]
+        self._updaters, self._unseen = [Updater(optimizer)], self._params
         self._ranks = Ranks(self._params) if is_distributed else None
 
     def _check_contexts(self) -> list[Any]:
@@ -120,9 +120,18 @@ class Trainer:
 
     def _allreduce_grads(self) -> None:
         if self._kvstore is not None:
+            self._agree()
             self._sum_over_contexts()
         if self._ranks is not None:
             self._ranks.sum_gradients()
+
+    def _agree(self) -> None:
+        """At a parameter's first step, all contexts take the first one's value, as in MXNet."""
+        waiting, self._unseen = self._unseen, [p for p in self._unseen if p._data is None]
+        for first, *others in (parameter._data for parameter in waiting if parameter._data):
+            with autograd.pause():
+                for each in others:
+                    first.copyto(each)
 
     def _sum_over_contexts(self) -> None:
         shared = [p for p in self._params if p._data and p._grad and len(p._grad) > 1]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,8 +14,6 @@ from ._tape import Source, Step, Variable
 
 if TYPE_CHECKING:
     from .ndarray import NDArray
-
-_serial_of = operator.attrgetter("serial")
 
 
 class Sweep:
@@ -35,19 +32,8 @@ class Sweep:
                     "it inside `with autograd.record():`"
                 )
             self._heads.append(head._source)
-        self._uses: dict[Step, int] = {}
-        uses, stack = self._uses, [step for step, _ in self._heads if step.is_tracked]
-        while stack:
-            step = stack.pop()
-            uses[step] = count = uses.get(step, 0) + 1
-            if step.is_released:
-                raise MXNetError(
-                    "this computational graph was released by an earlier backward; give that one "
-                    "retain_graph=True"
-                )
-            if count == 1:
-                stack += [each[0] for each in step.sources if each and each[0].is_tracked]
-        self.variables = [step for step in uses if isinstance(step, Variable)]
+        self._uses = _uses_behind(self._heads)
+        self.variables = [step for step in self._uses if isinstance(step, Variable)]
         if not self.variables:
             raise MXNetError("nothing that this was computed from has a gradient; see attach_grad")
         for variable in self.variables:
@@ -84,7 +70,7 @@ class Sweep:
     ) -> list[NDArray | None]:
         """The gradients of some variables. Only the steps that lead to them are run."""
         leading = {step for step, _ in of}
-        for step in sorted(self._uses, key=_serial_of):
+        for step in self._uses:
             if any(source and source[0] in leading for source in step.sources):
                 leading.add(step)
         return list(map(self._run(gradients, leading, {}, retain).get, of))
@@ -105,8 +91,8 @@ class Sweep:
 
         for source, gradient in zip(self._heads, gradients, strict=True):
             send(source, gradient)
-        for step in sorted(steps, key=_serial_of, reverse=True):
-            if not step.wanted:
+        for step in reversed(self._uses):
+            if not (step.wanted and step in steps):
                 continue
             given = [arrived.pop((step, index), None) for index in range(step.count)]
             sources = [each for each in step.sources if each and each[0].is_tracked]
@@ -116,3 +102,33 @@ class Sweep:
             if not retain:
                 step.release()
         return arrived
+
+
+def _uses_behind(heads: Sequence[Source]) -> dict[Step, int]:
+    """How often each tracked step is used, depth first, with a step after its sources.
+
+    MXNet's backward takes the reverse of this order, which shows in the statistics of a BatchNorm
+    that is called twice.
+    """
+    uses: dict[Step, int] = {}
+    stack: list[tuple[Step | None, Iterator[Source | None]]] = [(None, iter(heads))]
+    while stack:
+        for source in stack[-1][1]:
+            if source is None or not (step := source[0]).is_tracked:
+                continue
+            if step.is_released:
+                raise MXNetError(
+                    "this computational graph was released by an earlier backward; give that one "
+                    "retain_graph=True"
+                )
+            if step in uses:
+                uses[step] += 1
+            elif step.sources:
+                stack.append((step, iter(step.sources)))
+                break
+            else:
+                uses[step] = 1
+        else:
+            if (finished := stack.pop()[0]) is not None:
+                uses[finished] = 1
+    return uses

@@ -10,6 +10,7 @@ from glassnet.graph.dtypes import widened
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import Lowered, Watch
+from glassnet.graph.network.nodes import Node
 from glassnet.graph.network.taps import Side, Tap
 from glassnet.graph.primitives.compound import or_zeros
 
@@ -50,10 +51,28 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
         for (tap, value), gradient in zip(watched, found[len(variables) :])
         if gradient is not None
     ]
-    updates = lowered.after_backward()
+    updates, idle = lowered.after_backward(), _out_of_reach(lowered, requests)
+    updates = {name: value for name, value in updates.items() if name not in idle}
     results = (*written, *added, *updates.values(), *(value for _, value in taps))
     graph = Graph((*heads, *totals, *forward.inputs), (*forward.outputs, *results))
     return Differentiated(graph, list(updates), [tap for tap, _ in taps])
+
+
+def _out_of_reach(lowered: Lowered, requests: Requests) -> set[str]:
+    """The variables that are only read by nodes that no requested gradient passes.
+
+    MXNet runs no backward for such a node, so a frozen BatchNorm keeps its statistics.
+    """
+    passed: set[Node] = set()
+    read: dict[bool, set[str]] = {False: set(), True: set()}
+    for node, _, _ in lowered.boundaries:
+        sources = [entry.node for entry in node.inputs]
+        names = {each.name for each in sources if each.is_variable}
+        is_passed = any(name in requests for name in names) or not passed.isdisjoint(sources)
+        if is_passed and node.instance.operator.name != "BlockGrad":
+            passed.add(node)
+        read[is_passed] |= names
+    return read[False] - read[True]
 
 
 def _monitored(lowered: Lowered, watch: Watch | None) -> Iterator[tuple[Tap, Value]]:

@@ -3,40 +3,25 @@
 import importlib.metadata
 import os
 import runpy
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from both_libraries import results_of
 
 SCRIPT = Path(__file__).with_name("gluoncv_models.py")
 MODELS, MODES = map(runpy.run_path(str(SCRIPT)).get, ("MODELS", "MODES"))
-COMMANDS = {
-    "glassnet": [sys.executable, "-m", "glassnet.tools.cli", "script"],
-    "mxnet": [os.environ.get("MXNET_PYTHON")],
-}
+HAS_GLUONCV = any(importlib.metadata.distributions(name="gluoncv"))
 
 pytestmark = pytest.mark.skipif(
-    not (all(COMMANDS["mxnet"]) and any(importlib.metadata.distributions(name="gluoncv"))),
+    not (HAS_GLUONCV and os.environ.get("MXNET_PYTHON")),
     reason="needs gluoncv and MXNET_PYTHON",
 )
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    """A function from a file's name to its arrays: glassnet's, and MXNet's."""
-    folders = [tmp_path_factory.mktemp(library) for library in COMMANDS]
-    for (library, command), folder in zip(COMMANDS.items(), folders):
-        done = subprocess.run(
-            [*command, SCRIPT, folder], capture_output=True, text=True, timeout=1200
-        )
-        assert done.returncode == 0, done.stderr
-        assert done.stdout.split()[-1] == library
-    yield lambda name: [dict(np.load(folder / f"{name}.npz")) for folder in folders]
-    for folder in folders:
-        shutil.rmtree(folder)
+    yield from results_of(SCRIPT, tmp_path_factory)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -172,6 +172,17 @@ def test_batch_norm_updates_its_statistics_in_backward_once_for_each_call():
     assert mean.asscalar() == 1.5
 
 
+@pytest.mark.parametrize(("order", "expected"), [((0, 1), 20), ((1, 0), 34)])
+def test_statistics_are_updated_from_the_last_operand_to_the_first(order, expected):
+    gamma, beta, mean, variance = (nd.array([v], dtype="float64") for v in (1, 0, 0, 1))
+    xs = [variable([[value]] * 2) for value in (8.0, 64.0)]
+    with autograd.record():
+        ys = [nd.BatchNorm(x, gamma, beta, mean, variance, momentum=0.5) for x in xs]
+        total = ys[order[0]] + ys[order[1]]
+    total.backward()
+    assert mean.asscalar() == expected
+
+
 @pytest.mark.parametrize("function", [nd.square, lambda x: nd.Pooling(x, kernel=(2,))])
 def test_overwriting_a_needed_array_is_an_error(function):
     x = variable(sample(1, 1, 4))

@@ -316,3 +316,15 @@ def test_save_and_load(active, tmp_path):
     (tmp_path / "net-model.json").write_text("<html>")
     with pytest.raises(ValueError, match="HTML page"):
         twin.load(prefix)
+
+
+@pytest.mark.parametrize("active", [False, True])
+@pytest.mark.parametrize(("frozen", "moves"), [("body", False), ("0", True), ("1", True)])
+def test_statistics_move_only_if_a_gradient_passes(active, frozen, moves):
+    net = made()
+    net.hybridize(active)
+    part = net.body if frozen == "body" else net.body[int(frozen)]
+    part.collect_params().setattr("grad_req", "null")
+    with autograd.record():
+        net(data()).backward()
+    assert net.body[1].running_mean.data().asnumpy().any() == moves

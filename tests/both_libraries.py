@@ -1,0 +1,29 @@
+"""Runs a program that imports `mxnet` under the alias, and under MXNET_PYTHON."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+
+
+def results_of(script, tmp_path_factory):
+    """A fixture's body. Gives a function from a saved file's name to our arrays and MXNet's.
+
+    The script takes a folder for its `.npz` files, and ends by printing its library's name.
+    """
+    commands = {
+        "glassnet": [sys.executable, "-m", "glassnet.tools.cli", "script"],
+        "mxnet": [os.environ["MXNET_PYTHON"]],
+    }
+    folders = [tmp_path_factory.mktemp(library) for library in commands]
+    for (library, command), folder in zip(commands.items(), folders):
+        done = subprocess.run(
+            [*command, script, folder], capture_output=True, text=True, timeout=900
+        )
+        assert done.returncode == 0, done.stderr
+        assert done.stdout.split()[-1] == library
+    yield lambda name: [dict(np.load(folder / f"{name}.npz")) for folder in folders]
+    for folder in folders:
+        shutil.rmtree(folder)
