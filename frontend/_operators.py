@@ -31,8 +31,7 @@ _COMES_BEFORE = {
 """MXNet's positions for ignored attributes: before the first of these others, or else last."""
 
 _NOT_SUPPORTED_YET = re.compile(
-    r"(de|re)?quantize(d?_\w+)?|calibrate_entropy|dgl_\w+|edge_id|getnnz"
-    r"|from_dlpack|to_dlpack_for_(read|write)|from_numpy|CachedOp"
+    r"(de|re)?quantize(d?_\w+)?|calibrate_entropy|dgl_\w+|edge_id|getnnz|CachedOp"
 )
 """Functions of MXNet's whose absence is no misspelling."""
 

@@ -227,7 +227,7 @@ class _Call(Step):
         self._inputs = [(each.shape, each.context, each.dtype) for each in inputs]
         self._outputs = [(each.shape, each.context, each.dtype) for each in outputs]
         storages = [each._array.storage for each in function.saved_tensors if type(each) is NDArray]
-        self._saved = [(storage, storage.version) for storage in storages]
+        self._saved = [(storage, storage.last_write) for storage in storages]
         self.produce(outputs)
 
     def release(self) -> None:
@@ -240,7 +240,7 @@ class _Call(Step):
         name = type(self._function).__name__
         if mode.recording:
             raise MXNetError(f"{name}: create_graph is not supported yet for autograd.Function")
-        if any(storage.version != version for storage, version in self._saved):
+        if any(storage.last_write != then for storage, then in self._saved):
             raise _tape.overwritten(f"an array that {name} saved")
         # Copies, as other steps may share a gradient and backward may write to it.
         given = [

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import weakref
+from typing import Any
 
 import numpy as np
 
@@ -17,25 +19,65 @@ _versions = itertools.count()
 class Storage:
     """A block of a device's memory that starts on a cache line.
 
-    No two states of any two blocks share a `version`, so a result that was computed from some
-    blocks is still valid exactly when their versions are the same as then.
+    Attributes:
+        last_write: changes with each write of glassnet's own, and so proves that there was one.
     """
 
-    __slots__ = ("_block", "address", "device", "nbytes", "version")
+    __slots__ = ("_block", "_loans", "_version", "address", "device", "last_write", "nbytes")
+
+    is_borrowed = False
+    is_read_only = False
 
     def __init__(self, nbytes: int, device: Device = HOST) -> None:
         self._block, self.address = device.allocate(nbytes)
-        self.nbytes, self.device = nbytes, device
-        self.version = next(_versions)
+        self.nbytes, self.device, self._loans = nbytes, device, 0
+        self._version = self.last_write = next(_versions)
+
+    @property
+    def version(self) -> int:
+        """No two states of any two blocks share one, so a result is valid while this is unchanged.
+
+        While another library can write to the block, it is new every time.
+        """
+        return next(_versions) if self._loans else self._version
 
     def touch(self) -> None:
         """Note that the contents change."""
-        self.version = next(_versions)
+        self._version = self.last_write = next(_versions)
+
+    def lend(self, holder: object) -> None:
+        """Note that the contents may change unannounced for as long as `holder` lives."""
+        self._loans += 1
+        weakref.finalize(holder, self._take_back)
+
+    def _take_back(self) -> None:
+        self._version = next(_versions)
+        self._loans -= 1
+
+    def require_writable(self) -> None:
+        if self.is_read_only:
+            raise MXNetError("this would write to memory that another library shares as read-only")
 
     def numpy(self, shape: tuple[int, ...], dtype: DType, offset: int = 0) -> Tensor:
         if self.device is not HOST:
             raise MXNetError(f"this needs an array on the cpu, not one on {self.device}")
         return np.ndarray(shape, dtype, self._block, offset)
+
+
+class BorrowedStorage(Storage):
+    """Another library's memory. It may overlap any storage, and is only aligned to its elements."""
+
+    __slots__ = ("is_read_only",)
+
+    is_borrowed = True
+
+    def __init__(
+        self, block: Any, address: int, nbytes: int, device: Device, is_read_only: bool
+    ) -> None:
+        """`block` keeps the memory alive, and is of the kind that `device` allocates."""
+        self._block, self.address, self.nbytes, self.device = block, address, nbytes, device
+        self.is_read_only, self._loans = is_read_only, 1
+        self.touch()
 
 
 class Array:
@@ -86,6 +128,7 @@ class Array:
 
     def write(self) -> Tensor:
         """A host array as a NumPy view, to be written at once. Keeping it hides later writes."""
+        self.storage.require_writable()
         self.storage.touch()
         return self.storage.numpy(self.shape, self.dtype, self.offset)
 
@@ -103,6 +146,7 @@ class Array:
 
     def copy_from(self, source: Array) -> None:
         """Overwrite this array with one of the same type, on any device, which may overlap it."""
+        self.storage.require_writable()
         self.storage.touch()
         device, nbytes = self.device, min(self.nbytes, source.nbytes)
         if device is not HOST and self.overlaps(source):

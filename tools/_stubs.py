@@ -85,7 +85,7 @@ def _declaration(statement: ast.stmt) -> ast.stmt:
 
 
 def _is_from_own_package(statement: ast.ImportFrom) -> bool:
-    return bool(statement.level) or statement.module in (f"glassnet.{each}" for each in _KINDS)
+    return bool(statement.level) or statement.module in [f"glassnet.{each}" for each in _KINDS]
 
 
 def _names(statement: ast.stmt, folder: Path) -> Iterator[str]:

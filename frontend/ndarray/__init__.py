@@ -11,6 +11,7 @@ from . import _functions, _internal, contrib, image, linalg, op, random, sparse,
 from ._composite import *
 from ._creation import *
 from ._parameter_files import *
+from ._sharing import *
 from .ndarray import NDArray as NDArray
 
 __getattr__, __dir__ = _functions.namespace(globals(), "op")

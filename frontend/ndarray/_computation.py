@@ -165,7 +165,7 @@ class _Run(Step):
         if self.wanted:
             self._arrays, self._contexts = arrays, [each._context for each in inputs]
             self._wrap = inputs[0]._wrap
-            self._versions = [each.storage.version for each in arrays]
+            self._versions = [each.storage.last_write for each in arrays]
 
     def release(self) -> None:
         super().release()
@@ -224,7 +224,7 @@ class _Run(Step):
         recorder.backward(tape, heads, results)
 
     def _require_intact(self, reads: Callable[[], Sequence[bool]]) -> None:
-        versions = [each.storage.version for each in self._arrays]
+        versions = [each.storage.last_write for each in self._arrays]
         if versions == self._versions:
             return
         computation = self._computation

@@ -12,6 +12,7 @@ from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.registry import Operator
+from glassnet.runtime.programs.aliasing import may_overlap
 from glassnet.runtime.storage import Array
 
 from . import _eager, _host, _linear, _parts, _tape
@@ -111,8 +112,8 @@ def _run_special(
 ) -> Any:
     """Run in training mode, or while autograd records."""
     if out is not None:  # backward may need what is about to be overwritten
-        storages = {each._array.storage for each in _listed(out)}
-        inputs = [each.copy() if each._array.storage in storages else each for each in inputs]
+        targets = [each._array for each in _listed(out)]
+        inputs = [each.copy() if may_overlap([each._array], targets) else each for each in inputs]
     results = computation.run(inputs, scalars, inputs[0])
     if out is not None:
         return deliver(operator, results, out)

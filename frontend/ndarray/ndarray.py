@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from glassnet import context as contexts
-from glassnet._errors import ArgumentError, not_supported_yet
+from glassnet._errors import ArgumentError
 from glassnet.base import NDArrayHandle, numeric_types
 from glassnet.context import Context
 from glassnet.graph.dtypes import Tensor, as_dtype
@@ -72,6 +72,12 @@ def _in_place(operation: Binary) -> Callable[[NDArray, Any], Any]:
 
 def _arrays_among(*values: Any) -> list[NDArray]:
     return [each for each in values if isinstance(each, NDArray)]
+
+
+def _sharing() -> Any:
+    from . import _sharing  # which is built on this module
+
+    return _sharing
 
 
 def _unsupported(what: str) -> NoReturn:
@@ -205,6 +211,29 @@ class NDArray:
             raise ValueError("an NDArray becomes a NumPy array only by being copied")
         return np.array(self._array.read(), dtype)
 
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
+    ) -> Any:
+        """Share its memory, as `numpy.from_dlpack` and `torch.from_dlpack` ask for."""
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        return _sharing().export(self, copy=copy, **options)
+
+    def __dlpack_device__(self) -> Any:
+        return _sharing().device_of(self)
+
+    def to_dlpack_for_read(self) -> Any:
+        """A DLPack capsule on its memory, whose user promises not to write to it."""
+        return _sharing().to_dlpack_for_read(self)
+
+    def to_dlpack_for_write(self) -> Any:
+        """A DLPack capsule on its memory. What is written through that is seen here."""
+        return _sharing().to_dlpack_for_write(self)
+
     def asscalar(self) -> Any:
         """The only element, as a NumPy scalar."""
         if self.size != 1:
@@ -309,8 +338,6 @@ class NDArray:
         if math.prod(result) != size:
             raise ArgumentError(f"cannot reshape an array of shape {self.shape} to {wanted}")
         return self._reshaped(result)
-
-    to_dlpack_for_read = to_dlpack_for_write = not_supported_yet("DLPack", "asnumpy gives a copy")
 
     def flatten(self, inplace: bool = False) -> NDArray:
         """Merge all axes but the first. With `inplace`, the result is a view."""

@@ -15,7 +15,7 @@ from glassnet.runtime.devices import Device
 from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.native.plan import Plan
 from glassnet.runtime.native.workspace import Report
-from glassnet.runtime.programs.aliasing import InPlace, find_in_place, separated
+from glassnet.runtime.programs.aliasing import InPlace, find_in_place, may_overlap, separated
 from glassnet.runtime.programs.specialization import Specializer, require_types, words_of
 from glassnet.runtime.storage import Array
 
@@ -68,7 +68,7 @@ class Program(Specializer[InPlace, _Forward]):
         return call.outputs.copy()
 
     def _checked(self, inputs: Sequence[Array], outputs: Sequence[Array] | None) -> _Call:
-        shared = outputs and not {a.storage for a in outputs}.isdisjoint(a.storage for a in inputs)
+        shared = outputs and may_overlap(inputs, outputs)
         code, axes, types = self._find(
             inputs, find_in_place(inputs, outputs or ()) if shared else ()
         )

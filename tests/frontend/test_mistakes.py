@@ -66,8 +66,7 @@ def test_a_label_under_another_name_is_pointed_out():
 @pytest.mark.parametrize(
     "use",
     [
-        lambda: nd.from_dlpack,
-        lambda: nd.ones(1).to_dlpack_for_read(),
+        lambda: nd.CachedOp,
         lambda: nd.contrib.quantize_v2,
         lambda: sym.contrib.quantized_conv,
     ],

@@ -1,0 +1,129 @@
+"""Arrays that share their memory with another library, through DLPack or as NumPy arrays.
+
+NumPy makes and reads the capsules. Whether an array may be written is decided here, because
+versions of NumPy differ on that.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from glassnet import context as contexts
+from glassnet._errors import ArgumentError
+from glassnet.graph.dtypes import Tensor, as_dtype
+from glassnet.graph.errors import MXNetError
+from glassnet.runtime.devices import HOST
+from glassnet.runtime.storage import Array, BorrowedStorage
+
+from ._adoption import adopted
+from ._host import as_shape
+from .ndarray import NDArray, _wrap
+
+__all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write"]
+
+_CPU, _CUDA, _PINNED = 1, 2, 3
+"""DLPack's numbers for kinds of memory."""
+_READS_VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+_is_capsule_named = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+
+
+def from_numpy(ndarray: Tensor, zero_copy: bool = True) -> NDArray:
+    """An array with the dtype and the very memory of a NumPy array, or else with a copy of it."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy takes a NumPy array, not {type(ndarray).__name__}")
+    made: NDArray = _borrowed(ndarray, ndarray.flags.writeable) if zero_copy else adopted(ndarray)
+    return made
+
+
+def from_dlpack(dlpack: Any) -> NDArray:
+    """An array on the memory of a DLPack capsule, or of an object such as a PyTorch tensor."""
+    if isinstance(dlpack, np.ndarray):
+        return from_numpy(dlpack)
+    try:
+        capsule = _capsule_of(dlpack) if hasattr(dlpack, "__dlpack__") else dlpack
+        # The first form of capsule has no way to say that it is read-only.
+        is_plain = _is_capsule_named(capsule, b"dltensor")
+        if not (is_plain or _is_capsule_named(capsule, b"dltensor_versioned")):
+            raise ArgumentError("it is neither an unused DLPack capsule nor has __dlpack__")
+        exporter: Any = _Exporter(capsule)
+        values = np.from_dlpack(exporter)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise ArgumentError(f"cannot share this {type(dlpack).__name__}: {error}") from None
+    return _borrowed(values, bool(is_plain) or values.flags.writeable)
+
+
+def to_dlpack_for_read(data: NDArray) -> Any:
+    """A DLPack capsule on the memory of `data`, whose user promises not to write to it."""
+    return _lent(data).__dlpack__()
+
+
+def to_dlpack_for_write(data: NDArray) -> Any:
+    """A DLPack capsule on the memory of `data`. What is written through it is seen here."""
+    view = _lent(data)
+    data._to_write()
+    return view.__dlpack__()
+
+
+def export(data: NDArray, **options: Any) -> Any:
+    """`__dlpack__`. An older NumPy refuses the newer options, as the protocol wants of it."""
+    view = _lent(data)
+    view.flags.writeable = data.writable
+    return view.__dlpack__(**{key: value for key, value in options.items() if value is not None})
+
+
+def device_of(data: NDArray) -> tuple[int, int]:
+    """`__dlpack_device__`."""
+    is_gpu = data.context.device_type == "gpu"
+    return (_CUDA, data.context.device_id) if is_gpu else (_CPU, 0)
+
+
+class _Exporter:
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: object) -> object:
+        return self._capsule
+
+
+def _capsule_of(source: Any) -> object:
+    if source.__dlpack_device__()[0] not in (_CPU, _PINNED):
+        raise ArgumentError("memory on a GPU is not supported yet")
+    if _READS_VERSIONED:
+        with contextlib.suppress(TypeError):  # its library is older than this keyword
+            return source.__dlpack__(max_version=(1, 0))
+    return source.__dlpack__()
+
+
+def _lent(data: NDArray) -> Tensor:
+    """A view, for as long as which anyone may write to the array."""
+    if not isinstance(data, NDArray):
+        raise TypeError(f"DLPack capsules are made of NDArrays, not of {type(data).__name__}")
+    if data.stype != "default":
+        raise MXNetError(f"DLPack has no {data.stype} arrays; tostype('default') gives a dense one")
+    array = data._array
+    view = array.storage.numpy(array.shape, array.dtype, array.offset)
+    array.storage.lend(view)
+    return view
+
+
+def _borrowed(values: Tensor, is_writable: bool) -> NDArray:
+    shape, dtype = as_shape(values.shape), as_dtype(values.dtype)
+    # Kernels count on dense rows, and on no more alignment than that of one element.
+    if not (values.flags.c_contiguous and values.flags.aligned):
+        flaw = "aligned" if values.flags.c_contiguous else "contiguous in row-major order"
+        raise ArgumentError(f"an array that is not {flaw} cannot be shared; copy it first")
+    if not values.size:
+        return _wrap(Array(shape, dtype), contexts.cpu(), is_writable)
+    address, nbytes = values.ctypes.data, values.nbytes
+    layout = {"version": 3, "typestr": "|u1", "shape": (nbytes,), "data": (address, False)}
+    block = np.asarray(SimpleNamespace(__array_interface__=layout, owner=values))
+    storage = BorrowedStorage(block, address, nbytes, HOST, is_read_only=not is_writable)
+    return _wrap(Array(shape, dtype, storage), contexts.cpu(), is_writable)
