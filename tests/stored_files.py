@@ -59,6 +59,7 @@ def write_module():
     module.init_optimizer(optimizer=OPTIMIZER[0], optimizer_params=OPTIMIZER[1])
     step_module(module)
     module.save_checkpoint("module", 1, save_optimizer_states=True)
+    mx.onnx.export_model(net, module.get_params()[0], [DATA.shape], onnx_file_path="module.onnx")
     Path("objects.pickle").write_bytes(pickle.dumps((net, mx.nd.array(WEIGHT), mx.cpu(1)), 4))
 
 

@@ -54,6 +54,17 @@ def test_every_way_to_name_a_model(path, params, sign):
     assert_allclose(result, softmax(np.maximum(sign * X @ W.T, 0)), rtol=1e-5)
 
 
+def test_an_onnx_file():
+    pytest.importorskip("onnx")
+    mx.onnx.export_model(
+        "net-1.5-symbol.json", "net-1.5-0010.params", [(2, 3)], onnx_file_path="a.onnx"
+    )
+    model, original = mx.load("a.onnx"), mx.load("net-1.5")
+    for data in (X, X[:1]):
+        assert_allclose(model(data), original(data), rtol=1e-5)
+    assert_allclose(model(X, outputs="relu"), original(X, outputs="relu"), rtol=1e-5)
+
+
 def test_new_sizes_compile_nothing_and_results_are_kept(forbid_compiling):
     model = mx.load("net-1.5", outputs="fc")
     first = model(X)

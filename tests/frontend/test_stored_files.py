@@ -51,6 +51,11 @@ def test_checkpoints(prefix):
     assert_holds(mx.load(prefix)(DATA), DATA @ AFTER_ONE_STEP.T)
 
 
+def test_an_onnx_file():
+    pytest.importorskip("onnx")
+    assert_holds(mx.load("module.onnx")(DATA), DATA @ AFTER_ONE_STEP.T)
+
+
 def test_a_symbol_with_a_subgraph():
     assert_holds(mx.load("loop")(x=DATA, s=0 * DATA[0]), DATA.cumsum(axis=0))
 

@@ -1,4 +1,4 @@
-"""The code in the guides to passes and profiling runs as it is written."""
+"""The code in the guides runs as it is written."""
 
 import re
 import shlex
@@ -15,7 +15,12 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
-    ("page", "written"), [("passes.md", "deployed-0000.params"), ("profiling.md", "trace.json")]
+    ("page", "written"),
+    [
+        ("passes.md", "deployed-0000.params"),
+        ("profiling.md", "trace.json"),
+        ("models-and-arrays.md", "weights.safetensors"),
+    ],
 )
 def test_a_guide_runs(page, written, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
