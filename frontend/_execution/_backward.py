@@ -63,7 +63,7 @@ class Passes:
         report: Report | None,
     ) -> list[Array]:
         self._training = self._key = self._recorder = None
-        self._earlier_states = {i: _copy(self._inputs[i]) for i in self._programs.updated}
+        self._earlier_states = {i: self._inputs[i].copy() for i in self._programs.updated}
         if training and (recorder := self._find_recorder(watch)):
             outputs = self._record(recorder, self._inputs, outputs, report).outputs
         else:
@@ -140,8 +140,4 @@ class Passes:
     def _expendable_inputs(self) -> list[Array]:
         """The inputs as the latest forward pass found them, with copies of what it overwrites."""
         earlier = self._earlier_states
-        return [_copy(earlier[i]) if i in earlier else each for i, each in enumerate(self._inputs)]
-
-
-def _copy(array: Array) -> Array:
-    return Array.from_numpy(array.read())
+        return [earlier[i].copy() if i in earlier else each for i, each in enumerate(self._inputs)]
