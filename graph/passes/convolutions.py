@@ -81,7 +81,7 @@ def _pad_thin_rows(convolution: Convolution, data: Value, weight: Value) -> Valu
 def _one_filter_per_channel(convolution: Convolution, data: Value, weight: Value) -> Value | None:
     """Repeat each channel once for each of its filters, which leaves a depthwise convolution."""
     filters, groups = weight.shape[0], convolution.groups
-    if filters == groups or not isinstance(filters, int):
+    if filters in (0, groups) or not isinstance(filters, int):
         return None
     pixels = p.expand_dims(p.move_axis(data, 1, -1), -1)
     repeated = p.broadcast_to(pixels, (*pixels.shape[:-1], filters // groups))

@@ -58,3 +58,12 @@ def test_layers_over_an_axis_that_is_always_empty(layer, axis):
     found = differentiated(LAYERS[layer](mx.sym.slice(X, nothing, nothing)), x=(2, 16, 4, 5))
     for name, gradient in found.items():
         assert name.endswith("bias") or not gradient.any()
+
+
+def test_gradient_of_a_grouped_deconvolution_without_channels():
+    net = mx.sym.Deconvolution(X, kernel=(3, 3), num_filter=4, num_group=4, name="layer")
+    arrays = [mx.nd.array(np.empty(shape)) for shape in [(1, 0, 2, 2), (0, 1, 3, 3)]]
+    executor = net.bind(mx.cpu(), arrays, [each.copy() for each in arrays])
+    assert executor.forward(is_train=True)[0].asnumpy().tolist() == np.zeros((1, 4, 4, 4)).tolist()
+    executor.backward()
+    assert executor.grad_dict["x"].shape == (1, 0, 2, 2)
