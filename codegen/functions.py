@@ -91,7 +91,7 @@ def evaluate(b: Builder, function: str, operands: Sequence[Reg]) -> Reg:
 
 
 def cast(b: Builder, x: Reg, dtype: DType) -> Reg:
-    """The conversion that `glassnet.graph.dtypes.convert` describes."""
+    """The conversion that the `Cast` primitive describes."""
     if FLOAT16 in (x.dtype, dtype):
         x = b.convert(x, FLOAT32)
     if dtype == BOOL:

@@ -140,7 +140,10 @@ class Cast(Elementwise):
         return Type(operands[0].shape, self.dtype)
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
-        return convert(operands[0], self.dtype)
+        (data,) = operands
+        if self.dtype == FLOAT16:  # as in MXNet, a float64 is rounded twice
+            data = convert(data, FLOAT32)
+        return convert(data, self.dtype)
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         return gradient

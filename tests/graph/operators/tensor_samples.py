@@ -91,6 +91,8 @@ def _unary():
     yield sample("cast_storage", [rand(5)], np.copy, stype="default")
     for dtype in ("float16", "int32", "bool"):
         yield exact("Cast", [rand(9)], lambda x, dtype=dtype: x.astype(dtype), dtype=dtype)
+    twice_rounded = array([1 + 2**-11 + 2**-30], "float64")
+    yield exact("Cast", [twice_rounded], lambda _: array([1], "float16"), dtype="float16")
     yield exact("amp_cast", [rand(5)], np.float16, dtype="float16")
     yield exact("amp_cast", [array([70000], "int32")], np.copy, dtype="float16")
     mixed = [rand(2, dtype="float16"), rand(3), array([1], "int64")]
