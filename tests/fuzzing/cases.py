@@ -1,6 +1,8 @@
 """One experiment: a graph, the shapes that it is bound to in turn, and how it is run."""
 
 import dataclasses
+import functools
+import itertools
 import json
 import zlib
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ import numpy as np
 import glassnet as mx
 from glassnet.graph.dtypes import convert
 from glassnet.graph.network.nodes import Entry, Node
+from glassnet.graph.operators.registry import Role
 
 HOSTILE = [np.nan, np.inf, -np.inf, 0, -0.0, -1, -1000, 1000, 2**31, -(2**31) - 1, 2**32, 2**63]
 HOSTILE += [-(2**63), 1e30, -1e30, 1e-40, 0.5]
@@ -23,8 +26,10 @@ class Variable(NamedTuple):
     values: tuple = ()
     hostility: float = 0
     """The share of elements that are replaced by `HOSTILE` ones."""
+    takes_turns: bool = False
+    """Whether each round has only one of those, the next."""
 
-    def draw(self, shape, rng):
+    def draw(self, shape, rng, round):
         dtype = np.dtype(self.dtype)
         if self.style == "sample":
             data = np.resize(self.values, shape)
@@ -36,7 +41,8 @@ class Variable(NamedTuple):
             data = rng.normal(size=shape)
         data = convert(np.asarray(data), dtype)
         if self.hostility:
-            hostile = convert(np.asarray(rng.choice(HOSTILE, shape)), dtype)
+            choices = [HOSTILE[round % len(HOSTILE)]] if self.takes_turns else HOSTILE
+            hostile = convert(np.asarray(rng.choice(choices, shape)), dtype)
             data = np.where(rng.random(shape) < self.hostility, hostile, data)
         return data
 
@@ -74,8 +80,24 @@ class Case:
             entries.update((f"{step.name}:{index}", each) for index, each in enumerate(outputs))
         return entries
 
-    def generator(self, round, purpose):
-        return np.random.default_rng([self.seed, round, zlib.crc32(purpose.encode())])
+    @functools.cached_property
+    def network(self):
+        return self.symbol()._network()
+
+    @functools.cached_property
+    def weights(self):
+        return self.network.variables_only_behind(Role.WEIGHT)
+
+    def given(self, round, name, type=None):
+        """A variable's values, or a gradient's of `type`. Weights change every other round."""
+        if name in self.variables:
+            variable, shape = self.variables[name], self.rounds[round][name]
+            round -= round % 2 * (name in self.weights)
+        else:
+            shape, dtype = type
+            variable = Variable(np.dtype(dtype).name, "whole" if self.seed % 3 == 0 else "real")
+        rng = np.random.default_rng([self.seed, round, zlib.crc32(name.encode())])
+        return variable.draw(shape, rng, round)
 
     def but(self, **changes):
         """A changed copy, without whatever its heads no longer need."""
@@ -93,8 +115,11 @@ class Case:
         case.variables, case.requests = kept(case.variables), kept(case.requests)
         return case
 
+    def __getstate__(self):
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+
     def to_json(self):
-        return json.dumps(vars(self))
+        return json.dumps(self.__getstate__())
 
     @staticmethod
     def from_json(text):
@@ -107,7 +132,7 @@ class Case:
     def __str__(self):
         lines = [
             f"{name}: {each.dtype}, {each.style}{', hostile' * bool(each.hostility)}, "
-            + " then ".join(str(shapes[name]) for shapes in self.rounds)
+            + " then ".join(str(s) for s, _ in itertools.groupby(r[name] for r in self.rounds))
             for name, each in self.variables.items()
         ]
         for name, op, attrs, inputs in self.steps:
@@ -124,7 +149,8 @@ def _outputs(step, inputs):
     def body(x):
         return mx.sym.Symbol(Node(step.attrs["body"], f"{step.name}_body", {}, x._heads).outputs)
 
-    symbols = ENCLOSING[step.op](step.name, body, *(mx.sym.Symbol([each]) for each in inputs))
+    with mx.name.Prefix(f"{step.name}_"):  # so that names do not count earlier graphs' nodes
+        symbols = ENCLOSING[step.op](step.name, body, *(mx.sym.Symbol([each]) for each in inputs))
     return [head for symbol in symbols for head in symbol._heads]
 
 

@@ -13,7 +13,6 @@ import numpy as np
 import glassnet as mx
 from fuzzing import machine
 from fuzzing.bounds import Bounds, Interpreter, same
-from fuzzing.cases import Variable
 from glassnet.graph import ir, sizes
 from glassnet.graph.dtypes import UINT8
 from glassnet.graph.errors import MXNetError
@@ -49,16 +48,16 @@ class Traced(NamedTuple):
         return tuple(map(self.size, value.shape))
 
 
-def trace(case, network, round, watch=None):
+def trace(case, round, watch=None):
     types = {
         name: (shape, np.dtype(case.variables[name].dtype))
         for name, shape in case.rounds[round].items()
     }
-    for name, (_, mask) in network.counted.items():
-        types[name] = (int(np.count_nonzero(_given(case, round, mask.node.name))),), UINT8
+    for name, (_, mask) in case.network.counted.items():
+        types[name] = (int(np.count_nonzero(case.given(round, mask.node.name))),), UINT8
     with (assumptions := sizes.Assumptions()).active():
         options = {"training": case.training, "watch": watch, "marked": bool(case.requests)}
-        lowered = lower(network, types, parameters=types, **options)
+        lowered = lower(case.network, types, parameters=types, **options)
         step = differentiate(lowered, case.requests, watch) if case.requests else None
     heads = range(len(case.heads))
     inputs = [*types, "key"]
@@ -91,39 +90,28 @@ def check(case, context):
             if "error" in plain and "error" not in wanted:
                 raise Finding("refusal without taps", plain["error"])
             for name, array in plain.items() if "error" not in wanted else ():
-                _require(same(array, wanted[name]), "other bits", round, name, array, wanted[name])
+                holds = _identical(array, wanted[name])
+                _require(holds, "other bits", round, name, array, wanted[name])
     return figures
-
-
-def _given(case, round, name, type=None):
-    """An input's values. Weights get new ones only in every other round."""
-    if name in case.variables:
-        variable, shape = case.variables[name], case.rounds[round][name]
-        round -= round % 2
-    else:
-        shape, dtype = type
-        variable = Variable(np.dtype(dtype).name, "whole" if case.seed % 3 == 0 else "real")
-    return variable.draw(shape, case.generator(round, name))
 
 
 def _run(case, context, watch):
     """For each round, all that an executor gives, by name. Shared weights make it reuse code."""
     symbol, bound = case.symbol(), {}
-    roles = symbol._network().variable_roles
-    weights = symbol._network().variables_only_behind(Role.WEIGHT)
+    roles = case.network.variable_roles
 
     def array(values):
         return mx.nd.array(values, context, values.dtype)
 
     for round in range(len(case.rounds)):
         for name in case.variables:
-            if name not in weights or name not in bound:
-                bound[name] = array(_given(case, round, name))
+            if name not in case.weights or name not in bound:
+                bound[name] = array(case.given(round, name))
             elif round % 2 == 0 or roles[name] & (Role.UPDATED | Role.AUXILIARY):
-                array(_given(case, round, name)).copyto(bound[name])
+                array(case.given(round, name)).copyto(bound[name])
         gradients = {
             name: array(
-                _given(case, round, f"gradient {name}", (bound[name].shape, bound[name].dtype))
+                case.given(round, f"gradient {name}", (bound[name].shape, bound[name].dtype))
             )
             for name in case.requests
         }
@@ -140,7 +128,7 @@ def _run(case, context, watch):
             outputs = executor.forward(is_train=case.training)
             if case.requests:
                 types = enumerate((each.shape, each.dtype) for each in outputs)
-                executor.backward([array(_given(case, round, f"head {i}", t)) for i, t in types])
+                executor.backward([array(case.given(round, f"head {i}", t)) for i, t in types])
         except MXNetError as error:
             yield {**results, "error": str(error)}
             continue
@@ -152,7 +140,7 @@ def _run(case, context, watch):
 def _judge(case, round, results, watch):
     error, figures = results.get("error"), Counter(runs=1)
     try:
-        traced = trace(case, case.symbol()._network(), round, watch)
+        traced = trace(case, round, watch)
     except MXNetError as refusal:
         if error is None:
             raise Finding("no refusal", f"round {round}: {refusal}") from None
@@ -175,7 +163,7 @@ def _judge(case, round, results, watch):
         return Bounds.exactly(got) if value in names and value not in bypassed else bounds
 
     inputs = {
-        name: _given(case, round, name, (traced.shape(value), value.dtype))
+        name: case.given(round, name, (traced.shape(value), value.dtype))
         for name, value in zip(traced.inputs, graph.inputs, strict=True)
     }
     random.seed(case.seed)
@@ -216,6 +204,11 @@ def _bypassed(graph):
         if convolves or not found.isdisjoint(value.operands):
             found.add(value)
     return found
+
+
+def _identical(left, right):
+    """Equal in every bit, except those of a NaN."""
+    return same(left, right) & ((np.signbit(left) == np.signbit(right)) | (left != left))
 
 
 def _require(holds, kind, round, name, got, *wanted):

@@ -108,7 +108,7 @@ class _Grower:
         return tensor
 
     def requests(self, case):
-        roles = case.symbol()._network().variable_roles
+        roles = case.network.variable_roles
         return {
             name: self.rng.choice(["write", "write", "add"])
             for name, variable in case.variables.items()
@@ -117,7 +117,7 @@ class _Grower:
 
     def next_shapes(self, case):
         """Other shapes for what is not a weight. A few are invalid, and must then be refused."""
-        rng, fixed = self.rng, case.symbol()._network().variables_only_behind(Role.WEIGHT)
+        rng, fixed = self.rng, case.weights
         for _ in range(5):
             shapes = rng.choice(case.rounds)
             free = [name for name in shapes if name not in fixed]
@@ -170,7 +170,7 @@ def _runs(case):
     """The trace of the first round. None if it is refused, and False if it is too large."""
     try:
         with _blaming(case):
-            traced = trace(case, case.symbol()._network(), 0)
+            traced = trace(case, 0)
     except MXNetError:
         return None
     largest = max(math.prod(traced.shape(value)) for value in traced.graph.outputs)

@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 
 from glassnet.codegen.memory import Buffer, Lifetime
-from glassnet.runtime import storage
+from glassnet.runtime.devices import Host
 from glassnet.runtime.native import arena, host, pool
 from glassnet.runtime.native.workspace import Workspace
 from glassnet.runtime.programs import training
@@ -43,7 +43,7 @@ def configured(case, threads, flip):
 
 
 def fenced(nbytes, at_end):
-    """Bytes of rubbish between two pages that may not be touched, flush with one of them."""
+    """Like `Device.allocate`: rubbish between two untouchable pages, and flush with one of them."""
     if nbytes > LARGEST_BUFFER:
         raise MemoryError(f"a small case asks for {nbytes:,} bytes")
     page, room = mmap.PAGESIZE, nbytes + -nbytes % mmap.PAGESIZE
@@ -52,20 +52,23 @@ def fenced(nbytes, at_end):
     for start in 0, page + room:
         if _mprotect(whole.ctypes.data + start, page, 0):
             raise OSError(ctypes.get_errno(), "mprotect failed")
-    return whole, page + (room - nbytes if at_end else 0)
+    start = page + (room - nbytes if at_end else 0)
+    return whole[start:], whole.ctypes.data + start
 
 
 @contextlib.contextmanager
 def guarded(at_end, shares_cells=False):
     """Fence every array, arena cell, constant, prepared buffer and saved value on its own.
 
-    A cell is as large as its largest buffer. Without `shares_cells`, it has only one.
+    A cell is as large as its largest buffer. Without `shares_cells`, it has only one. An emulated
+    device is covered too if it takes its memory from the host's `allocate`.
     """
 
-    def allocate(self, nbytes):
-        self._block, self._start = fenced(nbytes, at_end)
-        self.address, self.nbytes = self._block.ctypes.data + self._start, nbytes
-        self.version = next(storage._versions)
+    def allocate(device, nbytes):
+        return fenced(nbytes, at_end)
+
+    def laid_out(types, spare, device):
+        return Storage(0, device), [Array(*type, device=device) for type in types]
 
     def resize(self, axes, resize=Workspace.resize):
         resize(self, axes)
@@ -83,18 +86,16 @@ def guarded(at_end, shares_cells=False):
         return cells if shares_cells else [[buffer] for cell in cells for buffer in cell]
 
     with (
-        mock.patch.object(Storage, "__init__", allocate),
+        mock.patch.object(Host, "allocate", allocate),
         mock.patch.object(Workspace, "resize", resize),
         mock.patch.multiple(arena, ALIGNMENT=1, assign_cells=assign_cells),
-        mock.patch.object(
-            training, "_laid_out", lambda types, _: (None, [Array(*t) for t in types])
-        ),
+        mock.patch.object(training, "_laid_out", laid_out),
     ):
         yield
 
 
 def _placed(workspace, sizes):
-    blocks = list(map(Storage, sizes.values()))
+    blocks = [Storage(nbytes, workspace._device) for nbytes in sizes.values()]
     for slot, block in zip(sizes, blocks):
         workspace._frame[slot] = block.address
     return blocks

@@ -56,7 +56,7 @@ def _given_instead(case, name):
     """`case` with a variable in place of the tensor `name`."""
     part, new, rounds = case.but(heads=[name], requests={}), name.replace(":", "_"), []
     for round, shapes in enumerate(case.rounds):
-        traced = trace(part, part.symbol()._network(), round)
+        traced = trace(part, round)
         value = traced.graph.outputs[0]
         rounds.append(shapes | {new: traced.shape(value)})
     steps = [s._replace(inputs=[new if n == name else n for n in s.inputs]) for s in case.steps]
