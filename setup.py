@@ -48,7 +48,7 @@ setup(
         "image": ["pillow>=10.1"],
         "safetensors": ["safetensors>=0.4"],
         "sparse": ["scipy>=1.10"],
-        "bench": ["matplotlib>=3.7"],
+        "bench": ["matplotlib>=3.7", "onnx>=1.16"],
         "onnx": ["onnx>=1.16"],
         "dist": ["mpi4py>=4.0"],
         "plot": ["graphviz>=0.20"],

@@ -30,6 +30,16 @@ def prepare(workload: Workload, folder: Path) -> Model:
     return Model(workload, _layers(symbol), shapes, prefix, Path(f"{prefix}-{size}.onnx"))
 
 
+def export(model: Model) -> None:
+    """Sizes are fixed unless the workload changes them, which gives the peers their best case."""
+    shape, files = (
+        model.workload.shape,
+        (f"{model.prefix}-symbol.json", f"{model.prefix}-0000.params"),
+    )
+    varying = [(None, shape[1], None, None)] if model.workload.kind == "rebind" else None
+    mx.onnx.export_model(*files, [shape], onnx_file_path=model.onnx, dynamic_input_shapes=varying)
+
+
 def _save(symbol: Symbol, shapes: dict[str, Shape], prefix: Path) -> None:
     arguments, states = (
         {name: seeded.weight(name, shapes[name]) for name in names if name != "data"}

@@ -5,9 +5,8 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-import to_onnx
 from layers import Model
-from preparation import prepare
+from preparation import export, prepare
 from processes import Process
 from workloads import WORKLOADS
 
@@ -26,8 +25,7 @@ class Run:
             self._models[workload] = prepare(WORKLOADS[workload], self.folder)
         model = self._models[workload]
         if as_onnx and not model.onnx.exists():
-            with Process("onnxruntime") as process:
-                process.call(to_onnx.write, model)
+            export(model)
         return model
 
     def process(self, engine: str, cold: bool = False, **variables: str) -> Process:

@@ -2,10 +2,11 @@
 
 import math
 
+import onnx
 import page
 import pytest
 from networks import NETWORKS
-from preparation import prepare
+from preparation import export, prepare
 from workloads import WORKLOADS
 
 PARAMETERS = {
@@ -35,6 +36,12 @@ def test_operations_and_bytes_are_counted_from_the_layers(tmp_path):
     assert model.flops == 2 * (first + others)
     assert model.least_bytes == 4 * (PARAMETERS["mlp"] + 784 + 10)
     assert prepare(WORKLOADS["train_mlp"], tmp_path).flops == 2 * 128 * (2 * first + 3 * others)
+
+
+def test_the_peers_get_whole_layers(tmp_path):
+    model = prepare(WORKLOADS["mlp"], tmp_path)
+    export(model)
+    assert {node.op_type for node in onnx.load(model.onnx).graph.node} == {"Gemm", "Relu"}
 
 
 def test_only_the_text_between_the_markers_is_replaced(tmp_path):

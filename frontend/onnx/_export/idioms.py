@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from glassnet.graph import dims
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.simplify import literal
 from glassnet.graph.primitives.elementwise import Map
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.views import Broadcast
-from glassnet.onnx._export.calls import call_on
+from glassnet.onnx._export.calls import call, call_on
 
 
 def recognize(value: Value) -> Value | None:
@@ -18,6 +19,8 @@ def recognize(value: Value) -> Value | None:
             return call_on("Relu", data)
         case Map("divide"), (one, total) if literal(one) == 1:
             return _sigmoid(total)
+        case Map("divide"), (total, count) if isinstance(total.primitive, Reduce):
+            return _mean(total.primitive, total, count)
         case Map("divide"), (weights, total):
             return _softmax("Softmax", _operand("exp", weights), total)
         case Map("subtract"), (shifted, total):
@@ -31,6 +34,14 @@ def _sigmoid(total: Value) -> Value | None:
         return None
     data = _operand("negative", _operand("exp", total.operands[1]))
     return None if data is None else call_on("Sigmoid", data)
+
+
+def _mean(reduction: Reduce, total: Value, count: Value) -> Value | None:
+    """`total / count`, if that is the mean of a fixed number of elements."""
+    (data,) = total.operands
+    summed = dims.product(data.shape[axis] for axis in reduction.axes)
+    is_mean = reduction.fold == "add" and summed != 0 and literal(count) == summed
+    return call("ReduceMean", total.type, data, reduction.axes) if is_mean else None
 
 
 def _softmax(op_type: str, shifted: Value | None, total: Value | None) -> Value | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,6 @@ from glassnet.graph import ir, sizes
 from glassnet.graph.dims import Dim, Expr, Shape
 from glassnet.graph.dtypes import INT64
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.passes.simplify import repeated_scalar
 from glassnet.graph.primitives.compound import Compound, Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.elementwise import Cast, Map
@@ -126,11 +126,9 @@ class Translation:
         """ONNX broadcasts operands itself, so they need not be repeated first."""
         sources = list(map(_before_repeating, value.operands))
         result = self._add(op_type, *(self.wires[source] for source in sources))
-        shapes = [source.shape for source in sources if source.ndim]
-        is_whole = all(
-            any(dim == 1 or shape[axis] != 1 for shape in shapes)
-            for axis, dim in enumerate(value.shape)
-        )
+        shapes = [source.shape[::-1] for source in sources]
+        joint = ({*along} for along in itertools.zip_longest(*shapes, fillvalue=1))
+        is_whole = [found != {1} for found in joint] == [dim != 1 for dim in value.shape[::-1]]
         return result if is_whole else self._add("Expand", result, self._vector(*value.shape))
 
     def _reshaped(self, data: Wire, before: Shape, after: Shape) -> Wire:
@@ -211,10 +209,13 @@ class Translation:
 
 
 def _before_repeating(value: Value) -> Value:
-    if (scalar := repeated_scalar(value)) is not None:
-        return scalar
-    while isinstance(value.primitive, Broadcast):
-        (value,) = value.operands
+    """`value` without the views that broadcasting implies: repeats, and new leading axes."""
+    while isinstance(value.primitive, (Broadcast, Reshape)):
+        (source,) = value.operands
+        extended = (1,) * (value.ndim - source.ndim) + source.shape
+        if isinstance(value.primitive, Reshape) and value.shape != extended:
+            break
+        value = source
     return value
 
 
