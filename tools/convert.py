@@ -11,16 +11,24 @@ from glassnet.tools._console import note
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE", help="SYMBOL.json, or MODEL.onnx")
-    parser.add_argument("target", metavar="TARGET", help="MODEL.onnx, or a checkpoint's PREFIX")
+    # Optional only to argparse, which hands them to a `--shape` that stands before them.
+    parser.add_argument("source", nargs="?", metavar="SOURCE", help="SYMBOL.json, or MODEL.onnx")
+    parser.add_argument(
+        "target", nargs="?", metavar="TARGET", help="MODEL.onnx, or a checkpoint's PREFIX"
+    )
     _options.add_parameter_and_shape_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> None:
-    if _is_onnx(options.source) == _is_onnx(options.target):
+    names = [name for name in (options.source, options.target) if name is not None]
+    for words in options.shape:
+        names += [word for word in words if word.lower().endswith((".json", ".onnx"))]
+        words[:] = [word for word in words if word not in names]
+    if len(names) != 2 or _is_onnx(names[0]) == _is_onnx(names[1]):
         raise MXNetError(
-            "exactly one of the two names must end in .onnx, as in: model-symbol.json model.onnx"
+            "give two names, of which one ends in .onnx, as in: model-symbol.json model.onnx"
         )
+    options.source, options.target = names
     (_import if _is_onnx(options.source) else _export)(options)
 
 

@@ -136,8 +136,11 @@ def test_too_large_a_model_is_refused(checkpoint, monkeypatch):
         mx.onnx.export_model(*checkpoint, [(1, 3, 8, 8)])
 
 
-def test_command(checkpoint, capsys):
-    assert cli.main(["convert", "m-symbol.json", "m.onnx", "--shape", "1x3x8x8"]) == 0
+@pytest.mark.parametrize(
+    "line", ["m-symbol.json m.onnx --shape 1x3x8x8", "--shape data=1, 3, 8, 8 m-symbol.json m.onnx"]
+)
+def test_command(checkpoint, capsys, line):
+    assert cli.main(["convert", *line.split()]) == 0
     assert "data  float32  (data.0, 3, data.2, data.3)" in capsys.readouterr().out
     arrays = {"data": normal(2, 3, 7, 9)}
     assert_same(run("m.onnx", arrays), interpreted(checkpoint[0], arrays | checkpoint[1]))
