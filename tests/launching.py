@@ -1,5 +1,6 @@
 """Starts real MPI jobs on this machine."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ def mpirun(ranks, *arguments, cwd=None, **variables):
     launcher = shutil.which("mpirun", path=folders) or pytest.skip("there is no mpirun")
     command = [launcher, "-n", str(ranks), sys.executable, *map(str, arguments)]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    before = _segments()
     with subprocess.Popen(
         command, cwd=cwd, env=os.environ | variables, text=True, **streams
     ) as job:
@@ -27,9 +29,27 @@ def mpirun(ranks, *arguments, cwd=None, **variables):
         except subprocess.TimeoutExpired:
             job.terminate()  # which the launcher passes on to the ranks
             pytest.fail(f"the job hung:\n{job.communicate()[0]}")
+    if job.returncode:
+        _remove_abandoned(_segments() - before)
     return subprocess.CompletedProcess(command, job.returncode, output)
 
 
 def succeeded(job):
     assert job.returncode == 0, job.stdout
     return job.stdout
+
+
+def _segments():
+    return set(Path("/dev/shm").glob("mpich_shm_*"))
+
+
+def _remove_abandoned(segments):
+    """MPICH leaves a failed job's shared memory behind, and a container has little of it."""
+    mapped = ""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            mapped += (process / "maps").read_text(errors="replace")
+    for segment in segments:
+        with contextlib.suppress(OSError):
+            if str(segment) not in mapped:
+                segment.unlink()

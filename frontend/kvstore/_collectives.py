@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from glassnet import _mpi
+from glassnet import _mpi, autograd
 from glassnet.graph.dtypes import DType, Tensor
 from glassnet.ndarray.ndarray import NDArray
 
@@ -44,8 +44,9 @@ def _exchange(arrays: Iterable[NDArray], collective: Callable[[Tensor], None]) -
             continue
         packed = np.concatenate([_elements(array).reshape(-1) for array in bucket], dtype=dtype)
         collective(packed)
-        for array, end in zip(bucket, itertools.accumulate(array.size for array in bucket)):
-            array._overwrite(packed[end - array.size : end].reshape(array.shape))
+        with autograd.pause():
+            for array, end in zip(bucket, itertools.accumulate(array.size for array in bucket)):
+                array[...] = packed[end - array.size : end].reshape(array.shape)
 
 
 def _buckets(arrays: Iterable[NDArray]) -> Iterator[list[NDArray]]:
