@@ -42,7 +42,11 @@ setup(
         *FOLDERS,
         *(f"{name}.{sub}" for name, folder in FOLDERS.items() for sub in find_packages(folder)),
     ],
-    package_data={"glassnet": ["py.typed", "_alias/path/mxnet.py"], "glassnet._dump": ["page/*"]},
+    package_data={
+        "glassnet": ["py.typed", "_alias/path/mxnet.py"],
+        "glassnet._dump": ["page/*"],
+        "glassnet.codegen.cuda": ["prelude.cuh"],
+    },
     install_requires=["numpy>=1.24", "llvmlite>=0.45", "networkx>=3.0", "tqdm>=4.66"],
     extras_require={
         "image": ["pillow>=10.1"],
@@ -50,6 +54,8 @@ setup(
         "sparse": ["scipy>=1.10"],
         "bench": ["matplotlib>=3.7", "onnx>=1.16"],
         "onnx": ["onnx>=1.16"],
+        "cuda12": ["cupy-cuda12x>=13.3", "cuda-bindings>=12.9,<13", "nvidia-cuda-nvrtc-cu12>=12.1"],
+        "cuda13": ["cupy-cuda13x>=13.6", "cuda-bindings>=13,<14", "nvidia-cuda-nvrtc>=13,<14"],
         "dist": ["mpi4py>=4.0"],
         "plot": ["graphviz>=0.20"],
         # The viewer inlines dagre.js, which is internal to netron and may change in any release.
@@ -71,6 +77,8 @@ setup(
             "build",
             "mpi4py>=4.0",
             "mpich>=4.2",
+            "cuda-bindings>=13,<14; sys_platform == 'linux'",
+            "nvidia-cuda-nvrtc>=13,<14; sys_platform == 'linux'",
         ],
     },
     cmdclass={"build_py": BuildWithStubs},

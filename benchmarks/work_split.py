@@ -10,7 +10,7 @@ from runs import Run
 
 import glassnet as mx
 from glassnet.codegen.memory import Strided
-from glassnet.codegen.schedule import Options
+from glassnet.codegen.options import Options
 from glassnet.codegen.steps import Choose, Launch, Repeat, Step
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim

@@ -134,6 +134,12 @@ class Draft:
             array = array.item(0)
         return Term(op, dtype, indices, self.array(array), tuple(axes))
 
+    def scatter(self, addend: int, result: Strided, indices: tuple[int, ...]) -> None:
+        """End the formula by adding a term into the element of `result` that `indices` choose."""
+        dtype = self.terms[addend].dtype
+        old = self.add(self.indexed("gather", dtype, result, indices))
+        self.add(Term("scatter", dtype, (old, addend)))
+
     def read(self, value: Value) -> int:
         """The term for an operand: a member's, a scalar's formula, or a load."""
         if isinstance(value.primitive, Broadcast) and value.operands[0] in self._known:

@@ -1,4 +1,4 @@
-"""What a template may ask of the schedule that it works for."""
+"""What a schedule and a back end's templates ask of each other."""
 
 from __future__ import annotations
 
@@ -6,28 +6,28 @@ from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from glassnet.codegen.formula import Draft
 from glassnet.codegen.memory import Buffer, Strided
-from glassnet.codegen.steps import Step
+from glassnet.codegen.options import Options
+from glassnet.codegen.steps import Launch, Step
 from glassnet.codegen.target import Target
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 from glassnet.graph.ir import Value
+from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.layout import Order
 
 
 class Machine(Protocol):
     target: Target
     threads: int
-    winograd: bool
+    options: Options
 
     def stored(self, value: Value) -> Strided:
         """Where `value` is in memory."""
 
     def rearranged(self, value: Value, order: Order) -> Strided:
         """A dense copy of `value` in another order of axes."""
-
-    def is_kept(self, value: Value) -> bool:
-        """Whether what is derived from `value` lasts from one run to the next."""
 
     def derived(self, value: Value, shape: Shape, dtype: DType | None = None) -> Strided:
         """A new row-major array to fill from `value`, kept for as long as that is unchanged."""
@@ -47,3 +47,15 @@ class Machine(Protocol):
         """Add a copy or, without a source, a fill with zeros."""
 
     def launch(self, step: Step) -> None: ...
+
+
+class Templates(Protocol):
+    """A back end: the module `kernels` of `codegen.cpu` or of `codegen.cuda`."""
+
+    def add_kernels(self, machine: Machine, draft: Draft, group: Group) -> None:
+        """Add the launches that compute a group, whose formula is `draft`."""
+
+    def copy_launch(self, machine: Machine, draft: Draft, order: Order) -> Launch:
+        """Fill one array, whose axes lie in `order`."""
+
+    def scatter_launch(self, machine: Machine, draft: Draft) -> Launch: ...

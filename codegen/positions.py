@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from glassnet.codegen import functions
 from glassnet.codegen.formula import Formula, Term
 from glassnet.codegen.loops import Builder, Kind, Operand, Reg
-from glassnet.codegen.steps import KernelBuilder
+from glassnet.codegen.steps import ArgumentReader
 from glassnet.graph.dtypes import DType
 
 
@@ -35,7 +35,7 @@ class Position:
 
     def __init__(
         self,
-        b: KernelBuilder,
+        b: ArgumentReader,
         formula: Formula,
         coordinates: Sequence[Reg],
         axis: int = 0,
@@ -83,13 +83,18 @@ class Position:
         for term, array in self.formula.stores:
             self.store(term, array)
 
+    def gathered_from(self, gather: Term) -> tuple[Reg, Reg]:
+        """Like `locate`, for the element that a gather reads."""
+        assert gather.array is not None
+        pointer, step = self.locate(gather.array, gather.dtype)
+        return pointer + self._shift(gather), step
+
     def scatter(self, term: Term) -> None:
         old, addend = term.operands
-        place = self.formula.terms[old]
-        assert place.array is not None
-        pointer, step = self.locate(place.array, term.dtype)
         total = self.b.splat(self[old] + self[addend], self.lanes)
-        self.b.store(self._lanes_from(pointer + self._shift(place), step), total, self.mask)
+        self.b.store(
+            self._lanes_from(*self.gathered_from(self.formula.terms[old])), total, self.mask
+        )
 
     def _shift(self, term: Term) -> Reg:
         """How far a gather's indices lead, once they are clipped."""

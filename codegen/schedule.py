@@ -17,16 +17,16 @@ from collections.abc import (
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.kernels import add_kernels
-from glassnet.codegen.cpu.maps import map_launch, scatter_launch
-from glassnet.codegen.cpu.transposition import transposition_launch
 from glassnet.codegen.formula import Draft, Term
+from glassnet.codegen.machine import Templates
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
+from glassnet.codegen.options import Options
 from glassnet.codegen.placement import Placement
 from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Report, Step
 from glassnet.codegen.summaries import Summaries
 from glassnet.codegen.target import Target
 from glassnet.codegen.uses import Uses
+from glassnet.codegen.windows import define_window, slides
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
@@ -40,16 +40,6 @@ from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.indexing import Scatter
 from glassnet.graph.primitives.sources import Constant, Iota, Size
 from glassnet.graph.primitives.views import Concatenate, View
-
-
-class Options(NamedTuple):
-    target: Target
-    threads: int
-    """Decides how finely work is cut, and never a result."""
-    largest_group: int = fusion.LARGEST_GROUP
-    winograd: bool = True
-    summarize: bool = False
-    """Whether taps report statistics in place of tensors."""
 
 
 class Stage(NamedTuple):
@@ -101,8 +91,8 @@ class _Scope:
         """In a loop, `before_loop` has the inputs that no step changes, and the outer steps."""
         self._unchanging, self._outer_steps = before_loop
         self._filled_before_loop: set[Buffer] = set()
-        self.target, self.threads, self.winograd = options.target, options.threads, options.winograd
-        self._graph, self._options = graph, options
+        self.options, self.target, self.threads = options, options.target, options.threads
+        self._graph, self._templates = graph, _templates(options.target)
         self._preparation, self._steps = preparation, steps
         self._current = steps
         self._located = dict(zip(graph.inputs, inputs))
@@ -214,9 +204,6 @@ class _Scope:
             self._copies[key] = fill()
         return self._copies[key]
 
-    def is_kept(self, value: Value) -> bool:
-        return value in self._invariants
-
     def derived(self, value: Value, shape: Shape, dtype: DType | None = None) -> Strided:
         lifetime = Lifetime.PREPARED if value in self._invariants else Lifetime.SCRATCH
         buffer = Buffer(value.dtype if dtype is None else dtype, dims.product(shape), lifetime)
@@ -274,10 +261,7 @@ class _Scope:
         # An order leaves out axes of size 1, but a part of such an axis may be empty.
         order = (*(axis for axis in row_major(destination.shape) if axis not in order), *order)
         draft.store(term, destination)
-        launch = None
-        if [each.op for each in draft.terms] == ["load"]:
-            launch = transposition_launch(draft.arrays[0], draft.arrays[1], order, self.target)
-        launch = launch or map_launch(self.target, draft, order)
+        launch = self._templates.copy_launch(self, draft, order)
         launch.copies = destination
         self.launch(launch)
 
@@ -293,7 +277,7 @@ class _Scope:
         """Report taps, from the end of the list, until one comes that is not computed yet."""
         while waiting and self._is_computed(waiting[-1][1]):
             tap, value = waiting.pop()
-            if self._options.summarize:
+            if self.options.summarize:
                 summaries.add(value)
                 continue
             source = self.stored(value)
@@ -304,7 +288,7 @@ class _Scope:
     def _compute(self, graph: Graph, inputs: Sequence[Strided], result: Strided) -> None:
         """Fill `result` by a graph of its own, which fuses with nothing in this one."""
         with self.filling(result):
-            scope = _Scope(graph, self._options, inputs, (), self._preparation, self._current)
+            scope = _Scope(graph, self.options, inputs, (), self._preparation, self._current)
             scope.run([result], ())
 
     def _note_stage(self, group: Group) -> None:
@@ -327,12 +311,27 @@ class _Scope:
             with self.filling(result):
                 self.copy(None, result)
                 draft = self._draft(anchor.operands[0].shape)
-                self.launch(scatter_launch(self.target, draft, anchor, result))
+                indices = tuple(map(draft.read, anchor.operands[1:]))
+                draft.scatter(draft.read(anchor.operands[0]), result, indices)
+                self.launch(self._templates.scatter_launch(self, draft))
         else:
             stores = [(value, self._placement.home(value)) for value in self._uses.escaping(group)]
             with self.filling(stores[0][1]):
-                add_kernels(self, self._draft(group.shape), group, stores)
+                self._templates.add_kernels(self, self._formula(group, stores), group)
             self._located.update(stores)
+
+    def _formula(self, group: Group, stores: Sequence[tuple[Value, Strided]]) -> Draft:
+        anchor, draft = group.anchor, self._draft(group.shape)
+        if anchor is not None and slides(anchor):
+            define_window(self, draft, anchor)
+        elif anchor is not None:
+            draft.define(anchor, Term("anchor", anchor.dtype))
+        for value in group.members:
+            if value is not anchor:
+                draft.compute(value)
+        for value, destination in stores:
+            draft.store(draft.read(value), destination)
+        return draft
 
     def _add_compound(self, handle: Value, primitive: Compound) -> None:
         types = primitive.result_types(*handle.operands)
@@ -374,7 +373,18 @@ class _Scope:
         inputs, stand_ins = [*own, *map(self._locate, captured)], body.inputs[len(own) :]
         fixed = [inner for inner, outer in zip(stand_ins, captured) if outer in self._invariants]
         before_loop = stand_ins if own else (), self._steps
-        return _Scope(body, self._options, inputs, fixed, self._preparation, steps, before_loop)
+        return _Scope(body, self.options, inputs, fixed, self._preparation, steps, before_loop)
+
+
+def _templates(target: Target) -> Templates:
+    """Imported on use, because start-up pays for every module."""
+    if target.is_gpu:
+        from glassnet.codegen.cuda import kernels as for_gpus
+
+        return for_gpus
+    from glassnet.codegen.cpu import kernels
+
+    return kernels
 
 
 def _behind_views(value: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias
@@ -43,7 +44,17 @@ class Arguments(list[Dim | Buffer | Kernel]):
         return stride if isinstance(stride, int) and stride in (0, 1) else self.add(stride)
 
 
-class KernelBuilder(Builder):
+class ArgumentReader(Builder, ABC):
+    """Builds a function that a launch gives arguments to."""
+
+    @abstractmethod
+    def size(self, size: Size) -> Reg: ...
+
+    def array(self, buffer: Argument, dtype: DType) -> Reg:
+        return self.pointer(self.size(buffer), dtype)
+
+
+class KernelBuilder(ArgumentReader):
     """Builds `kernel(frame, slots, begin, end, worker)`, which does the items `begin..end`.
 
     Argument `i` is `frame[slots[i]]`, so rebinding a plan only rewrites its frame.
@@ -59,9 +70,6 @@ class KernelBuilder(Builder):
             return self.constant(size)
         slot = self.convert(self.load_invariant(self._slots + size.position), INT64)
         return self.load_invariant(self._frame + slot)
-
-    def array(self, buffer: Argument, dtype: DType) -> Reg:
-        return self.pointer(self.size(buffer), dtype)
 
 
 @dataclass(eq=False)

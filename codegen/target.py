@@ -1,4 +1,4 @@
-"""The instruction sets that CPU code is generated for."""
+"""The instruction sets that code is generated for."""
 
 from __future__ import annotations
 
@@ -18,6 +18,16 @@ class Target(NamedTuple):
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.architecture == "cuda"
+
+
+def cuda_target(capability: int) -> Target:
+    """The GPUs of a compute capability, such as 90 for 9.0."""
+    features = ("mma",) if capability >= 80 else ()
+    return Target(f"sm_{capability}", "cuda", features, vector_bytes=16, registers=255)
+
 
 _AVX2 = ("avx2", "fma", "f16c", "bmi", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
@@ -30,4 +40,4 @@ TARGETS = {
         Target("neon", "aarch64", ("neon",), vector_bytes=16, registers=32),
     )
 }
-"""By name, the best first."""
+"""The CPUs by name, the best first."""

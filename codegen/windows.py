@@ -16,6 +16,7 @@ from glassnet.codegen.positions import Position
 from glassnet.codegen.steps import Argument
 from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.ir import Value
+from glassnet.graph.passes.convolutions import is_depthwise
 from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.reductions import Fold, identity
 from glassnet.graph.primitives.views import replaced
@@ -87,6 +88,11 @@ def fold_window(at: Position, term: Term) -> Reg:
     return total.get()
 
 
+def slides(value: Value) -> bool:
+    """Whether `value` is a fold over windows, which mixes no channels."""
+    return isinstance(value.primitive, ReduceWindows) or is_depthwise(value)
+
+
 def define_window(machine: Machine, draft: Draft, value: Value) -> None:
     """Add a pooling, or a depthwise convolution, as the anchor of `draft`."""
     primitive, add = value.primitive, draft.arguments.add
@@ -96,10 +102,10 @@ def define_window(machine: Machine, draft: Draft, value: Value) -> None:
     if isinstance(primitive, Convolution):
         weight = machine.rearranged(value.operands[1], (*range(1, value.ndim), 0))
         weight_array = draft.array(Strided(weight.buffer, 0, value.shape, replaced(still, 1, 1)))
-    slides = []
+    axes = []
     for axis, window in enumerate(primitive.windows, start=2):
         starts = Strided(None, -window.before, value.shape, replaced(still, axis, window.stride))
-        slides.append(
+        axes.append(
             Slide(
                 draft.load(starts, INT64),
                 add(data.shape[axis]),
@@ -111,5 +117,5 @@ def define_window(machine: Machine, draft: Draft, value: Value) -> None:
         )
     image = draft.array(data._replace(shape=value.shape, strides=data.strides[:2] + still[2:]))
     fold = primitive.fold if isinstance(primitive, ReduceWindows) else "add"
-    sliding = Sliding(fold, image, weight_array, tuple(slides))
+    sliding = Sliding(fold, image, weight_array, tuple(axes))
     draft.define(value, Term("anchor", value.dtype, detail=sliding))

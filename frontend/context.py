@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from glassnet.graph.errors import MXNetError
+from glassnet.runtime.devices import HOST, Device
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 
@@ -78,7 +79,17 @@ class Context(metaclass=_HasDefault):
         _scope.current = _scope.outer.pop()
 
     def empty_cache(self) -> None:
-        """Release pooled memory. Arrays on the host are not pooled, so there is none."""
+        """Give a GPU's pooled memory back to the system. Arrays on the host are not pooled."""
+        self._device.release()
+
+    @property
+    def _device(self) -> Device:
+        """Raises if this machine does not have it."""
+        if self.device_typeid != _GPU:
+            return HOST
+        from glassnet.runtime.gpu import discovery
+
+        return discovery.gpu(self.device_id)
 
 
 def cpu(device_id: int = 0) -> Context:
@@ -102,13 +113,17 @@ def current_context() -> Context:
 
 
 def num_gpus() -> int:
-    """How many GPUs glassnet can use: none, as it has no GPU back end yet."""
-    return 0
+    """How many GPUs glassnet can use. Without CuPy or a driver, none."""
+    from glassnet.runtime.gpu import discovery
+
+    return discovery.count()
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
-    """The free and the total bytes of a GPU."""
-    raise _unavailable(gpu(device_id))
+    """The free and the total bytes of a GPU. What glassnet has pooled does not count as free."""
+    from glassnet.runtime.gpu import discovery
+
+    return discovery.gpu(gpu(device_id).device_id).memory_info()
 
 
 def _parse(spec: _Spec) -> Context:
@@ -138,13 +153,8 @@ def _parse_all(spec: _Spec) -> list[Context]:
 
 def _require_available(context: Context) -> Context:
     """`context`, if arrays can be allocated on it."""
-    if context.device_typeid == _GPU:
-        raise _unavailable(context)
+    _ = context._device
     return context
-
-
-def _unavailable(context: Context) -> MXNetError:
-    return MXNetError(f"{context} is not available: this glassnet has no GPU back end yet; use cpu")
 
 
 def _read(text: object) -> tuple[int, int | None]:

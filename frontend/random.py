@@ -28,7 +28,7 @@ __all__ = [
 def seed(seed_state: int, ctx: context._Spec = "all") -> None:
     """Restart the random numbers of operators and initializers, but not NumPy's.
 
-    All CPU contexts are one device, and draw from one sequence.
+    All contexts draw from one sequence, so a seed gives the same numbers on a GPU as on the CPU.
     """
     if not isinstance(seed_state, integer_types):
         raise ValueError(f"a seed is an integer, not {seed_state!r}")

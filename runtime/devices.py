@@ -10,6 +10,7 @@ import numpy as np
 
 from glassnet.graph.dtypes import UINT8, Tensor
 from glassnet.graph.errors import MXNetError
+from glassnet.runtime.gate import Gate
 
 ALIGNMENT = 64
 
@@ -18,6 +19,14 @@ _address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
 
 class Device(ABC):
     """Memory, and a queue of work on it. Calls take effect in the order in which they are made."""
+
+    def __init__(self) -> None:
+        self.gate = Gate()
+
+    @property
+    @abstractmethod
+    def model(self) -> str:
+        """What it has in common with exactly those devices that behave like it."""
 
     @abstractmethod
     def allocate(self, nbytes: int) -> tuple[Any, int]:
@@ -39,12 +48,22 @@ class Device(ABC):
     def synchronize(self) -> None:
         """Wait until the queue is empty."""
 
+    @abstractmethod
+    def release(self) -> None:
+        """Give freed memory back to the system."""
+
 
 class Host(Device):
     """The CPU, which has no queue: every call finishes its own work."""
 
     def __repr__(self) -> str:
         return "cpu"
+
+    @property
+    def model(self) -> str:
+        from llvmlite import binding as llvm
+
+        return str(llvm.get_host_cpu_name())
 
     def allocate(self, nbytes: int) -> tuple[Tensor, int]:
         try:
@@ -66,6 +85,9 @@ class Host(Device):
         ctypes.memmove(address, source_address, nbytes)
 
     def synchronize(self) -> None:
+        return
+
+    def release(self) -> None:
         return
 
 

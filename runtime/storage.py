@@ -134,7 +134,12 @@ class Array:
 
     def fill(self, value: int) -> Array:
         """Set every element, and return this array."""
-        self.write().fill(value)
+        if self.device is HOST:
+            self.write().fill(value)
+        else:
+            from glassnet.runtime.gpu import elements  # which is built on this module
+
+            elements.assign(self, (...,), Array.from_numpy(np.array(value, self.dtype)))
         return self
 
     def copy_to_numpy(self) -> Tensor:

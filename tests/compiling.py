@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from glassnet.codegen.schedule import Options
+from glassnet.codegen.options import Options
 from glassnet.codegen.steps import Launch, flattened
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p

@@ -1,4 +1,6 @@
+import functools
 import os
+import shutil
 import tempfile
 
 import pytest
@@ -23,3 +25,33 @@ def forbid_compiling(monkeypatch):
         monkeypatch.setattr(jit, "load", lambda *_: pytest.fail("a kernel was loaded"))
 
     return forbid
+
+
+@functools.cache
+def _emulated_machine():
+    import emulation
+
+    return emulation.Machine(), {}
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    """Two emulated GPUs, whose machine it gives. Under `make test-gpu`, the real ones and None."""
+    import emulation
+
+    if emulation.USES_HARDWARE:
+        return None
+    if not shutil.which("g++"):
+        pytest.skip("the emulated GPU needs g++")
+    machine, opened = _emulated_machine()
+    emulation.install(machine, opened, monkeypatch.setattr)
+    return machine
+
+
+@pytest.fixture
+def two_gpus(gpus):
+    import glassnet
+
+    if glassnet.context.num_gpus() < 2:
+        pytest.skip("this machine has one GPU")
+    return gpus

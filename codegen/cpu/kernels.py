@@ -1,58 +1,63 @@
-"""Chooses the template, or the templates, that compute a group."""
+"""Chooses the template, or the templates, that compute a group on a CPU."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
-from glassnet.codegen.cpu.maps import map_launch
+from glassnet.codegen.choosing import conditions
+from glassnet.codegen.cpu import maps
 from glassnet.codegen.cpu.products import winograd
 from glassnet.codegen.cpu.products.contraction import contraction_launch
 from glassnet.codegen.cpu.products.minimal_filtering import MinimalFilter
 from glassnet.codegen.cpu.products.operands import describe
 from glassnet.codegen.cpu.reductions import reduction_launch
-from glassnet.codegen.formula import Draft, Term
+from glassnet.codegen.cpu.transposition import transposition_launch
+from glassnet.codegen.formula import Draft
 from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided
+from glassnet.codegen.options import Algorithm
 from glassnet.codegen.steps import Choose, Launch
-from glassnet.codegen.windows import define_window
+from glassnet.codegen.windows import slides
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.convolutions import is_depthwise
 from glassnet.graph.passes.fusion import Group
-from glassnet.graph.passes.layout import channels_last
-from glassnet.graph.primitives.windows import ReduceWindows
+from glassnet.graph.passes.layout import Order, channels_last
 
 
-def add_kernels(
-    machine: Machine, draft: Draft, group: Group, stores: Sequence[tuple[Value, Strided]]
-) -> None:
-    """Add the launches that compute `group` and store some of its members."""
+def add_kernels(machine: Machine, draft: Draft, group: Group) -> None:
     anchor = group.anchor
-    slides = anchor is not None and (
-        isinstance(anchor.primitive, ReduceWindows) or is_depthwise(anchor)
-    )
-    if anchor is not None and slides:
-        define_window(machine, draft, anchor)
-    elif anchor is not None:
-        draft.define(anchor, Term("anchor", anchor.dtype))
-    for value in group.members:
-        if value is not anchor:
-            draft.compute(value)
-    for value, destination in stores:
-        draft.store(draft.read(value), destination)
-
     if group.reduced:
         _launch(machine, reduction_launch(machine, draft, group), group)
-    elif anchor is None or slides:
-        _launch(machine, map_launch(machine.target, draft, group.order), group)
-    elif machine.winograd and (variants := winograd.variants(machine, anchor)):
+    elif anchor is None or slides(anchor):
+        _launch(machine, maps.map_launch(machine.target, draft, group.order), group)
+    elif variants := _winograd_variants(machine, anchor):
         _add_variants(machine, draft, group, anchor, variants)
     else:
         _launch(
             machine, contraction_launch(machine, draft, anchor, describe(machine, anchor)), group
         )
+
+
+def copy_launch(machine: Machine, draft: Draft, order: Order) -> Launch:
+    launch = None
+    if [term.op for term in draft.terms] == ["load"]:
+        launch = transposition_launch(draft.arrays[0], draft.arrays[1], order, machine.target)
+    return launch or maps.map_launch(machine.target, draft, order)
+
+
+def scatter_launch(machine: Machine, draft: Draft) -> Launch:
+    return maps.scatter_launch(machine.target, draft)
+
+
+def _winograd_variants(machine: Machine, anchor: Value) -> list[tuple[MinimalFilter, Dim]]:
+    """The forms that some size may take, each with the number that is then positive."""
+    if not (forms := winograd.variants(anchor) if machine.options.winograd else {}):
+        return []
+    numbers = conditions(machine, anchor, [*forms.values(), Algorithm("direct")])
+    return [(form, n) for form, n in zip(forms, numbers) if not isinstance(n, int) or n > 0]
 
 
 def _launch(machine: Machine, launch: Launch, group: Group) -> None:
@@ -72,7 +77,7 @@ def _add_variants(
     if data.strides[1] != 1:
         data = machine.rearranged(anchor.operands[0], channels_last(data.shape))
     direct = Strided.dense(machine.scratch(BOOL, 1), ())
-    none_pays = dims.maximum(1 - variants[-1][1], 0)
+    none_pays = dims.maximum(1 - functools.reduce(dims.maximum, (pays for _, pays in variants)), 0)
     machine.copy(Strided(None, none_pays, (), ()), direct)
     choices = [Choose(pays) for _, pays in variants]
     for (form, _), choice, following in zip(variants, choices, [*choices[1:], None]):

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.vectors import Width, choose_width, sweep, walk
-from glassnet.codegen.formula import Draft, Formula, Term
+from glassnet.codegen.formula import Draft, Formula
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.memory import Axis, Strided, axes_of, count
+from glassnet.codegen.memory import Axis, axes_of, count
 from glassnet.codegen.positions import Position
 from glassnet.codegen.steps import Argument, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.codegen.windows import fold_window
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.graph.ir import Value
 from glassnet.graph.passes.layout import Order, row_major
 
 CHUNK = 4096
@@ -96,16 +95,15 @@ def map_launch(target: Target, draft: Draft, order: Order) -> Launch:
     return Launch(MapKernel(draft.finish(axes), loops), draft.arguments, items, cycles)
 
 
-def scatter_launch(target: Target, draft: Draft, value: Value, result: Strided) -> Launch:
-    """Add a scatter's values into `result`. One thread does it, so the order is always the same."""
-    indices = tuple(map(draft.read, value.operands[1:]))
-    index_arrays = len(draft.arrays)
-    old = draft.add(draft.indexed("gather", value.dtype, result, indices))
-    draft.add(Term("scatter", value.dtype, (old, draft.read(value.operands[0]))))
+def scatter_launch(target: Target, draft: Draft) -> Launch:
+    """Run a draft that ends in a scatter. One thread does it, so the order is always the same."""
     axes = axes_of(draft.shape, row_major(draft.shape), draft.arrays) or [draft.once]
     # Lanes must not meet: they share their indices, and walk along the result.
-    *index_strides, own = axes[-1][1][: index_arrays + 1]
-    apart = own != 0 and all(stride == 0 for stride in index_strides)
+    old = draft.terms[draft.terms[-1].operands[0]]
+    assert old.array is not None
+    strides, indexing = axes[-1][1], draft.terms[: max(old.operands) + 1]
+    shared = all(term.array is None or strides[term.array] == 0 for term in indexing)
+    apart = shared and strides[old.array] != 0
     width = choose_width(draft.terms, axes[-1], target, registers=2) if apart else Width(1, False)
     loops, items = Chunked.over(draft, axes, width, CHUNK)
     return Launch(MapKernel(draft.finish(axes), loops), draft.arguments, items, cycles=0)

@@ -1,7 +1,6 @@
 """The template for groups with reductions: a parallel loop over rows, each swept several times.
 
-A sweep computes every reduction whose operand is ready, so softmax takes three. Vectors run along
-the row if it is contiguous, and otherwise across neighbouring rows.
+Vectors run along the row if it is contiguous, and otherwise across neighbouring rows.
 """
 
 from __future__ import annotations
@@ -16,13 +15,13 @@ from glassnet.codegen.cpu.vectors import Width, choose_width, fold_lanes, sweep,
 from glassnet.codegen.formula import Draft, Formula, Term
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.machine import Machine
-from glassnet.codegen.memory import Axis, axes_of, count
+from glassnet.codegen.memory import Axis, count
 from glassnet.codegen.positions import Position, nest
 from glassnet.codegen.steps import Argument, KernelBuilder, Launch
+from glassnet.codegen.sweeps import nothing, rows_of, sweep_numbers
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
 from glassnet.graph.passes.fusion import Group
-from glassnet.graph.primitives.reductions import accumulator_type, identity
 
 Sweep = Callable[[int, Callable[[Position], None]], None]
 Finish = Callable[[str, Reg], Reg]
@@ -31,19 +30,9 @@ WORTH_KEEPING = 8
 """A value that costs more cycles than this is kept for the next sweep, not computed again."""
 
 
-def _sweeps(terms: Sequence[Term]) -> list[int]:
-    """For each term, the first sweep in which it can be used."""
-    ready: list[int] = []
-    for term in terms:
-        ready.append(
-            max((ready[each] for each in term.operands), default=0) + (term.op == "reduce")
-        )
-    return ready
-
-
 def _worth_keeping(terms: Sequence[Term], varies: Sequence[bool]) -> list[int]:
     """The costly terms that a later sweep needs."""
-    ready = _sweeps(terms)
+    ready = sweep_numbers(terms)
     cost: list[int] = []
     for index, term in enumerate(terms):
         own = functions.cycles(term.op) + sum(cost[each] for each in term.operands)
@@ -68,7 +57,7 @@ class _Rows:
 
     def sweeps(self, row: Position, lanes: int, each_position: Sweep, finish: Finish) -> None:
         """Compute `row`, whose partial results have `lanes` lanes until they are finished."""
-        for number in range(max(_sweeps(self.formula.terms)) + 1):
+        for number in range(max(sweep_numbers(self.formula.terms)) + 1):
             self._sweep(number, row, lanes, each_position, finish)
         for term, array in self.formula.stores:
             if array in self.stores_per_row:
@@ -77,14 +66,14 @@ class _Rows:
     def _sweep(
         self, number: int, row: Position, lanes: int, each_position: Sweep, finish: Finish
     ) -> None:
-        b, terms, ready = row.b, self.formula.terms, _sweeps(self.formula.terms)
+        b, terms, ready = row.b, self.formula.terms, sweep_numbers(self.formula.terms)
         folds = [i for i, t in enumerate(terms) if t.op == "reduce" and ready[i] == number + 1]
         stores = [
             (term, array)
             for term, array in self.formula.stores
             if ready[term] == number and array not in self.stores_per_row
         ]
-        empty = {index: _nothing(b, terms[index], lanes) for index in folds}
+        empty = {index: nothing(b, terms[index], lanes) for index in folds}
         totals = {index: b.variable(empty[index]) for index in folds}
 
         def body(at: Position) -> None:
@@ -104,11 +93,6 @@ class _Rows:
             row.known[index] = b.convert(result, terms[index].dtype)
 
 
-def _nothing(b: Builder, term: Term, lanes: int) -> Reg:
-    dtype = accumulator_type(term.detail, term.dtype)
-    return b.constant(identity(term.detail, dtype), dtype, lanes)
-
-
 @dataclass(frozen=True)
 class AlongRows(_Rows):
     outer: tuple[Argument, ...]
@@ -117,7 +101,7 @@ class AlongRows(_Rows):
     """Terms, and the buffers in which each worker keeps a row of them."""
 
     def build(self, target: Target) -> Builder:
-        b, lanes, ready = KernelBuilder(), self.width.lanes, _sweeps(self.formula.terms)
+        b, lanes, ready = KernelBuilder(), self.width.lanes, sweep_numbers(self.formula.terms)
         *others, length = inner = list(map(b.size, self.inner))
         with walk(b, list(map(b.size, self.outer)), b.begin, b.end) as (_, outer):
 
@@ -178,17 +162,7 @@ def _varying(draft: Draft, inner: Sequence[Axis]) -> list[bool]:
 
 def reduction_launch(machine: Machine, draft: Draft, group: Group) -> Launch:
     add = draft.arguments.add
-    outer, inner = (
-        axes_of(draft.shape, [a for a in group.order if (a in group.reduced) == side], draft.arrays)
-        for side in (False, True)
-    )
-    along = not outer or group.order[-1] in group.reduced
-    inner = inner or [draft.once]
-    per_row = frozenset(
-        array
-        for _, array in draft.stores
-        if all(draft.arrays[array].shape[axis] == 1 for axis in group.reduced)
-    )
+    outer, inner, along, per_row = rows_of(draft, group)
     shared = draft.finish(outer + inner), tuple(add(extent) for extent, _ in inner), per_row
     width = choose_width(draft.terms, (inner if along else outer)[-1], machine.target, registers=2)
     cycles = count(outer + inner) * draft.cycles // min(width.lanes, 16) + count(outer) * 20

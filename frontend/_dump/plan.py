@@ -11,7 +11,7 @@ from glassnet._dump import values
 from glassnet._dump.compilation import Compilation
 from glassnet._dump.description import Item, Kernel, Runs
 from glassnet.codegen import steps
-from glassnet.codegen.cpu.algorithms import algorithm_of
+from glassnet.codegen.algorithms import algorithm_of
 from glassnet.codegen.llvm import print_llvm
 from glassnet.codegen.memory import Buffer, Strided
 from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step

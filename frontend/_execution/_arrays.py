@@ -18,13 +18,13 @@ from glassnet.runtime.storage import Array
 def blank(name: str, shape: tuple[int, ...], dtype: DType, context: Context) -> NDArray:
     """An array for the tensor `name` that must be written before anyone reads it."""
     try:
-        return NDArray._wrap(Array(shape, dtype), context)
+        return NDArray._wrap(Array(shape, dtype, device=context._device), context)
     except MXNetError as error:
         raise MXNetError(f"{name}, of shape {shape}: {error}") from None
 
 
 def clear(array: NDArray) -> NDArray:
-    array._array.write().fill(0)
+    array._array.fill(0)
     return array
 
 
@@ -51,9 +51,13 @@ def assign(target: NDArray, value: Any) -> None:
 
 
 def like(name: str, value: Any, model: NDArray) -> NDArray:
-    """`value`, which must have the shape of `model`, as a dense array of the same dtype."""
+    """`value`, which must have the shape of `model`, as a dense array of its dtype and device."""
     require_array(name, value, model.shape)
-    if type(value) is NDArray and value._array.dtype == model._array.dtype:
+    wanted = model._array
+    if type(value) is NDArray and (value._array.dtype, value._array.device) == (
+        wanted.dtype,
+        wanted.device,
+    ):
         return value
     converted = blank(name, model.shape, model._array.dtype, model.context)
     assign(converted, value)

@@ -78,7 +78,8 @@ def bind(
             if array.stype != "default":
                 raise ArgumentError(f"the gradient of {name} must be dense, not {array.stype}")
             gradients[name] = Gradient(name, requests.get(name, "null"), bound[name], array)
-    return Executor(_programs(symbol, bound), context, bound, gradients, Lineage())._checked()
+    programs = _programs(symbol, bound, context)
+    return Executor(programs, context, bound, gradients, Lineage())._checked()
 
 
 @without_collections()
@@ -109,7 +110,8 @@ def simple_bind(
         if name in requests:
             array = gradient.array if gradient else None
             gradients[name] = Gradient(name, requests[name], bound[name], array)
-    return Executor(_programs(symbol, bound), context, bound, gradients, Lineage())._checked()
+    programs = _programs(symbol, bound, context)
+    return Executor(programs, context, bound, gradients, Lineage())._checked()
 
 
 def variable_types(
@@ -139,17 +141,18 @@ def gradient_requests(network: Network, grad_req: Requests) -> dict[str, str]:
     return {name: request for name, request in requests.items() if request != "null"}
 
 
-def _programs(symbol: Symbol, bound: Mapping[str, NDArray]) -> Programs:
+def _programs(symbol: Symbol, bound: Mapping[str, NDArray], context: Context) -> Programs:
     """New programs, or the last ones if the symbol is bound to the same weights again.
 
     Programs cache what they derive from weights, so executors with different ones do not share.
     """
     network = symbol._runnable()
     weights = network.variables_only_behind(Role.WEIGHT)
-    key = network, {name: name in weights and a._array.address for name, a in bound.items()}
+    addresses = {name: name in weights and a._array.address for name, a in bound.items()}
+    key = network, addresses, context._device
     last = symbol._last_bound
     if last is None or last[0] != key:
-        last = symbol._last_bound = key, Programs(network, list(bound), weights)
+        last = symbol._last_bound = key, Programs(network, list(bound), weights, context._device)
     return last[1]
 
 

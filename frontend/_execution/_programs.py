@@ -13,6 +13,7 @@ from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.network.shape_solver import ShapeSolver
 from glassnet.graph.operators.registry import Role
+from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native.workspace import Report
 from glassnet.runtime.programs.counting import forward_program, training_program
 from glassnet.runtime.programs.program import Program
@@ -48,15 +49,21 @@ class Programs:
     """A network's programs for one list of bound variables. Each serves every shape."""
 
     def __init__(
-        self, network: Network, inputs: Sequence[str], parameters: Collection[str]
+        self,
+        network: Network,
+        inputs: Sequence[str],
+        parameters: Collection[str],
+        device: Device = HOST,
     ) -> None:
+        """`device` only matters to a network without variables."""
         self.network, self.inputs = network, tuple(inputs)
         self.positions = {name: position for position, name in enumerate(inputs)}
         self.parameters = frozenset(self.positions.keys() & parameters)
         self.resizable = [name for name in inputs if name not in self.parameters]
         self.solver = ShapeSolver(network)
+        self._options: dict[str, Any] = {"parameters": self.parameters, "device": device}
         self.forward: Variants[Program] = Variants(
-            functools.partial(forward_program, network, inputs, parameters=self.parameters)
+            functools.partial(forward_program, network, inputs, **self._options)
         )
         self._differentiated: dict[tuple[tuple[str, str], ...], Variants[TrainingProgram]] = {}
         self.typed: Program | TrainingProgram | None = None
@@ -75,7 +82,7 @@ class Programs:
             if len(kept) == _MOST_SETS_OF_REQUESTS:
                 del kept[next(iter(kept))]
             arguments: tuple[Any, ...] = self.network, self.inputs, dict(requests)
-            make = functools.partial(training_program, *arguments, parameters=self.parameters)
+            make = functools.partial(training_program, *arguments, **self._options)
             kept[requests] = Variants(make)
         return kept[requests]
 

@@ -13,6 +13,7 @@ from glassnet.graph.dtypes import Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.ndarray.ndarray import NDArray
 from glassnet.ndarray.sparse import CSRNDArray
+from glassnet.runtime.devices import HOST
 from glassnet.runtime.storage import Array
 
 from ._batches import DEFAULT_LAYOUT, DataDesc, DataIter
@@ -143,6 +144,8 @@ def gather(array: NDArray, rows: Tensor, axis: int = 0) -> NDArray:
     if isinstance(array, CSRNDArray) and axis == 0:
         return array._rows(rows)
     source = array._array
+    if source.device is not HOST:
+        return array[(*[slice(None)] * axis, rows)]
     batch = Array((*source.shape[:axis], len(rows), *source.shape[axis + 1 :]), source.dtype)
     # In its checking mode NumPy would copy through a buffer.
     source.read().take(rows, axis, batch.write(), mode="clip")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -111,4 +112,7 @@ def onehot_encode(indices: NDArray, out: NDArray) -> Any:
 
 
 def waitall() -> None:
-    """Return once all work is done. Every call finishes its own, so there is none to wait for."""
+    """Return once the GPUs have done their work. On the CPU, each call finishes its own."""
+    if discovery := sys.modules.get("glassnet.runtime.gpu.discovery"):
+        for gpu in discovery.opened():
+            gpu.synchronize()

@@ -181,8 +181,7 @@ class _Run(Step):
             return ()
         arrays, wrap = self._arrays, self._wrap
         results = [
-            target or Array(arrays[position].shape, arrays[position].dtype)
-            for position, target in zip(self.wanted, targets)
+            target or arrays[position].like() for position, target in zip(self.wanted, targets)
         ]
         outputs = [wrap(each, self._contexts[at]) for each, at in zip(results, self.wanted)]
         if self.taped and not mode.recording:
@@ -218,7 +217,7 @@ class _Run(Step):
 
         self._require_intact(reads)
         heads = [
-            _zeros_like(output) if each is None else each._array
+            output.like().fill(0) if each is None else each._array
             for each, output in zip(gradients, tape.outputs)
         ]
         recorder.backward(tape, heads, results)
@@ -255,9 +254,3 @@ class _Run(Step):
             node.name = NameManager.current.get(None, node.op.lower())
             vars(node).pop("instance")
         return list(Symbol(heads))
-
-
-def _zeros_like(model: Array) -> Array:
-    zeros = Array(model.shape, model.dtype)
-    zeros.write().fill(0)
-    return zeros

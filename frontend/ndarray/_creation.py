@@ -24,18 +24,18 @@ def array(source_array: Any, ctx: contexts._Spec = None, dtype: Any = None) -> N
     A sparse array or a SciPy matrix stays sparse, and keeps its dtype.
     """
     if type(source_array) is np.ndarray and source_array.dtype is FLOAT32 and dtype is None:
-        return _wrap(
-            Array.from_numpy(source_array), contexts._require_available(contexts._parse(ctx))
-        )
+        context = contexts._parse(ctx)
+        return _wrap(Array.from_numpy(source_array, context._device), context)
     if getattr(source_array, "stype", "default") != "default" or hasattr(source_array, "tocsr"):
         return _sparse("array", source_array, ctx, dtype)
-    context = contexts._require_available(contexts._parse(ctx))
+    context = contexts._parse(ctx)
     if isinstance(source_array, NDArray):
-        values = source_array._array.read()
-        copy = _wrap(_host.copied(values, _dtype(dtype, values.dtype)), context)
-        return source_array._copied_to(copy)
-    wanted = _dtype(dtype)
-    return _wrap(_host.copied(_host.as_numbers(source_array, wanted), wanted), context)
+        source = source_array._array
+        copy = Array(source.shape, _dtype(dtype, source.dtype), device=context._device)
+        _host.assign_array(copy, source)
+        return source_array._copied_to(_wrap(copy, context))
+    wanted, device = _dtype(dtype), context._device
+    return _wrap(_host.copied(_host.as_numbers(source_array, wanted), wanted, device), context)
 
 
 def empty(
@@ -44,8 +44,8 @@ def empty(
     """An array whose elements are whatever its memory held."""
     if stype not in (None, "default"):
         return _sparse("empty", stype, shape, ctx, dtype)
-    context = contexts._require_available(contexts._parse(ctx))
-    return _wrap(Array(_host.as_shape(shape), _dtype(dtype)), context)
+    context = contexts._parse(ctx)
+    return _wrap(Array(_host.as_shape(shape), _dtype(dtype), device=context._device), context)
 
 
 def full(

@@ -15,6 +15,7 @@ from glassnet.graph.network.shape_solver import ShapeSolver, Sizes
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.attributes import format_attribute
 from glassnet.graph.operators.registry import Instance, Operator, Role
+from glassnet.runtime.devices import Device
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.storage import Array
 
@@ -94,7 +95,9 @@ def fill(target: Array, operator: Operator, attributes: Mapping[str, Any]) -> No
     texts, scalars = split_attributes(operator, attributes)
     length = (math.prod(target.shape),)
     # Only the input's length is used. `target` in its place would be copied for overlapping.
-    _filler(operator, texts).run([Array(length, UINT8)], [target.view(length)], scalars)
+    _filler(operator, texts).run(
+        [Array(length, UINT8, device=target.device)], [target.view(length)], scalars
+    )
 
 
 def default_dtype(operator: Operator, attributes: Mapping[str, Any]) -> DType:
@@ -160,9 +163,16 @@ def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...
 
 
 @functools.lru_cache(maxsize=_CACHED_PROGRAMS)
+def source(operator: Operator, texts: Texts, device: Device) -> Program:
+    """The program of an operator without inputs, which therefore cannot tell it where to run."""
+    network = prepare(operator, texts, 0, ()).program.network
+    return Program(network, [], runtime_scalars=True, device=device)
+
+
+@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
 def _filler(operator: Operator, texts: Texts) -> Program:
-    source = Node(operator.name, _NODE_NAME, _node_attributes(operator, texts))
-    return Program(_tied(source, "length"), ["length"], runtime_scalars=True)
+    node = Node(operator.name, _NODE_NAME, _node_attributes(operator, texts))
+    return Program(_tied(node, "length"), ["length"], runtime_scalars=True)
 
 
 def _tied(node: Node, variable: str) -> Network:

@@ -12,10 +12,11 @@ from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.registry import Operator
+from glassnet.runtime.devices import Device
 from glassnet.runtime.programs.aliasing import may_overlap
 from glassnet.runtime.storage import Array
 
-from . import _eager, _host, _linear, _parts, _tape
+from . import _eager, _host, _indexing, _linear, _parts, _tape
 from ._computation import Computation
 from ._tape import mode
 from .ndarray import NDArray, _wrap
@@ -70,14 +71,18 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
             attributes = {"shape": out.shape, "dtype": out.dtype, **attributes}
         result = _invoke(operator, inputs[: len(inputs) - len(names)], named | attributes, None)
         return deliver(operator, result, out)
+    targets = None if out is None else _targets(operator, out)
     if (spec := attributes.pop("ctx", None)) or not inputs:
         context = contexts._require_available(contexts._parse(spec or None))
+        if inputs and context._device is not inputs[0]._context._device:
+            raise MXNetError(
+                f"{operator.name}: ctx is {context}, but its input is on {inputs[0].ctx}"
+            )
     else:
         context = inputs[0]._context
-    targets = None if out is None else _targets(operator, out)
     is_out_recorded = is_special and out is not None and _records_out(out, inputs)
     if not inputs and _fills_any_shape(operator):
-        results = [_create(operator, attributes, targets)]
+        results = [_create(operator, attributes, targets, context._device)]
     else:
         texts, scalars = _eager.split_attributes(operator, attributes)
         prepared = _eager.prepare(operator, texts, len(inputs) - len(names), names)
@@ -86,7 +91,11 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
             raise MXNetError(f"{operator.name} has {outputs} outputs, but out has {len(targets)}")
         for index in updated:
             inputs[index]._to_write()
-        if is_special and inputs:
+        if not inputs:
+            program = _eager.source(
+                operator, texts, targets[0].device if targets else context._device
+            )
+        elif is_special:
             if out is None or is_out_recorded:
                 return _run_special(operator, computation, inputs, scalars, out)
             program = computation.forward(mode.training, None)
@@ -128,7 +137,7 @@ def _part(
     whole = inputs[0]._array
     if (key := _parts.KEYS[operator.name](whole.shape, **instance.attributes)) is None:
         return None
-    part = _wrap(Array.from_numpy(whole.read()[key]), inputs[0]._context)
+    part = _wrap(_indexing.copy_of(whole, (*key, ...)), inputs[0]._context)
     if mode.recording:
         _linear.selected(inputs[0], part, (*key, ...))
     return part
@@ -172,7 +181,9 @@ def _fills_any_shape(operator: Operator) -> bool:
     return is_optional and not operator.signature.inputs
 
 
-def _create(operator: Operator, attributes: dict[str, Any], targets: list[Array] | None) -> Array:
+def _create(
+    operator: Operator, attributes: dict[str, Any], targets: list[Array] | None, device: Device
+) -> Array:
     """Run an operator that has a shape in place of inputs. Here a 0 in it is an empty axis."""
     shape, dtype = attributes.pop("shape", None), attributes.pop("dtype", None)
     if isinstance(shape, str):
@@ -181,7 +192,7 @@ def _create(operator: Operator, attributes: dict[str, Any], targets: list[Array]
     dtype = None if dtype is None or str(dtype) == "None" else as_dtype(dtype)
     if targets is None:
         dtype = _eager.default_dtype(operator, attributes) if dtype is None else dtype
-        target = Array((1,) if shape is None else shape, dtype)
+        target = Array((1,) if shape is None else shape, dtype, device=device)
     else:
         target = targets[0]
         if len(targets) > 1:

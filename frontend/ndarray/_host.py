@@ -1,4 +1,4 @@
-"""Plain copies into, out of and between arrays in host memory."""
+"""Brings shapes and numbers from Python and NumPy into arrays."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from glassnet.graph.dtypes import FLOAT64, DType, Tensor, convert
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.limits import MOST_AXES
+from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.storage import Array
 
 
@@ -41,10 +42,12 @@ def as_numbers(source: Any, dtype: DType) -> Tensor:
     return values
 
 
-def assign(target: Array, values: Tensor, key: Any = ...) -> None:
+def assign(target: Array, values: Tensor, key: tuple[Any, ...] = (...,)) -> None:
     """`target[key] = values`, converted as the Cast operator would."""
     dtype = target.dtype
-    if values.dtype == dtype:
+    if target.device is not HOST:
+        _assign_on_gpu(target, copied(values, dtype, target.device), key)
+    elif values.dtype == dtype:
         target.write()[key] = values
     elif dtype.kind == "f":
         with np.errstate(over="ignore"):
@@ -53,8 +56,27 @@ def assign(target: Array, values: Tensor, key: Any = ...) -> None:
         target.write()[key] = convert(values, dtype)
 
 
-def copied(values: Tensor, dtype: DType) -> Array:
+def assign_array(target: Array, source: Array, key: tuple[Any, ...] = (...,)) -> None:
+    """`assign` from an array on any device."""
+    if target.device is HOST:
+        assign(target, source.read(), key)
+    else:
+        _assign_on_gpu(target, source, key)
+
+
+def _assign_on_gpu(target: Array, source: Array, key: tuple[Any, ...]) -> None:
+    from glassnet.runtime.gpu import elements
+
+    if len(key) == 1 and (source.shape, source.dtype) == (target.shape, target.dtype):
+        target.copy_from(source)
+    else:
+        elements.assign(target, key, source)
+
+
+def copied(values: Tensor, dtype: DType, device: Device = HOST) -> Array:
     """A new array with `values`."""
+    if values.dtype == dtype:
+        return Array.from_numpy(values, device)
     array = Array(values.shape, dtype)
     assign(array, values)
-    return array
+    return array.on(device)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from glassnet.graph.dtypes import INT64, Tensor, convert
+from glassnet.runtime.devices import HOST
 from glassnet.runtime.storage import Array
 
 from . import _host
@@ -20,18 +21,49 @@ def select(array: Array, key: Any) -> Array:
     """
     if array.shape and (rows := _rows(array, key)) is not None:
         return rows
+    if array.device is HOST:
+        part = _select_on_host(array, numpy_key(key))
+    else:
+        from glassnet.runtime.gpu import elements
+
+        part = elements.select(array, numpy_key(key))
+    return part.view((1,)) if array.shape and not part.shape else part
+
+
+def _select_on_host(array: Array, key: tuple[Any, ...]) -> Array:
     whole = array.read()
-    part = whole[numpy_key(key)]
-    shape = part.shape or ((1,) if array.shape else ())
+    part = whole[key]
     if part.flags.c_contiguous and np.may_share_memory(part, whole):
         offset = part.__array_interface__["data"][0] - array.address
-        return array.view(shape, offset // array.dtype.itemsize)
-    return _host.copied(part, array.dtype).view(shape)
+        return array.view(part.shape, offset // array.dtype.itemsize)
+    return Array.from_numpy(part)
+
+
+def copy_of(array: Array, key: tuple[Any, ...]) -> Array:
+    """`array[key]` for a NumPy key, never as a view."""
+    if array.device is HOST:
+        return Array.from_numpy(array.read()[key])
+    from glassnet.runtime.gpu import elements
+
+    return elements.select(array, key, always_copy=True)
 
 
 def assign(array: Array, key: Any, value: Any) -> None:
-    """`array[key] = value`, with `value` broadcast."""
-    _host.assign(array, _host.as_numbers(value, array.dtype), numpy_key(key))
+    """`array[key] = value`, with `value`, which is an `Array` or any numbers, broadcast."""
+    if isinstance(value, Array):
+        _host.assign_array(array, value, numpy_key(key))
+    else:
+        _host.assign(array, _host.as_numbers(value, array.dtype), numpy_key(key))
+
+
+def add_at(array: Array, key: tuple[Any, ...], addends: Array) -> None:
+    """Add into the elements that a NumPy key picks, as often as it picks each."""
+    if array.device is not HOST:
+        from glassnet.runtime.gpu import elements
+
+        elements.assign(array, key, addends, add=True)
+    else:
+        np.add.at(array.write(), key, addends.read())
 
 
 def numpy_key(key: Any) -> tuple[Any, ...]:

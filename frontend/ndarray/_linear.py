@@ -1,4 +1,4 @@
-"""Records what NDArray does on the host: views, copies, indexing and assignment."""
+"""Records what NDArray does without operators: views, copies, indexing and assignment."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from glassnet.runtime.storage import Array
 
+from . import _host, _indexing
 from ._tape import Linear, mode
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def selected(input: NDArray, output: NDArray, key: tuple[Any, ...]) -> None:
 
 def assigned(value: NDArray, target: NDArray, key: tuple[Any, ...]) -> None:
     """`target[key]` has become `value`, and the rest of `target` is constant."""
-    shape, dtype = value.shape, value.dtype
+    shape, dtype, context = value.shape, value.dtype, value._context
     # Assigning the elements' numbers tells where each went, however it was broadcast or repeated.
     origins = np.full(target.shape, -1)
     origins[key] = np.arange(value.size).reshape(shape)
@@ -57,21 +58,20 @@ def assigned(value: NDArray, target: NDArray, key: tuple[Any, ...]) -> None:
         flat = _scattered(
             gradient._reshaped((gradient.size,))[places], (math.prod(shape),), (numbers,)
         )
-        return flat._reshaped(shape).astype(dtype, copy=False)
+        return flat._reshaped(shape).astype(dtype, copy=False).as_in_context(context)
 
     Linear(value, target, adjoint)
 
 
 def _scattered(part: NDArray, shape: tuple[int, ...], key: tuple[Any, ...]) -> NDArray:
     """Zeros, with `part` added at `key`."""
-    whole, made = Array(shape, part._array.dtype), part.shape
-    values = whole.write()
-    values.fill(0)
-    addends = part._array.read().reshape(values[key].shape)
+    source, made = part._array, part.shape
+    whole = Array(shape, source.dtype, device=source.device).fill(0)
+    addends = source.view(np.broadcast_to(False, shape)[key].shape)
     if any(isinstance(item, np.ndarray) for item in key):
-        np.add.at(values, key, addends)  # an element may have been selected twice
+        _indexing.add_at(whole, key, addends)  # an element may have been selected twice
     else:
-        values[key] = addends
+        _host.assign_array(whole, addends, key)
     result = part._wrap(whole, part._context)
     if mode.recording:
         Linear(part, result, lambda gradient: gradient[key]._reshaped(made))

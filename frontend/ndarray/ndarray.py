@@ -126,6 +126,9 @@ class NDArray:
     def _overwrite(self, values: Tensor) -> None:
         _host.assign(self._to_write(), values)
 
+    def _copy_in(self, source: Array) -> None:
+        _host.assign_array(self._to_write(), source)
+
     def _view(self, shape: tuple[int, ...]) -> NDArray:
         return _wrap(self._array.view(shape), self._context, self.writable)
 
@@ -246,7 +249,8 @@ class NDArray:
         return self.size == 1 and bool(self.asscalar())
 
     def wait_to_read(self) -> None:
-        """Return once the array's value is computed, which it always is."""
+        """Return once the array's value is computed. On the CPU it always is."""
+        self._context._device.synchronize()
 
     def copy(self) -> NDArray:
         """A copy on the same context."""
@@ -254,16 +258,15 @@ class NDArray:
 
     def copyto(self, other: NDArray | contexts._Spec) -> NDArray:
         """Copy into an array of the same shape and any dtype, or to a context. Returns the copy."""
-        values = self._array.read()
         if not isinstance(other, NDArray):
             if other is None:
                 raise TypeError("copyto needs an NDArray or a context, not None")
-            context = contexts._require_available(contexts._parse(other))
-            return self._copied_to(_wrap(Array.from_numpy(values), context))
+            context = contexts._parse(other)
+            return self._copied_to(_wrap(self._array.copy(context._device), context))
         if other.shape != self.shape:
             raise MXNetError(f"cannot copy an array of shape {self.shape} into {other.shape}")
         is_recorded = mode.recording and _tape.records_write(other, (self,))
-        other._overwrite(values)
+        other._copy_in(self._array)
         return self._copied_to(other) if is_recorded else other
 
     def as_in_context(self, context: contexts._Spec) -> NDArray:
@@ -304,7 +307,7 @@ class NDArray:
         return made
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        source = value._array.read() if isinstance(value, NDArray) else value
+        source = value._array if isinstance(value, NDArray) else value
         is_recorded = mode.recording and _tape.records_write(self, _arrays_among(value))
         _indexing.assign(self._to_write(), key, source)
         if is_recorded:
@@ -372,12 +375,12 @@ class NDArray:
             own not in (1, size) for own, size in zip(self.shape[::-1], shape[::-1])
         ):
             raise ArgumentError(f"cannot broadcast an array of shape {self.shape} to {shape}")
-        result = Array(shape, self._array.dtype)
+        result = Array(shape, self._array.dtype, device=self._context._device)
         if mode.recording:
             own = self._reshaped((1,) * (len(shape) - self.ndim) + self.shape)
             inputs = own, _wrap(result, self._context)
             return _eager.plain_computation("broadcast_like", 2).run(inputs, (), self)[0]
-        _host.assign(result, self._array.read())
+        _host.assign_array(result, self._array)
         return _wrap(result, self._context)
 
     __add__ = __radd__ = _forward(_binary.ADD)

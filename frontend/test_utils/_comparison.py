@@ -85,8 +85,8 @@ def same(a: Any, b: Any) -> bool:
 
 def same_array(array1: NDArray, array2: NDArray) -> bool:
     """Whether writing to one array writes all of the other."""
-    first, second = (array._array.read().__array_interface__ for array in (array1, array2))
-    return bool(first["data"][0] == second["data"][0] and first["shape"] == second["shape"])
+    first, second = array1._array, array2._array
+    return (first.address, first.shape) == (second.address, second.shape)
 
 
 def same_symbol_structure(sym1: Symbol, sym2: Symbol) -> bool:

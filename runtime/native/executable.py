@@ -6,7 +6,8 @@ import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
-from glassnet.codegen.schedule import Options, schedule
+from glassnet.codegen.options import Options
+from glassnet.codegen.schedule import schedule
 from glassnet.graph import sizes
 from glassnet.graph.ir import Graph
 from glassnet.graph.network.nodes import Node

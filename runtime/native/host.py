@@ -13,6 +13,7 @@ from llvmlite import binding as llvm
 
 from glassnet.codegen.target import TARGETS, Target
 from glassnet.graph.errors import MXNetError
+from glassnet.runtime import settings
 
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _LOCAL_RANK_COUNTS = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
@@ -43,10 +44,7 @@ def target() -> Target:
 
 
 def allows_winograd() -> bool:
-    setting = os.environ.get("GLASSNET_WINOGRAD", "").strip() or "1"
-    if setting not in ("0", "1"):
-        raise MXNetError(f"GLASSNET_WINOGRAD={setting} is neither 0 nor 1")
-    return setting == "1"
+    return bool(settings.number("GLASSNET_WINOGRAD", 1, highest=1))
 
 
 def thread_count() -> int:

@@ -36,7 +36,7 @@ class Code(NamedTuple):
 @functools.lru_cache(maxsize=1024)
 def load(kernel: Kernel, target: Target) -> Code:
     """The machine code of `kernel`: from memory, from the disk cache, or newly compiled."""
-    key = cache.key_of(repr(kernel), _generator_digest(), *_processor(target), llvmlite.__version__)
+    key = cache.key_of(repr(kernel), generator_digest(), *_processor(target), llvmlite.__version__)
     code = cache.load(key)
     with _lock:
         if code is None:
@@ -48,7 +48,7 @@ def load(kernel: Kernel, target: Target) -> Code:
 
 
 @functools.cache
-def _generator_digest() -> str:
+def generator_digest() -> str:
     """Of the source that turns a description into code, so that a cache hit need not run it."""
     folders = (Path(module.__file__ or "").parent for module in (codegen, primitives))
     paths = [

@@ -113,7 +113,7 @@ class Workspace:
         position, run = 0, self._run
         if stopwatch:
             run = self._processor.timed_runner(plan, self._frame_array, stopwatch.add)
-        while (position := run(position)) != plan.end:
+        while (position := self._device.gate.let_through(run, position)) != plan.end:
             if position in plan.exits:
                 start = now()
                 self._leave(plan.exits[position], report)

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Generic, TypeVar
 
-from glassnet.codegen.schedule import Options
+from glassnet.codegen.options import Options
 from glassnet.graph import sizes
 from glassnet.graph.collection import without_collections
 from glassnet.graph.errors import MXNetError
@@ -19,7 +19,7 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType, Lowered, Watch, lower
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.taps import Tap
-from glassnet.runtime import random
+from glassnet.runtime import random, tuning
 from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import host, pool
 from glassnet.runtime.native.executable import Executable
@@ -180,9 +180,16 @@ class Specializer(ABC, Generic[Key, Code]):
         )
 
     def _back_end(self, device: Device) -> tuple[Processor, Options]:
-        threads = self._threads or pool.shared()
-        options = Options(host.target(), threads.threads, winograd=host.allows_winograd())
-        return threads, self._options or options
+        processor: Processor
+        if device is HOST:
+            processor = threads = self._threads or pool.shared()
+            options = Options(host.target(), threads.threads, winograd=host.allows_winograd())
+        else:
+            from glassnet.runtime.gpu.queue import Queue
+
+            processor = queue = Queue(device)
+            options = Options(queue.device.target, queue.device.processors)
+        return processor, self._options or tuning.configured(options, processor)
 
 
 def words_of(

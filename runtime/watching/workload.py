@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.algorithms import algorithm_of
+from glassnet.codegen.algorithms import algorithm_of
 from glassnet.codegen.memory import Buffer
 from glassnet.codegen.steps import HostStep, Launch, buffers_of
 from glassnet.graph import costs, dims, sizes

@@ -79,14 +79,14 @@ def test_the_default_can_be_assigned_and_belongs_to_the_thread():
 @pytest.mark.parametrize(
     "allocate",
     [
-        lambda: mx.nd.zeros(1, ctx="gpu:1"),
-        lambda: mx.nd.array([1], mx.gpu(1)),
-        lambda: mx.nd.ones(1).as_in_context("cuda:1"),
-        lambda: mx.nd.ones(1).copyto(mx.gpu(1)),
-        lambda: mx.nd.random.uniform(ctx=mx.gpu(1)),
-        lambda: mx.nd.eye(2, ctx=mx.gpu(1)),
+        lambda: mx.nd.zeros(1, ctx="gpu:99"),
+        lambda: mx.nd.array([1], mx.gpu(99)),
+        lambda: mx.nd.ones(1).as_in_context("cuda:99"),
+        lambda: mx.nd.ones(1).copyto(mx.gpu(99)),
+        lambda: mx.nd.random.uniform(ctx=mx.gpu(99)),
+        lambda: mx.nd.eye(2, ctx=mx.gpu(99)),
     ],
 )
 def test_allocating_on_a_gpu_says_what_is_missing(allocate):
-    with pytest.raises(mx.MXNetError, match=r"gpu\(1\).*no GPU back end"):
+    with pytest.raises(mx.MXNetError, match=r"gpu\(99\) is not available"):
         allocate()

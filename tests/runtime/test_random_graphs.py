@@ -8,7 +8,7 @@ from compiling import assert_close, pool_of, random_array
 from interpreting import interpreted
 
 import glassnet as mx
-from glassnet.codegen.schedule import Options
+from glassnet.codegen.options import Options
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime.native import host

@@ -114,6 +114,10 @@ class ContractionKernel:
     result_rows: tuple[Argument, ...]
     epilogue: Epilogue
 
+    @property
+    def variant(self) -> str:
+        return f"{self.tile.rows}x{self.tile.columns}"
+
     def build(self, target: Target) -> Builder:
         b, cut = KernelBuilder(), self.blocking
         rows, tiles, blocks, panels = map(b.size, (cut.rows, cut.tiles, cut.blocks, cut.panels))

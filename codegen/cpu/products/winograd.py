@@ -23,6 +23,7 @@ from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided, zeros
+from glassnet.codegen.options import Algorithm
 from glassnet.codegen.positions import nest, unravel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
@@ -33,6 +34,8 @@ from glassnet.graph.ir import Value
 from glassnet.graph.primitives.contraction import Convolution
 
 FEWEST_CHANNELS = 16
+FEWEST_PATCHES = 16
+"""Transformed weights are larger, so this many patches must share them."""
 BLOCK_BYTES = 384 * 1024
 """What a block's transformed patches should take, to stay in the level 2 cache."""
 SKEW = 16
@@ -41,22 +44,23 @@ SMALL_WEIGHTS = 64 * 64
 """Up to this many pairs of channels, transformed weights are cheap to read again."""
 
 
-def variants(machine: Machine, value: Value) -> list[tuple[MinimalFilter, Dim]]:
-    """The forms that suit `value`, the best first, each with a number that is positive if it pays.
-
-    Transformed weights are larger, so enough patches must share them: more, if they are not kept.
-    """
+def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
+    """The forms that suit `value`, the best first."""
     convolution = value.primitive
     if not isinstance(convolution, Convolution) or (value.ndim, value.dtype) != (4, FLOAT32):
-        return []
+        return {}
     filters, channels = (dim if isinstance(dim, int) else 0 for dim in value.operands[1].shape[:2])
     plain = all((w.kernel, w.stride, w.dilation) == (3, 1, 1) for w in convolution.windows)
     if not plain or convolution.groups > 1 or min(filters, channels) < FEWEST_CHANNELS:
-        return []
-    fewest = (
-        {LARGE: 16, SMALL: 16} if machine.is_kept(value.operands[1]) else {LARGE: 48, SMALL: 48}
-    )
-    return [(form, dims.product(_grid(value, form)) - least + 1) for form, least in fewest.items()]
+        return {}
+
+    def algorithm(form: MinimalFilter) -> Algorithm:
+        pays = dims.product(_grid(value, form)) - FEWEST_PATCHES + 1
+        # The transformed weights, and what one thread works in: no choice may depend on threads.
+        elements = form.inputs**2 * (channels * filters + TABLE_ROWS * (channels + filters))
+        return Algorithm(f"winograd F({form.outputs},3)", pays, elements * FLOAT32.itemsize)
+
+    return {form: algorithm(form) for form in (LARGE, SMALL)}
 
 
 def _grid(value: Value, form: MinimalFilter) -> list[Dim]:
@@ -135,6 +139,10 @@ class WinogradKernel:
     shares: Argument
     redo: Argument
     epilogue: Epilogue
+
+    @property
+    def variant(self) -> str:
+        return f"F({self.form.outputs},3)"
 
     def build(self, target: Target) -> Builder:
         b, width = KernelBuilder(), self.tile.columns

@@ -75,7 +75,7 @@ class BaseSparseNDArray(NDArray):
     def _array(self) -> Array:  # type: ignore[override]
         """A dense copy, which is how all code that knows only dense arrays reads this one."""
         warn_of_dense_copy()
-        return self._parts.to_dense()
+        return self._parts.to_dense().on(self._context._device)
 
     def _to_write(self) -> NoReturn:
         raise MXNetError(f"a {self.stype} array cannot be written in place; use tostype('default')")
@@ -83,11 +83,14 @@ class BaseSparseNDArray(NDArray):
     def _view(self, shape: tuple[int, ...]) -> NDArray:
         return _wrap(self._array.view(shape), self._context, writable=False)
 
+    def _copy_in(self, source: Array) -> None:
+        self._overwrite(source.read())
+
     def _overwrite(self, values: Tensor) -> None:
         self._parts = Compressed.from_dense(self.stype, convert(values, self._parts.values.dtype))
 
     def _copy_of(self, part: Tensor) -> NDArray:
-        return _wrap(Array.from_numpy(part), self._context)
+        return _wrap(Array.from_numpy(part, self._context._device), self._context)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -151,7 +154,8 @@ class BaseSparseNDArray(NDArray):
     def tostype(self, stype: str) -> NDArray:
         if stype == self.stype:
             return self.copy()
-        dense = self._copied_to(_wrap(self._parts.to_dense(), self._context))
+        array = self._parts.to_dense().on(self._context._device)
+        dense = self._copied_to(_wrap(array, self._context))
         return dense if stype == DENSE else dense.tostype(stype)
 
     def copyto(self, other: NDArray | contexts._Spec) -> NDArray:

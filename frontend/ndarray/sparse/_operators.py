@@ -71,7 +71,8 @@ class _Call(NamedTuple):
         return self.lower(Compressed.from_keys(like.stype, like.shape, keys, values))
 
     def lift(self, values: Tensor) -> NDArray:
-        return _wrap(Array.from_numpy(values), self.inputs[0].context)
+        context = self.inputs[0].context
+        return _wrap(Array.from_numpy(values, context._device), context)
 
     def lower(self, parts: Compressed) -> Any:
         return wrap(parts, self.inputs[0].context)

@@ -12,6 +12,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.attributes import Ints
+from glassnet.graph.operators.nn import tuning
 from glassnet.graph.operators.nn.geometry import (
     Layout,
     channel_axis,
@@ -25,7 +26,6 @@ from glassnet.graph.operators.nn.geometry import (
 )
 from glassnet.graph.operators.registry import Weight, operator
 
-_TUNING = ("workspace", "cudnn_tune", "cudnn_off")
 OPTIONAL_BIAS = {"bias": lambda no_bias: not no_bias}
 
 
@@ -33,7 +33,7 @@ def add_bias(data: Value, bias: Value | None) -> Value:
     return data if bias is None else data + p.along(bias, 1, data.ndim)
 
 
-@operator("Convolution", "Convolution_v1", optional=OPTIONAL_BIAS, ignored=_TUNING)
+@operator("Convolution", "Convolution_v1", optional=OPTIONAL_BIAS, ignored=tuning.ATTRIBUTES)
 def convolution(
     data: Value,
     weight: Weight,
@@ -66,7 +66,7 @@ def parameter_shapes(
     return {"weight": (num_filter, *rest), "bias": (num_filter,)}
 
 
-@operator("Deconvolution", optional=OPTIONAL_BIAS, ignored=_TUNING)
+@operator("Deconvolution", optional=OPTIONAL_BIAS, ignored=tuning.ATTRIBUTES)
 def deconvolution(
     data: Value,
     weight: Weight,

@@ -1,0 +1,34 @@
+"""Chooses the template that computes a group on a GPU."""
+
+from __future__ import annotations
+
+from glassnet.codegen.cuda import maps
+from glassnet.codegen.cuda.products.tiled import add_product
+from glassnet.codegen.cuda.reductions import add_reduction
+from glassnet.codegen.formula import Draft
+from glassnet.codegen.machine import Machine
+from glassnet.codegen.steps import Launch
+from glassnet.codegen.windows import slides
+from glassnet.graph.passes.fusion import Group
+from glassnet.graph.passes.layout import Order
+
+
+def add_kernels(machine: Machine, draft: Draft, group: Group) -> None:
+    if group.reduced:
+        add_reduction(machine, draft, group)
+    elif group.anchor is None or slides(group.anchor):
+        launch = maps.map_launch(draft, group.order)
+        launch.computes = group.members
+        machine.launch(launch)
+    else:
+        add_product(machine, draft, group)
+
+
+def copy_launch(machine: Machine, draft: Draft, order: Order) -> Launch:
+    return maps.map_launch(draft, order)
+
+
+def scatter_launch(machine: Machine, draft: Draft) -> Launch:
+    dtype = draft.terms[-1].dtype
+    in_order = dtype.itemsize < 4 or (dtype.kind == "f" and machine.options.deterministic)
+    return maps.scatter_launch(draft, "add" if in_order else "add atomically")

@@ -1,0 +1,116 @@
+"""The templates in which each thread has positions of its own: maps, windows and scatters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from glassnet.codegen import functions
+from glassnet.codegen.cuda.blocks import LANES, BlockBuilder, blocks_for
+from glassnet.codegen.formula import Draft, Formula
+from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.memory import Axis, axes_of, count
+from glassnet.codegen.positions import Position, nest, unravel
+from glassnet.codegen.steps import Argument, Launch
+from glassnet.codegen.target import Target
+from glassnet.codegen.windows import fold_window
+from glassnet.graph import dims
+from glassnet.graph.passes.layout import Order, row_major
+
+Combination = Literal["add", "add atomically", "replace"]
+
+
+@dataclass(frozen=True)
+class MapKernel:
+    """Neighbouring threads take neighbouring vectors of the innermost loop."""
+
+    formula: Formula
+    extents: tuple[Argument, ...]
+    threads: Argument
+    lanes: int
+    ragged: bool
+
+    def build(self, target: Target) -> Builder:
+        b, lanes = BlockBuilder(), self.lanes
+        *outer, length = map(b.size, self.extents)
+        *row, vector = unravel(b.number, [*outer, (length + lanes - 1) // lanes])
+        first, is_needed = vector * lanes, b.number < b.size(self.threads)
+
+        def compute(position: Reg, lanes: int) -> None:
+            at = Position(b, self.formula, [*row, position], len(row), lanes)
+            for index, term in enumerate(self.formula.terms):
+                if term.op == "anchor":
+                    at.known[index] = fold_window(at, term)
+            at.store_all()
+
+        with b.when(is_needed & (first + lanes <= length)):
+            compute(first, lanes)
+        if self.ragged:
+            with b.otherwise(), b.when(is_needed), b.loop(first, length) as position:
+                compute(position, 1)
+        return b
+
+
+def map_launch(draft: Draft, order: Order) -> Launch:
+    axes = axes_of(draft.shape, order, draft.arrays)
+    has_window = any(term.op == "anchor" for term in draft.terms)
+    if not axes or (has_window and draft.shape[1] == 1):  # all lanes must share one window
+        axes.append(draft.once)
+    *outer, (length, _) = axes
+    add, lanes = draft.arguments.add, _lanes(draft, axes[-1])
+    threads = count(outer) * dims.ceil_div(length, lanes)
+    extents = tuple(add(extent) for extent, _ in axes)
+    kernel = MapKernel(draft.finish(axes), extents, add(threads), lanes, length % lanes != 0)
+    return Launch(kernel, draft.arguments, blocks_for(threads), cycles=0)
+
+
+def _lanes(draft: Draft, axis: Axis) -> int:
+    """Vectors pay where memory is the limit and most of them are aligned."""
+    length, strides = axis
+    is_short = isinstance(length, int) and length % LANES != 0 and length < 16 * LANES
+    is_heavy = any(functions.cycles(term.op) > 100 for term in draft.terms)
+    return 1 if is_short or is_heavy or any(s not in (0, 1) for s in strides) else LANES
+
+
+@dataclass(frozen=True)
+class ScatterKernel:
+    """Threads share out the `parallel` loops, and each does the `serial` ones in order."""
+
+    formula: Formula
+    parallel: tuple[Argument, ...]
+    serial: tuple[Argument, ...]
+    threads: Argument
+    combination: Combination
+
+    def build(self, target: Target) -> Builder:
+        b, terms = BlockBuilder(), self.formula.terms
+        own = unravel(b.number, list(map(b.size, self.parallel)))
+        with b.when(b.number < b.size(self.threads)), nest(b, [*map(b.size, self.serial)]) as rest:
+            at = Position(b, self.formula, [*own, *rest])
+            old, new = terms[-1].operands
+            if self.combination == "add":
+                at.scatter(terms[-1])
+            elif self.combination == "replace":
+                b.store(at.gathered_from(terms[old])[0], at[new])
+            else:
+                b.add_atomically(at.gathered_from(terms[old])[0], at[new])
+        return b
+
+
+def scatter_launch(draft: Draft, combination: Combination) -> Launch:
+    """Run a draft whose last term is a scatter. To `replace`, no index may come twice."""
+    add, result = draft.arguments.add, draft.terms[draft.terms[-1].operands[0]].array
+    assert result is not None
+    axes = axes_of(draft.shape, row_major(draft.shape), draft.arrays)
+    # Positions can only meet along the axes that the result does not follow.
+    serial = [axis for axis in axes if combination == "add" and axis[1][result] == 0]
+    parallel = [axis for axis in axes if combination != "add" or axis[1][result] != 0]
+    extents = (tuple(add(extent) for extent, _ in each) for each in (parallel, serial))
+    kernel = ScatterKernel(
+        draft.finish(parallel + serial),
+        next(extents),
+        next(extents),
+        add(count(parallel)),
+        combination,
+    )
+    return Launch(kernel, draft.arguments, blocks_for(count(parallel)), cycles=0)

@@ -1,0 +1,1 @@
+"""Matmuls, convolutions and their gradients, as products of tiles."""

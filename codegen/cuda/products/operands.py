@@ -1,0 +1,111 @@
+"""Describes matmuls, convolutions and their weights' gradients as products of two matrices.
+
+A matrix is never built. Its elements are read where they are, in an image for instance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from glassnet.codegen.machine import Machine
+from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim
+from glassnet.graph.ir import Value
+from glassnet.graph.passes.convolutions import THIN
+from glassnet.graph.passes.layout import channels_last
+from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
+
+
+class Matrix(NamedTuple):
+    """An element is found by walking the axes of `side` and of `depth`.
+
+    Those have a stride for the address, and one for each of `bounds`: a coordinate, with its first
+    value and its limit, outside which the element counts as zero.
+    """
+
+    array: Strided
+    batch_stride: Dim
+    side: list[Axis]
+    depth: list[Axis]
+    bounds: Sequence[tuple[int, Dim]] = ()
+
+
+class Product(NamedTuple):
+    """The sides of `left` and of `right` are the rows and the columns of a batch of results."""
+
+    left: Matrix
+    right: Matrix
+    batch: Dim
+    row_axes: Sequence[int]
+    column_axis: int
+    batch_is_rows: bool
+    """Whether the batches follow each other along the result's rows, or along its columns."""
+
+
+def describe(machine: Machine, value: Value) -> Product:
+    if isinstance(value.primitive, MatMul):
+        return _matmul(machine, value)
+    assert isinstance(value.primitive, (Convolution, WeightGradient))
+    return _convolution(machine, value, value.primitive)
+
+
+def _walk(array: Strided, axes: Sequence[int]) -> list[Axis]:
+    return axes_of(array.shape, axes, [array])
+
+
+def _matmul(machine: Machine, value: Value) -> Product:
+    left, right = map(machine.stored, value.operands)
+    batched, last = len(right.shape) == 3, value.ndim - 1
+    strides = [each.strides[0] if batched else 0 for each in (left, right)]
+    return Product(
+        Matrix(left, strides[0], _walk(left, range(batched, last)), _walk(left, [last])),
+        Matrix(right, strides[1], _walk(right, [-1]), _walk(right, [-2])),
+        batch=value.shape[0] if batched else 1,
+        row_axes=range(last),
+        column_axis=last,
+        batch_is_rows=True,
+    )
+
+
+def _convolution(
+    machine: Machine, value: Value, primitive: Convolution | WeightGradient
+) -> Product:
+    """Windows over an image form a matrix of pixels and taps. A weight's gradient transposes it."""
+    windows, groups = dict(enumerate(primitive.windows, start=2)), primitive.groups
+    data, other = (_channels_last(machine, each) for each in value.operands)
+    checked = [axis for axis, w in windows.items() if not w.stays_inside(data.shape[axis])]
+    channels = data.shape[1] // groups
+
+    def along(axis: int, extent: Dim, step: int) -> Axis:
+        return extent, (data.strides[axis] * step, *(step * (axis == each) for each in checked))
+
+    steps = [along(axis, w.steps, w.stride) for axis, w in windows.items()]
+    kernel = [along(axis, w.kernel, w.dilation) for axis, w in windows.items()]
+    pixels = collapse([along(0, data.shape[0], 1), *steps])
+    taps = collapse([*kernel, along(1, channels, 1)])
+    corner = data.offset - dims.total(w.before * data.strides[a] for a, w in windows.items())
+    bounds = [(-windows[axis].before, data.shape[axis]) for axis in checked]
+    image = Matrix(data._replace(offset=corner), channels * data.strides[1], pixels, taps, bounds)
+    # Both the other operand and the result have one axis of filters, and the rest in this order.
+    is_forward = isinstance(primitive, Convolution)
+    by_pixels, by_taps = [0, *windows], [*windows, 1]
+    axis = 0 if is_forward else 1
+    filters, stride = other.shape[axis] // groups, other.strides[axis]
+    depth = _walk(other, by_taps if is_forward else by_pixels)
+    return Product(
+        image if is_forward else image._replace(side=taps, depth=pixels),
+        Matrix(other, filters * stride, collapse([(filters, (stride,))]), depth),
+        batch=groups,
+        row_axes=by_pixels if is_forward else by_taps,
+        column_axis=1 - axis,
+        batch_is_rows=False,
+    )
+
+
+def _channels_last(machine: Machine, value: Value) -> Strided:
+    array, channels = machine.stored(value), value.shape[1]
+    if array.strides[1] == 1 or (isinstance(channels, int) and channels < THIN):
+        return array
+    return machine.rearranged(value, channels_last(value.shape))

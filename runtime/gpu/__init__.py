@@ -1,0 +1,1 @@
+"""NVIDIA GPUs, through CuPy and NVRTC. Both are imported when a GPU is first asked for."""

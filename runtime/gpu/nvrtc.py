@@ -1,0 +1,80 @@
+"""From a kernel's description to a cubin. It needs no GPU and no driver."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from glassnet.codegen.cuda.printer import prelude, print_cuda
+from glassnet.codegen.steps import Kernel
+from glassnet.codegen.target import Target
+from glassnet.graph.errors import MXNetError
+from glassnet.runtime.native import cache
+from glassnet.runtime.native.jit import generator_digest
+
+# Every fused multiply-add is explicit, so that a monitor's taps change no bit.
+OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--diag-suppress=177,550")
+
+
+class Compiled(NamedTuple):
+    cubin: bytes
+    log: str
+
+
+def cubin_of(kernel: Kernel, target: Target) -> bytes:
+    """From the disk cache, or newly compiled."""
+    key = cache.key_of(
+        repr(kernel), generator_digest(), prelude(), target.name, version(), *OPTIONS
+    )
+    cubin = cache.load(key)
+    if cubin is None:
+        cubin = compile_cubin(prelude() + print_cuda(kernel.build(target)), target).cubin
+        cache.save(key, cubin)
+    return cubin
+
+
+def compile_cubin(source: str, target: Target, more_options: Sequence[str] = ()) -> Compiled:
+    nvrtc = _bindings()
+    options = [o.encode() for o in (f"--gpu-architecture={target.name}", *OPTIONS, *more_options)]
+    program = _checked(*nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+        text = log.rstrip(b"\0").decode(errors="replace")
+        if status:
+            raise MXNetError(f"{version()} cannot compile for {target.name}: {status.name}\n{text}")
+        return Compiled(_fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), text)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+@functools.cache
+def version() -> str:
+    status, major, minor = _bindings().nvrtcVersion()
+    return f"NVRTC {_checked(status, major)}.{minor}"
+
+
+@functools.cache
+def _bindings() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()  # which loads the library
+    except (ImportError, RuntimeError, OSError) as error:
+        raise MXNetError(
+            f"compiling for a GPU needs NVRTC ({error}); install glassnet's extra cuda12 or cuda13"
+        ) from None
+    return nvrtc
+
+
+def _fetch(program: Any, get_size: Any, get: Any) -> bytes:
+    data = bytearray(_checked(*get_size(program)))
+    _checked(*get(program, data))
+    return bytes(data)
+
+
+def _checked(status: Any, result: Any = None) -> Any:
+    if status:
+        raise MXNetError(f"NVRTC failed: {status.name}")
+    return result

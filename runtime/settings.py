@@ -1,0 +1,19 @@
+"""Reads numeric settings from the environment."""
+
+from __future__ import annotations
+
+import os
+
+from glassnet.graph.errors import MXNetError
+
+_WORDS = {"false": "0", "true": "1"}
+
+
+def number(name: str, default: int, highest: int) -> int:
+    """The variable's value, from 0 to `highest`. An empty one counts as not set."""
+    text = os.environ.get(name, "").strip()
+    digits = _WORDS.get(text.lower(), text or str(default))
+    if not (digits.isdecimal() and len(digits) < 10 and int(digits) <= highest):
+        allowed = "neither 0 nor 1" if highest == 1 else f"not a number from 0 to {highest}"
+        raise MXNetError(f"{name}={text} is {allowed}")
+    return int(digits)

@@ -1,0 +1,143 @@
+"""Chooses a convolution's algorithm by timing the candidates, where the user has asked for that."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import fcntl
+import functools
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from glassnet.codegen.options import Options
+from glassnet.graph import dims, sizes
+from glassnet.graph import primitives as p
+from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import FLOAT16, FLOAT32
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.ir import Graph, Type, Value
+from glassnet.graph.network.lowering import ArrayType
+from glassnet.graph.operators.nn.tuning import asks_for_timing
+from glassnet.graph.passes.precision import holds_halves
+from glassnet.graph.primitives.contraction import Convolution, WeightGradient
+from glassnet.runtime import settings
+from glassnet.runtime.native import cache
+from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.native.workspace import Processor
+from glassnet.runtime.storage import Array
+
+RUNS = 5
+MOST_REMEMBERED = 4096
+
+_remembered: dict[str, str] = {}
+
+
+class Problem(NamedTuple):
+    primitive: Convolution | WeightGradient
+    operands: tuple[ArrayType, ...]
+
+
+def configured(options: Options, processor: Processor) -> Options:
+    """`options`, with what the environment says about choosing algorithms."""
+    if settings.number("MXNET_ENFORCE_DETERMINISM", 0, highest=1):
+        return options._replace(deterministic=True)
+    by_default = settings.number("MXNET_CUDNN_AUTOTUNE_DEFAULT", 0, highest=2) > 0
+    return options._replace(chooser=functools.partial(_choose, options, processor, by_default))
+
+
+def _choose(
+    options: Options,
+    processor: Processor,
+    by_default: bool,
+    product: Value,
+    fits: Mapping[str, Dim],
+) -> str | None:
+    primitive = product.primitive
+    if not isinstance(primitive, (Convolution, WeightGradient)):
+        return None
+    is_asked = asks_for_timing(product.origin)
+    if not (by_default if is_asked is None else is_asked):
+        return None
+    # A time holds for one shape, so this plan will serve no other.
+    are_halves = all(map(holds_halves, product.operands))
+    operands = tuple(
+        (tuple(map(sizes.concrete, each.shape)), FLOAT16 if are_halves else each.dtype)
+        for each in product.operands
+    )
+    windows = tuple(w._replace(steps=sizes.concrete(w.steps)) for w in primitive.windows)
+    problem = Problem(dataclasses.replace(primitive, windows=windows), operands)
+    names = [name for name, room in fits.items() if sizes.concrete(room) > 0]
+    if len(names) == 1:
+        return names[0]
+    key = cache.key_of(repr((problem, names, options.target)), processor.device.model)
+    if key not in _remembered:
+        with processor.device.gate.closed(), _alone_among_processes():
+            chosen = _remembered.get(key) or (cache.load(key) or b"").decode()
+            if chosen not in names:
+                chosen = _fastest(problem, names, options, processor)
+                cache.save(key, chosen.encode())
+            if len(_remembered) >= MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered[key] = chosen
+    return _remembered[key]
+
+
+@contextlib.contextmanager
+def _alone_among_processes() -> Iterator[None]:
+    """Processes that share a cache take turns, and so all adopt the first one's result."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            cache.directory().mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder = os.open(cache.directory(), os.O_RDONLY)
+            held.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            held.callback(fcntl.flock, folder, fcntl.LOCK_UN)  # a forked child has it open too
+        yield
+
+
+def _fastest(problem: Problem, names: Sequence[str], options: Options, processor: Processor) -> str:
+    times = dict.fromkeys(names, math.inf)
+    for name in names:
+        try:
+            times[name] = seconds(problem, name, options, processor)
+        except MXNetError:  # it lacks the memory. The last needs none of its own.
+            if name == names[-1]:
+                raise
+        finally:
+            processor.device.release()
+    return min(names, key=times.__getitem__)
+
+
+def seconds(problem: Problem, name: str, options: Options, processor: Processor) -> float:
+    """The shortest of a few runs of one algorithm, on zeros."""
+    device = processor.device
+    with sizes.Assumptions().active():
+        inputs = tuple(p.placeholder("operand", Type(*each)) for each in problem.operands)
+        result = problem.primitive(
+            *(x.astype(FLOAT32) if x.dtype == FLOAT16 else x for x in inputs)
+        )
+        executable = Executable(
+            Graph(inputs, (result,)),
+            options._replace(chooser=lambda product, fits: name),
+            processor,
+            words=0,
+            parameters=[1] if isinstance(problem.primitive, Convolution) else [],
+            updated=[],
+            taps=[],
+            largest_kept_arena=math.inf,
+        )
+    operands = [Array(*each, device=device).fill(0) for each in problem.operands]
+    results = [
+        Array(tuple(dims.evaluate(n, {}) for n in result.shape), result.dtype, device=device)
+    ]
+    times = []
+    for _ in range(1 + RUNS):  # the first compiles
+        device.synchronize()
+        start = time.perf_counter()
+        executable.run([], operands, b"", results, None)
+        device.synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times)

@@ -1,0 +1,72 @@
+"""Compiles a kernel's CUDA source for the host, once NVRTC has shown that a GPU would take it."""
+
+import ctypes
+import functools
+import hashlib
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from glassnet.codegen.cuda.printer import ENTRY
+from glassnet.codegen.target import cuda_target
+from glassnet.runtime.gpu import nvrtc
+from glassnet.runtime.native import cache
+
+HERE = Path(__file__).parent
+CAPABILITIES = (80, 90)
+
+_FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-pipe", "-w", "-U_FORTIFY_SOURCE", f"-I{HERE}"]
+_KERNEL_FLAGS = [
+    *("-march=native", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions"),
+    *("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-nostdlib", "-lgcc"),
+]
+_compile_with_nvrtc, _nvrtc_version = nvrtc.compile_cubin, nvrtc.version
+
+
+@functools.cache
+def version():
+    files = [Path(__file__), *sorted(HERE.glob("*.h")), HERE / "grid.cpp"]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    return f"{_nvrtc_version()}, emulated by {digest[:16]}"
+
+
+def compile_cubin(source, target):
+    """Stands in for `nvrtc.compile_cubin`. Its cubin is a shared library."""
+    for capability in CAPABILITIES:
+        spilt = spilt_bytes(source, capability)
+        assert not spilt, f"a kernel spills {spilt} bytes of registers on sm_{capability}"
+    return nvrtc.Compiled(compile_for_host(source), "")
+
+
+def spilt_bytes(source, capability):
+    log = _compile_with_nvrtc(source, cuda_target(capability), ["--ptxas-options=-v"]).log
+    counts = re.findall(r"(\d+) bytes spill stores", log)
+    assert counts, f"NVRTC did not report on registers: {log}"
+    return sum(map(int, counts))
+
+
+def compile_for_host(source):
+    return _shared_library(f'#include "device.h"\n{source}\nEXPORT({ENTRY})\n', _KERNEL_FLAGS)
+
+
+def _shared_library(source, flags=()):
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "library.so")
+        command = ["g++", *_FLAGS, "-x", "c++", "-", "-o", library, *flags]
+        done = subprocess.run(command, input=source, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[:4000]
+        return library.read_bytes()
+
+
+@functools.cache
+def scheduler():
+    """The function `launch` of grid.cpp."""
+    key = cache.key_of("the emulated GPU's scheduler", version())
+    if (image := cache.load(key)) is None:
+        cache.save(key, image := _shared_library((HERE / "grid.cpp").read_text()))
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        Path(file.name).write_bytes(image)
+        launch = ctypes.CDLL(file.name).launch
+    launch.argtypes = [*[ctypes.c_void_p] * 3, *[ctypes.c_uint] * 2, ctypes.c_uint64, ctypes.c_int]
+    return launch

@@ -1,0 +1,269 @@
+"""The part of CuPy that glassnet uses, on emulated devices.
+
+Like the real thing it is asynchronous: a stream does its work only when somebody waits for it.
+"""
+
+import collections
+import contextlib
+import ctypes
+import functools
+import threading
+import time
+import types
+
+import numpy as np
+
+from emulation import compiler, memory
+
+_FAILURES = {1: "an illegal or misaligned memory access", 2: "threads diverged at a barrier"}
+_LONGEST_QUEUE = 500
+_spare = collections.defaultdict(list)
+"""Blocks of pinned memory, by size."""
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+class CUDADriverError(RuntimeError):
+    pass
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class Machine:
+    """The devices, and a record of what was done with them. `cupy` is the module's stand-in."""
+
+    def __init__(self, devices=2, capability="90", processors=4, capacity=2**33):
+        self.devices, self.capability, self.processors = devices, capability, processors
+        self.capacity, self.used = capacity, [0] * devices
+        self.backwards = False
+        """Reverses the order of blocks, and that of the threads in each."""
+        self.started = set()
+        """The devices that have a context."""
+        self.counts = collections.Counter()
+        self.lock = threading.RLock()
+        self.thread = _ThreadState()
+        self.streams = {}
+
+        def own(kind):
+            return functools.partial(kind, self)
+
+        runtime = types.SimpleNamespace(
+            CUDARuntimeError=CUDARuntimeError,
+            getDeviceCount=lambda: self.devices,
+            getDevice=lambda: self.thread.device or 0,
+            setDevice=self.set_device,
+            getDeviceProperties=lambda device: {"name": b"Emulated GPU"},
+            memcpyDefault=4,
+            memcpyAsync=self._copy,
+            memcpyPeerAsync=self._copy_from_peer,
+        )
+        driver = types.SimpleNamespace(
+            CUDADriverError=CUDADriverError,
+            ctxGetCurrent=lambda: int(self.thread.device is not None),
+        )
+        cuda = types.SimpleNamespace(
+            runtime=runtime,
+            driver=driver,
+            Device=own(Device),
+            Stream=own(Stream),
+            Event=Event,
+            MemoryPool=own(MemoryPool),
+            alloc_pinned_memory=_pinned,
+            get_elapsed_time=lambda start, end: 1e3 * (end.time - start.time),
+        )
+        self.cupy = types.SimpleNamespace(cuda=cuda, RawModule=own(RawModule))
+
+    def set_device(self, device):
+        self.started.add(device)
+        self.thread.device = device
+
+    @property
+    def device(self):
+        """The current one, which starts if it is used."""
+        self.set_device(self.thread.device or 0)
+        return self.thread.device
+
+    def _copy(self, dst, src, size, kind, stream):
+        stream, sides = self.streams[stream], [memory.split(each)[0] for each in (dst, src)]
+        assert kind == 4 and set(sides) <= {None, stream.device, self.device}
+        assert abs(dst - src) >= size, "the two ends of a copy overlap"
+        self.counts["bytes downloaded"] += size * (sides[0] is None)
+        stream.put(lambda: ctypes.memmove(memory.split(dst)[1], memory.split(src)[1], size))
+
+    def _copy_from_peer(self, dst, dstDevice, src, srcDevice, size, stream):
+        (one, to), (other, source) = memory.split(dst), memory.split(src)
+        assert (one, other) == (dstDevice, srcDevice)
+        self.streams[stream].put(lambda: ctypes.memmove(to, source, size))
+
+
+class _ThreadState(threading.local):
+    device = stream = None
+
+
+class Device:
+    def __init__(self, machine, device):
+        self._machine, self.id, self.compute_capability = machine, device, machine.capability
+        self.attributes = {"MultiProcessorCount": machine.processors}
+
+    def use(self):
+        self._machine.set_device(self.id)
+
+    @property
+    def mem_info(self):
+        machine = self._machine
+        assert machine.device == self.id
+        return machine.capacity - machine.used[self.id], machine.capacity
+
+
+class Stream:
+    def __init__(self, machine, non_blocking):
+        self._machine, self.device = machine, machine.device
+        self._queue, self._captured = collections.deque(), None
+        self._outer = threading.local()
+
+    @property
+    def ptr(self):
+        self._machine.streams[id(self)] = self
+        return id(self)
+
+    def __enter__(self):
+        assert self._machine.device == self.device
+        vars(self._outer).setdefault("streams", []).append(self._machine.thread.stream)
+        self._machine.thread.stream = self
+        return self
+
+    def __exit__(self, *exception):
+        self._machine.thread.stream = self._outer.streams.pop()
+
+    def put(self, work):
+        (self._queue if self._captured is None else self._captured).append(work)
+        if len(self._queue) > _LONGEST_QUEUE:
+            self.synchronize()
+
+    def retire(self, block):
+        """Keep memory until the work before has been done."""
+        self._queue.append(lambda: block)
+
+    def synchronize(self, until=None):
+        assert self._captured is None
+        with self._machine.lock:
+            while self._queue and not (until and until.time):
+                self._queue.popleft()()
+
+    def record(self, event=None):
+        event = event or Event()
+        event.stream = self
+        self.put(lambda: setattr(event, "time", time.perf_counter()))
+        return event
+
+    def begin_capture(self):
+        self._captured = []
+
+    def end_capture(self):
+        captured, self._captured = self._captured, None
+        self._machine.counts["graphs recorded"] += 1
+
+        def launch(stream):
+            assert stream.device == self.device == self._machine.device
+            self._machine.counts["graphs launched"] += 1
+            stream.put(lambda: [work() for work in captured])
+
+        return types.SimpleNamespace(launch=launch)
+
+
+class Event:
+    time = stream = None
+
+    def synchronize(self):
+        self.stream.synchronize(until=self)
+
+
+class MemoryPool:
+    """It keeps count of what it would have pooled, but every block is fresh and guarded."""
+
+    def __init__(self, machine):
+        self._machine, self._total = machine, 0
+        self._free = collections.defaultdict(list)
+
+    def total_bytes(self):
+        return self._total
+
+    def malloc(self, size):
+        machine, rounded = self._machine, -(-size // 512) * 512
+        with machine.lock:
+            if self._free[rounded]:
+                self._free[rounded].pop()
+            elif machine.used[machine.device] + rounded > machine.capacity:
+                raise OutOfMemoryError(size)
+            else:
+                self._grow(rounded)
+        block = memory.Block(machine.device, size)
+        return MemoryPointer(block, machine.thread.stream, self._free[rounded])
+
+    def free_all_blocks(self):
+        with self._machine.lock:
+            for size, blocks in list(self._free.items()):
+                while blocks:
+                    blocks.pop()
+                    self._grow(-size)
+
+    def _grow(self, nbytes):
+        self._total += nbytes
+        self._machine.used[self._machine.device] += nbytes
+
+
+class MemoryPointer:
+    def __init__(self, block, stream, free):
+        self.ptr, self._block, self._stream, self._free = block.address, block, stream, free
+
+    def __del__(self):
+        self._stream.retire(self._block)
+        self._free.append(None)
+
+
+class _Pinned(np.ndarray):
+    """Spoilt when it is freed, as it would be by whoever gets it next."""
+
+    def __del__(self):
+        with contextlib.suppress(AttributeError):  # a view of it
+            self.block[:] = 0xFF
+            _spare[self.block.size].append(self.block)
+
+
+def _pinned(size):
+    spare = _spare[room := 1 << size.bit_length()]
+    block = spare.pop() if spare else np.empty(room, np.uint8)
+    pinned = block.view(_Pinned)
+    pinned.block, pinned.ptr = block, block.ctypes.data
+    return pinned
+
+
+class RawModule:
+    def __init__(self, machine, *, path):
+        self._machine, self._library, self._device = machine, ctypes.CDLL(path), machine.device
+
+    def get_function(self, name):
+        assert hasattr(self._library, name)
+        return self._launch
+
+    def _launch(self, grid, block, args):
+        machine, library = self._machine, self._library
+        (blocks,), (threads,) = grid, block
+        assert blocks > 0 and machine.device == machine.thread.stream.device == self._device
+        assert all(type(each) is np.int64 for each in args) and len(args) >= library.parameters()
+        words = np.array(args, np.int64)
+        machine.counts["launches"] += 1
+
+        def run():
+            functions = library.start_block, library.run_thread
+            setting = memory.tag_of(self._device), machine.backwards
+            if outcome := compiler.scheduler()(
+                *functions, words.ctypes.data, blocks, threads, *setting
+            ):
+                raise CUDADriverError(_FAILURES[outcome])
+
+        machine.thread.stream.put(run)
