@@ -172,8 +172,10 @@ def _adaptive_pooling(data: Value, output: Type) -> Value | None:
 
 
 @_layer("ROIPooling")
-def _roi_pooling(data: Value, rois: Value, output: Type, spatial_scale: float) -> Value:
+def _roi_pooling(data: Value, rois: Value, output: Type, spatial_scale: float) -> Value | None:
     """A region of no image gives zeros, where ONNX's fails."""
+    if spatial_scale <= 0:
+        return None
     image = p.narrow(rois, 1, 0, 1)
     exists = (image >= 0) & (image < data.shape[0])
     regions = p.concatenate([p.where(exists, image, 0), p.narrow(rois, 1, 1, 4)], 1)

@@ -10,6 +10,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.nodes import Network, Node
 from glassnet.graph.primitives.compound import HostCall
+from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.elementwise import Map
 from glassnet.onnx._export.translation import FUNCTIONS
@@ -52,6 +53,8 @@ def _reason(value: Value, node: Node) -> str | None:
     match value.primitive:
         case Map(function) if function not in FUNCTIONS:
             return f"ONNX has no {function} function"
+        case Convolution() | TransposedConvolution():
+            return f"ONNX has no convolution in {value.dtype}"
         case HostCall():
             parts = node.instance.operator.function.__module__.split(".")
             return next((_REASONS[part] for part in parts if part in _REASONS), _OTHERWISE)

@@ -172,6 +172,12 @@ def test_all_unsupported_operators_are_in_one_error():
         assert part in str(caught.value)
 
 
+def test_a_convolution_of_integers_is_refused():
+    layer = sym.Convolution(DATA, sym.var("w"), kernel=(1,), num_filter=1, no_bias=True)
+    with pytest.raises(mx.MXNetError, match="no convolution in int32"):
+        exported(layer._network(), dict.fromkeys(("data", "w"), np.ones((1, 1, 1), np.int32)))
+
+
 def test_sizes_that_the_trace_does_not_hold_for_fail():
     a, b = normal(4, 3), normal(4, 3, seed=1)
     mean = sym.mean(sym.broadcast_add(DATA, sym.var("other")))

@@ -25,10 +25,10 @@ def expand(value: Value) -> Value | None:
     match value.primitive:
         case MatMul() if value.dtype.itemsize > 1:
             return _matmul(value.type, *operands)
-        case Convolution(windows, groups):
+        case Convolution(windows, groups) if value.dtype.kind == "f":
             data, form = _sliding(operands[0], windows, 0)
             return call("Conv", value.type, data, operands[1], group=groups, **form)
-        case TransposedConvolution() as convolution:
+        case TransposedConvolution() as convolution if value.dtype.kind == "f":
             return _transposed(convolution, value.type, *operands)
         case ReduceWindows(fold, windows):
             return _pooled(fold, windows, value.type, *operands)
