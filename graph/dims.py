@@ -68,7 +68,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return _subtract(self, other)
+        return _subtract(self, other) if isinstance(other, (int, Expr)) else NotImplemented
 
     def __rsub__(self, other: Dim) -> Dim:
         return _subtract(other, self)
