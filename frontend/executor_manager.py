@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from glassnet._errors import require_known
-from glassnet.context import _Spec
+from glassnet.context import _parse_all, _Spec
 from glassnet.graph.errors import MXNetError
 from glassnet.io import DataDesc
 from glassnet.module import executor_group
@@ -80,7 +80,7 @@ class DataParallelExecutorManager:
     def __init__(
         self,
         symbol: Symbol,
-        ctx: Sequence[Any],
+        ctx: _Spec,
         train_data: Any,
         arg_names: Sequence[str],
         param_names: Sequence[str],
@@ -89,6 +89,7 @@ class DataParallelExecutorManager:
         logger: Any = None,
         sym_gen: Callable[[Any], Symbol] | None = None,
     ) -> None:
+        ctx = _parse_all(ctx)
         (logger or logging).info("Training on %s", ctx)
         self.symbol, self.ctx, self.sym_gen = symbol, ctx, sym_gen
         self.arg_names, self.param_names, self.aux_names = arg_names, param_names, aux_names

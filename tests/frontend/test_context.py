@@ -90,3 +90,63 @@ def test_the_default_can_be_assigned_and_belongs_to_the_thread():
 def test_allocating_on_a_gpu_says_what_is_missing(allocate):
     with pytest.raises(mx.MXNetError, match=r"gpu\(99\) is not available"):
         allocate()
+
+
+def parameters(ctx):
+    layer = mx.gluon.nn.Dense(1, in_units=1)
+    layer.initialize(ctx=ctx)
+    return layer.collect_params()
+
+
+def first(table):
+    return next(iter(table.values()))
+
+
+def moved(ctx):
+    (table := parameters(None)).reset_ctx(ctx)
+    return first(table).data()
+
+
+def loaded(ctx):
+    (table := mx.gluon.nn.Dense(1, use_bias=False, prefix="").params).load_dict(
+        {"weight": mx.nd.ones((1, 1))}, ctx
+    )
+    return first(table).data(ctx)
+
+
+def managed(ctx):
+    data = mx.io.NDArrayIter(mx.nd.ones((2, 1)), batch_size=2)
+    net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, name="fc")
+    names = net.list_arguments()
+    manager = mx.executor_manager.DataParallelExecutorManager(net, ctx, data, names, names[1:], [])
+    return manager.param_arrays[0][0]
+
+
+TAKERS = [
+    lambda ctx: first(parameters(ctx)).grad(ctx),
+    moved,
+    loaded,
+    managed,
+    lambda ctx: mx.gluon.utils.split_and_load([[1]], ctx)[0],
+    lambda ctx: mx.gluon.rnn.LSTM(1).begin_state(1, ctx=ctx)[0],
+    lambda ctx: mx.gluon.rnn.GRUCell(1).begin_state(1, mx.nd.random.uniform, ctx=ctx)[0],
+    lambda ctx: mx.nd.ones(1).as_in_context(ctx),
+    lambda ctx: mx.nd.ones(1).copyto(ctx),
+    lambda ctx: mx.nd.arange(2, ctx=ctx),
+    lambda ctx: mx.nd.eye(2, ctx=ctx),
+    lambda ctx: mx.nd.full(2, 1, ctx),
+    lambda ctx: mx.nd.linspace(0, 1, 2, ctx=ctx),
+    lambda ctx: mx.nd.random.randint(0, 2, ctx=ctx),
+    lambda ctx: mx.nd.random.randn(2, ctx=ctx),
+    lambda ctx: mx.nd.random_normal(shape=2, ctx=ctx),
+    lambda ctx: mx.nd.sparse.zeros("csr", (1, 1), ctx),
+    lambda ctx: mx.nd.sparse.row_sparse_array([[1]], ctx=ctx),
+    lambda ctx: mx.sym.zeros(1, ctx=ctx).eval(ctx)[0],
+    lambda ctx: (mx.sym.var("x") + 1).simple_bind(ctx, x=(1,)).outputs[0],
+    lambda ctx: mx.test_utils.rand_ndarray((1,), ctx=ctx),
+]
+
+
+@pytest.mark.parametrize("taker", TAKERS)
+def test_text_is_taken_wherever_a_context_is(taker):
+    assert taker("CPU:3").context == mx.cpu(3)

@@ -280,3 +280,27 @@ def test_imperative_while_loop_and_cond():
 def test_arange_takes_its_length_from_a_body(length):
     rows, _ = foreach(lambda a, _: (a + sym.arange(2, step=3, infer_range=True), []), x, [])
     assert_array_equal(rows.eval(x=nd.zeros((2, length)))[0], [2 + 3 * np.arange(length)] * 2)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda a, s, u: (s * sym.BlockGrad(s), [(s + w) * sym.BlockGrad(a), u]),
+        lambda a, s, u: (sym.BlockGrad(a * u), [sym.BlockGrad(s), u * w * s]),
+        lambda a, s, u: (a * s * u, [sym.BlockGrad(w) * u, sym.BlockGrad(s + a) * w]),
+    ],
+)
+def test_blocked_gradients_are_those_of_the_unrolled_loop(step):
+    outputs, last = foreach(lambda a, states: step(a, *states), x, [h, n])
+    looped, states, parts = outputs.sum(axis=0) + last[0] * last[1], [h, n], []
+    for a in sym.split(x, 3, axis=0, squeeze_axis=True):
+        output, states = step(a, *states)
+        parts.append(output)
+    values, found = arrays(x=(3, 2), h=(2,), w=(2,), n=(2,)), []
+    for net in looped, sym.add_n(*parts) + states[0] * states[1]:
+        executor = bind(net, values, values)
+        executor.forward(is_train=True)
+        executor.backward()
+        found.append(np.concatenate([executor.grad_dict[k].asnumpy().ravel() for k in values]))
+    assert_allclose(*found, 1e-12, 1e-12)
+    assert abs(found[0]).max() > 0.01

@@ -1,3 +1,4 @@
+import multiprocessing
 import pickle
 import struct
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,22 @@ def test_copies_and_threads_read_undisturbed(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(reader.read_idx, reader.keys * 4)) == records * 4
     assert copy.read() == records[3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_has_its_own_position(tmp_path):
+    records = [bytes([n]) * 10_000 for n in range(6)]
+    reader = MXIndexedRecordIO(*written(tmp_path, records), "r")
+    assert reader.read() == records[0]
+
+    def read_the_rest():
+        assert list(iter(reader.read, None)) == records[1:]
+
+    child = multiprocessing.get_context("fork").Process(target=read_the_rest)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    read_the_rest()
 
 
 @pytest.mark.parametrize(

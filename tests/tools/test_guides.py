@@ -20,6 +20,7 @@ DOCS = Path(__file__).parents[2] / "docs"
         ("passes.md", "deployed-0000.params"),
         ("profiling.md", "trace.json"),
         ("models-and-arrays.md", "weights.safetensors"),
+        ("gluon.md", "classifier-0000.params"),
     ],
 )
 def test_a_guide_runs(page, written, tmp_path, monkeypatch):
