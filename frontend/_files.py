@@ -13,6 +13,7 @@ from typing import BinaryIO, TypeAlias, cast
 
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.text import decode
+from glassnet.runtime import capacity
 
 FileName: TypeAlias = "str | bytes | os.PathLike[str]"
 
@@ -80,7 +81,20 @@ def reading(path: FileName) -> Iterator[BufferedReader]:
 
 def read_bytes(path: FileName) -> bytes:
     with reading(path) as file:
+        return read_rest(file)
+
+
+def read_rest(file: BufferedReader) -> bytes:
+    """All that is left of an open file, unless that cannot fit in memory."""
+    status, purpose = os.fstat(file.fileno()), f"the contents of {file.name}"
+    if stat.S_ISREG(status.st_mode):
+        capacity.require(status.st_size, purpose)
         return file.read()
+    pieces: list[bytes] = []
+    while piece := file.read(capacity.LARGE):  # a pipe or a device need never end
+        pieces.append(piece)
+        capacity.require(sum(map(len, pieces)), purpose)  # as joining them takes as much again
+    return b"".join(pieces)
 
 
 class Replacement:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -16,6 +15,7 @@ from glassnet._errors import ArgumentError, listing, require_known
 from glassnet._execution import _numpy_inputs
 from glassnet.context import Context, _parse, _require_available, _Spec
 from glassnet.executor import Executor
+from glassnet.graph import forking
 from glassnet.graph.dtypes import DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.operators.registry import Role
@@ -134,7 +134,7 @@ class _Part:
             source = files.parameters or f"{files.graph}, beside which lies no parameter file,"
             raise MXNetError(f"{source} has no value for {listing(missing)}")
         self._idle: dict[frozenset[tuple[str, DType]], list[Executor]] = {}
-        self._binding = threading.Lock()
+        self._binding = forking.lock()
 
     def run(self, given: Mapping[str, Any]) -> list[Tensor]:
         if unknown := [name for name in given if name not in self._known]:
@@ -150,7 +150,8 @@ class _Part:
             executor = self._bind(values)
         else:
             executor = _fed(executor, values)
-        results = [output.asnumpy() for output in executor.forward()]
+        executor._run(False)  # no other thread has it now
+        results = [output.asnumpy() for output in executor.outputs]
         idle.append(executor)
         return results
 

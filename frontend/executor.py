@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
+from threading import get_ident, local
 from typing import Any
 
 from glassnet import _inference
@@ -53,6 +54,7 @@ class Executor:
         self._bound, self._gradients = bound, gradients
         self._inputs = inputs or [bound[name]._array for name in programs.inputs]
         self._results: list[Array] | None = None
+        self._sole_thread: int | None = get_ident()
         self._passes = Passes(programs, self._inputs, gradients, before) if gradients else None
 
     @cached_property
@@ -100,11 +102,19 @@ class Executor:
         return Symbol(self._programs.network.heads)
 
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
-        """Copy `kwargs` into the arguments of those names, run, and return `outputs`."""
-        if kwargs:
-            self._assign(kwargs)
-        self._run(bool(is_train))
-        return self.outputs
+        """Copy `kwargs` into the arguments of those names, run, and return `outputs`.
+
+        Threads take turns. Once any but the binding thread has called, each gets arrays of its own
+        with the values of `outputs`, which only its own next call overwrites.
+        """
+        with self._lineage.turn:
+            if kwargs:
+                self._assign(kwargs)
+            self._run(bool(is_train))
+            if self._sole_thread == get_ident():
+                return self.outputs
+            self._sole_thread = None
+            return self._own_outputs()
 
     def backward(
         self,
@@ -120,9 +130,10 @@ class Executor:
                 all ones, and a loss layer ignores its own.
             is_train: if false, differentiate the network as it runs in inference.
         """
-        heads = None if out_grads is None else self._head_gradients(out_grads)
-        if self._passes is not None:
-            self._passes.backward(bool(is_train), heads, *self._taps())
+        with self._lineage.turn:
+            heads = None if out_grads is None else self._head_gradients(out_grads)
+            if self._passes is not None:
+                self._passes.backward(bool(is_train), heads, *self._taps())
 
     def copy_params_from(
         self,
@@ -134,7 +145,8 @@ class Executor:
         values = {**arg_params, **(aux_params or {})}
         if allow_extra_params:
             values = {name: value for name, value in values.items() if name in self._bound}
-        self._assign(values)
+        with self._lineage.turn:
+            self._assign(values)
 
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
@@ -204,6 +216,20 @@ class Executor:
         if is_counted:
             for output, array in zip(self.outputs, self._results):
                 output._array = array
+
+    @cached_property
+    def _per_thread(self) -> local:
+        return local()
+
+    def _own_outputs(self) -> list[NDArray]:
+        own: list[NDArray] = vars(self._per_thread).setdefault("outputs", [])
+        if not own:
+            own += [_wrap(output._array.like(), self._ctx) for output in self.outputs]
+        for mine, output in zip(own, self.outputs):
+            if mine.shape != output.shape:  # which depends on the data
+                mine._array = output._array.like()
+            mine._array.copy_from(output._array)
+        return own
 
     def _taps(self) -> tuple[Watch | None, Report | None]:
         """What the run that is about to start must report, and to whom."""

@@ -4,16 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 from collections.abc import Iterator
+
+_is_paused = False
 
 
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
     """Also a decorator. The collector would only scan the growing graph again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    global _is_paused
+    if not gc.isenabled():  # by the user, or by a call that will enable it again
+        yield
+        return
     try:
+        _is_paused = True
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        _resume()
+
+
+def _resume() -> None:
+    global _is_paused
+    gc.enable()
+    _is_paused = False
+
+
+# The thread that would have resumed it does not live on in a forked child.
+os.register_at_fork(after_in_child=lambda: _resume() if _is_paused else None)

@@ -12,7 +12,7 @@ import math
 import operator
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from typing import Literal, NoReturn, TypeAlias, Union
+from typing import Any, Literal, NoReturn, TypeAlias, TypeVar, Union, cast
 
 Dim: TypeAlias = Union[int, "Expr"]
 Shape: TypeAlias = tuple[Dim, ...]
@@ -23,7 +23,15 @@ Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
 _serials, _serial = itertools.count(), operator.attrgetter("serial")
 _atoms: weakref.WeakValueDictionary[tuple[AtomKind, Dim, Dim], Atom] = weakref.WeakValueDictionary()
 _exprs: weakref.WeakValueDictionary[Terms, Expr] = weakref.WeakValueDictionary()
-_memoised = functools.lru_cache(maxsize=1 << 14)
+_memos: list[Any] = []
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def memoised(function: F) -> F:
+    """Remember the results of a function of dimensions, until `forget`."""
+    _memos.append(functools.lru_cache(maxsize=1 << 14)(function))
+    return cast(F, _memos[-1])
 
 
 class Atom:
@@ -101,6 +109,12 @@ def symbol(name: str) -> Expr:
     return _from_atom(Atom("symbol", name=name))
 
 
+def forget() -> None:
+    """Drop memoised results. A trace has symbols of its own, so no later one could use them."""
+    for function in _memos:
+        function.cache_clear()
+
+
 def symbols_of(dim: Dim) -> frozenset[Atom]:
     return frozenset() if isinstance(dim, int) else dim.symbols
 
@@ -119,7 +133,7 @@ def terms_of(dim: Dim) -> Terms:
     return dim.terms
 
 
-@_memoised
+@memoised
 def never_negative(dim: Dim) -> bool:
     """True if the form of `dim` proves it. False proves nothing."""
     return all(
@@ -141,19 +155,19 @@ def floor_div(dividend: Dim, divisor: Dim) -> Dim:
     return 0 if divisor == 0 else dividend // divisor
 
 
-@_memoised
+@memoised
 def ceil_div(dividend: Dim, divisor: Dim) -> Dim:
     return floor_div(dividend + divisor - 1, divisor)
 
 
-@_memoised
+@memoised
 def maximum(left: Dim, right: Dim) -> Dim:
     if never_negative(left - right):
         return left
     return right if never_negative(right - left) else _atom("max", left, right)
 
 
-@_memoised
+@memoised
 def minimum(left: Dim, right: Dim) -> Dim:
     if never_negative(left - right):
         return right
@@ -243,17 +257,17 @@ def _atom(kind: AtomKind, left: Dim, right: Dim) -> Expr:
     return _from_atom(_atoms.get(key) or _atoms.setdefault(key, Atom(kind, (left, right))))
 
 
-@_memoised
+@memoised
 def _add(left: Dim, right: Dim) -> Dim:
     return _collect(terms_of(left) + terms_of(right))
 
 
-@_memoised
+@memoised
 def _subtract(left: Dim, right: Dim) -> Dim:
     return _collect([*terms_of(left), *[(monomial, -n) for monomial, n in terms_of(right)]])
 
 
-@_memoised
+@memoised
 def _multiply(left: Expr, right: Dim) -> Dim:
     if isinstance(right, int):  # the order of the terms stays
         return right and _intern(tuple([(monomial, n * right) for monomial, n in left.terms]))
@@ -264,7 +278,7 @@ def _multiply(left: Expr, right: Dim) -> Dim:
     )
 
 
-@_memoised
+@memoised
 def _divide(dividend: Dim, divisor: Dim) -> Dim:
     """Floor division. A zero divisor gives zero, as it only arises beside an empty array."""
     if divisor == 0:

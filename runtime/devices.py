@@ -10,6 +10,7 @@ import numpy as np
 
 from glassnet.graph.dtypes import UINT8, Tensor
 from glassnet.graph.errors import MXNetError
+from glassnet.runtime import capacity
 from glassnet.runtime.gate import Gate
 
 ALIGNMENT = 64
@@ -66,10 +67,14 @@ class Host(Device):
         return str(llvm.get_host_cpu_name())
 
     def allocate(self, nbytes: int) -> tuple[Tensor, int]:
+        if is_large := nbytes >= capacity.LARGE:
+            capacity.require(nbytes)
         try:
             block = np.empty(nbytes + ALIGNMENT, UINT8)
         except (MemoryError, ValueError, OverflowError):
             raise MXNetError(f"cannot allocate {nbytes:,} bytes") from None
+        if is_large:
+            capacity.note(block, nbytes)
         address = _address_of(_first_byte(block.data))
         start = -address % ALIGNMENT
         return block[start:], address + start

@@ -57,6 +57,10 @@ WORTH_SHARING = 8_000
 SMALLEST_CLAIM = 2_000
 INTERRUPT_CYCLES = 200_000_000
 """The runner returns after about this much work, so that Python can notice Ctrl-C."""
+PIECE_CYCLES = 5 * INTERRUPT_CYCLES
+"""A launch of several times this much is made in pieces, with a return after each."""
+PIECE_SHIFT = 32
+"""The bits of a position above this one count the pieces of its launch that are done."""
 JOBS_BETWEEN_MOVES = 64
 MASK_WORDS = 16
 SPINS, YIELDS = 1_000, 2_000
@@ -77,7 +81,8 @@ class Runner:
     def build(self, target: Target) -> Builder:
         b = Builder(parameters=4 + self.timed)
         pool, instructions, frame = (b.pointer(each, INT64) for each in b.parameters[:3])
-        position, spent = b.variable(b.parameters[3]), b.variable(0)
+        position = b.variable(b.parameters[3] & (1 << PIECE_SHIFT) - 1)
+        piece, spent = b.variable(b.parameters[3] >> PIECE_SHIFT), b.variable(0)
         with b.forever():
             here = position.get()
             opcode, *operands = (
@@ -92,8 +97,16 @@ class Runner:
                 with b.when(items > 0):
                     with b.when(kernel.equals(0)):
                         b.finish(here)
-                    with _recorded(b, here) if self.timed else contextlib.nullcontext():
-                        _launch(b, pool, [kernel, b.address(frame), operands[1]], items, cycles)
+                    call = [kernel, b.address(frame), operands[1]]
+                    if self.timed:  # a profile counts launches, so they stay whole
+                        with _recorded(b, here):
+                            _launch(b, pool, call, b.constant(0), items, cycles)
+                    else:
+                        first, count = _piece(b, pool, items, cycles, piece.get())
+                        _launch(b, pool, call, first, count, cycles)
+                        with b.when(first + count < items):
+                            b.finish(here + ((piece.get() + 1) << PIECE_SHIFT))
+                        piece.set(0)
                     spent.set(spent.get() + cycles + 20)
             with b.when(opcode.equals(Opcode.AFFINE)):
                 base, slope, step = (b.load(frame + operand) for operand in operands[1:])
@@ -204,13 +217,24 @@ def _sleep(b: Builder, pool: Reg, seen: Reg) -> None:
     b.call("pthread_mutex_unlock", pool + Field.MUTEX)
 
 
-def _launch(b: Builder, pool: Reg, call: list[Reg], items: Reg, cycles: Reg) -> None:
+def _piece(b: Builder, pool: Reg, items: Reg, cycles: Reg, index: Reg) -> tuple[Reg, Reg]:
+    """The first item of a launch's piece, and how many it has: still several for each thread."""
+    first, count = b.variable(0), b.variable(items)
+    with b.when(cycles >= 2 * PIECE_CYCLES):
+        pieces = b.smaller(cycles // PIECE_CYCLES, 1 << 30)
+        length = b.larger(items // pieces + 1, 4 * b.load(pool + Field.THREADS))
+        first.set(index * length)
+        count.set(b.smaller(length, items - index * length))
+    return first.get(), count.get()
+
+
+def _launch(b: Builder, pool: Reg, call: list[Reg], first: Reg, items: Reg, cycles: Reg) -> None:
     """Run a kernel on the pool. The caller never waits for a thread that has not turned up."""
     shares, owner = b.smaller(b.load(pool + Field.THREADS), items), b.variable(0)
     with b.when((shares > 1) & (cycles >= WORTH_SHARING)):
         owner.set(1 - b.atomic("xchg", pool + Field.BUSY, 1))
     with b.when(owner.get().equals(0)):
-        b.call(*call, 0, items, 0)
+        b.call(*call, first, first + items, 0)
     with b.otherwise():
         grain = b.larger(items * SMALLEST_CLAIM // cycles, 1)
         core = _current_core(b, pool)
@@ -218,8 +242,8 @@ def _launch(b: Builder, pool: Reg, call: list[Reg], items: Reg, cycles: Reg) -> 
             b.store(pool + field, value)
         with b.loop(0, shares) as share:
             cursor = pool + Field.CURSORS + share * LINE
-            b.store(cursor, share * items // shares)
-            b.store(cursor + 1, (share + 1) * items // shares)
+            b.store(cursor, first + share * items // shares)
+            b.store(cursor + 1, first + (share + 1) * items // shares)
         b.atomic("add", pool + Field.GATE, 3 * OPEN)  # the next job, and open
         with b.when(b.atomic("load", pool + Field.SLEEPING).differs(0)):
             b.call("pthread_mutex_lock", pool + Field.MUTEX)

@@ -25,6 +25,7 @@ from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
+from glassnet.runtime import capacity
 from glassnet.symbol import Symbol
 
 Arrays: TypeAlias = Mapping[str, NDArray | Tensor] | Sequence[NDArray | Tensor | None]
@@ -99,6 +100,8 @@ def simple_bind(
     dtypes = {name: as_dtype(dtype) for name, dtype in type_dict.items()}
     types = variable_types(network, _inference.known_shapes(network, shapes), dtypes)
     lent = {*shared.arguments, *network.auxiliary_states}
+    if shared.executor is None and shared.buffers is None and context.device_type != "gpu":
+        _require_room(types)
     requests, bound, gradients = gradient_requests(network, grad_req), {}, {}
     for name, (shape, dtype) in types.items():
         gradient = None
@@ -112,6 +115,15 @@ def simple_bind(
             gradients[name] = Gradient(name, requests[name], bound[name], array)
     programs = _programs(symbol, bound, context)
     return Executor(programs, context, bound, gradients, Lineage())._checked()
+
+
+def _require_room(types: Mapping[str, ArrayType]) -> None:
+    nbytes = {name: math.prod(shape) * dtype.itemsize for name, (shape, dtype) in types.items()}
+    try:
+        capacity.require(sum(nbytes.values()), "the arguments")
+    except MXNetError as error:
+        name = max(nbytes, key=nbytes.__getitem__)
+        raise MXNetError(f"{name}, of shape {types[name][0]}, is the largest: {error}") from None
 
 
 def variable_types(

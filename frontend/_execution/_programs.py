@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from glassnet.graph import forking
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.lowering import ArrayType, Watch
@@ -120,6 +121,10 @@ class Lineage:
     observer: Observer | None = None
     is_debugged = False
     """Whether the observer is a debugging monitor, which no other may displace."""
+
+    def __init__(self) -> None:
+        self.turn = forking.lock()
+        """Held by the thread that uses one of the executors, as they share their arrays."""
 
 
 def every_name(name: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import warnings
 from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 from glassnet import _files, autograd, initializer, ndarray, symbol
 from glassnet import context as contexts
 from glassnet.context import Context
+from glassnet.graph import forking
 from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.errors import MXNetError
 from glassnet.ndarray import NDArray, _host, _tape
@@ -28,7 +28,7 @@ tensor_types = (Symbol, NDArray)
 _STORAGE_TYPES = ("default", "row_sparse", "csr")
 _UNIFORM = initializer.Uniform()
 
-_first_call = threading.RLock()
+_first_call = forking.lock()
 """Held while shapes are inferred and parameters filled, so that threads agree on their values."""
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import os
 import re
 import zlib
@@ -11,8 +12,9 @@ from typing import NamedTuple
 from glassnet import _files
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.text import decode
+from glassnet.runtime import capacity
 
-_GZIP = b"\x1f\x8b"
+_GZIP, _BEST_COMPRESSION = b"\x1f\x8b", 1032
 _TYPOGRAPHY = {"\ufeff": "", "\u2212": "-", "\u00a0": " ", "\r\n": "\n", "\r": "\n"}
 
 SPREADSHEET_ERROR = re.compile(r"#[A-Z]+(/0)?[!?]|#N/A|###+[,;\t]")
@@ -44,12 +46,23 @@ def read_bytes(name: str) -> bytes:
     contents = _files.read_bytes(name)
     if contents.startswith(_GZIP):
         try:
+            _require_room_to_unpack(name, contents)
             contents = gzip.decompress(contents)
         except (OSError, EOFError, zlib.error, MemoryError) as error:
             raise MXNetError(f"cannot unpack {name}: {str(error) or 'it is too large'}") from None
     if kind := _files.recognise(contents[: _files.HEAD_BYTES]):
         raise MXNetError(f"cannot read {name}: it is {kind}")
     return contents
+
+
+def _require_room_to_unpack(name: str, packed: bytes) -> None:
+    """A gzip file does not say how large it is, so one that might not fit is measured."""
+    most, size = _BEST_COMPRESSION * len(packed), 0
+    if most >= capacity.LARGE and most > (room := capacity.room()[0]):
+        with gzip.open(io.BytesIO(packed)) as file:
+            while size <= room and (piece := file.read(2**20)):
+                size += len(piece)
+        capacity.require(size, f"the unpacked contents of {name}")
 
 
 def read_lines(name: str) -> list[Line]:

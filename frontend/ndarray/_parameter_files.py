@@ -27,6 +27,7 @@ from glassnet import _files, context
 from glassnet.graph.dtypes import BOOL, BY_CODE, FLOAT32, INT64, UINT8, DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.limits import MOST_AXES
+from glassnet.runtime import capacity
 from glassnet.runtime.storage import Array
 
 from . import _open_formats
@@ -50,7 +51,9 @@ def load(fname: _files.FileName) -> Any:
     They are on the CPU, wherever they were saved from. It reads .npz and safetensors files too.
     """
     with _files.reading(fname) as file:
-        return _load(file if file.seekable() else io.BytesIO(file.read()), _files.file_name(fname))
+        return _load(
+            file if file.seekable() else io.BytesIO(_files.read_rest(file)), _files.file_name(fname)
+        )
 
 
 def load_frombuffer(buf: bytes | bytearray | memoryview) -> Any:
@@ -242,6 +245,9 @@ def _load(file: io.BufferedIOBase, source: str) -> dict[str, NDArray] | list[NDA
     reader, arrays = _Reader(file), []
     try:
         saved, names = reader.contents()
+        reader.place = "the arrays"
+        blocks = (block for entry in saved for block in (entry.elements, *entry.indices))
+        capacity.require(sum(math.prod(each.shape) * each.dtype.itemsize for each in blocks))
         labels = [repr(name) for name in names] or [str(i + 1) for i in range(len(saved))]
         for label, entry in zip(labels, saved):
             reader.place = f"array {label}"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import atexit
 import os
-import threading
 from dataclasses import dataclass
 
+from glassnet.graph import forking
 from glassnet.graph.network.nodes import Node
 from glassnet.profiler._statistics import Statistics
 from glassnet.profiler._trace import Trace
@@ -29,7 +29,7 @@ class Session:
     def __init__(self) -> None:
         self.settings = Settings()
         self.statistics = Statistics()
-        self.lock = threading.RLock()
+        self.lock = forking.lock()
         self.is_running = self.is_recording = False
         self._trace = Trace()
         self._is_finished = self._is_unsaved = False
@@ -111,8 +111,9 @@ class Session:
 
     def _leave_to_parent(self) -> None:
         """A forked worker must not overwrite its parent's file."""
-        self.lock, self._is_unsaved = threading.RLock(), False
-        self.switch(running=False)
+        self._is_unsaved = self.is_running = self.is_recording = False
+        if self._add_run in timing.listeners:
+            timing.listeners.remove(self._add_run)
 
 
 def _operator(node: Node | None, prefix: str) -> str:

@@ -82,7 +82,7 @@ def load(fname: _files.FileName) -> Symbol:
     with _files.reading(fname) as file:
         head = file.read(_files.HEAD_BYTES)
         _refuse_other_kinds(head, origin)
-        content = head + file.read()
+        content = head + _files.read_rest(file)
     return Symbol(symbol_json.loads(content, origin))
 
 

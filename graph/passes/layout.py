@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.primitives.contraction import Convolution, WeightGradient
@@ -21,7 +21,7 @@ Order: TypeAlias = tuple[int, ...]
 """The axes that do not have the constant size 1, from the outermost to the innermost."""
 
 
-@functools.lru_cache(maxsize=4096)
+@dims.memoised
 def row_major(shape: Shape) -> Order:
     return tuple(axis for axis, dim in enumerate(shape) if dim != 1)
 
@@ -79,7 +79,7 @@ def _inherited(value: Value, operands: Sequence[Value], orders: dict[Value, Orde
     return row_major(value.shape)
 
 
-@functools.lru_cache(maxsize=4096)
+@dims.memoised
 def _completed(order: Order, shape: Shape) -> Order:
     """`order` for another shape of that rank. A new axis follows the one before it, but is never
     the innermost: that is what a template chose the order for."""
@@ -90,7 +90,7 @@ def _completed(order: Order, shape: Shape) -> Order:
     return tuple(axis for axis in axes if shape[axis] != 1)
 
 
-@functools.lru_cache(maxsize=4096)
+@dims.memoised
 def reshape_blocks(old: Shape, new: Shape) -> Sequence[tuple[Order, Order]]:
     """Pairs the runs of old and new axes that hold the same elements, as finely as is certain."""
 

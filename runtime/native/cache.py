@@ -46,7 +46,10 @@ def save(key: str, code: bytes) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         partial.write_bytes(_checksum(key, code) + code)
         partial.replace(folder / f"{key}.kernel")
-        if key.startswith("00"):  # one save in 256 pays for listing the folder
+    with contextlib.suppress(OSError):
+        partial.unlink()  # what a full disk has left of it
+    if key.startswith("00"):  # one save in 256 pays for listing the folder
+        with contextlib.suppress(OSError):
             trim(LIMIT_BYTES)
 
 

@@ -21,9 +21,12 @@ from glassnet.runtime.native import cache, host
 
 _library_numbers = itertools.count()
 _lock = threading.Lock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+# No thread may be inside LLVM at a fork. Unloading code takes only llvmlite's own lock, and the
+# hooks run in reverse, so that one is taken last, as it is in compiling.
+for _each in llvm.ffi.lib._lock._lock, _lock:
+    os.register_at_fork(
+        before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release
+    )
 
 
 class Code(NamedTuple):

@@ -19,6 +19,7 @@ from glassnet.codegen.target import Target
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.dtypes import INT32, INT64
+from glassnet.graph.errors import MXNetError
 from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import arena, jit
 from glassnet.runtime.storage import Array, Storage
@@ -200,6 +201,8 @@ class Plan:
         self.prepared_bytes = 0
         for key, slot in self._slots.items():
             if isinstance(key, int):
+                if abs(key) >= 2**63:
+                    raise MXNetError("the arrays are too large: their sizes do not fit in 64 bits")
                 self.frame[slot] = key
             elif isinstance(key, Buffer) and key.lifetime is Lifetime.CONSTANT:
                 values = np.frombuffer(key.data, key.dtype)

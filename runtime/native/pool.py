@@ -5,12 +5,12 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from glassnet.codegen.cpu.runner import LINE, RECORD_WORDS, Field, Log, Runner, Worker
+from glassnet.graph import forking
 from glassnet.graph.dtypes import INT64
 from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import host, jit
@@ -88,7 +88,7 @@ class Pool:
 
 
 _pool: Pool | None = None
-_lock = threading.Lock()
+_lock = forking.lock()
 
 
 def shared() -> Pool:

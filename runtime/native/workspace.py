@@ -81,7 +81,7 @@ class Workspace:
         *offsets, needed = itertools.accumulate(values[count:], initial=0)
         if not needed <= self._arena.nbytes <= 4 * needed + 2**24:
             self.release_arena()
-            self._arena = Storage(needed + needed // 8, self._device)
+            self._arena = Storage(needed + min(needed // 8, 2**26), self._device)
         try:
             self._frame[plan.size_slots] = values[:count]
         except OverflowError:

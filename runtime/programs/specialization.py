@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Generic, TypeVar
 
 from glassnet.codegen.options import Options
-from glassnet.graph import sizes
+from glassnet.graph import dims, sizes
 from glassnet.graph.collection import without_collections
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Value
@@ -125,6 +125,7 @@ class Specializer(ABC, Generic[Key, Code]):
             varying = [i for i, name in enumerate(self.inputs) if name not in self.parameters]
             with sizes.Assumptions().active(), without_collections():
                 trace = _Traced(*self._compile(types, key, device), types, varying)
+            dims.forget()
             self._traces.appendleft((key, device, trace))
             fit = trace.fit(types)
             assert fit is not None

@@ -67,7 +67,7 @@ def command(*words):
     """`{}` is the output. The models stand beside the folder."""
 
     def save(folder, size):
-        model = folder.parent / f"model{size}.json"
+        model = folder.parent / f"model{size}-symbol.json"
         given = [word.format(folder / "a", model=model) for word in words]
         if cli.main(given):
             raise mx.MXNetError(f"cannot write {folder}")
@@ -94,5 +94,6 @@ SAVES = {
     "profile": profile,
     "dump": command("dump", *MODEL, "-o", "{}.dot"),
     "run's outputs": command("run", *MODEL, "--output", "{}.npz"),
+    "ONNX": command("convert", "{model}", "{}.onnx", "--shape", "data=1,2"),
     "opperf": command("opperf", "relu", "--runs", "1", "--warmup", "1", "-o", "{}.json"),
 }

@@ -15,7 +15,7 @@ SCRIPT = """
 import json, os, resource, signal, sys
 from pathlib import Path
 import glassnet as mx
-from faults.saves import SAVES, network
+from faults.saves import SAVES, module
 
 def contents(folder):
     return {p.name: p.read_bytes() for p in folder.iterdir() if not p.name.startswith(".")}
@@ -34,7 +34,7 @@ def interrupted(save, folder, room, action):
 
 root, found = Path(sys.argv[1]), {}
 for size in 2, 3:
-    network(size).save(root / f"model{size}.json")
+    module(size).save_checkpoint(root / f"model{size}", 0)
 for name, save in SAVES.items():
     (folder := root / name).mkdir()
     for size in 3, 2:  # so that nothing is compiled later, and so written to the cache
