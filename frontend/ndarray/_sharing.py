@@ -28,7 +28,8 @@ __all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_wri
 
 _CPU, _CUDA, _PINNED = 1, 2, 3
 """DLPack's numbers for kinds of memory."""
-_READS_VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+_READS_VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.2.5"
+"""Whether NumPy tells if a capsule of the newer form is read-only."""
 
 _is_capsule_named = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)

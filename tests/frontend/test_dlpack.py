@@ -179,7 +179,7 @@ def test_read_only_memory_is_never_written():
         with pytest.raises((ValueError, mx.MXNetError), match="read-only"):
             write()
     assert_array_equal(values, X)
-    if NUMPY >= "2.1.0":
+    if NUMPY >= "2.2.5":
         assert not np.from_dlpack(array).flags.writeable and not nd.from_dlpack(array).writable
     assert_array_equal(nd.from_dlpack(array.to_dlpack_for_read()).asnumpy(), X)
 
