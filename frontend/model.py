@@ -28,8 +28,8 @@ def save_checkpoint(
     prefix: FileName,
     epoch: int,
     symbol: Symbol | None,
-    arg_params: Mapping[str, NDArray],
-    aux_params: Mapping[str, NDArray],
+    arg_params: Mapping[str, Any],
+    aux_params: Mapping[str, Any],
     remove_amp_cast: bool = True,
 ) -> None:
     """Save the parameters and, unless it is None, the symbol. Each file is replaced atomically."""

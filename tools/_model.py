@@ -12,13 +12,12 @@ import numpy as np
 
 from glassnet import _files, _inference, _model_files
 from glassnet._errors import listing, require_known
-from glassnet._execution import _arrays, _binding
+from glassnet._execution import _arrays, _binding, _numpy_inputs
 from glassnet._inference import Sizes
 from glassnet.context import Context, _parse, _require_available
 from glassnet.graph.dtypes import BY_CODE, DType, Tensor
 from glassnet.graph.errors import MXNetError
-from glassnet.graph.network.dtype_inference import infer_dtypes
-from glassnet.graph.network.nodes import Entry, Network
+from glassnet.graph.network.nodes import Network
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
@@ -129,13 +128,9 @@ def _require_shapes(network: Network, known: Collection[str], labels: Collection
 def _own_dtypes(
     network: Network, dtypes: Mapping[str, DType], values: Mapping[str, Tensor]
 ) -> dict[str, DType]:
-    """The dtypes of the input files, where nothing that comes before asks for another."""
-    own: dict[str, DType] = {}
-    for name, value in values.items():
-        found = infer_dtypes(network, {**dtypes, **own}, complete=False)
-        if value.dtype in BY_CODE and found.get(Entry(network.variables[name])) is None:
-            own[name] = value.dtype
-    return own
+    """The dtypes of the input files, or those that the network asks for instead."""
+    supported = {name: value for name, value in values.items() if value.dtype in BY_CODE}
+    return _numpy_inputs.dtypes_for(network, dtypes, supported)
 
 
 def _as_weight(name: str, values: Tensor) -> Tensor:

@@ -499,7 +499,7 @@ class ParameterDict:
 
     def load_dict(
         self,
-        param_dict: Mapping[str, NDArray],
+        param_dict: Mapping[str, Any],
         ctx: contexts._Spec = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,

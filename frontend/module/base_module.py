@@ -80,8 +80,8 @@ class BaseModule:
     def init_params(
         self,
         initializer: Any = _DEFAULT_INITIALIZER,
-        arg_params: Mapping[str, NDArray] | None = None,
-        aux_params: Mapping[str, NDArray] | None = None,
+        arg_params: Mapping[str, Any] | None = None,
+        aux_params: Mapping[str, Any] | None = None,
         allow_missing: bool = False,
         force_init: bool = False,
         allow_extra: bool = False,
@@ -138,8 +138,8 @@ class BaseModule:
 
     def set_params(
         self,
-        arg_params: Mapping[str, NDArray] | None,
-        aux_params: Mapping[str, NDArray] | None,
+        arg_params: Mapping[str, Any] | None,
+        aux_params: Mapping[str, Any] | None,
         allow_missing: bool = False,
         force_init: bool = True,
         allow_extra: bool = False,
@@ -241,8 +241,8 @@ class BaseModule:
         eval_end_callback: Any = None,
         eval_batch_end_callback: Any = None,
         initializer: Any = _DEFAULT_INITIALIZER,
-        arg_params: Mapping[str, NDArray] | None = None,
-        aux_params: Mapping[str, NDArray] | None = None,
+        arg_params: Mapping[str, Any] | None = None,
+        aux_params: Mapping[str, Any] | None = None,
         allow_missing: bool = False,
         force_rebind: bool = False,
         force_init: bool = False,

@@ -82,8 +82,8 @@ class BucketingModule(BaseModule):
         sym_dict: Mapping[Hashable, Symbol] | None = None,
         sym_gen: _Generator | None = None,
         default_bucket_key: Hashable = None,
-        arg_params: Mapping[str, NDArray] | None = None,
-        aux_params: Mapping[str, NDArray] | None = None,
+        arg_params: Mapping[str, Any] | None = None,
+        aux_params: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> BucketingModule:
         """A module with these parameters. The symbols in `sym_dict` replace `sym_gen`'s."""
@@ -186,8 +186,8 @@ class BucketingModule(BaseModule):
     def init_params(
         self,
         initializer: Any = _DEFAULT_INITIALIZER,
-        arg_params: Mapping[str, NDArray] | None = None,
-        aux_params: Mapping[str, NDArray] | None = None,
+        arg_params: Mapping[str, Any] | None = None,
+        aux_params: Mapping[str, Any] | None = None,
         allow_missing: bool = False,
         force_init: bool = False,
         allow_extra: bool = False,

@@ -294,8 +294,8 @@ class Module(BaseModule):
     def init_params(
         self,
         initializer: Any = _DEFAULT_INITIALIZER,
-        arg_params: Mapping[str, NDArray] | None = None,
-        aux_params: Mapping[str, NDArray] | None = None,
+        arg_params: Mapping[str, Any] | None = None,
+        aux_params: Mapping[str, Any] | None = None,
         allow_missing: bool = False,
         force_init: bool = False,
         allow_extra: bool = False,

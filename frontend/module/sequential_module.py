@@ -125,8 +125,8 @@ class SequentialModule(BaseModule):
     def init_params(
         self,
         initializer: Any = _DEFAULT_INITIALIZER,
-        arg_params: Mapping[str, NDArray] | None = None,
-        aux_params: Mapping[str, NDArray] | None = None,
+        arg_params: Mapping[str, Any] | None = None,
+        aux_params: Mapping[str, Any] | None = None,
         allow_missing: bool = False,
         force_init: bool = False,
         allow_extra: bool = False,

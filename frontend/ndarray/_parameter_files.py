@@ -63,7 +63,9 @@ def load_frombuffer(buf: bytes | bytearray | memoryview) -> Any:
     return _load(io.BytesIO(buf), "the buffer")
 
 
-def save(fname: _files.FileName, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
+def save(
+    fname: _files.FileName, data: NDArray | Tensor | Sequence[Any] | Mapping[str, Any]
+) -> None:
     """Save an array, or a list or a dict of them. A failure leaves the earlier file whole.
 
     The format is MXNet's, unless `fname` ends in .npz or .safetensors.
