@@ -43,6 +43,12 @@ def _fma(left: Tensor, right: Tensor, addend: Tensor) -> Any:
     return left.astype(wide) * right + addend
 
 
+def _power(base: Tensor, exponent: Tensor) -> Any:
+    """NumPy may take a square root for the exponent 0.5, which differs at -inf and -0."""
+    unsigned = (exponent == 0.5) & ((base == 0) | np.isinf(base))
+    return np.power(np.where(unsigned, abs(base), base), exponent)
+
+
 def _from_math(function: Callable[[float], float], at_pole: Callable[[float], float]) -> Any:
     def total(x: float) -> float:
         try:
@@ -64,7 +70,7 @@ class Function(NamedTuple):
 
 
 _SAME_IN_NUMPY = (
-    "sqrt exp log tanh floor ceil trunc power expm1 log1p cbrt "
+    "sqrt exp log tanh floor ceil trunc expm1 log1p cbrt "
     "sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh"
 )
 FUNCTIONS: dict[str, Function] = {
@@ -86,6 +92,7 @@ FUNCTIONS: dict[str, Function] = {
     "or": Function(np.bitwise_or, "iub"),
     "select": Function(np.where, "fiub"),
     "random_bits": Function(_random_bits, "i"),  # 64 bits from an int64 key and counter
+    "power": Function(_power, "f"),
     "erf": Function(_from_math(math.erf, lambda x: math.nan), "f"),
     "gamma": Function(
         _from_math(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), "f"

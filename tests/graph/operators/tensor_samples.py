@@ -142,6 +142,7 @@ def _binary():
         yield literal("elemwise_div", pair, [3, -3, -3, 3, 0])
         yield literal("_mod", pair, [1, 1, -1, -1, 0])
     yield literal("_mod", [array([7, -7, 3, -4]), array([-2, 2, 0, 2])], [-1, 1, 0, 0])
+    yield literal("_power_scalar", [array([-INF, -1, 4])], [INF, NAN, 2], scalar=0.5)
     yield literal("_maximum", [array([NAN, 1]), array([1, NAN])], [NAN, NAN])
     yield literal("_hypot", [array([3e30, 0, INF]), array([4e30, 0, 1])], [5e30, 0, INF])
     yield literal("_mul_scalar", [array([7, -7], "int32")], [14, -14], scalar=2.5)
