@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glassnet.codegen.cpu.products.winograd import FEWEST_CHANNELS
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, extremes
 from glassnet.graph.primitives.compound import CustomGradient, HostCall, Result
 from glassnet.graph.primitives.contraction import (
@@ -178,18 +179,26 @@ class Interpreter:
         return [*states, *(Bounds.between(*each) for each in collected)]
 
     def _convolution(self, value, meaning, data, weight):
-        error, shape = 0.0, weight.low.shape
-        is_deep = len(shape) == 4 and min(shape[:2]) >= 16 and min(shape[2:]) >= 3
-        may_transform = self.winograd and not isinstance(value.primitive, WeightGradient)
-        if may_transform and is_deep and value.dtype == FLOAT32:
+        error = 0.0
+        if self.winograd and _may_transform(value, weight.low.shape):
             others = (1, 2, 3) if isinstance(value.primitive, Convolution) else (0, 2, 3)
-            filters = np.tile(_magnitude(weight).sum(others), value.primitive.groups)
-            filters = filters[: self.size(value.shape[1]), None, None]
+            filters = _magnitude(weight).sum(others)[:, None, None]
             largest = math.inf if data.open.any() else _magnitude(data).max(initial=0)
             error = _WINOGRAD_ERROR * largest * filters + 2.0**-135
         # A kernel may or may not multiply the zeros of the padding, which shows if that gives NaN.
         is_finite = all(np.isfinite(end).all() for end in weight)
         return Bounds.between(*_sum(meaning, [data, weight], error=error), open=not is_finite)
+
+
+def _may_transform(value, weight_shape):
+    """Whether Winograd's algorithm may compute `value`, or some of its phases."""
+    if (value.ndim, value.dtype) != (4, FLOAT32) or value.primitive.groups > 1:
+        return False
+    if isinstance(value.primitive, Convolution):
+        plain = all((w.kernel, w.stride, w.dilation) == (3, 1, 1) for w in value.primitive.windows)
+        return plain and min(weight_shape[:2]) >= FEWEST_CHANNELS
+    is_deep = weight_shape[0] >= FEWEST_CHANNELS and min(weight_shape[2:]) >= 3
+    return is_deep and isinstance(value.primitive, TransposedConvolution)
 
 
 def _any(masks):

@@ -60,11 +60,12 @@ class _Grower:
         rng.shuffle(heads)
         case = Case(self.seed, self.variables, self.steps, heads, [self.shapes], self.training)
         case.cpu, case.threads = rng.choice(machine.instruction_sets()), rng.choice([2, 3, 5])
-        case.winograd = rng.random() < 0.85
         if not _runs(case):
             return None
         if rng.random() < 0.5 and _runs(differentiated := case.but(requests=self.requests(case))):
             case = differentiated
+        # After an inference forward, backward repeats it in a plan that may choose another form.
+        case.winograd = rng.random() < 0.9 and (case.training or not case.requests)
         for _ in range(rng.choice([0, 1, 2, 3])):
             case.rounds.append(self.next_shapes(case))
         return case
