@@ -17,18 +17,18 @@ class Gate:
     def _open(self) -> None:
         self._lock = threading.Lock()
         self._owner: int | None = None
-        self._inside: list[None] = []  # a counter whose steps are atomic
+        self._inside: set[int] = set()  # of threads, so that Ctrl-C cannot upset a count
 
     def let_through(self, run: Callable[[int], int], position: int) -> int:
         """Call `run`, once no other thread has the device to itself."""
-        inside = self._inside
+        inside, thread = self._inside, threading.get_ident()
         while True:
-            inside.append(None)
             try:
-                if self._owner is None or self._owner == threading.get_ident():
+                inside.add(thread)
+                if self._owner is None or self._owner == thread:
                     return run(position)
             finally:
-                inside.pop()
+                inside.discard(thread)
             with self._lock:
                 pass
 

@@ -1,64 +1,12 @@
 """Ctrl-C stops a run, and leaves the executor usable."""
 
-import itertools
-import sys
-import threading
-
-import numpy as np
 import pytest
 import scripts
-from faults import work
 
 
-def interrupted(job, line):
-    """Whether `job` ran far enough to be interrupted, as Ctrl-C would, at its nth line."""
-    lines = itertools.count()
-
-    def trace(frame, event, _):
-        is_ours = frame.f_globals.get("__name__", "").startswith("glassnet")
-        # Python takes no signal between a `with` block and the call that leaves it.
-        is_leaving = event == "line" and frame.f_code.co_name in ("forward", "backward", "load")
-        if is_ours and event == "line" and not is_leaving and next(lines) == line:
-            raise KeyboardInterrupt
-        return trace if is_ours else None
-
-    sys.settrace(trace)
-    try:
-        job()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.settrace(None)
-    return False
-
-
-def step(executor, seed):
-    data = work.check(executor, seed)
-    executor.forward(is_train=True)
-    executor.backward()
-    wanted = (data @ work.WEIGHT.T > 0) @ work.WEIGHT
-    np.testing.assert_array_equal(executor.grad_dict["data"].asnumpy(), wanted)
-
-
-def test_an_interrupt_at_any_line_of_a_step():
-    executor = work.bind(3, grad_req="write")
-    step(executor, 0)
-    for line in itertools.count():
-        executor.arg_dict["weight"][:] = work.WEIGHT  # which has it prepared again
-        if not interrupted(lambda: step(executor, 1), line):
-            break
-        step(executor, line)
-    assert line > 100
-    (other := threading.Thread(target=step, args=(executor, 2), daemon=True)).start()
-    other.join(scripts.PATIENCE)
-    assert not other.is_alive()
-
-
-@pytest.mark.parametrize("line", [10, 300, 1000, 3000, 6000, 10_000])
-def test_an_interrupt_while_compiling(line):
-    executor = work.bind(3, grad_req="write")
-    assert interrupted(lambda: step(executor, 0), line)
-    step(executor, 1)
+@pytest.mark.parametrize("when", ["at_every_line_of_a_step", "while_compiling"])
+def test_an_interrupt(when):
+    assert scripts.run(f"from faults import interrupting; interrupting.{when}()") == "whole\n"
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])
