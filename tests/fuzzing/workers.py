@@ -18,7 +18,7 @@ from fuzzing.checking import Finding, check
 from fuzzing.growing import Untraceable, grow
 from glassnet.context import _parse
 
-CASES_PER_PROCESS = 1000
+CASES_PER_PROCESS = 300
 SILENT_SECONDS = 900
 """After this long, a process that uses no processor time counts as hung too."""
 

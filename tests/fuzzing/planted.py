@@ -1,0 +1,38 @@
+"""Bugs to plant in a worker, which the fuzzer must find: `--prelude fuzzing.planted:NAME`.
+
+Use an empty kernel cache, which then holds wrong code.
+"""
+
+import itertools
+
+from glassnet.codegen import functions
+from glassnet.graph import dims, sizes
+from glassnet.runtime.native import arena
+from glassnet.runtime.storage import Storage
+
+
+def exp_loses_five_bits():
+    exp = functions._REAL["exp"]
+    functions._REAL["exp"] = lambda b, x: exp(b, x) * (1 + 2.0**-18)
+
+
+def maximum_drops_nan():
+    functions._REAL["maximum"] = lambda b, x, y: b.select(x > y, x, y)
+
+
+def cells_lack_a_byte():
+    cell_bytes = arena.cell_bytes
+    arena.cell_bytes = lambda cell: dims.maximum(cell_bytes(cell) - 1, 0)
+
+
+def guards_are_ignored():
+    compile_evaluator = sizes.compile_evaluator
+    sizes.compile_evaluator = lambda symbols, _, results: compile_evaluator(symbols, [], results)
+
+
+def prepared_weights_go_stale():
+    Storage.touch = lambda storage: None
+
+
+def tracing_never_ends():
+    sizes.compile_evaluator = lambda *_: any(False for _ in itertools.count())
