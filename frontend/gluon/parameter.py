@@ -92,9 +92,17 @@ class Parameter:
         kind = "Constant" if isinstance(self, Constant) else "Parameter"
         return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_places": [str(each.context) for each in self._data or ()]}
+
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        """A copied or unpickled array has no gradient attached."""
+        """An unpickled array is on the CPU, and neither it nor a copy has a gradient attached."""
         vars(self).update(state)
+        if places := vars(self).pop("_places", None):
+            self._data, self._grad = (
+                arrays and [each.as_in_context(place) for each, place in zip(arrays, places)]
+                for arrays in (self._data, self._grad)
+            )
         if self._data is not None and self._grad is not None:
             autograd.mark_variables(self._data, self._grad, self._grad_req)
 
@@ -242,6 +250,8 @@ class Parameter:
         """Move it to other contexts."""
         if self._data is None and self._deferred_init:
             self._deferred_init = self._deferred_init._replace(ctx=_available(ctx))
+        elif self._data is None:
+            raise BlockError(f"cannot move {self.name!r}: it has not been initialized")
         else:
             self._place(self._reduce(), _available(ctx))
 

@@ -141,7 +141,8 @@ class Trainer:
             for parameter in shared:
                 # The buffer of a context that took no part still holds the sum of the last step.
                 if fresh := [each.grad for each in parameter.list_data() if each._fresh_grad]:
-                    total = functools.reduce(operator.add, fresh)
+                    parts = (each.as_in_context(fresh[0].context) for each in fresh)
+                    total = functools.reduce(operator.add, parts)
                     for gradient in parameter.list_grad():
                         total.copyto(gradient)
 
@@ -165,6 +166,8 @@ class Trainer:
 
     def _apply(self, due: Mapping[int, Parameter], batch_size: float) -> None:
         self._optimizer.rescale_grad = self._scale / batch_size
+        if self._params and self._params[0].list_ctx() != self._contexts:  # by reset_ctx
+            self._spread_states()
         with self._ranks.stepping(self._updaters[0]) if self._ranks else contextlib.nullcontext():
             self._step_contexts(due)
 
@@ -196,14 +199,19 @@ class Trainer:
 
     def load_states(self, fname: _files.FileName) -> None:
         """Go on from what `save_states` saved, here or in MXNet. It replaces the optimizer."""
-        updater = self._updaters[0]
-        updater._load(fname)
+        self._updaters[0]._load(fname)
+        self._spread_states()
+
+    def _spread_states(self) -> None:
+        """Have the parameters' present contexts go on from the first updater's states."""
+        self._contexts, updater = self._check_contexts(), self._updaters[0]
         self._optimizer, self._updaters = updater.optimizer, [updater]
+        updater.states_synced.clear()
         counts = self._optimizer._all_index_update_counts
         furthest = max(counts.values(), key=lambda table: sum(table.values()))
-        for context in (contexts := self._check_contexts()):
+        for context in self._contexts:
             counts[context.device_id] = dict(furthest)
-        for place in range(1, 1 if self._is_copied else len(contexts)):
+        for place in range(1, 1 if self._is_copied else len(self._contexts)):
             self._updater(place)._adopt(copy.deepcopy(updater.states), self._optimizer)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from glassnet import _files
@@ -57,8 +57,12 @@ class KVStore(KVStoreBase):
 
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         """Sum each key's values, and store the sum or give it to the updater."""
-        values = self._matched(key, value)
-        self._receive({each: functools.reduce(operator.add, values[each]) for each in values})
+        self._receive({k: self._sum(k, parts) for k, parts in self._matched(key, value).items()})
+
+    def _sum(self, key: Index, parts: Sequence[NDArray]) -> NDArray:
+        """On the device of the stored array."""
+        context = self._stored[key].context
+        return functools.reduce(operator.add, (each.as_in_context(context) for each in parts))
 
     def _receive(self, sums: dict[Index, NDArray]) -> None:
         if isinstance(self._updater, Updater):

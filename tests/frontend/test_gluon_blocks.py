@@ -328,3 +328,18 @@ def test_statistics_move_only_if_a_gradient_passes(active, frozen, moves):
     with autograd.record():
         net(data()).backward()
     assert net.body[1].running_mean.data().asnumpy().any() == moves
+
+
+def test_a_pickled_block_keeps_its_contexts():
+    net = made()
+    net.collect_params().reset_ctx(contexts := [mx.cpu(2), mx.cpu(1)])
+    twin = pickle.loads(pickle.dumps(net.head))
+    assert twin.weight.list_ctx() == contexts
+    with autograd.record():
+        twin(nd.ones((1, 3), "cpu(1)")).backward()
+    assert [each.sum().asscalar() for each in twin.weight.list_grad()] == [0, 6]
+
+
+def test_moving_what_is_not_initialized_is_the_error_that_gluoncv_catches():
+    with pytest.raises(ValueError, match="has not been initialized"):
+        Net().collect_params().reset_ctx("cpu")
