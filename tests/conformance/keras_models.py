@@ -1,12 +1,16 @@
 """Trains, evaluates, saves and reloads a model with keras-mxnet, and prints the results as JSON.
 
-Usage: glassnet script keras_models.py MODEL FOLDER [CONTEXT]
+Usage: glassnet script keras_models.py MODEL FOLDER [Sequential|compile|set_mxnet_context]
+
+The last argument says where "gpu(1)" is given. That device is then emulated.
 """
 
 import collections.abc
+import importlib
 import json
 import os
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -57,7 +61,10 @@ MODELS = {
 }
 
 
-def main(name, folder, context="cpu(0)"):
+def main(name, folder, route=None):
+    if route:
+        sys.path.append(str(Path(__file__).parents[1]))
+        importlib.import_module("emulated_gpu")
     restore_old_libraries()
     os.environ["KERAS_BACKEND"] = "mxnet"
     import keras
@@ -67,8 +74,11 @@ def main(name, folder, context="cpu(0)"):
     np.random.seed(0)
     body, optimizer, loss = MODELS[name]
     head = keras.layers.Dense(CLASSES, activation="softmax")
-    model = keras.Sequential([*body(keras.layers), head])
-    model.compile(optimizer, loss, ["accuracy"], context=[context])
+    given = {route: {"context": "gpu(1)"}} if route else {"compile": {"context": ["cpu(0)"]}}
+    model = keras.Sequential([*body(keras.layers), head], **given.get("Sequential", {}))
+    if route == "set_mxnet_context":
+        model.set_mxnet_context("gpu(1)")
+    model.compile(optimizer, loss, ["accuracy"], **given.get("compile", {}))
 
     shape = model.input_shape[1:]
     labels = np.random.randint(CLASSES, size=256)
@@ -76,11 +86,14 @@ def main(name, folder, context="cpu(0)"):
     x = (centres[labels] + np.random.normal(0, 0.5, (len(labels), *shape))).astype("float32")
     y = labels if loss.startswith("sparse") else keras.utils.to_categorical(labels, CLASSES)
 
-    history = model.fit(x[:200], y[:200], batch_size=16, epochs=15, verbose=0).history
+    history = model.fit(x[:200], y[:200], 16, epochs=2 if route else 15, verbose=0).history
+    executor = model._module._buckets["train"]._exec_group.execs[0]
+    arrays = [*executor.arg_arrays, *executor.aux_arrays, *executor.outputs]
     path = os.path.join(folder, "model.h5")
     model.save(path)
     results = {
         "library": mxnet.__name__,
+        "contexts": sorted({str(each.context) for each in arrays}),
         "losses": history["loss"],
         "accuracy": model.evaluate(x[200:], y[200:], verbose=0)[1],
         "predicted": model.predict(x[200:]).tolist(),
