@@ -200,7 +200,7 @@ class Executor:
 
         arrays = list(zip(self._programs.inputs, self._inputs))
         shapes, dtypes = {n: a.shape for n, a in arrays}, {n: a.dtype for n, a in arrays}
-        return methods.executor_text(self._programs.network, shapes, dtypes)
+        return methods.executor_text(self._programs.network, shapes, dtypes, self._ctx._device)
 
     def _run(self, training: bool) -> None:
         watch, report = self._taps()

@@ -37,6 +37,8 @@ def feature_list() -> list[Feature]:
     enabled = {*_EVERYWHERE, *(_WITH_AVX2 if "avx2" in host.target().features else ())}
     if importlib.util.find_spec("mpi4py"):
         enabled.add("DIST_KVSTORE")
+    if importlib.util.find_spec("cupy"):
+        enabled.add("CUDA")
     return [Feature(name, name in enabled) for name in _NAMES]
 
 

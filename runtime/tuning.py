@@ -40,9 +40,13 @@ class Problem(NamedTuple):
     operands: tuple[ArrayType, ...]
 
 
+def is_deterministic() -> bool:
+    return bool(settings.number("MXNET_ENFORCE_DETERMINISM", 0, highest=1))
+
+
 def configured(options: Options, processor: Processor) -> Options:
     """`options`, with what the environment says about choosing algorithms."""
-    if settings.number("MXNET_ENFORCE_DETERMINISM", 0, highest=1):
+    if is_deterministic():
         return options._replace(deterministic=True)
     by_default = settings.number("MXNET_CUDNN_AUTOTUNE_DEFAULT", 0, highest=2) > 0
     return options._replace(chooser=functools.partial(_choose, options, processor, by_default))

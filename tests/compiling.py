@@ -8,10 +8,13 @@ from glassnet.codegen.options import Options
 from glassnet.codegen.steps import Launch, flattened
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
+from glassnet.graph.dtypes import widened
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.passes.pipeline import PASSES
 from glassnet.graph.passes.rewriting import verify
+from glassnet.runtime.devices import HOST
+from glassnet.runtime.gpu.queue import Queue
 from glassnet.runtime.native import host
 from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.native.pool import Pool
@@ -30,15 +33,15 @@ def random_array(shape, dtype="float32", seed=0):
     return rng.integers(-9 * (np.dtype(dtype).kind == "i"), 10, shape).astype(dtype)
 
 
-def fenced(shape, dtype):
+def fenced(shape, dtype, device=HOST):
     """An array between margins of all ones: NaN to a read, and a witness to a write."""
     size = int(np.prod(shape)) * dtype.itemsize
-    block = Array.from_numpy(np.full(size + 2 * MARGIN, 255, np.uint8))
+    block = Array.from_numpy(np.full(size + 2 * MARGIN, 255, np.uint8), device)
     return Array(tuple(shape), dtype, block.storage, MARGIN)
 
 
 def assert_fence_intact(array):
-    raw = array.storage.numpy((array.storage.nbytes,), np.dtype("uint8"))
+    raw = Array((array.storage.nbytes,), np.dtype("uint8"), array.storage).read()
     assert (raw[:MARGIN] == 255).all() and (raw[-MARGIN:] == 255).all()
 
 
@@ -56,9 +59,17 @@ class Compiled:
     """`function`, traced with symbolic sizes except in the arguments listed as `parameters`."""
 
     def __init__(
-        self, function, arrays, parameters=(), target=None, threads=2, updated=(), **options
+        self,
+        function,
+        arrays,
+        parameters=(),
+        target=None,
+        threads=2,
+        updated=(),
+        device=HOST,
+        **options,
     ):
-        self.assumptions, self.parameters = sizes.Assumptions(), parameters
+        self.assumptions, self.parameters, self.device = sizes.Assumptions(), parameters, device
         with self.assumptions.active():
             shapes = [
                 a.shape if i in parameters else [self.assumptions.size("n", n) for n in a.shape]
@@ -78,8 +89,12 @@ class Compiled:
                 graph = verify(run(graph))
             self.executable = Executable(
                 graph,
-                Options(target or host.target(), threads, **options),
-                pool_of(threads),
+                Options(
+                    target or (host.target() if device is HOST else device.target),
+                    threads,
+                    **options,
+                ),
+                pool_of(threads) if device is HOST else Queue(device),
                 words=0,
                 parameters=parameters,
                 updated=updated,
@@ -103,11 +118,11 @@ class Compiled:
         assert sizes.compile_evaluator(symbols, guards, [])(*axes) is not None
         values = dict(zip(symbols, axes, strict=True))
         wanted = interpret(self.graph, arrays, lambda dim: dims.evaluate(dim, values))
-        inputs = [fenced(array.shape, array.dtype) for array in arrays]
+        inputs = [fenced(array.shape, array.dtype, self.device) for array in arrays]
         for place, array in zip(inputs, arrays):
-            place.write()[...] = array
+            place.copy_from(Array.from_numpy(array))
         separate = len(wanted) - len(self.executable.updated)
-        results = [fenced(want.shape, want.dtype) for want in wanted[:separate]]
+        results = [fenced(want.shape, want.dtype, self.device) for want in wanted[:separate]]
         self.executable.run(axes, inputs, b"", results, None)
         results += [inputs[index] for index in self.executable.updated]
         for array in inputs + results:
@@ -124,3 +139,21 @@ def check(function, *arrays, scale=1, **options):
     alone = Compiled(function, arrays, threads=1, **options).check(arrays, scale)
     assert [each.tobytes() for each in shared] == [each.tobytes() for each in alone]
     return compiled
+
+
+def in_storage_type(function):
+    def wrapped(*values):
+        return function(*(x.astype(widened(x.dtype)) for x in values)).astype(values[0].dtype)
+
+    return wrapped
+
+
+def convolution(stride=1, pad=0, dilation=1, groups=1):
+    def convolve(x, w):
+        kernel = [sizes.concrete(size) for size in w.shape[2:]]
+        windows = [
+            p.Window.sliding(n, k, stride, pad, dilation) for n, k in zip(x.shape[2:], kernel)
+        ]
+        return p.convolve(x, w, windows, groups)
+
+    return convolve

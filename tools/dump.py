@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> None:
     from glassnet._dump import dot, stages, text
+    from glassnet.context import _parse
 
     model, output = _options.read_model_options(options), options.output
     _options.refuse_overwriting(model, output)
@@ -55,6 +56,7 @@ def main(options: argparse.Namespace) -> None:
         Path(model.symbol).name,
         passes=options.passes,
         code=format == "html",
+        device=_parse(model.context)._device,
     )
     if description.needs_shape:
         description.notes.append("give shapes as --shape NAME=SIZES, such as data=1,3,224,224")

@@ -30,7 +30,7 @@ def main(options: argparse.Namespace) -> int:
         "llvmlite": lambda: f"{metadata.version('llvmlite')} with LLVM {llvm}",
         "instruction set": _instruction_set,
         "threads": host.thread_count,
-        "GPUs": glassnet.context.num_gpus,
+        "GPUs": _gpus,
         "cache": _cache,
     }
     status = 0
@@ -48,6 +48,18 @@ def _instruction_set() -> str:
 
     runnable = ", ".join(target.name for target in host.runnable_targets())
     return f"{host.target().name} (this processor runs {runnable})"
+
+
+def _gpus() -> str:
+    from glassnet.runtime.gpu import discovery
+
+    try:
+        first = discovery.gpu(0)
+    except MXNetError as error:
+        if discovery.count():
+            raise
+        return f"0 ({error})"
+    return f"{discovery.count()} (gpu(0) is {first.model}, {first.target.name})"
 
 
 def _cache() -> str:

@@ -22,8 +22,10 @@ def blocks_for(threads: Dim) -> Dim:
 class BlockBuilder(ArgumentReader):
     """Builds what one thread does. The launch's arguments are the kernel's parameters."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_fill_registers: bool = False) -> None:
+        """The assembler otherwise spills a few registers where that fits in one more block."""
         super().__init__(parameters=0)
+        self.may_fill_registers = may_fill_registers
         self.thread, self.block = self.pure("thread", INDEX), self.pure("block", INDEX)
         self.number = self.block * THREADS + self.thread
 

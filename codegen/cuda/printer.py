@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from glassnet.codegen.cuda.blocks import THREADS
+from glassnet.codegen.cuda.blocks import THREADS, BlockBuilder
 from glassnet.codegen.loops import Block, Branch, Builder, Kind, Loop, Reg
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, UINT8, DType
 
@@ -53,6 +53,7 @@ def prelude() -> str:
 
 def print_cuda(function: Builder) -> str:
     """One kernel, without the prelude."""
+    assert isinstance(function, BlockBuilder)
     return _Printer().kernel(function)
 
 
@@ -98,10 +99,11 @@ class _Printer:
         self._numbers = itertools.count()
         self._depth = self._arguments = 0
 
-    def kernel(self, function: Builder) -> str:
+    def kernel(self, function: BlockBuilder) -> str:
         self._block(function.body)
         parameters = ", ".join(f"u64 a{position}" for position in range(self._arguments))
-        header = f'extern "C" __global__ void __launch_bounds__({THREADS}) {ENTRY}({parameters}) {{'
+        bounds = f"{THREADS}, 1" if function.may_fill_registers else THREADS
+        header = f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}({parameters}) {{'
         return "\n".join([header, *self._lines, "}", ""])
 
     def _do(self, line: str) -> list[str]:

@@ -11,6 +11,7 @@ from glassnet._dump import values
 from glassnet._dump.description import PassReport, TensorType
 from glassnet._dump.subject import Subject
 from glassnet._dump.values import Scope
+from glassnet.codegen.options import Options
 from glassnet.graph import costs, sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import UINT8, as_dtype
@@ -22,7 +23,7 @@ from glassnet.graph.passes.pipeline import PASSES
 from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.views import View
-from glassnet.runtime.devices import HOST
+from glassnet.runtime.devices import Device
 from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.programs.program import Program
 
@@ -43,14 +44,15 @@ class _Recorder(Program):
 class Compilation:
     """The inference pass of a subject whose shapes are all known. No array is allocated."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, device: Device, options: Options | None) -> None:
+        """`options` replace those of the device."""
         self.subject = subject
         types = _array_types(subject)
         weights = subject.network.variables_only_behind(Role.WEIGHT).intersection(types)
-        program = _Recorder(subject.network, list(types), parameters=weights)
+        program = _Recorder(subject.network, list(types), parameters=weights, options=options)
         self.assumptions = sizes.Assumptions()
         with self.assumptions.active():
-            self.plan = program._compile(list(types.values()), (), HOST)[0].executable.plan
+            self.plan = program._compile(list(types.values()), (), device)[0].executable.plan
         self.lowered, self.graph = program.lowered, program.optimized
         self.variables = {value: name for name, value in self.lowered.variables.items()}
         self.weights = [self.lowered.variables[name] for name in weights]

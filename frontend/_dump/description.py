@@ -11,7 +11,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-STAGES = ("operators", "primitives", "fused", "plan", "llvm", "asm")
+STAGES = ("operators", "primitives", "fused", "plan", "llvm", "asm", "cuda")
+COMMENT_MARKERS = {"llvm": ";", "asm": "#", "cuda": "//"}
+"""For each stage that is code."""
 
 Role: TypeAlias = Literal["input", "label", "parameter", "state", "constant", "operation"]
 Runs: TypeAlias = Literal["always", "once", "sometimes", "never"]

@@ -8,6 +8,7 @@ from glassnet._dump import stages, text, viewer
 from glassnet._dump.subject import Subject
 from glassnet.graph.dtypes import DType
 from glassnet.graph.network.nodes import Network
+from glassnet.runtime.devices import Device
 
 
 def symbol_text(network: Network) -> str:
@@ -19,10 +20,15 @@ def symbol_html(network: Network) -> str:
 
 
 def executor_text(
-    network: Network, shapes: Mapping[str, tuple[int, ...]], dtypes: Mapping[str, DType]
+    network: Network,
+    shapes: Mapping[str, tuple[int, ...]],
+    dtypes: Mapping[str, DType],
+    device: Device,
 ) -> str:
     subject = Subject(network, shapes, dtypes)
-    operators, plan = (stages.describe(subject, stage) for stage in ("operators", "plan"))
+    operators, plan = (
+        stages.describe(subject, stage, device=device) for stage in ("operators", "plan")
+    )
     # Programs written for MXNet read the memory from the second line from the end.
     return (
         f"{text.render(operators)}\n{text.render(plan)}\n"

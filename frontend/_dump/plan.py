@@ -12,6 +12,7 @@ from glassnet._dump.compilation import Compilation
 from glassnet._dump.description import Item, Kernel, Runs
 from glassnet.codegen import steps
 from glassnet.codegen.algorithms import algorithm_of
+from glassnet.codegen.cuda.printer import prelude, print_cuda
 from glassnet.codegen.llvm import print_llvm
 from glassnet.codegen.memory import Buffer, Strided
 from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step
@@ -32,6 +33,8 @@ _IN_WORDS = {
     "transposition": "transposing copy",
     "along rows": "reduction along contiguous rows",
     "across rows": "reduction of several rows at once",
+    "reduction": "reduction by teams of threads",
+    "sum of parts": "sum of a product's parts",
     "host call": "host call, in Python",
 }
 
@@ -69,7 +72,8 @@ class Steps:
                     for each in (launch.kernel, *called)
                 ]
         target = self._compilation.plan.target
-        return {name: _listing(kernel, target, assembly) for kernel, name in names.items()}
+        listings = {name: _listing(kernel, target, assembly) for kernel, name in names.items()}
+        return {"prelude": prelude(), **listings} if target.is_gpu else listings
 
     def _add(self, item: Item, place: _Place, after: Sequence[int]) -> list[int]:
         item.inputs = [(position, 0) for position in dict.fromkeys(after)]
@@ -154,5 +158,7 @@ def _algorithm(step: Launch | HostStep) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _listing(kernel: steps.Kernel, target: Target, assembly: bool) -> str:
+    if target.is_gpu:
+        return print_cuda(kernel.build(target))
     source = print_llvm(kernel.build(target), target)
     return jit.assembly(source, target) if assembly else source

@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from glassnet import _inference
-from glassnet._dump.description import STAGES, Description
+from glassnet._dump.description import COMMENT_MARKERS, STAGES, Description
 from glassnet._dump.operators import Operators
 from glassnet._dump.subject import Subject
 from glassnet._errors import ArgumentError
 from glassnet.graph.errors import MXNetError
+from glassnet.runtime.devices import HOST, Device
 
 if TYPE_CHECKING:
     from glassnet._dump.plan import Steps
+    from glassnet.codegen.options import Options
 
 
 def outline(subject: Subject, title: str = "") -> Description:
@@ -27,12 +29,14 @@ def describe(
     *,
     passes: bool = False,
     code: bool = False,
+    device: Device = HOST,
 ) -> Description:
     """The inference pass at `stage`. Only the operators can be described without compiling.
 
     Args:
         passes: also report what each pass changed.
-        code: include the kernels' LLVM IR at a stage that does not have code of its own.
+        code: include the kernels' source at a stage that does not have code of its own.
+        device: whose plan is described, unless the stage is another kind of device's code.
     """
     if stage not in STAGES:
         raise ArgumentError(f"the stage must be one of {', '.join(STAGES)}, not {stage!r}")
@@ -47,7 +51,7 @@ def describe(
     from glassnet._dump.plan import Steps
     from glassnet._dump.primitives import Groups, Primitives
 
-    compilation, operators = Compilation(subject), Operators(subject)
+    compilation, operators = Compilation(subject, *_back_end(stage, device)), Operators(subject)
     steps, flops = Steps(compilation), compilation.flops_by_node()
     found = operators.describe(title)
     found.stage, found.kernels = stage, steps.kernels
@@ -68,11 +72,22 @@ def describe(
         found.nodes, found.outputs = graph.items, graph.sources(compilation.graph.outputs)
     else:
         found.nodes, found.outputs = steps.items, []
-    if code or stage in ("llvm", "asm"):
+    if code or stage in COMMENT_MARKERS:
         found.code = steps.code(assembly=stage == "asm")
     if passes:
         found.passes = list(compilation.pass_reports())
     return found
+
+
+def _back_end(stage: str, device: Device) -> tuple[Device, Options | None]:
+    """CUDA can be shown on any machine, as it would be for an H100."""
+    if stage == "cuda" and device is HOST:
+        from glassnet.codegen.options import Options
+        from glassnet.codegen.target import cuda_target
+        from glassnet.runtime import tuning
+
+        return HOST, Options(cuda_target(90), 132, deterministic=tuning.is_deterministic())
+    return HOST if stage in ("llvm", "asm") else device, None
 
 
 def _assign_kernels(operators: Operators, steps: Steps) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 
-from glassnet._dump.description import Description, Item, TensorType
+from glassnet._dump.description import COMMENT_MARKERS, Description, Item, TensorType
 from glassnet._errors import listing
 from glassnet._text import printable
 
@@ -16,7 +16,7 @@ _TOTALS = {"flops": "FLOPs", "prepared_bytes": "bytes reserved for packed weight
 
 
 def render(description: Description) -> str:
-    if description.stage in ("llvm", "asm"):
+    if description.stage in COMMENT_MARKERS:
         return "".join(_listings(description))
     lines = [*heading(description), "", *_table(description), *_passes(description)]
     return "".join(f"{printable(line)}\n" for line in lines)
@@ -113,7 +113,7 @@ def _references(sources: Sequence[tuple[int, int]], description: Description) ->
 
 
 def _listings(description: Description) -> Iterator[str]:
-    marker = ";" if description.stage == "llvm" else "#"
+    marker = COMMENT_MARKERS[description.stage]
     callers = collections.defaultdict(list)
     for name, kernel in description.kernels.items():
         for position, function in enumerate(kernel.functions):

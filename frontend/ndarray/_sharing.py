@@ -1,7 +1,7 @@
 """Arrays that share their memory with another library, through DLPack or as NumPy arrays.
 
-NumPy makes and reads the capsules. Whether an array may be written is decided here, because
-versions of NumPy differ on that.
+NumPy makes and reads the capsules, or CuPy those of a GPU. Whether an array may be written is
+decided here, because versions of NumPy differ on that.
 """
 
 from __future__ import annotations
@@ -34,6 +34,11 @@ _READS_VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.2.5"
 _is_capsule_named = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)
 )
+_contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
+"""Where a `DLDevice` stands in each form of capsule."""
 
 
 def from_numpy(ndarray: Tensor, zero_copy: bool = True) -> NDArray:
@@ -49,11 +54,14 @@ def from_dlpack(dlpack: Any) -> NDArray:
     if isinstance(dlpack, np.ndarray):
         return from_numpy(dlpack)
     try:
+        kind, number = _place_of(dlpack)
+        if kind == _CUDA:
+            return _borrowed_from_gpu(dlpack, number)
+        if kind not in (_CPU, _PINNED):
+            raise ArgumentError(f"it is on a kind of device, number {kind}, that is not supported")
         capsule = _capsule_of(dlpack) if hasattr(dlpack, "__dlpack__") else dlpack
         # The first form of capsule has no way to say that it is read-only.
         is_plain = _is_capsule_named(capsule, b"dltensor")
-        if not (is_plain or _is_capsule_named(capsule, b"dltensor_versioned")):
-            raise ArgumentError("it is neither an unused DLPack capsule nor has __dlpack__")
         exporter: Any = _Exporter(capsule)
         values = np.from_dlpack(exporter)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -63,21 +71,19 @@ def from_dlpack(dlpack: Any) -> NDArray:
 
 def to_dlpack_for_read(data: NDArray) -> Any:
     """A DLPack capsule on the memory of `data`, whose user promises not to write to it."""
-    return _lent(data).__dlpack__()
+    return _capsule(_dense(data), True)
 
 
 def to_dlpack_for_write(data: NDArray) -> Any:
     """A DLPack capsule on the memory of `data`. What is written through it is seen here."""
-    view = _lent(data)
-    data._to_write()
-    return view.__dlpack__()
+    _dense(data)
+    return _capsule(data._to_write(), True)
 
 
 def export(data: NDArray, **options: Any) -> Any:
-    """`__dlpack__`. An older NumPy refuses the newer options, as the protocol wants of it."""
-    view = _lent(data)
-    view.flags.writeable = data.writable
-    return view.__dlpack__(**{key: value for key, value in options.items() if value is not None})
+    """`__dlpack__`. An older library refuses the newer options, as the protocol wants of it."""
+    given = {key: value for key, value in options.items() if value is not None}
+    return _capsule(_dense(data), data.writable, **given)
 
 
 def device_of(data: NDArray) -> tuple[int, int]:
@@ -94,25 +100,60 @@ class _Exporter:
         return self._capsule
 
 
+def _place_of(source: Any) -> tuple[int, int]:
+    """The kind and the number of the device that an object's or a capsule's memory is on."""
+    if hasattr(source, "__dlpack__"):
+        kind, number = source.__dlpack_device__()
+        return kind, number
+    for name, offset in _DEVICE_OFFSETS.items():
+        if _is_capsule_named(source, name):
+            kind, number = (ctypes.c_int32 * 2).from_address(_contents(source, name) + offset)
+            return kind, number
+    raise ArgumentError("it is neither an unused DLPack capsule nor has __dlpack__")
+
+
 def _capsule_of(source: Any) -> object:
-    if source.__dlpack_device__()[0] not in (_CPU, _PINNED):
-        raise ArgumentError("memory on a GPU is not supported yet")
     if _READS_VERSIONED:
         with contextlib.suppress(TypeError):  # its library is older than this keyword
             return source.__dlpack__(max_version=(1, 0))
     return source.__dlpack__()
 
 
-def _lent(data: NDArray) -> Tensor:
-    """A view, for as long as which anyone may write to the array."""
+def _dense(data: NDArray) -> Array:
     if not isinstance(data, NDArray):
         raise TypeError(f"DLPack capsules are made of NDArrays, not of {type(data).__name__}")
     if data.stype != "default":
         raise MXNetError(f"DLPack has no {data.stype} arrays; tostype('default') gives a dense one")
-    array = data._array
-    view = array.storage.numpy(array.shape, array.dtype, array.offset)
-    array.storage.lend(view)
-    return view
+    return data._array
+
+
+class _Loan:
+    def __init__(self, array: Array) -> None:
+        self._array = array
+        array.storage.lend(self)
+
+
+def _capsule(array: Array, is_writable: bool, **options: Any) -> Any:
+    """For as long as it or what is made of it lives, anyone may write to the array."""
+    if array.device is HOST:
+        view = array.storage.numpy(array.shape, array.dtype, array.offset)
+        array.storage.lend(view)
+        view.flags.writeable = is_writable
+        return view.__dlpack__(**options)
+    if not is_writable:
+        raise BufferError("a read-only array on a GPU cannot be shared; copy it first")
+    gpu: Any = array.device
+    return gpu.export(array.address, array.shape, array.dtype, _Loan(array), **options)
+
+
+def _borrowed_from_gpu(source: Any, number: int) -> NDArray:
+    context = contexts.gpu(number)
+    gpu: Any = context._device
+    values = gpu.adopt(source)
+    if not values.flags.c_contiguous:
+        raise ArgumentError("it is not contiguous in row-major order; copy it first")
+    storage = BorrowedStorage(values, values.data.ptr, values.nbytes, gpu, is_read_only=False)
+    return _wrap(Array(as_shape(values.shape), as_dtype(values.dtype), storage), context)
 
 
 def _borrowed(values: Tensor, is_writable: bool) -> NDArray:

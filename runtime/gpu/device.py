@@ -7,6 +7,7 @@ import contextlib
 import functools
 import hashlib
 import itertools
+import math
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +20,7 @@ from glassnet.codegen.cuda.blocks import THREADS
 from glassnet.codegen.cuda.printer import ENTRY
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import cuda_target
-from glassnet.graph.dtypes import INT64, UINT8, Tensor
+from glassnet.graph.dtypes import INT64, UINT8, DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime import settings
 from glassnet.runtime.devices import Device
@@ -51,7 +52,8 @@ class Gpu(Device):
         self._pending: collections.deque[tuple[Any, Any]] = collections.deque()
         self._pending_lock = threading.Lock()
         with self._selected():
-            self._stream = cupy.cuda.Stream(non_blocking=True)
+            # It waits for the default stream, in which CuPy and PyTorch write to shared arrays.
+            self._stream = cupy.cuda.Stream(non_blocking=False)
             self.target = cuda_target(int(self._handle.compute_capability))
             self.processors = int(self._handle.attributes["MultiProcessorCount"])
         self.load = functools.lru_cache(maxsize=4096)(self._load)
@@ -170,6 +172,24 @@ class Gpu(Device):
     def synchronize(self) -> None:
         with self._selected():
             self._stream.synchronize()
+
+    # Sharing memory through DLPack
+
+    def export(
+        self, address: int, shape: tuple[int, ...], dtype: DType, owner: object, **options: Any
+    ) -> Any:
+        """A capsule, which keeps `owner` alive. The `options` are those of `__dlpack__`."""
+        with self._selected():
+            self._stream.synchronize()
+            nbytes = math.prod(shape) * dtype.itemsize
+            memory = self._cuda.UnownedMemory(address, nbytes, owner, self.index)
+            array = self._cupy.ndarray(shape, dtype, self._cuda.MemoryPointer(memory, 0))
+            return array.__dlpack__(**options)
+
+    def adopt(self, source: Any) -> Any:
+        """A CuPy array on the memory of a capsule, or of an object that can make one."""
+        with self._queueing():
+            return self._cupy.from_dlpack(source)
 
     # Kernels
 

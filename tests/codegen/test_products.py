@@ -2,32 +2,12 @@
 
 import numpy as np
 import pytest
-from compiling import Compiled, check, random_array
+from compiling import Compiled, check, convolution, in_storage_type, random_array
 
 from glassnet.graph import primitives as p
-from glassnet.graph import sizes
-from glassnet.graph.dtypes import widened
 from glassnet.graph.gradients import pullback
 
 DTYPES = ["float16", "float32", "float64", "int8", "uint8", "int32", "int64"]
-
-
-def in_storage_type(function):
-    def wrapped(*values):
-        return function(*(x.astype(widened(x.dtype)) for x in values)).astype(values[0].dtype)
-
-    return wrapped
-
-
-def convolution(stride=1, pad=0, dilation=1, groups=1):
-    def convolve(x, w):
-        kernel = [sizes.concrete(size) for size in w.shape[2:]]
-        windows = [
-            p.Window.sliding(n, k, stride, pad, dilation) for n, k in zip(x.shape[2:], kernel)
-        ]
-        return p.convolve(x, w, windows, groups)
-
-    return convolve
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -13,7 +13,7 @@ import types
 
 import numpy as np
 
-from emulation import compiler, memory
+from emulation import compiler, memory, sharing
 
 _FAILURES = {1: "an illegal or misaligned memory access", 2: "threads diverged at a barrier"}
 _LONGEST_QUEUE = 500
@@ -73,9 +73,16 @@ class Machine:
             Event=Event,
             MemoryPool=own(MemoryPool),
             alloc_pinned_memory=_pinned,
+            UnownedMemory=lambda ptr, size, owner, device_id: (ptr, owner),
+            MemoryPointer=lambda mem, offset: (mem[0] + offset, mem[1]),
             get_elapsed_time=lambda start, end: 1e3 * (end.time - start.time),
         )
-        self.cupy = types.SimpleNamespace(cuda=cuda, RawModule=own(RawModule))
+        self.cupy = types.SimpleNamespace(
+            cuda=cuda,
+            RawModule=own(RawModule),
+            ndarray=sharing.Shared,
+            from_dlpack=sharing.from_dlpack,
+        )
 
     def set_device(self, device):
         self.started.add(device)

@@ -92,7 +92,8 @@ class ProductKernel:
         return f"{self.tile}{parts}{' on tensor cores' * self.has_halves}"
 
     def build(self, target: Target) -> Builder:
-        b, tile, sources = BlockBuilder(), self.tile, (self.left, self.right)
+        b = BlockBuilder(may_fill_registers=True)
+        tile, sources = self.tile, (self.left, self.right)
         core = TensorCore(b, tile) if self.has_halves else FmaCore(b, tile, self.dtype)
         parts = b.size(self.ending.number if isinstance(self.ending, Parts) else 1)
         tiles = [(b.size(each.length) + side - 1) // side for each, side in zip(sources, tile)]

@@ -53,7 +53,7 @@ function overview() {
 
 function kernelParts(name) {
   const { algorithm, origins, functions } = model.kernels[name];
-  const language = model.stage === "asm" ? "Assembly" : "LLVM IR";
+  const language = { asm: "Assembly", cuda: "CUDA C++" }[model.stage] ?? "LLVM IR";
   return [
     paragraph(`${name}: ${algorithm}`),
     paragraph(origins.join(", "), "quiet"),

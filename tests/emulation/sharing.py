@@ -1,0 +1,45 @@
+"""DLPack for emulated devices: NumPy's capsules, on addresses that NumPy never follows."""
+
+import ctypes
+from types import SimpleNamespace
+
+import numpy as np
+
+from emulation import memory
+
+_CPU, _CUDA = 1, 2
+_contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _placed(capsule, kind, number):
+    (ctypes.c_int32 * 2).from_address(_contents(capsule, b"dltensor") + 8)[:] = kind, number
+    return capsule
+
+
+class Shared:
+    """Stands in for `cupy.ndarray`."""
+
+    def __init__(self, shape, dtype, memptr):
+        address, owner = memptr
+        layout = {"version": 3, "typestr": dtype.str, "shape": shape, "data": (address, False)}
+        self._view = view = np.asarray(SimpleNamespace(__array_interface__=layout, owner=owner))
+        self.shape, self.dtype, self.nbytes, self.flags = shape, dtype, view.nbytes, view.flags
+        self.data = SimpleNamespace(ptr=address)
+
+    def __dlpack_device__(self):
+        return _CUDA, memory.split(self.data.ptr)[0]
+
+    def __dlpack__(self, *, stream=None, max_version=None):
+        return _placed(self._view.__dlpack__(), *self.__dlpack_device__())
+
+    def fill(self, value):
+        on_host = memory.split(self.data.ptr)[1], self
+        Shared(self.shape, self.dtype, on_host)._view.fill(value)
+
+
+def from_dlpack(array):
+    capsule = _placed(array.__dlpack__() if hasattr(array, "__dlpack__") else array, _CPU, 0)
+    view = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **options: capsule))
+    return Shared(view.shape, view.dtype, (view.ctypes.data, view))
