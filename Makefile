@@ -2,7 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test fuzz fuzz-files lint types bench clean
+# Runs a command with the package laid out as links in $$tree, for what does not follow setup.py.
+with_links = tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && mkdir "$$tree/glassnet" && \
+	ln -s "$(CURDIR)"/frontend/* "$(CURDIR)"/graph "$(CURDIR)"/codegen "$(CURDIR)"/runtime \
+		"$(CURDIR)"/tools "$$tree/glassnet" && $(1)
+
+.PHONY: demo test fuzz fuzz-files lint types bench test-gpu bench-gpu clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -24,18 +29,21 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy does not follow setup.py's package_dir, so it reads a tree of links.
 types: $(VENV)/.installed-dev
-	@tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && mkdir "$$tree/glassnet" && \
-	ln -s "$(CURDIR)"/frontend/* "$(CURDIR)"/graph "$(CURDIR)"/codegen "$(CURDIR)"/runtime \
-		"$(CURDIR)"/tools "$$tree/glassnet" && \
-	MYPYPATH="$$tree" $(BIN)/mypy --cache-dir="$$tree/cache" -p glassnet
+	@$(call with_links,MYPYPATH="$$tree" $(BIN)/mypy --cache-dir="$$tree/cache" -p glassnet)
 
 # Start-up is timed with bytecode at hand, as it is after `pip install`.
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m compileall -q frontend graph codegen runtime tools
 	PYTHON=$(PYTHON) benchmarks/install_peers.sh
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# On a machine with a GPU. These install nothing: PYTHON must have what docs/gpu.md lists.
+test-gpu:
+	@$(call with_links,GLASSNET_TEST_HARDWARE=1 PYTHONPATH="$$tree" $(PYTHON) -m pytest -q tests/gpu $(ARGS))
+
+bench-gpu:
+	@$(call with_links,PYTHONPATH="$$tree" $(PYTHON) benchmarks/gpu.py $(ARGS))
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

@@ -39,7 +39,7 @@ def _labels(model: Model) -> np.ndarray:
     return np.arange(model.workload.shape[model.workload.batch_axis]) % 10
 
 
-def _module_step(engine: str, model: Model) -> Step:
+def module_step(engine: str, model: Model, device: str = "cpu") -> Step:
     workload, training = model.workload, model.workload.kind == "train"
     if workload.kind == "monitor":
         os.environ["MXNET_SUBGRAPH_BACKEND"] = "NONE"  # or MXNet hides the nodes that it fuses
@@ -49,10 +49,12 @@ def _module_step(engine: str, model: Model) -> Step:
     data = [mx.io.DataDesc("data", workload.shape, layout=layout)]
     if training:
         labels = mx.nd.array(_labels(model))
-        module = mx.mod.Module(mx.sym.SoftmaxOutput(symbol, name="softmax"))
+        module = mx.mod.Module(
+            mx.sym.SoftmaxOutput(symbol, name="softmax"), context=mx.Context(device)
+        )
         module.bind(data, [("softmax_label", labels.shape)])
     else:
-        module = mx.mod.Module(symbol, label_names=None)
+        module = mx.mod.Module(symbol, label_names=None, context=mx.Context(device))
         module.bind(data, for_training=False)
     module.set_params(arguments, states)
 
@@ -108,7 +110,9 @@ def _openvino_step(model: Model) -> Step:
     return lambda x: request.infer([x])[0]
 
 
-def _torch_layer(layer: Layer, weights: dict[str, np.ndarray]) -> Callable[..., Any]:
+def _torch_layer(
+    layer: Layer, weights: dict[str, np.ndarray], training: bool
+) -> Callable[..., Any]:
     import torch
     from torch.nn import functional
 
@@ -119,7 +123,7 @@ def _torch_layer(layer: Layer, weights: dict[str, np.ndarray]) -> Callable[..., 
             return partial(functional.conv2d, stride=stride, padding=pad, groups=groups)
         case "BatchNorm", {"eps": epsilon, "fix_gamma": False}:
             return lambda x, gamma, beta, mean, variance: functional.batch_norm(
-                x, mean, variance, gamma, beta, training=True, eps=epsilon
+                x, mean, variance, gamma, beta, training=training, eps=epsilon
             )
         case "Activation", {"act_type": "relu"}:
             return torch.relu
@@ -129,6 +133,8 @@ def _torch_layer(layer: Layer, weights: dict[str, np.ndarray]) -> Callable[..., 
             return partial(functional.max_pool2d, kernel_size=kernel, stride=stride, padding=pad)
         case "FullyConnected", _:
             return lambda x, weight, bias: functional.linear(x.flatten(1), weight, bias)
+        case "clip", {"a_min": low, "a_max": high}:
+            return partial(torch.clamp, min=low, max=high)
         case "elemwise_add", _:
             return torch.add
         case "mean", {"axis": axis}:
@@ -143,46 +149,60 @@ def _torch_layer(layer: Layer, weights: dict[str, np.ndarray]) -> Callable[..., 
     raise NotImplementedError(f"{layer.name}: no PyTorch form of {layer.operator}")
 
 
-def _torch_step(model: Model) -> Step:
-    """A step of training."""
+def torch_step(model: Model, device: str = "cpu") -> Step:
+    """In eager mode."""
     import torch
 
-    torch.set_num_threads(_threads())
-    weights, labels = model.weights(), torch.from_numpy(_labels(model))
+    if device == "cpu":
+        torch.set_num_threads(_threads())
+    weights, labels = model.weights(), torch.from_numpy(_labels(model)).to(device)
+    training = model.workload.kind == "train"
     arity = {"RNN": 1}  # an LSTM's module holds its own weights, and starts from zero states
     program = [
-        (_torch_layer(layer, weights), layer.name, layer.inputs[: arity.get(layer.operator)])
+        (
+            _torch_layer(layer, weights, training),
+            layer.name,
+            layer.inputs[: arity.get(layer.operator)],
+        )
         for layer in model.layers
         if layer.operator != "_zeros"
     ]
-    tensors = {name: torch.from_numpy(value) for name, value in weights.items()}
+    tensors = {name: torch.from_numpy(value).to(device) for name, value in weights.items()}
     for name, tensor in tensors.items():
         if tensor.ndim == 4:  # the layout in which PyTorch convolves fastest
             tensors[name] = tensor.contiguous(memory_format=torch.channels_last)
     trained = [tensor.requires_grad_() for name, tensor in tensors.items() if "moving" not in name]
     for function, *_ in program:
         if isinstance(function, torch.nn.Module):
-            trained += function.parameters()
+            trained += function.to(device).parameters()
     optimizer = torch.optim.SGD(trained, SGD["learning_rate"], SGD["momentum"], fused=True)
 
-    def train(x: np.ndarray) -> np.ndarray:
-        values = {"data": torch.from_numpy(x), **tensors}
+    def forward(x: np.ndarray) -> Any:
+        values = {"data": torch.from_numpy(x).to(device), **tensors}
         for function, name, inputs in program:
             result = function(*map(values.get, inputs))
             values[name] = result[0] if isinstance(result, tuple) else result
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(result, labels).backward()
-        optimizer.step()
-        return result.detach().softmax(1).numpy()
+        return result
 
-    return train
+    @torch.inference_mode()
+    def infer(x: np.ndarray) -> np.ndarray:
+        return forward(x).cpu().numpy()
+
+    def train(x: np.ndarray) -> np.ndarray:
+        scores = forward(x)
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(scores, labels).backward()
+        optimizer.step()
+        return scores.detach().softmax(1).cpu().numpy()
+
+    return train if training else infer
 
 
 STEPS: dict[str, Callable[[Model], Step]] = {
-    "glassnet": partial(_module_step, "glassnet"),
-    "mxnet": partial(_module_step, "mxnet"),
+    "glassnet": partial(module_step, "glassnet"),
+    "mxnet": partial(module_step, "mxnet"),
     "onnxruntime": _onnxruntime_step,
     "openvino": _openvino_step,
-    "torch": _torch_step,
+    "torch": torch_step,
 }
 """Each imports its engine, loads a model and returns what is to be timed."""

@@ -1,6 +1,7 @@
 """Training, monitors, the profiler and the command line on a GPU."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -151,3 +152,9 @@ def test_run_check_dump_and_the_profiler(tmp_path, capsys):
     assert cli.main(["dump", *model, "--stage", "plan", "--format", "json"]) == 0
     kernels = json.loads(capsys.readouterr().out)["kernels"].values()
     assert "reduction by teams of threads" in {kernel["algorithm"] for kernel in kernels}
+
+
+def test_the_guide_runs(two_gpus, capsys):
+    page = (Path(__file__).parents[2] / "docs/gpu.md").read_text("utf-8")
+    exec(page.split("```python\n")[1].split("```")[0], {})
+    assert "[2. 2. 2.]" in capsys.readouterr().out
