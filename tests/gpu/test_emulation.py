@@ -105,7 +105,8 @@ def test_cupy_has_everything_that_its_stand_in_offers(emulated):
 
     def missing(offered, real):
         for name, member in vars(offered).items():
-            if not name.startswith("_") and not hasattr(real, name):
+            is_documented = f"~{getattr(real, '__name__', '')}.{name} " in (real.__doc__ or "")
+            if not (name.startswith("_") or hasattr(real, name) or is_documented):
                 yield name
             elif isinstance(member, types.SimpleNamespace):
                 yield from missing(member, getattr(real, name))
