@@ -202,4 +202,4 @@ def test_a_product_keeps_infinities_and_subnormals(check):
     left, right = np.eye(70, dtype=FLOAT32), np.full((70, 70), 1e-40, FLOAT32)
     right[3, 69] = np.inf
     with np.errstate(all="ignore"):
-        check(lambda a, b: (a @ b).astype(FLOAT64) * 1e40, left, right, scale=1e7)
+        check(lambda a, b: (a @ b).astype(FLOAT64) * 1e40, left, right)
