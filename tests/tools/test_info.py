@@ -28,7 +28,7 @@ def test_info_tells_what_is_in_effect(folder, monkeypatch, capsys):
     cache.save(cache.key_of("a"), bytes(2**20))
     facts = info(capsys)
     assert (facts["glassnet"], facts["NumPy"]) == (mx.__version__, np.__version__)
-    assert (facts["threads"], facts["GPUs"]) == ("3", str(mx.context.num_gpus()))
+    assert (facts["threads"], facts["GPUs"].split()[0]) == ("3", str(mx.context.num_gpus()))
     assert facts["instruction set"].startswith(least)
     assert facts["cache"] == f"{folder} (1 kernel, 1.0 MB)"
 
