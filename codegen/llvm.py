@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import struct
 
@@ -46,6 +47,7 @@ def print_llvm(function: Builder, target: Target) -> str:
     return _Printer(target).module(function)
 
 
+@functools.cache
 def _type(kind: Kind) -> str:
     dtype = kind.dtype
     if kind.pointer:
@@ -57,6 +59,7 @@ def _type(kind: Kind) -> str:
     return element if kind.lanes == 1 else f"<{kind.lanes} x {element}>"
 
 
+@functools.cache
 def _suffix(kind: Kind) -> str:
     """How an overloaded intrinsic's name spells a type."""
     element = "p0" if kind.pointer else f"{'fi'[kind.dtype.kind != 'f']}{8 * kind.dtype.itemsize}"

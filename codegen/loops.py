@@ -8,7 +8,9 @@ they use it. That also means that a pure operation may run when its user does no
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
+import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, Union
@@ -53,7 +55,7 @@ class Branch:
     otherwise: Block | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Reg:
     """An operation and its result. Arithmetic on registers appends to their function."""
 
@@ -75,7 +77,7 @@ class Reg:
     @property
     def literal(self) -> Any:
         """The value of a constant, and None for anything else."""
-        return np.frombuffer(self.detail, self.dtype)[0].item() if self.op == "constant" else None
+        return _decoded(self.detail, self.kind.dtype) if self.op == "constant" else None
 
     def __add__(self, other: Operand) -> Reg:
         if self.kind.pointer:
@@ -196,10 +198,14 @@ class Builder:
 
     def pure(self, op: str, kind: Kind, *operands: Reg, detail: Hashable = None) -> Reg:
         key = op, kind, operands, detail
-        if key not in self._made:
-            block = max((each.block for each in operands), key=_depth, default=self.body)
-            self._made[key] = self.effect(op, kind, *operands, detail=detail, block=block)
-        return self._made[key]
+        if (made := self._made.get(key)) is None:
+            block = self.body
+            for operand in operands:
+                if operand.block.depth > block.depth:
+                    block = operand.block
+            made = self._made[key] = Reg(self, block, op, kind, operands, detail)
+            block.statements.append(made)
+        return made
 
     def effect(
         self, op: str, kind: Kind, *operands: Reg, detail: Any = None, block: Block | None = None
@@ -211,8 +217,9 @@ class Builder:
 
     def constant(self, value: float, dtype: DType = INT64, lanes: int = 1) -> Reg:
         if dtype.kind in "iu":
-            value = (int(value) + 2**63) % 2**64 - 2**63
-        data = np.array(value).astype(dtype).tobytes()
+            data = (int(value) % 256**dtype.itemsize).to_bytes(dtype.itemsize, sys.byteorder)
+        else:
+            data = np.array(value).astype(dtype).tobytes()
         return self.pure("constant", Kind(dtype, lanes), detail=data)
 
     def lift(self, value: Operand, dtype: DType = INT64) -> Reg:
@@ -246,6 +253,8 @@ class Builder:
 
     def _alike(self, operands: Sequence[Operand], lanes: int = 1) -> list[Reg]:
         regs = [each for each in operands if isinstance(each, Reg)]
+        if len(regs) == len(operands) == 2 and regs[0].kind.lanes == regs[1].kind.lanes >= lanes:
+            return regs
         dtype = regs[0].dtype if regs else INT64
         lanes = max([lanes, *(each.lanes for each in regs)])
         return [self.splat(self.lift(each, dtype), lanes) for each in operands]
@@ -385,5 +394,6 @@ class Builder:
         self.effect("return", INDEX, self.lift(result))
 
 
-def _depth(block: Block) -> int:
-    return block.depth
+@functools.lru_cache(maxsize=1024)
+def _decoded(data: bytes, dtype: DType) -> Any:
+    return np.frombuffer(data, dtype)[0].item()

@@ -60,9 +60,10 @@ class KernelBuilder(ArgumentReader):
     Argument `i` is `frame[slots[i]]`, so rebinding a plan only rewrites its frame.
     """
 
-    def __init__(self) -> None:
-        super().__init__(parameters=5)
-        frame, slots, self.begin, self.end, self.worker = self.parameters
+    def __init__(self, more: int = 0) -> None:
+        """A routine, which only kernels call, may take `more` parameters."""
+        super().__init__(parameters=5 + more)
+        frame, slots, self.begin, self.end, self.worker, *self.more = self.parameters
         self._frame, self._slots = self.pointer(frame, INT64), self.pointer(slots, INT32)
 
     def size(self, size: Size) -> Reg:

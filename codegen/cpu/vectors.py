@@ -46,6 +46,8 @@ def choose_width(terms: Sequence[Term], axis: Axis, target: Target, registers: i
     if any(stride not in (0, 1) for stride in strides):
         # A gather is slower than scalar loads, so only heavy arithmetic pays for it.
         return Width.fitting(extent, native if costliest > 1 else 1, native)
+    if [term.op for term in terms] == ["literal"]:  # fills are rarely hot, so all share one kernel
+        return Width(native * registers, True)
     return Width.fitting(extent, native * (registers if costliest < 100 else 1), native)
 
 

@@ -45,6 +45,16 @@ class Exit(NamedTuple):
     """Of the tensors that a report summarises, as slots of the frame."""
 
 
+class _Slots(dict[Hashable, int]):
+    def __missing__(self, key: Hashable) -> int:
+        slot = self[key] = len(self)
+        return slot
+
+
+_DATA = frozenset({int, bool, Expr, Buffer})
+"""The types of the arguments that are not routines."""
+
+
 class Plan:
     """Immutable, apart from machine code that is loaded when a launch first has work to do."""
 
@@ -58,7 +68,10 @@ class Plan:
     ) -> None:
         """The schedule's last `words` inputs are single values of 64 bits, and not arrays."""
         self.schedule, self.target, self.device = schedule, target, device
-        self._slots: dict[Hashable, int] = {}
+        self._slots = _Slots()
+        self.slot = self._slots.__getitem__
+        """The slot of the frame that holds a size, or the address of a buffer or a routine."""
+        self._code_slots: dict[tuple[int, ...], int] = {}
         self._counters: list[Expr] = []
         self._code: list[list[int]] = []
         self._slot_lists: list[int] = []
@@ -91,11 +104,20 @@ class Plan:
         """From the inputs' symbolic axes to the values of `size_slots`, then the cells' sizes."""
         self._finish()
 
-    def slot(self, key: Hashable) -> int:
-        """The slot of the frame that holds a size, or the address of a buffer or a kernel."""
-        return self._slots.setdefault(key, len(self._slots))
+    def addresses(self, position: int) -> dict[int, int]:
+        """Load the code for a launch. Gives the slots for its addresses, and those addresses."""
+        *routines, kernel = kernels = self.kernels[position]
+        found = {self.slot(routine): self._load(routine) for routine in routines}
+        return {**found, self._code_slot(kernels): self._load(kernel)}
 
-    def load(self, kernel: Kernel) -> int:
+    def _code_slot(self, kernels: Sequence[Kernel]) -> int:
+        """One for each set of routines too, as a filled slot means that all are loaded."""
+        same_objects = tuple(map(id, kernels))  # far quicker to look up than descriptions
+        if same_objects not in self._code_slots:
+            self._code_slots[same_objects] = self.slot(tuple(kernels))
+        return self._code_slots[same_objects]
+
+    def _load(self, kernel: Kernel) -> int:
         """The address of a kernel, whose code lives at least as long as this plan."""
         if kernel not in self._loaded:
             self._loaded.setdefault(kernel, jit.load(kernel, self.target))
@@ -131,16 +153,7 @@ class Plan:
         for step in steps:
             match step:
                 case Launch():
-                    slots = list(map(self._operand, step.arguments))
-                    kernel, items, cycles = map(self.slot, (step.kernel, step.items, step.cycles))
-                    position = self._emit(
-                        Opcode.LAUNCH, kernel, len(self._slot_lists), items, cycles
-                    )
-                    self._slot_lists += slots
-                    self.argument_slots[position] = slots
-                    routines = [a for a in step.arguments if not isinstance(a, (int, Expr, Buffer))]
-                    self.kernels[position] = [*routines, step.kernel]
-                    self.timed[position] = step
+                    self._assemble_launch(step)
                 case HostStep():
                     reads, writes = (
                         list(map(self._region, s)) for s in (step.operands, step.results)
@@ -161,6 +174,23 @@ class Plan:
                     test = self._emit(Opcode.JUMP, 0, done, one)
                     self._assemble(step.body)
                     self._code[test][1] = self._emit(Opcode.AFFINE, done, one, zero, zero) + 1
+
+    def _assemble_launch(self, launch: Launch) -> None:
+        arguments = launch.arguments
+        if self._counters:
+            slots = list(map(self._operand, arguments))
+        else:
+            slots = list(map(self.slot, map(self._cell_of.get, arguments, arguments)))
+        kernels = [*(each for each in arguments if type(each) not in _DATA), launch.kernel]
+        code, items, cycles = (
+            self._code_slot(kernels),
+            self.slot(launch.items),
+            self.slot(launch.cycles),
+        )
+        position = self._emit(Opcode.LAUNCH, code, len(self._slot_lists), items, cycles)
+        self._slot_lists += slots
+        self.argument_slots[position], self.kernels[position] = slots, kernels
+        self.timed[position] = launch
 
     def _assemble_loop(self, loop: Repeat) -> None:
         (atom,) = loop.counter.symbols

@@ -120,9 +120,11 @@ class Workspace:
                 if stopwatch and position in plan.timed:
                     stopwatch.add(position, start, now())
                 position += 1
-            else:  # a kernel that is not loaded yet, or only a pause in which Ctrl-C can act
-                for kernel in plan.kernels.get(position, ()):
-                    slots[plan.slot(kernel)] = plan.load(kernel)
+            elif (
+                position in plan.kernels
+            ):  # not loaded yet, or only a pause in which Ctrl-C can act
+                for slot, address in plan.addresses(position).items():
+                    slots[slot] = address
 
     def _leave(self, exit: Exit, report: Report | None) -> None:
         if not isinstance(exit.step, HostStep):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.operands import Product
+from glassnet.codegen.cpu.products.routines import Routine
 from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
 from glassnet.codegen.cpu.vectors import walk
 from glassnet.codegen.formula import Draft
@@ -21,7 +22,7 @@ from glassnet.codegen.positions import nest, unravel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
-from glassnet.graph.dtypes import INT8, INT64
+from glassnet.graph.dtypes import INT8, INT64, DType
 from glassnet.graph.ir import Value
 
 BLOCK_TILES = 16
@@ -47,9 +48,11 @@ def _offsets(b: KernelBuilder, walks: Sequence[Walk], at: Sequence[Reg], which: 
     return b.lift(sum(each * b.size(axis.strides[which]) for each, axis in zip(at, walks)))
 
 
-class RowTable(NamedTuple):
-    """Lists, for a block of rows, the address from which each tap reads."""
+@dataclass(frozen=True)
+class RowTable:
+    """The routine that lists, for some rows of one batch, the address that each tap reads from."""
 
+    dtype: DType
     data: Argument
     offset: Argument
     batch_stride: Argument
@@ -57,28 +60,25 @@ class RowTable(NamedTuple):
     taps: tuple[Walk, ...]
     bounds: tuple[tuple[Argument, Argument], ...]
     zeros: Argument
-    tables: Argument
-    tap_count: Argument
 
-    def table(self, b: KernelBuilder) -> Reg:
-        return b.array(self.tables, INT64) + b.worker * b.size(self.tap_count) * TABLE_ROWS
-
-    def fill(self, b: KernelBuilder, tile: Tile, batch: Reg, first: Reg, stop: Reg) -> None:
-        data = b.array(self.data, tile.dtype) + (
+    def build(self, target: Target) -> Builder:
+        b = KernelBuilder(more=2)
+        first, stop, batch, table = b.begin, b.end, b.more[0], b.pointer(b.more[1], INT64)
+        data = b.array(self.data, self.dtype) + (
             b.size(self.offset) + batch * b.size(self.batch_stride)
         )
-        corners = b.stack(INT64, TABLE_ROWS) if self.taps or self.bounds else self.table(b)
+        corners = b.stack(INT64, TABLE_ROWS) if self.taps or self.bounds else table
         starts = [b.stack(INT64, TABLE_ROWS) for _ in self.bounds]
         with walk(b, [b.size(axis.extent) for axis in self.rows], first, stop) as (row, at):
             b.store(corners + (row - first), b.address(data + _offsets(b, self.rows, at, 0)))
             for which, (start, (origin, _)) in enumerate(zip(starts, self.bounds), start=1):
                 b.store(start + (row - first), b.size(origin) + _offsets(b, self.rows, at, which))
         if not (self.taps or self.bounds):
-            return
-        lanes, entries = 4, b.variable(self.table(b))
+            return b
+        lanes, entries = 4, b.variable(table)
         with nest(b, [b.size(axis.extent) for axis in self.taps]) as tap:
             with b.loop(0, stop - first, lanes) as row:
-                shift = _offsets(b, self.taps, tap, 0) * tile.dtype.itemsize
+                shift = _offsets(b, self.taps, tap, 0) * self.dtype.itemsize
                 addresses = b.load(corners + row, lanes) + shift
                 for which, (start, (_, limit)) in enumerate(zip(starts, self.bounds), start=1):
                     position = b.load(start + row, lanes) + _offsets(b, self.taps, tap, which)
@@ -86,6 +86,7 @@ class RowTable(NamedTuple):
                     addresses = b.select(inside, addresses, b.size(self.zeros))
                 b.store(entries.get() + row, addresses)
             entries.set(entries.get() + TABLE_ROWS)
+        return b
 
 
 class Blocking(NamedTuple):
@@ -93,6 +94,7 @@ class Blocking(NamedTuple):
 
     rows: Argument
     columns: Argument
+    taps: Argument
     run: Argument
     tiles: Argument
     blocks: Argument
@@ -109,10 +111,14 @@ class ContractionKernel:
     tile: Tile
     multiply: Argument
     packed: Argument
-    left: RowTable
+    tables: Argument
     blocking: Blocking
     result_rows: tuple[Argument, ...]
     epilogue: Epilogue
+    list_rows: Routine
+
+    def _table(self, b: KernelBuilder) -> Reg:
+        return b.array(self.tables, INT64) + b.worker * b.size(self.blocking.taps) * TABLE_ROWS
 
     @property
     def variant(self) -> str:
@@ -131,18 +137,18 @@ class ContractionKernel:
             span = [block * tiles // blocks, (block + 1) * tiles // blocks]
             with b.when(listed.get().differs(batch * blocks + block)):
                 first, stop = (split_evenly(rows, tiles, tile)[0] for tile in span)
-                self.left.fill(b, self.tile, batch, first, stop)
+                self.list_rows.call(b, first, stop, batch, self._table(b))
                 listed.set(batch * blocks + block)
             self._multiply_block(b, batch, panel, span)
         return b
 
     def _multiply_block(self, b: KernelBuilder, batch: Reg, panel: Reg, span: list[Reg]) -> None:
         cut, tile, width = self.blocking, self.tile, self.tile.columns
-        rows, tiles, taps, run = map(b.size, (cut.rows, cut.tiles, self.left.tap_count, cut.run))
+        rows, tiles, taps, run = map(b.size, (cut.rows, cut.tiles, cut.taps, cut.run))
         tap_step, run_step = b.size(cut.taps_per_chunk), b.size(cut.run_per_chunk)
         weights = b.array(self.packed, tile.dtype)
         weights += (batch * b.size(cut.panels) + panel) * (taps * run * width)
-        table = self.left.table(b) + -split_evenly(rows, tiles, span[0])[0]
+        table = self._table(b) + -split_evenly(rows, tiles, span[0])[0]
         all_sums = b.stack(tile.dtype, BLOCK_TILES * tile.rows * width)
         in_one_chunk = (taps <= tap_step) & (run <= run_step)
         pace = prefetch_pace(b, tile, span[1] - span[0])
@@ -175,11 +181,13 @@ class ContractionKernel:
             self.epilogue.finish_row(b, sums + (row - (above + first)) * width, at, *columns)
 
 
-def _row_table(machine: Machine, arguments: Arguments, product: Product) -> RowTable:
-    add, data, taps = arguments.add, product.left.buffer, count(product.taps)
+def _row_table(product: Product) -> tuple[RowTable, Arguments]:
+    arguments = Arguments()
+    add, data = arguments.add, product.left.buffer
     assert data is not None
     padding = product.run if product.bounds and isinstance(product.run, int) else 0
-    return RowTable(
+    routine = RowTable(
+        dtype=data.dtype,
         data=add(data),
         offset=add(product.left.offset),
         batch_stride=add(product.batch_stride),
@@ -187,9 +195,8 @@ def _row_table(machine: Machine, arguments: Arguments, product: Product) -> RowT
         taps=_walks(arguments, product.taps),
         bounds=tuple((add(origin), add(limit)) for origin, limit in product.bounds),
         zeros=add(zeros(data.dtype, padding)),
-        tables=add(machine.scratch(INT64, taps * TABLE_ROWS * machine.threads)),
-        tap_count=add(taps),
     )
+    return routine, arguments
 
 
 def _packed(machine: Machine, value: Value, matrices: Strided, tile: Tile) -> Strided:
@@ -209,7 +216,7 @@ def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Pr
     packed = _packed(machine, value.operands[1], product.right, tile)
     assert packed.buffer is not None
 
-    rows, run, panels = count(product.rows), product.run, packed.shape[1]
+    rows, taps, run, panels = count(product.rows), count(product.taps), product.run, packed.shape[1]
     tiles = dims.ceil_div(rows, tile.rows)
     for_threads = dims.ceil_div(ITEMS_PER_THREAD * machine.threads, batches * panels)
     blocks = dims.maximum(dims.ceil_div(tiles, BLOCK_TILES), dims.minimum(tiles, for_threads))
@@ -217,6 +224,7 @@ def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Pr
     blocking = Blocking(
         rows=add(rows),
         columns=add(columns),
+        taps=add(taps),
         run=add(run),
         tiles=add(tiles),
         blocks=add(blocks),
@@ -228,14 +236,20 @@ def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Pr
         batch_rows=add(rows if product.batch_is_rows else 0),
         batch_columns=add(0 if product.batch_is_rows else columns),
     )
-    left = _row_table(machine, draft.arguments, product)
     axes = axes_of(draft.shape, product.row_axes, draft.arrays) or [draft.once]
     extents = tuple(add(extent) for extent, _ in axes)
     epilogue = Epilogue.of(draft, axes, product.column_axis, columns, tile, machine.target)
     kernel = ContractionKernel(
-        tile, add(tile), add(packed.buffer), left, blocking, extents, epilogue
+        tile,
+        multiply=add(tile),
+        packed=add(packed.buffer),
+        tables=add(machine.scratch(INT64, taps * TABLE_ROWS * machine.threads)),
+        blocking=blocking,
+        result_rows=extents,
+        epilogue=epilogue,
+        list_rows=Routine.add(draft.arguments, *_row_table(product)),
     )
     # Streaming a panel in takes about as long as multiplying a few rows by it.
-    per_vector = (rows + 4) * (count(product.taps) * run // 2 + draft.cycles)
+    per_vector = (rows + 4) * (taps * run // 2 + draft.cycles)
     cycles = batches * panels * tile.vectors * per_vector
     return Launch(kernel, draft.arguments, batches * blocks * panels, cycles)

@@ -6,12 +6,14 @@ its even and its odd part, which halves the work of every transform.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from numpy.polynomial import Polynomial
+import numpy as np
 
 from glassnet.codegen.loops import Builder, Reg
+from glassnet.graph.dtypes import Tensor
 
 Transform = Callable[[Builder, Sequence[Reg]], list[Reg]]
 
@@ -27,27 +29,28 @@ class MinimalFilter(NamedTuple):
     def inputs(self) -> int:
         return self.outputs + 2
 
-    def _vanishing(self, without: float | None = None) -> Polynomial:
-        """The product of `x**2 - p**2` over the points."""
-        roots = [sign * p for p in self.points if p != without for sign in (1, -1)]
-        return Polynomial.fromroots(roots) if roots else Polynomial([1])
+    def _vanishing(self, without: float | None = None) -> Tensor:
+        """The product of `x**2 - p**2` over the points: its factors of 1, `x**2`, `x**4`, ..."""
+        return np.atleast_1d(np.poly([p**2 for p in self.points if p != without]))[::-1]
 
     def data(self, b: Builder, line: Sequence[Reg]) -> list[Reg]:
         pairs = []
         for point in self.points:
-            others = self._vanishing(point).coef[::2]
+            others = self._vanishing(point)
             even, odd = _dot(b, others, line[2::2]), _dot(b, others, line[1::2])
             pairs += [_dot(b, [1, sign * point], [even, odd]) for sign in (1, -1)]
-        every = self._vanishing().coef[::2]
+        every = self._vanishing()
         return [_dot(b, every, line[0::2]), *pairs, _dot(b, every, line[1::2])]
 
     def filter(self, b: Builder, taps: Sequence[Reg]) -> list[Reg]:
         pairs = []
         for point in self.points:
-            scale = 1 / (2 * point**2 * self._vanishing(point)(point))
+            scale = 1 / (
+                2 * point**2 * math.prod(point**2 - p**2 for p in self.points if p != point)
+            )
             even = _dot(b, [scale, scale * point**2], taps[0::2])
             pairs += [_dot(b, [1, sign * scale * point], [even, taps[1]]) for sign in (1, -1)]
-        return [_dot(b, [1 / self._vanishing()(0)], taps), *pairs, taps[2]]
+        return [_dot(b, [1 / self._vanishing()[0]], taps), *pairs, taps[2]]
 
     def result(self, b: Builder, products: Sequence[Reg]) -> list[Reg]:
         at_zero, *pairs, at_infinity = products

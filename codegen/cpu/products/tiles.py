@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -39,6 +40,7 @@ class Tile:
     lanes: int
 
     @staticmethod
+    @functools.lru_cache(maxsize=1024)
     def fitting(dtype: DType, columns: Dim, target: Target, sharers: int = 1) -> Tile:
         """The tile with which `sharers` threads, sharing out the panels, are done the soonest."""
         lanes = min(target.lanes(dtype), 16)

@@ -17,6 +17,7 @@ from glassnet.codegen.cpu.products.minimal_filtering import (
     MinimalFilter,
     in_two_dimensions,
 )
+from glassnet.codegen.cpu.products.routines import Routine
 from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
 from glassnet.codegen.cpu.vectors import Width, fold_lanes, sweep, walk
 from glassnet.codegen.formula import Draft
@@ -122,51 +123,27 @@ class Plane(NamedTuple):
 
 
 @dataclass(frozen=True)
-class WinogradKernel:
-    """An item is one block of patches times one share of the panels."""
+class PatchTransform:
+    """The routine that transforms a block of patches, and lists the results' rows in a table."""
 
     form: MinimalFilter
-    tile: Tile
-    multiply: Argument
-    weights: Argument
     image: Image
-    transformed: Plane
-    products: Plane
     grid: tuple[Argument, ...]
-    lengths: tuple[Argument, ...]
-    filters: Argument
-    blocks: Argument
-    shares: Argument
-    redo: Argument
-    epilogue: Epilogue
+    transformed: Plane
 
     @property
     def variant(self) -> str:
         return f"F({self.form.outputs},3)"
 
     def build(self, target: Target) -> Builder:
-        b, width = KernelBuilder(), self.tile.columns
-        images, down, across = map(b.size, self.grid)
-        blocks, shares, filters = map(b.size, (self.blocks, self.shares, self.filters))
-        table = b.stack(INT64, TABLE_ROWS)
-        with b.loop(b.begin, b.end) as item:
-            block, share = unravel(item, [blocks, shares])
-            patches = split_evenly(images * down * across, blocks, block)
-            self._transform_patches(b, patches, table)
-            with b.loop(*split_evenly((filters + width - 1) // width, shares, share)) as panel:
-                self._multiply(b, patches[1] - patches[0], table, panel)
-                columns = [panel * width, b.smaller((panel + 1) * width, filters)]
-                self._finish_patches(b, patches, columns)
-        return b
-
-    def _transform_patches(self, b: KernelBuilder, patches: Sequence[Reg], table: Reg) -> None:
-        image, size = self.image, self.form.inputs
+        b, image, size = KernelBuilder(more=1), self.image, self.form.inputs
+        table = b.pointer(b.more[0], INT64)
         channels, pitch, pixels = (
             b.size(image.channels),
             b.size(self.transformed.pitch),
             b.stack(INT64, size**2),
         )
-        with walk(b, list(map(b.size, self.grid)), *patches) as (patch, (number, *corner)):
+        with walk(b, list(map(b.size, self.grid)), b.begin, b.end) as (patch, (number, *corner)):
             first = (
                 b.array(image.data, FLOAT32)
                 + b.size(image.offset)
@@ -183,8 +160,8 @@ class WinogradKernel:
                         pixels + y * size + x,
                         b.select(inside, b.address(pixel), b.size(image.zeros)),
                     )
-            row = self.transformed.start(b, self.form) + (patch - patches[0]) * channels
-            b.store(table + (patch - patches[0]), b.address(row))
+            row = self.transformed.start(b, self.form) + (patch - b.begin) * channels
+            b.store(table + (patch - b.begin), b.address(row))
 
             def transform(channel: Reg, mask: Reg | None) -> None:
                 def load(y: int, x: int) -> Reg:
@@ -201,9 +178,46 @@ class WinogradKernel:
                         place += pitch
 
             sweep(b, b.constant(0), channels, image.width, transform)
+        return b
+
+
+@dataclass(frozen=True)
+class WinogradKernel:
+    """An item is one block of patches times one share of the panels."""
+
+    form: MinimalFilter
+    tile: Tile
+    multiply: Argument
+    weights: Argument
+    channels: Argument
+    transformed_pitch: Argument
+    products: Plane
+    grid: tuple[Argument, ...]
+    lengths: tuple[Argument, ...]
+    filters: Argument
+    blocks: Argument
+    shares: Argument
+    redo: Argument
+    epilogue: Epilogue
+    transform: Routine
+
+    def build(self, target: Target) -> Builder:
+        b, width = KernelBuilder(), self.tile.columns
+        images, down, across = map(b.size, self.grid)
+        blocks, shares, filters = map(b.size, (self.blocks, self.shares, self.filters))
+        table = b.stack(INT64, TABLE_ROWS)
+        with b.loop(b.begin, b.end) as item:
+            block, share = unravel(item, [blocks, shares])
+            patches = split_evenly(images * down * across, blocks, block)
+            self.transform.call(b, *patches, table)
+            with b.loop(*split_evenly((filters + width - 1) // width, shares, share)) as panel:
+                self._multiply(b, patches[1] - patches[0], table, panel)
+                columns = [panel * width, b.smaller((panel + 1) * width, filters)]
+                self._finish_patches(b, patches, columns)
+        return b
 
     def _multiply(self, b: KernelBuilder, rows: Reg, table: Reg, panel: Reg) -> None:
-        tile, planes, channels = self.tile, self.form.inputs**2, b.size(self.image.channels)
+        tile, planes, channels = self.tile, self.form.inputs**2, b.size(self.channels)
         tiles, matrix = (rows + tile.rows - 1) // tile.rows, channels * tile.columns
         pace = prefetch_pace(b, tile, tiles)
         with nest(b, [planes, tiles]) as (plane, index):
@@ -211,7 +225,7 @@ class WinogradKernel:
             weights = b.array(self.weights, FLOAT32) + (panel * planes + plane) * matrix
             sums = self.products.start(b, self.form) + plane * b.size(self.products.pitch)
             ahead = b.pointer(b.address(weights + matrix), INT8) + index * channels * pace
-            operands = table + first, 1, plane * b.size(self.transformed.pitch), channels, weights
+            operands = table + first, 1, plane * b.size(self.transformed_pitch), channels, weights
             b.call(
                 b.size(self.multiply),
                 stop - first,
@@ -296,6 +310,23 @@ def _split(patches: Dim, weights: Strided, threads: int) -> tuple[Dim, Dim]:
     return blocks, dims.minimum(dims.ceil_div(threads, blocks), panels)
 
 
+def _image(
+    arguments: Arguments, data: Strided, convolution: Convolution, channels: int, lanes: int
+) -> Image:
+    assert data.buffer is not None
+    add = arguments.add
+    return Image(
+        data=add(data.buffer),
+        offset=add(data.offset),
+        strides=tuple(add(data.strides[axis]) for axis in (0, 2, 3)),
+        lengths=tuple(map(add, data.shape[2:])),
+        before=tuple(add(window.before) for window in convolution.windows),
+        channels=add(channels),
+        width=Width(lanes, channels % lanes != 0),
+        zeros=add(zeros(FLOAT32, channels)),
+    )
+
+
 def winograd_launch(
     machine: Machine, draft: Draft, value: Value, data: Strided, form: MinimalFilter, redo: Strided
 ) -> Launch:
@@ -308,27 +339,23 @@ def winograd_launch(
     sharers = min(threads, max(filters // 64, threads // 4, 1))
     tile, planes = Tile.fitting(FLOAT32, filters, target, sharers), form.inputs**2
     weights = _transformed_weights(machine, value.operands[1], form, tile)
-    assert weights.buffer is not None and data.buffer is not None and redo.buffer is not None
+    assert weights.buffer is not None and redo.buffer is not None
 
     grid = _grid(value, form)
     patches = dims.product(grid)
     blocks, shares = _split(patches, weights, threads)
     rows = dims.ceil_div(patches, blocks)
 
-    def plane(row: int) -> Plane:
-        pitch = dims.ceil_div(rows * row, SKEW * 2) * SKEW * 2 + SKEW
-        return Plane(add(machine.scratch(FLOAT32, threads * planes * pitch)), add(pitch))
+    def pitch(row: int) -> Dim:
+        return dims.ceil_div(rows * row, SKEW * 2) * SKEW * 2 + SKEW
 
-    image = Image(
-        data=add(data.buffer),
-        offset=add(data.offset),
-        strides=tuple(add(data.strides[axis]) for axis in (0, 2, 3)),
-        lengths=tuple(map(add, data.shape[2:])),
-        before=tuple(add(window.before) for window in value.primitive.windows),
-        channels=add(channels),
-        width=Width(tile.lanes, channels % tile.lanes != 0),
-        zeros=add(zeros(FLOAT32, channels)),
-    )
+    def plane(arguments: Arguments, row: int) -> Plane:
+        buffer = machine.scratch(FLOAT32, threads * planes * pitch(row))
+        return Plane(arguments.add(buffer), arguments.add(pitch(row)))
+
+    own = Arguments()
+    image = _image(own, data, value.primitive, channels, tile.lanes)
+    transform = PatchTransform(form, image, tuple(map(own.add, grid)), plane(own, channels))
     pixels = [
         (value.shape[axis], tuple(a.strides[axis] for a in draft.arrays)) for axis in (0, 2, 3)
     ]
@@ -337,9 +364,9 @@ def winograd_launch(
         tile,
         multiply=add(tile),
         weights=add(weights.buffer),
-        image=image,
-        transformed=plane(channels),
-        products=plane(tile.columns),
+        channels=add(channels),
+        transformed_pitch=add(pitch(channels)),
+        products=plane(draft.arguments, tile.columns),
         grid=tuple(map(add, grid)),
         lengths=tuple(map(add, value.shape[2:])),
         filters=add(filters),
@@ -347,6 +374,7 @@ def winograd_launch(
         shares=add(shares),
         redo=add(redo.buffer),
         epilogue=Epilogue.of(draft, pixels, 1, filters, tile, target),
+        transform=Routine.add(draft.arguments, transform, own),
     )
     cycles = patches * (planes * channels * filters // (2 * tile.lanes))
     return Launch(kernel, draft.arguments, blocks * shares, cycles)
