@@ -18,7 +18,7 @@ from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.sources import Constant
-from glassnet.graph.primitives.views import Broadcast
+from glassnet.graph.primitives.views import Broadcast, View
 
 
 class Term(NamedTuple):
@@ -92,8 +92,10 @@ class Draft:
 
     def array(self, array: Strided) -> int:
         """Register an array whose axes have the formula's sizes or size 1, or that has none."""
-        strides = tuple(0 if dim == 1 else s for dim, s in zip(array.shape, array.strides))
-        self.arrays.append(array._replace(strides=strides or (0,) * len(self.shape)))
+        if 1 in array.shape or not array.shape:
+            strides = tuple([0 if dim == 1 else s for dim, s in zip(array.shape, array.strides)])
+            array = array._replace(strides=strides or (0,) * len(self.shape))
+        self.arrays.append(array)
         return len(self.arrays) - 1
 
     def load(self, array: Strided, dtype: DType) -> int:
@@ -113,10 +115,10 @@ class Draft:
         primitive, dtype = value.primitive, value.dtype
         operands = tuple(map(self.read, value.operands[isinstance(primitive, Gather) :]))
         match primitive:
+            case Map():
+                term = Term(primitive.function, dtype, operands)
             case Constant():
                 term = Term("literal", dtype, detail=primitive.data)
-            case Map(function):
-                term = Term(function, dtype, operands)
             case Cast():
                 term = Term("cast", dtype, operands)
             case Reduce(fold):
@@ -142,6 +144,8 @@ class Draft:
 
     def read(self, value: Value) -> int:
         """The term for an operand: a member's, a scalar's formula, or a load."""
+        if value in self._known and not isinstance(value.primitive, View):
+            return self._known[value]
         if isinstance(value.primitive, Broadcast) and value.operands[0] in self._known:
             (value,) = value.operands
         scalar = repeated_scalar(value)

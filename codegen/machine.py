@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from glassnet.codegen.formula import Draft
 from glassnet.codegen.memory import Buffer, Strided
@@ -16,6 +16,14 @@ from glassnet.graph.dtypes import DType
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.layout import Order
+
+
+class Copy(NamedTuple):
+    """Names an array that is made from `value`, or from this `source` view of it."""
+
+    value: Value
+    form: Hashable
+    source: Strided | None = None
 
 
 class Machine(Protocol):
@@ -32,7 +40,7 @@ class Machine(Protocol):
     def derived(self, value: Value, shape: Shape, dtype: DType | None = None) -> Strided:
         """A new row-major array to fill from `value`, kept for as long as that is unchanged."""
 
-    def shared(self, key: Hashable, fill: Callable[[], Strided]) -> Strided:
+    def shared(self, key: Copy, fill: Callable[[], Strided]) -> Strided:
         """The array that `fill` makes, unless an earlier step has made the one for `key`."""
 
     def scratch(self, dtype: DType, size: Dim) -> Buffer: ...

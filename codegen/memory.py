@@ -21,8 +21,10 @@ class Lifetime(enum.Enum):
     PREPARED = enum.auto()  # kept for as long as the parameters are unchanged
     SCRATCH = enum.auto()  # a part of the arena, between its first and its last use
 
+    __hash__ = object.__hash__  # an enum's own runs in Python
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False, slots=True)
 class Buffer:
     dtype: DType
     size: Dim
@@ -44,11 +46,7 @@ class Strided(NamedTuple):
 
     @staticmethod
     def dense(buffer: Buffer | None, shape: Shape, order: Order | None = None) -> Strided:
-        strides: list[Dim] = [0] * len(shape)
-        step: Dim = 1
-        for axis in reversed(row_major(shape) if order is None else order):
-            strides[axis], step = step, step * shape[axis]
-        return Strided(buffer, 0, shape, tuple(strides))
+        return Strided(buffer, 0, shape, _dense_strides(shape, order))
 
     @property
     def is_row_major(self) -> bool:
@@ -57,16 +55,9 @@ class Strided(NamedTuple):
 
     def viewed(self, view: Primitive) -> Strided | None:
         """The result of a view primitive, or None for a reshape that needs a copy."""
-        match view:
-            case Transpose(axes):
-                return self.transposed(axes)
-            case Broadcast(shape):
-                strides = (0 if dim == 1 else s for dim, s in zip(self.shape, self.strides))
-                return self._replace(shape=shape, strides=tuple(strides))
-            case Slice(axis, start, length, step):
-                return self.sliced(axis, start, length, step)
-        assert isinstance(view, Reshape)
-        return self.reshaped(view.shape)
+        if (found := _viewed(self.offset, self.shape, self.strides, view)) is None:
+            return None
+        return Strided(self.buffer, found.offset, found.shape, found.strides)
 
     def transposed(self, axes: Sequence[int]) -> Strided:
         shape, strides = (tuple(each[a] for a in axes) for each in (self.shape, self.strides))
@@ -95,6 +86,30 @@ class Strided(NamedTuple):
             for axis in reversed(new):
                 strides[axis], step = step, step * shape[axis]
         return self._replace(shape=shape, strides=tuple(strides))
+
+
+@dims.memoised
+def _dense_strides(shape: Shape, order: Order | None) -> Shape:
+    strides: list[Dim] = [0] * len(shape)
+    step: Dim = 1
+    for axis in reversed(row_major(shape) if order is None else order):
+        strides[axis], step = step, step * shape[axis]
+    return tuple(strides)
+
+
+@dims.memoised
+def _viewed(offset: Dim, shape: Shape, strides: Shape, view: Primitive) -> Strided | None:
+    array = Strided(None, offset, shape, strides)
+    match view:
+        case Transpose(axes):
+            return array.transposed(axes)
+        case Broadcast(wider):
+            kept = (0 if dim == 1 else stride for dim, stride in zip(shape, strides))
+            return array._replace(shape=wider, strides=tuple(kept))
+        case Slice(axis, start, length, step):
+            return array.sliced(axis, start, length, step)
+    assert isinstance(view, Reshape)
+    return array.reshaped(view.shape)
 
 
 Axis = tuple[Dim, Shape]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections import ChainMap
+import functools
 from collections.abc import (
     Callable,
     Collection,
@@ -11,17 +11,17 @@ from collections.abc import (
     Iterable,
     Iterator,
     Mapping,
-    MutableMapping,
     Sequence,
 )
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen.formula import Draft, Term
-from glassnet.codegen.machine import Templates
+from glassnet.codegen.machine import Copy, Templates
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.options import Options
 from glassnet.codegen.placement import Placement
+from glassnet.codegen.precedents import Precedent, Situation
 from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Report, Step
 from glassnet.codegen.summaries import Summaries
 from glassnet.codegen.target import Target
@@ -35,6 +35,7 @@ from glassnet.graph.passes import fusion
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.hoisting import find_invariants
 from glassnet.graph.passes.layout import Order, choose_layouts, row_major
+from glassnet.graph.passes.simplify import repeated_scalar
 from glassnet.graph.primitives.compound import Compound, Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.indexing import Scatter
@@ -102,7 +103,9 @@ class _Scope:
         self._groups = fusion.fuse(graph, self._orders, self._invariants, options.largest_group)
         self._uses = Uses(graph, self._groups)
         self._placement = Placement(self._uses.group_of, self._orders, self._invariants)
-        self._copies: MutableMapping[Hashable, Strided] = {}
+        self._copies: dict[Copy, Strided] = {}
+        self._copied: set[Value] = set()
+        self._precedents: dict[Hashable, Precedent] = {}
         self.stages: list[Stage] = []
 
     def run(self, results: Sequence[Strided], updated: Sequence[int]) -> None:
@@ -197,11 +200,12 @@ class _Scope:
             self._deliver(value, copy, order)
             return copy
 
-        return self.shared((value, order), fill)
+        return self.shared(Copy(value, order), fill)
 
-    def shared(self, key: Hashable, fill: Callable[[], Strided]) -> Strided:
+    def shared(self, key: Copy, fill: Callable[[], Strided]) -> Strided:
         if key not in self._copies:
             self._copies[key] = fill()
+            self._copied.add(key.value)
         return self._copies[key]
 
     def derived(self, value: Value, shape: Shape, dtype: DType | None = None) -> Strided:
@@ -233,12 +237,13 @@ class _Scope:
     @contextlib.contextmanager
     def inside(self, arm: list[Step]) -> Iterator[None]:
         """What only this arm needs is prepared only if it is taken."""
-        outer, preparation = (self._current, self._preparation, self._copies), Once()
+        outer, known, preparation = (self._current, self._preparation), len(self._copies), Once()
         arm.append(preparation)
         self._current, self._preparation = arm, preparation.body
-        self._copies = ChainMap({}, self._copies)
         yield
-        self._current, self._preparation, self._copies = outer
+        self._current, self._preparation = outer
+        while len(self._copies) > known:
+            self._copies.popitem()
 
     def copy(self, source: Strided | None, destination: Strided) -> None:
         assert destination.buffer is not None
@@ -317,8 +322,29 @@ class _Scope:
         else:
             stores = [(value, self._placement.home(value)) for value in self._uses.escaping(group)]
             with self.filling(stores[0][1]):
-                self._templates.add_kernels(self, self._formula(group, stores), group)
+                self._add_kernels(group, self._formula(group, stores))
             self._located.update(stores)
+
+    def _add_kernels(self, group: Group, draft: Draft) -> None:
+        add = functools.partial(self._templates.add_kernels, self, draft, group)
+        operands = () if group.anchor is None or slides(group.anchor) else group.anchor.operands
+        if self._unchanging or not all(map(self._is_plain, operands)):
+            add()  # a situation would not tell all that matters
+            return
+        arrays = [(value, self._locate(value), value in self._invariants) for value in operands]
+        situation, steps = Situation.of(group, draft, arrays), [self._current]
+        if self._preparation is not self._current:
+            steps.append(self._preparation)
+        if (precedent := self._precedents.get(situation.form)) is None:
+            self._precedents[situation.form] = Precedent.of(situation, steps, self._copies, add)
+        else:
+            copies = precedent.followed(situation, steps)
+            self._copies.update(copies)
+            self._copied.update(copy.value for copy in copies)
+
+    def _is_plain(self, value: Value) -> bool:
+        """Whether it has no copy yet, and is not a scalar that a copy would compute."""
+        return value not in self._copied and repeated_scalar(value) is None
 
     def _formula(self, group: Group, stores: Sequence[tuple[Value, Strided]]) -> Draft:
         anchor, draft = group.anchor, self._draft(group.shape)

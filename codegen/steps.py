@@ -35,6 +35,8 @@ Size: TypeAlias = int | Argument
 class Arguments(list[Dim | Buffer | Kernel]):
     """Collects a launch's arguments while its kernel is being described."""
 
+    __slots__ = ()
+
     def add(self, value: Dim | Buffer | Kernel) -> Argument:
         self.append(value)
         return Argument(len(self) - 1)
@@ -73,7 +75,7 @@ class KernelBuilder(ArgumentReader):
         return self.load_invariant(self._frame + slot)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Launch:
     """Runs a kernel over `items` independent pieces of work. It is compiled when first needed."""
 
@@ -154,4 +156,4 @@ def buffers_of(step: Step) -> list[Buffer]:
             used = [each.buffer for each in step.operands + step.results]
         case Report(source=Strided(buffer)) | Choose(condition=Strided(buffer)):
             used = [buffer]
-    return [each for each in used if isinstance(each, Buffer)]
+    return [each for each in used if type(each) is Buffer]

@@ -24,11 +24,17 @@ class Uses:
 
     def escaping(self, group: Group) -> list[Value]:
         """The members that something outside `group` reads."""
-        return [
-            value
-            for value in group.members
-            if any(reader is not group for reader, _ in self._readers(value))
-        ]
+        return [value for value in group.members if self._escapes(value, group)]
+
+    def _escapes(self, value: Value, group: Group) -> bool:
+        if value in self._outputs:
+            return True
+        for user in self.users[value]:
+            if isinstance(user.primitive, View):
+                return any(reader is not group for reader, _ in self._readers(value))
+            if self.group_of.get(user) is not group:
+                return True
+        return False
 
     def may_overwrite(self, old: Value, new: Value) -> bool:
         """Whether each element of `old` is read for the last time before `new` replaces it."""

@@ -7,6 +7,7 @@ import gc
 import os
 from collections.abc import Iterator
 
+_MANY = 10_000
 _is_paused = False
 
 
@@ -21,6 +22,8 @@ def without_collections() -> Iterator[None]:
         _is_paused = True
         gc.disable()
         yield
+        if gc.get_count()[0] > _MANY:
+            gc.collect(1)  # one scan makes them old, which would otherwise take two
     finally:
         _resume()
 

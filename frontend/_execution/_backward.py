@@ -8,6 +8,7 @@ from functools import cached_property
 from glassnet._errors import ArgumentError
 from glassnet._execution._arrays import Gradient
 from glassnet._execution._programs import Programs, Variants
+from glassnet.graph.collection import without_collections
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.lowering import Watch
 from glassnet.runtime import random
@@ -98,6 +99,7 @@ class Passes:
         recorder.backward(tape, heads, self._targets, report)
 
     @cached_property
+    @without_collections()
     def _targets(self) -> list[Array]:
         return [self._gradients[name].array._array for name, _ in self._requests]
 

@@ -49,8 +49,8 @@ def _order(value: Value, orders: dict[Value, Order]) -> Order:
             return channels_last(value.shape)
         case WeightGradient():
             return tuple(axis for axis in (*range(1, value.ndim), 0) if value.shape[axis] != 1)
-        case Transpose(axes):
-            return tuple(map(axes.index, orders[value.operands[0]]))
+        case Transpose():
+            return tuple(map(value.primitive.axes.index, orders[value.operands[0]]))
         case Reshape():
             (source,) = value.operands
             return _reshaped(orders[source], source.shape, value.shape) or plain
@@ -104,6 +104,7 @@ def reshape_blocks(old: Shape, new: Shape) -> Sequence[tuple[Order, Order]]:
     return [(old_axes[a:b], new_axes[c:d]) for (a, c), (b, d) in itertools.pairwise(bounds)]
 
 
+@dims.memoised
 def _reshaped(order: Order, old: Shape, new: Shape) -> Order | None:
     """The order in which a reshape is a view, if there is one."""
     blocks = {source[0]: (source, target) for source, target in reshape_blocks(old, new) if source}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from glassnet.codegen.memory import Buffer, Lifetime
@@ -20,6 +21,7 @@ def assign_cells(steps: Sequence[Step], hint: Callable[[Dim], int]) -> list[list
         [each for each in dict.fromkeys(buffers) if each.lifetime is Lifetime.SCRATCH]
         for buffers in _uses(steps)
     ]
+    hint = functools.cache(hint)
     last_use = {buffer: index for index, buffers in enumerate(uses) for buffer in buffers}
     cells: list[list[Buffer]] = []
     capacities: list[int] = []
@@ -29,13 +31,14 @@ def assign_cells(steps: Sequence[Step], hint: Callable[[Dim], int]) -> list[list
         for buffer in (each for each in buffers if each not in cell_of):
             size = hint(buffer.size) * buffer.dtype.itemsize
             recent = free[:-17:-1]
-            # Growing a cell costs memory, and filling a large one with little wastes it.
-            cell = min(recent, key=lambda c: _misfit(size, capacities[c]), default=None)
-            if cell is None:
+            if not recent:
                 cell = len(cells)
                 cells.append([])
                 capacities.append(0)
-            else:
+            elif capacities[recent[0]] == size:
+                cell = free.pop()
+            else:  # growing a cell costs memory, and filling a large one with little wastes it
+                cell = min(recent, key=lambda each: _misfit(size, capacities[each]))
                 del free[-1 - recent.index(cell)]
             cells[cell].append(buffer)
             cell_of[buffer], capacities[cell] = cell, max(capacities[cell], size)
@@ -60,7 +63,8 @@ def _misfit(size: int, capacity: int) -> tuple[bool, int]:
 
 def cell_bytes(cell: Sequence[Buffer]) -> Dim:
     """The room that a cell needs, in whole cache lines."""
-    sizes = list(dict.fromkeys(buffer.size * buffer.dtype.itemsize for buffer in cell))
+    kinds = dict.fromkeys([(buffer.size, buffer.dtype.itemsize) for buffer in cell])
+    sizes = list(dict.fromkeys(size * itemsize for size, itemsize in kinds))
     while len(sizes) > 1:  # in pairs, to keep the expression shallow
         sizes = [*map(dims.maximum, sizes[::2], sizes[1::2]), *sizes[len(sizes) & ~1 :]]
     return dims.ceil_div(sizes[0], ALIGNMENT) * ALIGNMENT

@@ -54,7 +54,7 @@ class Executable:
         """
         self.graph, self.traced, self.assumptions = graph, traced, sizes.current()
         self.is_backward, self.is_tapped = is_backward, bool(taps)
-        self._parameters = [index for index in parameters if index not in updated]
+        self._parameters = sorted(set(parameters).difference(updated))
         invariant = [graph.inputs[index] for index in self._parameters]
         steps = schedule(graph, options, invariant, updated, len(taps))
         self.plan = Plan(steps, options.target, sizes.current(), words, processor.device)

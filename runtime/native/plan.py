@@ -7,7 +7,7 @@ of kernels, sizes, and loop counters. Instructions and kernels only name its slo
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class Plan:
         self.exits: dict[int, Exit] = {}
         self.kernels: dict[int, list[Kernel]] = {}
         """For the position of each launch, its kernel and the routines that this calls."""
-        self.argument_slots: dict[int, list[int]] = {}
+        self.argument_slots: dict[int, tuple[int, ...]] = {}
         self.timed: dict[int, Launch | HostStep] = {}
         """The steps that do the network's work, by position."""
         self.once_slots: list[int] = []
@@ -176,11 +176,11 @@ class Plan:
                     self._code[test][1] = self._emit(Opcode.AFFINE, done, one, zero, zero) + 1
 
     def _assemble_launch(self, launch: Launch) -> None:
-        arguments = launch.arguments
+        arguments: Sequence[Any] = launch.arguments
         if self._counters:
-            slots = list(map(self._operand, arguments))
+            slots = tuple(map(self._operand, arguments))
         else:
-            slots = list(map(self.slot, map(self._cell_of.get, arguments, arguments)))
+            slots = tuple(map(self.slot, map(self._cell_of.get, arguments, arguments)))
         kernels = [*(each for each in arguments if type(each) not in _DATA), launch.kernel]
         code, items, cycles = (
             self._code_slot(kernels),
@@ -223,6 +223,7 @@ class Plan:
         launches = code[:, 0] == Opcode.LAUNCH
         code[launches, 2] = self._lists.address + code[launches, 2] * INT32.itemsize
         self.instructions = Array.from_numpy(code)
+        self._code, self._slot_lists = [], []
 
         self.frame = np.zeros(len(self._slots), INT64)
         self._constants: list[Storage] = []

@@ -97,7 +97,7 @@ class Program(Specializer[InPlace, _Forward]):
         }
         separate = [index for index in range(count) if index not in overwrites]
         ordered = (*(outputs[index] for index in (*separate, *overwrites)), *others)
-        updated = [*overwrites.values(), *map(self.inputs.index, lowered.updated)]
+        updated = [*overwrites.values(), *map(self.position_of, lowered.updated)]
         graph, taps = Graph(graph.inputs, ordered), lowered.taps
         executable = self._executable(
             graph, device, 0, self.parameters, updated, taps, lowered.graph

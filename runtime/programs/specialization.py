@@ -98,6 +98,7 @@ class Specializer(ABC, Generic[Key, Code]):
         threads: pool.Pool | None = None,
     ) -> None:
         self.network, self.inputs, self.parameters = network, list(inputs), frozenset(parameters)
+        self.position_of = {name: index for index, name in enumerate(inputs)}.__getitem__
         self.training, self.watch, self.runtime_scalars = training, watch, runtime_scalars
         self._device, self._options, self._threads = device, options, threads
         self._traces: collections.deque[tuple[Key, Device, _Traced[Code]]] = collections.deque(

@@ -54,7 +54,7 @@ class TrainingProgram(Specializer[None, _Passes]):
     ) -> None:
         super().__init__(network, inputs, **options)
         self.requests = dict(requests)
-        self._positions = [self.inputs.index(name) for name in requests]
+        self._positions = [self.position_of(name) for name in requests]
         kinds = list(enumerate(requests.values()))
         self._written = [index for index, kind in kinds if kind == "write"]
         self._added = [index for index, kind in kinds if kind == "add"]
@@ -126,11 +126,11 @@ class TrainingProgram(Specializer[None, _Passes]):
         saved = len(forward.outputs) - len(lowered.graph.outputs)
         forward = Graph(lowered.graph.inputs, forward.outputs)
         frozen = self.parameters - self.requests.keys() - set(step.updated)
-        states = [self.inputs.index(name) for name in lowered.updated]
+        states = [self.position_of(name) for name in lowered.updated]
         first = saved + count + len(self._added)
         updated = [
             *range(saved + count, first),
-            *(first + self.inputs.index(n) for n in step.updated),
+            *(first + self.position_of(n) for n in step.updated),
         ]
         read = set(backward.values)
         gradients = Graph(step.graph.inputs, step.graph.outputs[len(lowered.graph.outputs) :])

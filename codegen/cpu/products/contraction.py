@@ -16,7 +16,7 @@ from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch
 from glassnet.codegen.cpu.vectors import walk
 from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.machine import Machine
+from glassnet.codegen.machine import Copy, Machine
 from glassnet.codegen.memory import Axis, Strided, axes_of, count, zeros
 from glassnet.codegen.positions import nest, unravel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
@@ -206,7 +206,7 @@ def _packed(machine: Machine, value: Value, matrices: Strided, tile: Tile) -> St
             pack(machine, matrices, packed)
         return packed
 
-    return machine.shared((value, matrices, tile), fill)
+    return machine.shared(Copy(value, tile, matrices), fill)
 
 
 def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Product) -> Launch:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -40,7 +39,7 @@ class Tile:
     lanes: int
 
     @staticmethod
-    @functools.lru_cache(maxsize=1024)
+    @dims.memoised
     def fitting(dtype: DType, columns: Dim, target: Target, sharers: int = 1) -> Tile:
         """The tile with which `sharers` threads, sharing out the panels, are done the soonest."""
         lanes = min(target.lanes(dtype), 16)

@@ -1,0 +1,97 @@
+"""Steps that are copied from an earlier group's are those that the templates would have made."""
+
+import pytest
+
+import glassnet as mx
+from glassnet.codegen import precedents, schedule
+from glassnet.codegen.memory import Buffer, Lifetime
+from glassnet.codegen.steps import Choose, Launch, flattened
+from glassnet.runtime.native import executable
+
+
+def convolution(x, **options):
+    return mx.sym.Convolution(x, num_filter=16, kernel=(3, 3), pad=(1, 1), **options)
+
+
+def residual(x):
+    for _ in range(3):
+        x = mx.sym.relu(x + mx.sym.BatchNorm(convolution(x)))
+    return x
+
+
+def shared_weights(x):
+    first, second = mx.sym.var("first"), mx.sym.var("second")
+    x = mx.sym.mean(x, (2, 3))
+    for weight in (first, second, second, first, second):
+        x = mx.sym.tanh(mx.sym.FullyConnected(x, weight, num_hidden=16))
+    return x
+
+
+def limited_workspace(x):
+    for megabytes in (64, 64, 0, 64, 0):
+        x = convolution(x, workspace=megabytes)
+    return x
+
+
+def squares(x):
+    x = mx.sym.reshape(x, (-1, 16, 16))
+    for _ in range(3):
+        x = mx.sym.batch_dot(mx.sym.batch_dot(x, x), x)
+        x = mx.sym.batch_dot(x, mx.sym.ones_like(x))
+    return x
+
+
+def outline(steps):
+    """The steps as text, with each buffer numbered at its first use."""
+    numbers = {}
+
+    def show(each):
+        if not isinstance(each, Buffer):
+            return each
+        name = (
+            each.data
+            if each.lifetime is Lifetime.CONSTANT
+            else numbers.setdefault(each, len(numbers))
+        )
+        return name, each.dtype, each.size, each.lifetime
+
+    def line(step):
+        if isinstance(step, Launch):
+            nodes = [value.origin and value.origin.name for value in step.computes]
+            filled = step.copies and show(step.copies.buffer)
+            return step.kernel, list(map(show, step.arguments)), step.items, nodes, filled
+        if isinstance(step, Choose):
+            condition = getattr(step.condition, "buffer", step.condition)
+            return show(condition), len(step.then), len(step.otherwise)
+        return len(step.body)
+
+    return [repr(line(step)) for step in flattened(steps)]
+
+
+@pytest.mark.parametrize("network", [residual, shared_weights, limited_workspace, squares])
+def test_precedents_change_no_step(network, monkeypatch):
+    text, outlines, followed = network(mx.sym.var("data")).tojson(), [], []
+    follow, situation = precedents.Precedent.followed, precedents.Situation.of
+
+    def noting(*arguments):
+        made = schedule.schedule(*arguments)
+        outlines.append(outline(made.steps))
+        return made
+
+    def schedules():
+        outlines.clear()
+        symbol = mx.sym.load_json(text)
+        symbol.simple_bind(mx.cpu(), data=(2, 16, 16, 16), grad_req="null")
+        symbol.simple_bind(mx.cpu(), data=(2, 16, 16, 16))._passes._find_recorder(None)
+        return outlines.copy()
+
+    monkeypatch.setattr(executable, "schedule", noting)
+    monkeypatch.setattr(
+        precedents.Precedent, "followed", lambda *a: followed.append(a) or follow(*a)
+    )
+    with_precedents = schedules()
+    assert followed and len(with_precedents) == 3
+    monkeypatch.setattr(
+        precedents.Situation, "of", lambda *a: situation(*a)._replace(form=object())
+    )
+    assert schedules() == with_precedents
