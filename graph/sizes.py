@@ -186,9 +186,11 @@ def require_same_shape(left: Shape, right: Shape, complaint: str) -> Shape:
 def require_at_least(left: Dim, right: Dim, complaint: str) -> None:
     """Raise `complaint`, with a `{}` for each side, unless `left >= right` or it is unknown."""
     with contextlib.suppress(Undecided):
+        assumptions, guard = current(), Guard(left - right, ">=")
+        if guard not in assumptions.guards:  # or else an earlier decision may be why it is needed
+            assumptions.required.add(guard)
         if not at_least(left, right):
             raise MXNetError(complaint.format(show(left), show(right)))
-        current().required.add(Guard(left - right, ">="))
 
 
 def show(size: Dim | Sequence[Dim]) -> str:

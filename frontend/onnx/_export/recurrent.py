@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
+from glassnet.graph.dtypes import INT64
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.nn.recurrent import Cell, Mode, Stack
 from glassnet.onnx._export.calls import call_all
@@ -59,7 +60,8 @@ def rnn(
         outputs, *final = call_all(op_type, types, data, *weights, None, *initial, **form)
         outputs = outputs.transpose(0, 2, 1, 3) if bidirectional else outputs
         data = outputs.reshape(time, batch, directions * state_size)
-        finals.append(final)
+        has_run = p.scalar(time, INT64) > 0  # without a step, ONNX Runtime gives zeros
+        finals.append([p.where(has_run, new, old) for new, old in zip(final, initial)])
     return [data, *(p.concatenate(kind, 0) for kind in zip(*finals))]
 
 

@@ -186,6 +186,24 @@ def test_sizes_that_the_trace_does_not_hold_for_fail():
         run(model, {"data": a[:1], "other": b})
 
 
+def test_a_decision_is_checked_although_it_is_required_afterwards():
+    part = sym.slice(DATA, begin=(1,), end=(None,), step=(-2,))  # the start is clamped to the axis
+    model = exported(part._network(), {"data": normal(5)})
+    with pytest.raises(Exception, match="exported for sizes"):
+        run(model, {"data": normal(1)})
+
+
+def test_no_steps_leave_the_state_as_it_is():
+    form = {"state_size": 3, "num_layers": 1, "mode": "rnn_tanh", "state_outputs": True}
+    layer, state = sym.RNN(DATA, state=sym.var("state"), **form), {"state": normal(1, 2, 3)}
+    check(layer[1], {"data": normal(4, 2, 5)} | state, {"data": normal(0, 2, 5)} | state)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "int32", "int8", "uint8"])
+def test_casts_of_what_does_not_fit(dtype):
+    check(sym.cast(DATA, dtype), {"data": np.float32([np.nan, np.inf, -1e30, -1.5, 300, 2**32])})
+
+
 def test_outputs_may_be_inputs_constants_or_repeated():
     twice = sym.relu(DATA, name="data")
     heads = sym.Group(
@@ -302,13 +320,12 @@ def test_random_numbers_come_from_the_runtime():
     assert found == pytest.approx((2, 3, 0, 0.25), abs=0.15)
 
 
-def test_integer_and_cast_edges():
+def test_integer_edges():
     top = np.array([-(2**63), 7, -7, 2**62 + 1, 5], np.int64)
     bottom = np.array([-1, 0, 2, 2**33, -3], np.int64)
-    a, b, real = map(sym.var, "abc")
+    a, b = map(sym.var, "ab")
     heads = [a / b, sym.broadcast_mod(a, b), sym.maximum(a, b), sym.max(a)]
-    heads += [sym.cast(real, dtype) for dtype in ("int32", "int64", "uint8")]
-    arrays = {"a": top, "b": bottom, "c": np.float32([np.nan, np.inf, -1e30, -1.5, 300])}
+    arrays = {"a": top, "b": bottom}
     model = exported(sym.Group(heads)._network(), arrays)
     assert_same(run(model, arrays), interpreted(sym.Group(heads), arrays))
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import BOOL, FLOAT32, INT32, INT64, INT64_LIMIT, widened
+from glassnet.graph.dtypes import BOOL, FLOAT32, INT32, INT64, INT64_LIMIT, DType, widened
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.passes.simplify import literal
 from glassnet.graph.primitives.contraction import MatMul
@@ -24,7 +24,7 @@ def expand(value: Value) -> Value | None:
         case Reduce("maximum" | "minimum" as fold, axes) if dtype.kind == "f":
             return _extreme(fold, axes, value.type, *operands)
         case Cast() if operands[0].dtype.kind == "f" and dtype.kind in "iu":
-            return _truncated(*operands).astype(dtype)
+            return _truncated(operands[0], dtype)
         case Map("select") if dtype == BOOL:
             condition, if_true, if_false = operands
             return (condition & if_true) | (~condition & if_false)
@@ -61,11 +61,13 @@ def _extreme(fold: Fold, axes: tuple[int, ...], type: Type, data: Value) -> Valu
     return p.where(p.equal(nans, 0), extreme, nans)
 
 
-def _truncated(data: Value) -> Value:
+def _truncated(data: Value, dtype: DType) -> Value:
     """ONNX leaves the cast of NaN, and of what does not fit, undefined."""
     data = data.astype(widened(data.dtype))
     finite = p.where(p.equal(data, data), p.clip(data, -INT64_LIMIT, INT64_LIMIT), 0)
-    return call("Cast", Type(data.shape, INT64), finite, to=INT64)
+    whole = call("Cast", Type(data.shape, INT64), finite, to=INT64)
+    # The mask changes nothing, but keeps a runtime from merging the two casts.
+    return whole if dtype == INT64 else (whole & (256**dtype.itemsize - 1)).astype(dtype)
 
 
 def _quotient(dividend: Value, divisor: Value) -> Value:
