@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -148,7 +149,7 @@ class WeightGradient(Primitive):
 
         def grouped(array: Tensor) -> Tensor:
             rows = array.swapaxes(0, 1)
-            return rows.reshape(self.groups, len(rows) // self.groups, rows[0].size)
+            return rows.reshape(self.groups, len(rows) // self.groups, math.prod(rows.shape[1:]))
 
         for tap, reached, seen in window_taps(size, data.shape[2:], self.windows):
             blocks = grouped(gradient[reached]) @ grouped(data[seen]).swapaxes(1, 2)

@@ -66,4 +66,6 @@ def test_gradient_of_a_grouped_deconvolution_without_channels():
     executor = net.bind(mx.cpu(), arrays, [each.copy() for each in arrays])
     assert executor.forward(is_train=True)[0].asnumpy().tolist() == np.zeros((1, 4, 4, 4)).tolist()
     executor.backward()
-    assert executor.grad_dict["x"].shape == (1, 0, 2, 2)
+    named = {name: array.asnumpy() for name, array in executor.arg_dict.items()}
+    _, *gradients = interpreted(net, named, heads=[executor.outputs[0].asnumpy()])
+    assert [each.shape for each in gradients] == [each.shape for each in executor.grad_arrays]
