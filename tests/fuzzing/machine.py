@@ -60,8 +60,8 @@ def fenced(nbytes, at_end):
 def guarded(at_end, shares_cells=False):
     """Fence every array, arena cell, constant, prepared buffer and saved value on its own.
 
-    A cell is as large as its largest buffer. Without `shares_cells`, it has only one. An emulated
-    device is covered too if it takes its memory from the host's `allocate`.
+    A cell is as large as its largest buffer. Without `shares_cells`, it has only one. On an
+    emulated GPU the guard pages are the emulator's.
     """
 
     def allocate(device, nbytes):

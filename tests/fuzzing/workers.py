@@ -28,7 +28,7 @@ class Settings(NamedTuple):
     operators: tuple = ()
     """The only ones to use, if any."""
     prelude: str = ""
-    """A `module:function` that each process calls first."""
+    """A `module` that each process imports first, or a `module:function` that it calls."""
     cpu_seconds: float = 120
     """A case that takes more is a hang."""
 
@@ -101,8 +101,8 @@ def serve(descriptor):
     faulthandler.enable()
     faulthandler.register(signal.SIGPROF, chain=True)
     warnings.simplefilter("ignore")
-    if settings.prelude:
-        pkgutil.resolve_name(settings.prelude)()
+    if settings.prelude and callable(prelude := pkgutil.resolve_name(settings.prelude)):
+        prelude()
     context = _parse(settings.context)
     while True:
         case, finding, figures = connection.recv(), None, Counter()
