@@ -71,6 +71,8 @@ class Assumptions:
         return value if isinstance(value, int) else None
 
     def guard(self, guard: Guard) -> None:
+        if not dims.symbols_of(guard.dim) <= self.hints.keys():  # it has unknowns that are solved
+            guard = guard._replace(dim=self.resolve(guard.dim))
         if isinstance(guard.dim, Expr):
             self.guards[guard] = None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Generic, TypeAlias, TypeVar
 
 from glassnet.graph.network.nodes import Entry, Identity, Network, Node
@@ -31,6 +31,9 @@ class Facts(Generic[T]):
 
     def get(self, entry: Entry) -> T | None:
         return self._facts.get(entry.identity)
+
+    def values(self) -> Iterable[T]:
+        return self._facts.values()
 
     def at(self, identities: tuple[Identity, ...]) -> tuple[T | None, ...]:
         return tuple(map(self._facts.get, identities))

@@ -50,6 +50,7 @@ class ShapeInference:
         self._shapes: Facts[Shape] = Facts()
         self._is_typical = False  # whether the latest trace would serve any such node
         self._complete: set[Shape] = set()
+        self._symbols_held: set[dims.Atom] = set()  # those that any entry's shape has had
         self._traced: dict[tuple[Instance, tuple[Shape | None, ...]], list[Shape]] = {}
         for name, variable in network.variables.items():
             shape = given[name] if name in given else declared_shape(variable)
@@ -85,10 +86,11 @@ class ShapeInference:
         return shape in self._complete
 
     def _solved_unknowns(self) -> int:
-        """A measure of progress that retracing, which makes and merges unknowns, cannot inflate."""
-        return sum(
-            self._assumptions.hint(dim) is not None for dim in self._assumptions.solved.values()
-        )
+        """A measure of progress that retracing, which makes and solves unknowns, cannot inflate."""
+        sizes_held = {dim for shape in set(self._shapes.values()) for dim in shape}
+        self._symbols_held.update(*map(dims.symbols_of, sizes_held))
+        solved, hint = self._assumptions.solved, self._assumptions.hint
+        return sum(hint(solved[atom]) is not None for atom in self._symbols_held & solved.keys())
 
     def _visit(self, node: Node) -> bool:
         definition = node.instance.definition
