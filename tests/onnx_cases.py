@@ -9,6 +9,7 @@ from onnx.backend.test.loader import load_model_tests
 
 import glassnet as mx
 from glassnet.graph.dtypes import BY_CODE
+from glassnet.graph.network.nodes import Entry, Network
 from glassnet.onnx import _import
 from glassnet.onnx._import.registry import CONVERTERS, EXPANDED, OPSETS
 from glassnet.onnx._import.tensors import DependsOnData
@@ -52,6 +53,8 @@ def exclusion(case):
     types |= {each.t.data_type for each in attributes if each.HasField("t")}
     if not types <= DTYPES:
         return "dtype"
+    if any(node.op_type.startswith("Random") for node in nodes):
+        return "random"
     if case.model.opset_import[0].version > OPSETS[-1]:
         return "opset"
     if "training_mode" in case.name or (
@@ -66,13 +69,23 @@ def _as_array(value):
     return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
 
 
-def check(case, path, compiled=True):
-    """Assert the expected outputs. Returns the inputs that had to become initializers."""
+def check(case, path, compiled=True, constants=()):
+    """Assert the expected outputs. Returns the inputs that had to become initializers.
+
+    A case with sizes among its inputs is checked again with those as `constants`.
+    """
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
     # A test has the oldest opset in which its operator has today's form.
     model.opset_import[0].version = max(model.opset_import[0].version, OPSETS[0])
     given, expected = (list(map(_as_array, arrays)) for arrays in case.data_sets[0])
     inputs, fixed = {each.name: a for each, a in zip(model.graph.input, given, strict=True)}, []
+
+    def fix(names):
+        model.graph.initializer.extend(
+            onnx.numpy_helper.from_array(inputs.pop(n), n) for n in names
+        )
+
+    fix(constants)
     while True:
         onnx.save(model, path)
         try:
@@ -81,8 +94,7 @@ def check(case, path, compiled=True):
         except DependsOnData as error:
             assert error.inputs
             fixed += error.inputs
-            tensors = (onnx.numpy_helper.from_array(inputs.pop(n), n) for n in error.inputs)
-            model.graph.initializer.extend(tensors)
+            fix(error.inputs)
     symbol = mx.sym.load_json(imported.symbol.tojson())
     used = {name: inputs[name] for name in symbol.list_inputs() if name in inputs}
     arrays = {name: mx.nd.array(array, dtype=array.dtype) for name, array in used.items()}
@@ -99,4 +111,7 @@ def check(case, path, compiled=True):
             np.testing.assert_allclose(result, want, rtol=case.rtol, atol=case.atol)
         else:
             np.testing.assert_array_equal(result, want)
+    extents = [Entry(node) for node in symbol._network().nodes if node.op == "_onnx_extent"]
+    if measured := Network(extents).variables.keys() & list(inputs)[bool(len(inputs) > 1) :]:
+        check(case, path, compiled, [*constants, *fixed, *measured])
     return fixed

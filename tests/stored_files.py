@@ -81,6 +81,17 @@ def write_loop():
     sums.save("loop-symbol.json")
 
 
+def write_imported():
+    """A checkpoint with every operator that only the ONNX importer makes, and its outputs."""
+    import importing
+
+    path = importing.save_medley("imported.onnx")
+    mx.model.save_checkpoint("imported", 0, *mx.onnx.import_model(path))
+    x = importing.medley_input()
+    np.savez("imported-results.npz", *importing.on_onnx_runtime(path, {"x": x}), x=x)
+    os.remove(path)
+
+
 def write_records():
     records = mx.recordio.MXIndexedRecordIO("records.idx", "records.rec", "w")
     for key, label in ((3, 1.5), (7, [1, 2])):
@@ -94,7 +105,14 @@ def main():
     target.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for write in (write_arrays, write_module, write_block, write_loop, write_records):
+        for write in (
+            write_arrays,
+            write_module,
+            write_block,
+            write_loop,
+            write_imported,
+            write_records,
+        ):
             write()
         for name in set(os.listdir()) - set(os.listdir(target)):
             shutil.copy(name, target)

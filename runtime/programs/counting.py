@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from glassnet.graph.dtypes import UINT8
+from glassnet.graph.dtypes import UINT8, Tensor
 from glassnet.graph.ir import Graph
 from glassnet.graph.network.differentiation import Requests
 from glassnet.graph.network.dtype_inference import infer_dtypes
@@ -42,24 +42,27 @@ class _Counter:
     def __init__(self, network: Network, inputs: Sequence[str], options: dict[str, Any]) -> None:
         self._network, self.inputs = network, list(inputs)
         self._masks: list[int | _Probe] = []
-        for name, (_, mask) in network.counted.items():
+        self._measures: list[Callable[[Tensor], int]] = []
+        for name, (node, mask) in network.counted.items():
             if mask.node.is_variable and mask.node.name in inputs:
                 self._masks.append(inputs.index(mask.node.name))
             elif _needed_variables(mask) <= set(inputs):
                 unwatched: dict[str, Any] = {**options, "watch": None}
-                self._masks.append(_Probe(network.with_heads([mask]), self.inputs, **unwatched))
+                self._masks.append(_Probe(_up_to(mask, network), self.inputs, **unwatched))
             else:
                 continue  # it only prepares a label that was left out
             self.inputs.append(name)
+            is_measured = any(Role.MEASURED in role for role in node.roles())
+            self._measures.append(_value if is_measured else np.count_nonzero)
 
     def with_counts(self, inputs: Sequence[Array], draw_key: Callable[[], int]) -> list[Array]:
         arrays = list(inputs)
-        for source in self._masks:
+        for source, measure in zip(self._masks, self._measures):
             if isinstance(source, int):
                 mask = arrays[source]
             else:
                 (mask,) = source.run(arrays, draw_key=draw_key)
-            arrays.append(Array((int(np.count_nonzero(mask.read())),), UINT8, device=mask.device))
+            arrays.append(Array((int(measure(mask.read())),), UINT8, device=mask.device))
         return arrays
 
     def output_types(self, inputs: Sequence[Array]) -> list[ArrayType]:
@@ -71,6 +74,20 @@ class _Counter:
             (tuple(size or 0 for size in shapes.current_sizes(head) or (0,)), dtypes[head])
             for head in network.heads
         ]
+
+
+def _up_to(mask: Entry, network: Network) -> Network:
+    """The part of `network` that runs before `mask` is known, with the same random numbers."""
+    part = network.with_heads([mask])
+    makers = (node for node in network.nodes if not (node.is_variable or node.inputs))
+    if not any(node.instance.operator.signature.takes_call for node in makers):
+        # No node takes its shape from later ones.
+        part.nodes = network.nodes[: network.nodes.index(mask.node) + 1]
+    return part
+
+
+def _value(array: Tensor) -> int:
+    return max(int(array.item()), 0)
 
 
 def _needed_variables(entry: Entry) -> set[str]:

@@ -99,3 +99,9 @@ def test_pickles():
         net, weight, context = pickle.load(file)
     assert context == mx.cpu(1)
     assert_holds(net.eval(data=DATA, fc_weight=weight)[0], DATA @ WEIGHT.T)
+
+
+def test_imported_checkpoint():
+    saved = np.load("imported-results.npz")
+    for index, result in enumerate(mx.load("imported")(saved["x"])):
+        np.testing.assert_allclose(result, saved[f"arr_{index}"], rtol=1e-4, atol=1e-5)

@@ -2,16 +2,39 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import INT64, widened
 
-from .sizes import Axis, Element, Sizes, is_number
-from .tensors import Operand, Tensor, as_tensor, combine, emit, scalar
+from .sizes import Axis, Element, Sizes, formula, is_number, product
+from .tensors import DependsOnData, Operand, Tensor, as_tensor, combine, emit, scalar
 
 END = 2**63 - 1
 """A slice's bound that lies beyond every axis."""
+
+
+_MOST_MEASURED = 64
+
+
+def measured(vector: Tensor, what: str, signed: bool = False) -> list[Element]:
+    """The elements of `vector` as sizes. Each that only a run can tell costs a run of its own."""
+    if vector.contents is not None:
+        return vector.elements(what)
+    if vector.parts and vector.ndim == 1:
+        return [size for each in vector.parts for size in measured(each, what, signed)]
+    (count,) = (flat := flatten(vector).astype(INT64)).shape
+    if count is None or count > _MOST_MEASURED:
+        raise DependsOnData(f"the length of {what}", vector.entry)
+
+    def positive(number: Tensor) -> Element:
+        return Axis(emit("_onnx_extent", number), 0)
+
+    def either(number: Tensor) -> Element:
+        return formula("({} - {})", positive(number), positive(emit("negative", number)))
+
+    return [(either if signed else positive)(item(flat, 0, index)) for index in range(count)]
 
 
 def widen(data: Tensor) -> Tensor:
@@ -34,6 +57,10 @@ def reshape(data: Tensor, shape: Sequence[Element], allow_zero: bool = True) -> 
     if codes and is_plain and not (allow_zero and 0 in shape) and 0 not in data.shape:
         return emit("Reshape", data, shape=tuple(codes))
     return emit("_onnx_reshape", data, shape=Sizes(shape), allow_zero=allow_zero)
+
+
+def flatten(data: Tensor) -> Tensor:
+    return data if data.ndim == 1 else reshape(data, [product(data.axes)])
 
 
 def expand(data: Tensor, shape: Sequence[Element]) -> Tensor:
@@ -71,7 +98,7 @@ def along(vector: Tensor, axis: int, ndim: int) -> Tensor:
 
 def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     dim = p.normalize_axis(axis, parts[0].ndim)
-    return emit("Concat", *parts, dim=dim, num_args=len(parts))
+    return dataclasses.replace(emit("Concat", *parts, dim=dim, num_args=len(parts)), parts=parts)
 
 
 def part(data: Tensor, axis: int, start: Element, end: Element, step: int = 1) -> Tensor:

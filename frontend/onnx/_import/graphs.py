@@ -254,7 +254,7 @@ def _schema(
         if formal_attribute.required and name not in attributes:
             raise MXNetError(f"the attribute {name} is required")
     for name, attribute in attributes.items():
-        if name not in known or known[name].type.value != attribute.type:
+        if name not in known or schema.AttrType(attribute.type) != known[name].type:
             raise MXNetError(f"it has no attribute {name} of that type in opset {opset}")
     return schema
 

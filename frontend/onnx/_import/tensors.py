@@ -48,8 +48,8 @@ class Stored(Node):
 class DependsOnData(MXNetError):
     """Something that shapes the graph is only known once the model runs."""
 
-    def __init__(self, what: str, tensor: Tensor) -> None:
-        variables = (node for node in reachable([tensor.entry]) if node.is_variable)
+    def __init__(self, what: str, *sources: Entry) -> None:
+        variables = (node for node in reachable(sources) if node.is_variable)
         self.inputs = [node.name for node in variables if not isinstance(node, Stored)]
         source = f"the values of {listing(self.inputs)}" if self.inputs else "a long computation"
         super().__init__(
@@ -76,6 +76,8 @@ class Tensor:
     dtype: DType
     contents: Array | None = None
     """Its elements, if they are few and known: numbers, or objects that are `Element`s."""
+    parts: Sequence[Tensor] = ()
+    """What it was concatenated from. Some of those may be known where the whole is not."""
 
     @property
     def ndim(self) -> int:
@@ -97,12 +99,14 @@ class Tensor:
         """A size that an operator needs as a number, and checks when it is traced."""
         size = self.shape[p.normalize_axis(axis, self.ndim)]
         if size is None:
+            if measured := [node for node in reachable([self.entry]) if node.op == "_onnx_extent"]:
+                raise DependsOnData(what, *map(Entry, measured))
             raise MXNetError(f"{what} must be known from the model's declared shapes")
         return size
 
     def elements(self, what: str) -> list[Element]:
         if self.contents is None:
-            raise DependsOnData(what, self)
+            raise DependsOnData(what, self.entry)
         return list(self.contents.astype(object).flat)
 
     def numbers(self, what: str) -> list[Any]:

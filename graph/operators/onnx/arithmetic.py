@@ -20,13 +20,17 @@ def where(condition: Index, x: Value, y: Value) -> Value:
     return p.where(condition, x, y)
 
 
-@operator("_onnx_round", same_shape=True)
-def round_half_to_even(data: Value) -> Value:
-    """The nearest integer to each element. Halves go to the even one."""
+def nearest_even(data: Value) -> Value:
     below = p.floor(data)
     is_even = p.equal(p.floor(below * 0.5) * 2, below)
     stays = (data - below < 0.5) | (p.equal(data - below, 0.5) & is_even)
     return p.where(stays, below, p.apply("ceil", data))
+
+
+@operator("_onnx_round", same_shape=True)
+def round_half_to_even(data: Value) -> Value:
+    """The nearest integer to each element. Halves go to the even one."""
+    return nearest_even(data)
 
 
 @operator("_onnx_remainder")

@@ -75,7 +75,9 @@ def integers(formulas: Formulas, inputs: Sequence[Value], count: int | None = No
     whole = tuple(each for each in found if not isinstance(each, float))
     if len(whole) != (len(found) if count is None else count) or len(whole) < len(found):
         raise MXNetError(f"{formulas} should be {'all' if count is None else count} integers")
-    return whole
+    # Operators take an unknown for a size, so nothing must be concluded about one that may be none.
+    is_safe = (sizes.is_known(each) or dims.never_negative(each) for each in whole)
+    return tuple(each if safe else dims.symbol("?") for each, safe in zip(whole, is_safe))
 
 
 @functools.lru_cache(maxsize=4096)

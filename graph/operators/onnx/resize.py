@@ -53,7 +53,7 @@ def _nearest(positions: Value, rounding: Rounding) -> Value:
     return p.apply("ceil" if rounding == "ceil" or shift < 0 else "floor", positions + shift)
 
 
-def _cubic(distance: Value, a: float) -> Value:
+def cubic_kernel(distance: Value, a: float) -> Value:
     """Keys's kernel."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (distance - 1) * (distance - 2) * (distance - 2)
@@ -113,7 +113,9 @@ def resize(
         centres = positions.reshape(new, 1)
         taps = p.floor(centres) + (p.iota(2 * reach, dtype) + 1 - reach)
         distance = abs(taps - centres) * (p.minimum(grown / by, 1) if antialias else 1)
-        weights = p.maximum(1 - distance, 0) if radius == 1 else _cubic(distance, cubic_coefficient)
+        weights = (
+            p.maximum(1 - distance, 0) if radius == 1 else cubic_kernel(distance, cubic_coefficient)
+        )
         if exclude_outside:
             weights = p.where((taps >= 0) & (taps < old), weights, 0)
         result = _mixed(real(data), axis, taps, weights / weights.sum(1, keepdims=True))

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import functools
-from typing import Literal
+from typing import Annotated, Literal
 
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import INT64, DType
+from glassnet.graph.dtypes import BOOL, INT64, DType
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.onnx.formulas import Formulas, integers, with_shape_sources
-from glassnet.graph.operators.registry import operator
+from glassnet.graph.operators.registry import Call, Role, operator
 from glassnet.graph.operators.tensor.binary import modulo
 from glassnet.graph.operators.tensor.slicing import larger, smaller
+
+Measured = Annotated[Value, Role.OWN_TYPE | Role.COUNTED | Role.MEASURED]
 
 shaped = functools.partial(operator, input_names=with_shape_sources("data"), moves_data=True)
 
@@ -44,6 +46,13 @@ def sizes_as_array(*inputs: Value, values: Formulas, shape: Ints, dtype: DType =
     """An array of `shape` that holds the `values` of some formulas."""
     items = [p.scalar(each, dtype) for each in integers(values, inputs)]
     return p.reshape(p.stack(items, 0) if items else p.iota(0), shape)
+
+
+@operator("_onnx_extent", output_types=lambda: [BOOL], moves_data=True)
+def extent(size: Measured, *, call: Call) -> Value:
+    """A vector as long as the one number in `size` says, by which formulas can refer to that."""
+    sizes.require_equal(size.size, 1, "a size is one number, not {}")
+    return p.full((call.unknown(0),), False, BOOL)
 
 
 @shaped("_onnx_expect")

@@ -1,18 +1,7 @@
 """The converters of ONNX's operators. `registry` explains their form."""
 
-from . import (
-    elementwise,
-    indexing,
-    layers,
-    quantization,
-    recurrent,
-    reductions,
-    resize,
-    shapes,
-    windows,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "elementwise", "indexing", "layers", "quantization", "recurrent", "reductions", "resize",
-    "shapes", "windows",
-]  # fmt: skip
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

@@ -7,7 +7,6 @@ from glassnet.graph.primitives import normalize_axis
 
 from .. import functions as f
 from ..registry import converts, unsupported
-from ..sizes import product
 from ..tensors import Tensor, emit, from_elements, only
 
 
@@ -62,7 +61,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
     count = depth.astype(INT64)
     given = f.unsqueeze(indices.astype(INT64), axis)
-    classes = f.along(f.iota(only(count.elements("depth"), "depth")), axis, given.ndim)
+    classes = f.along(f.iota(only(f.measured(count, "depth"), "depth")), axis, given.ndim)
     is_hot = f.where(given < 0, given + count, given).equals(classes)
     return f.where(is_hot, f.item(values, 0, 1), f.item(values, 0, 0))
 
@@ -76,13 +75,9 @@ def reverse_sequence(
     return gather_elements(x, sources, axis=time_axis)
 
 
-def _flat(x: Tensor) -> Tensor:
-    return f.reshape(x, [product(x.axes)])
-
-
 @converts("Compress")
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
-    x, axis = (_flat(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
+    x, axis = (f.flatten(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
     candidates = f.part(x, axis, 0, condition.axes[0])
     return emit("_contrib_boolean_mask", candidates, condition, axis=axis)
 
@@ -91,5 +86,7 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
 def nonzero(x: Tensor) -> Tensor:
     if not x.ndim:
         raise unsupported("an input without axes")
-    rows = [f.unsqueeze(_flat(f.expand(f.positions(x, axis), x.axes)), 0) for axis in range(x.ndim)]
-    return emit("_contrib_boolean_mask", f.concatenate(rows, 0), _flat(x.astype(BOOL)), axis=1)
+    rows = [
+        f.unsqueeze(f.flatten(f.expand(f.positions(x, axis), x.axes)), 0) for axis in range(x.ndim)
+    ]
+    return emit("_contrib_boolean_mask", f.concatenate(rows, 0), f.flatten(x.astype(BOOL)), axis=1)

@@ -89,3 +89,35 @@ def integer_convolution(
         _centered(x, x_zero, 1), _centered(weight, weight_zero, 0), auto_pad=auto_pad,
         dilations=dilations, group=group, kernel_shape=kernel_shape, pads=pads, strides=strides,
     )  # fmt: skip
+
+
+def _requantized(total: Tensor, factor: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    """Integer sums, each worth `factor`, in steps of `scale` from `zero`."""
+    ratio = factor / f.widen(scale)
+    steps = emit("_onnx_round", total.astype(ratio.dtype) * ratio) + zero.astype(ratio.dtype)
+    return f.clip(steps, *extremes(zero.dtype)).astype(zero.dtype)
+
+
+@converts("QLinearMatMul")
+def quantized_matmul(*inputs: Tensor) -> Tensor:
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
+    factor = _spread(f.widen(a_scale), a, -2) * f.widen(b_scale)
+    return _requantized(integer_matmul(a, b, a_zero, b_zero), factor, scale, zero)
+
+
+@converts("QLinearConv")
+def quantized_convolution(
+    *inputs: Tensor,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    x, x_scale, x_zero, weight, weight_scale, weight_zero, scale, zero, *bias = inputs
+    total = convolution(
+        _centered(x, x_zero, 1), _centered(weight, weight_zero, 0), *bias, auto_pad=auto_pad,
+        dilations=dilations, group=group, kernel_shape=kernel_shape, pads=pads, strides=strides,
+    )  # fmt: skip
+    return _requantized(total, x_scale * _spread(weight_scale, total, 1), scale, zero)

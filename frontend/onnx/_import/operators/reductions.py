@@ -134,7 +134,7 @@ def running_sum(x: Tensor, along: Tensor, *, exclusive: int = 0, reverse: int = 
 @converts("TopK")
 def top(x: Tensor, k: Tensor, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Tensor]:
     """Where any order would do, the result is sorted too."""
-    axis, count = normalize_axis(axis, x.ndim), only(k.elements("k"), "k")
+    axis, count = normalize_axis(axis, x.ndim), only(f.measured(k, "k"), "k")
     if isinstance(count, int) and count > 0:
         options = {"axis": axis, "k": count, "is_ascend": not largest}
         indices = emit("topk", x, ret_typ="indices", dtype=INT64, **options)

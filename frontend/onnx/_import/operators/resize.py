@@ -64,7 +64,7 @@ def resize(
             for old, by in zip(lengths, factors, strict=True)
         ]
     elif sizes is not None:
-        plan = _fitted(lengths, sizes.elements("sizes"), keep_aspect_ratio_policy)
+        plan = _fitted(lengths, f.measured(sizes, "sizes"), keep_aspect_ratio_policy)
     crops: list[dict[str, Any]] = [{}] * len(chosen)
     if alignment == "tf_crop_and_resize":
         if roi is None:

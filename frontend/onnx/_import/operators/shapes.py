@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from glassnet.graph.dtypes import FLOAT32, INT64
+from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64
 from glassnet.graph.dtypes import Tensor as Array
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.primitives import normalize_axes, normalize_axis
@@ -51,15 +51,21 @@ def size_of(x: Tensor) -> Tensor:
 @converts("ConstantOfShape")
 def constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
     fill = scalar(0, FLOAT32) if value is None else stored(value.reshape(()))
-    return f.expand(fill, shape.elements("the shape"))
+    return f.expand(fill, f.measured(shape, "the shape"))
 
 
 @converts("Range")
 def arithmetic_sequence(
     start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1
 ) -> Tensor:
-    bounds = (only(each.elements("a range"), "a bound") for each in (limit, start, delta))
-    length = formula("ceil(({} - {}) / {})", *bounds)
+    bounds = limit, start, delta
+    if all(each.contents is not None for each in bounds):
+        length = formula(
+            "ceil(({} - {}) / {})", *(only(each.elements("it"), "it") for each in bounds)
+        )
+    else:
+        end, first, step = (each.astype(FLOAT64) for each in bounds)
+        length = only(f.measured(emit("ceil", (end - first) / step), "a range"), "a bound")
     first, step = (f.squeeze(each, *range(each.ndim)) for each in (start, delta))
     return emit("_onnx_range", first, step, length=Sizes([length]))
 
@@ -79,7 +85,7 @@ def triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
 
 @converts("Reshape")
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
-    return f.reshape(x, shape.elements("the shape"), bool(allowzero))
+    return f.reshape(x, f.measured(shape, "the shape", signed=True), bool(allowzero))
 
 
 @converts("Flatten")
@@ -110,12 +116,12 @@ def transpose(x: Tensor, *, perm: Sequence[int] = ()) -> Tensor:
 
 @converts("Expand")
 def expand(x: Tensor, shape: Tensor) -> Tensor:
-    return f.expand(x, shape.elements("the shape"))
+    return f.expand(x, f.measured(shape, "the shape"))
 
 
 @converts("Tile")
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
-    return emit("_onnx_tile", x, repeats=Sizes(repeats.elements("repeats")))
+    return emit("_onnx_tile", x, repeats=Sizes(f.measured(repeats, "repeats")))
 
 
 @converts("Concat")
@@ -134,7 +140,7 @@ def split_axis(
     outputs: int,
 ) -> list[Tensor]:
     size, count = x.axes[normalize_axis(axis, x.ndim)], num_outputs or outputs
-    lengths = split if given is None else given.elements("split")
+    lengths = split if given is None else f.measured(given, "split")
     if not lengths and num_outputs is None:
         return emit_all("SliceChannel", x, axis=axis, num_outputs=count)
     if not lengths:
@@ -151,10 +157,18 @@ def split_axis(
 def slice_axes(
     x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
 ) -> Tensor:
-    firsts, lasts = starts.elements("starts"), ends.elements("ends")
-    chosen = range(len(firsts)) if axes is None else axes.numbers("axes")
-    strides = [1] * len(firsts) if steps is None else steps.numbers("steps")
+    chosen = range(starts.size(0, "the number of axes")) if axes is None else axes.numbers("axes")
+    strides = [1] * len(chosen) if steps is None else steps.numbers("steps")
     normalize_axes(chosen, x.ndim)
+
+    def bounds(given: Tensor) -> list[Element]:
+        if given.contents is not None:
+            return given.elements("a bound")
+        # They may be as large as an integer can be, which no array is.
+        beyond = from_elements([x.axes[axis] for axis in chosen], INT64) + 1
+        return f.measured(f.clip(given.astype(INT64), 0 - beyond, beyond), "a bound", signed=True)
+
+    firsts, lasts = bounds(starts), bounds(ends)
     for axis, start, end, step in zip(chosen, firsts, lasts, strides, strict=True):
         x = f.part(x, axis, start, end, step)
     return x
@@ -170,7 +184,11 @@ def pad(
     mode: str = "constant",
 ) -> Tensor:
     chosen = range(x.ndim) if axes is None else axes.numbers("axes")
-    widths, before, after = pads.elements("pads"), Sizes([0] * x.ndim), Sizes([0] * x.ndim)
+    widths, before, after = (
+        f.measured(pads, "pads", signed=True),
+        Sizes([0] * x.ndim),
+        Sizes([0] * x.ndim),
+    )
     for axis, start, end in zip(chosen, widths[: len(chosen)], widths[len(chosen) :], strict=True):
         axis = normalize_axis(axis, x.ndim)
         before[axis], after[axis] = start, end

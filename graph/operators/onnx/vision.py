@@ -1,0 +1,117 @@
+"""Sampling images at given points, and choosing among overlapping boxes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Literal
+
+import numpy as np
+
+from glassnet.graph import primitives as p
+from glassnet.graph import sizes
+from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import INT64, Tensor
+from glassnet.graph.errors import MXNetError
+from glassnet.graph.ir import Type, Value
+from glassnet.graph.operators.nn.detection import greedy
+from glassnet.graph.operators.nn.geometry import require_rank
+from glassnet.graph.operators.onnx.arithmetic import nearest_even
+from glassnet.graph.operators.onnx.resize import cubic_kernel
+from glassnet.graph.operators.registry import Index, operator
+from glassnet.graph.operators.tensor.binary import modulo
+from glassnet.graph.operators.tensor.unary import real
+
+Outside = Literal["border", "reflection", "zeros"]
+
+
+def _reflected(position: Value, length: Dim, align_corners: bool) -> Value:
+    """Mirrored at the centres of the outer pixels if those are the corners, or at their edges."""
+    margin = 0 if align_corners else 0.5
+    span = p.scalar(length, position.dtype) - 1 + 2 * margin
+    return span - abs(modulo(position + margin, 2 * span) - span) - margin
+
+
+@operator("_onnx_grid_sample")
+def grid_sample(
+    data: Value,
+    grid: Index,
+    *,
+    mode: Literal["cubic", "linear", "nearest"] = "linear",
+    outside: Outside = "zeros",
+    align_corners: bool = False,
+) -> Value:
+    """Read `(N, C, ...)` at the points of `grid`, whose coordinates go from -1 to 1, x first."""
+    require_rank("data", data.shape, 3, or_more=True)
+    require_rank("grid", grid.shape, data.ndim)
+    batch = sizes.require_equal(data.shape[0], grid.shape[0], "batch sizes {} and {} differ")
+    sizes.require_equal(grid.shape[-1], data.ndim - 2, "grid has {} coordinates, not {}")
+    if mode != "nearest" and data.dtype.kind != "f":
+        raise MXNetError(f"{mode} interpolation of {data.dtype} is unsupported")
+
+    def taps(coordinate: Value, length: Dim) -> list[tuple[Value, Value | None]]:
+        """The pixels along one axis that a point reads, each with its share."""
+        size = p.scalar(length, coordinate.dtype)
+        at = (
+            (coordinate + 1) / 2 * (size - 1)
+            if align_corners
+            else ((coordinate + 1) * size - 1) / 2
+        )
+        if outside == "reflection" and mode != "cubic":
+            at = _reflected(at, length, align_corners)
+        if mode == "nearest":
+            return [(nearest_even(at), None)]
+        if mode == "linear":
+            return [(p.floor(at) + step, 1 - abs(p.floor(at) + step - at)) for step in (0, 1)]
+        pixels = [p.floor(at) + step for step in range(-1, 3)]
+        shares = [cubic_kernel(abs(pixel - at), -0.75) for pixel in pixels]
+        if outside == "reflection":
+            pixels = [_reflected(pixel, length, align_corners) for pixel in pixels]
+        return list(zip(pixels, shares))
+
+    lengths = data.shape[2:]
+    table = p.move_axis(data, 1, -1).reshape(batch, *lengths, data.shape[1])
+    image, terms = p.along(p.iota(batch), 0, data.ndim), []
+    coordinates = p.split(real(grid), len(lengths), -1)[::-1]
+    for corner in itertools.product(*map(taps, coordinates, lengths)):
+        term = p.gather(table, [image, *(pixel for pixel, _ in corner)])  # clipping is "border"
+        for (pixel, share), length in zip(corner, lengths):
+            term = p.where((pixel >= 0) & (pixel < length), term, 0) if outside == "zeros" else term
+            term = term if share is None else term * share.astype(data.dtype)
+        terms.append(term)
+    return p.move_axis(functools.reduce(Value.__add__, terms), -1, 1)
+
+
+def _suppress(
+    is_centred: bool, boxes: Tensor, scores: Tensor, most: Tensor, overlap: Tensor, least: Tensor
+) -> list[Tensor]:
+    first, second = boxes[..., :2], boxes[..., 2:]
+    if is_centred:
+        first, second = first - second / 2, first + second / 2
+    corners = np.concatenate([np.minimum(first, second), np.maximum(first, second)], -1)
+    chosen = np.full(scores.shape, -1)
+    for image, kind in np.ndindex(scores.shape[:2]):
+        order = greedy.best_first(scores[image, kind], 0)
+        order = order[scores[image, kind, order] > least]
+        kept = greedy.survivors(corners[image, order], overlap.__lt__, enough=max(int(most), 0))
+        chosen[image, kind, : len(kept)] = order[kept]
+    return [chosen]
+
+
+@operator("_onnx_suppress_boxes", output_types=lambda: [INT64])
+def suppress_boxes(
+    boxes: Value,
+    scores: Value,
+    most: Index,
+    overlap: Value,
+    least_score: Value,
+    *,
+    is_centred: bool = False,
+) -> Value:
+    """For each image and class, the boxes that overlap no better one, best first, and then -1s."""
+    require_rank("scores", scores.shape, 3)
+    wanted = (scores.shape[0], scores.shape[2], 4)
+    sizes.require_same_shape(wanted, boxes.shape, "boxes should have shape {}, but has {}")
+    operands = boxes, scores, *(each.reshape() for each in (most, overlap, least_score))
+    choose = functools.partial(_suppress, is_centred)
+    return p.host_call(choose, operands, [Type(scores.shape, INT64)])[0]
