@@ -12,6 +12,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.limits import DEEPEST_NESTING
 from glassnet.graph.network.nodes import Entry, Node
 
 from . import functions, operators, reading, sizes
@@ -21,7 +22,6 @@ from .tensors import Tensor, emit, only, stored, variable
 __all__ = ["Walk", "operators"]
 
 _STANDARD = ("", "ai.onnx")
-_DEEPEST_NESTING = 32
 _MOST_NODES = 1_000_000
 """Functions that call each other twice over could otherwise expand without end."""
 
@@ -95,9 +95,9 @@ class Walk:
 
     def _nodes(self, nodes: Sequence[NodeProto], scope: _Scope) -> None:
         self._converted += len(nodes)
-        if scope.depth > _DEEPEST_NESTING or self._converted > _MOST_NODES:
+        if scope.depth > DEEPEST_NESTING or self._converted > _MOST_NODES:
             raise MXNetError(
-                f"functions and branches may nest {_DEEPEST_NESTING} deep, "
+                f"functions and branches may nest {DEEPEST_NESTING} deep, "
                 f"and expand to {_MOST_NODES} nodes"
             )
         for node in nodes:

@@ -24,19 +24,16 @@ _LARGEST_MESSAGE = 2**31
 
 def read_model(path: str) -> onnx.ModelProto:
     """The model in a file, without its external data."""
-    with _files.reading(path) as file:
-        kind = _files.recognise(file.peek(_files.HEAD_BYTES))
-        if os.fstat(file.fileno()).st_size > _LARGEST_MESSAGE:
-            raise MXNetError(f"{path} is not an ONNX model: none is larger than 2 GiB")
-        content = file.read(
-            min(os.fstat(file.fileno()).st_size or _LARGEST_MESSAGE, _LARGEST_MESSAGE)
-        )
+    if os.path.isfile(path) and os.path.getsize(path) > _LARGEST_MESSAGE:
+        raise MXNetError(f"{path} is not an ONNX model: none is larger than 2 GiB")
+    content = _files.read_bytes(path)
     model = onnx.ModelProto()
     try:
         model.ParseFromString(content)
     except (DecodeError, UnicodeDecodeError):
         model.Clear()
     if not (model.graph.output and model.opset_import):
+        kind = _files.recognise(content[: _files.HEAD_BYTES])
         reason = f"it is {kind}" if kind else "it is damaged, cut short, or of another format"
         raise MXNetError(f"{path} is not an ONNX model: {reason}")
     return model

@@ -14,6 +14,7 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT64, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
+from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.nn.detection import greedy
 from glassnet.graph.operators.nn.geometry import require_rank
 from glassnet.graph.operators.onnx.arithmetic import nearest_even
@@ -69,7 +70,8 @@ def grid_sample(
             pixels = [_reflected(pixel, length, align_corners) for pixel in pixels]
         return list(zip(pixels, shares))
 
-    lengths = data.shape[2:]
+    lengths, width = data.shape[2:], {"nearest": 1, "linear": 2, "cubic": 4}[mode]
+    require_unrolled("the number of pixels that a point reads", width ** len(lengths))
     table = p.move_axis(data, 1, -1).reshape(batch, *lengths, data.shape[1])
     image, terms = p.along(p.iota(batch), 0, data.ndim), []
     coordinates = p.split(real(grid), len(lengths), -1)[::-1]

@@ -41,6 +41,7 @@ def test_unsupported_operators_are_listed_together(tmp_path):
         ("float[2] x, int64[2] z", "y = Add(x, z)", 18, "different dtypes: float32, int64"),
         ("float[2] x, float[3] z", "y = Add(x, z)", 18, "do not broadcast"),
         ("float[2] x, int64[1] z", "y = Unsqueeze(x, z)", 18, "axes must .* the values of z"),
+        ("float[2] x", "y = Split<num_outputs = 99999999999>(x)", 18, "parts must be from 1 to"),
         ("float[n] x", "y = Squeeze(x)", 18, "must be known from the model's declared shapes"),
     ],
 )

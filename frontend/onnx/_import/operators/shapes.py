@@ -10,6 +10,7 @@ import numpy as np
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64
 from glassnet.graph.dtypes import Tensor as Array
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.limits import MOST_PORTS
 from glassnet.graph.primitives import normalize_axes, normalize_axis
 
 from .. import functions as f
@@ -140,6 +141,8 @@ def split_axis(
     outputs: int,
 ) -> list[Tensor]:
     size, count = x.axes[normalize_axis(axis, x.ndim)], num_outputs or outputs
+    if not 1 <= count <= MOST_PORTS:
+        raise MXNetError(f"the number of parts must be from 1 to {MOST_PORTS:,}, not {count:,}")
     lengths = split if given is None else f.measured(given, "split")
     if not lengths and num_outputs is None:
         return emit_all("SliceChannel", x, axis=axis, num_outputs=count)
