@@ -10,6 +10,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -65,10 +66,9 @@ def save(fname: _files.FileName, names: Sequence[str] | None, arrays: Sequence[N
     named = dict(zip(names or _list_names(len(arrays)), arrays))
     for name, array in named.items():
         if array.stype != "default":
-            raise MXNetError(
-                f"cannot save {path}: {name!r} is a {array.stype} array, which only MXNet's format "
-                "holds; use the suffix .params, or tostype('default')"
-            )
+            problem = f"{name!r} is a {array.stype} array, which only MXNet's format holds"
+            warnings.warn(f"{problem}, so {path} gets that format", stacklevel=3)
+            return False
     with _files.atomic_write(path) as file:
         write(file, {name: array._array.read() for name, array in named.items()}, names is None)
     return True

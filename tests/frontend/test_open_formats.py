@@ -137,7 +137,6 @@ def test_another_zip_archive_is_called_one():
     ("suffix", "data", "message"),
     [
         (".npz", lambda: {"a": nd.ones(1), "b\0c": nd.ones(1)}, "cannot hold the name"),
-        (".npz", lambda: [nd.ones((1, 1)).tostype("csr")], "csr array"),
         (".safetensors", lambda: {"__metadata__": nd.ones(1)}, "cannot hold the name"),
         (".safetensors", lambda: {"\udc80": nd.ones(1)}, "cannot hold the name"),
     ],
@@ -155,3 +154,9 @@ def test_the_extra_is_named(monkeypatch, tmp_path):
     with pytest.raises(mx.MXNetError, match=r"glassnet\[safetensors\]"):
         nd.save(tmp_path / "a.safetensors", ARRAYS)
     assert not os.listdir(tmp_path)
+
+
+def test_a_sparse_array_keeps_mxnets_format_under_any_name(tmp_path):
+    with pytest.warns(UserWarning, match="csr array, which only MXNet's format holds"):
+        nd.save(tmp_path / "x.npz", [nd.ones((1, 1)).tostype("csr")])
+    assert nd.load(tmp_path / "x.npz")[0].stype == "csr"

@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 
 from glassnet.codegen.memory import Buffer, Lifetime
-from glassnet.runtime.devices import Host
+from glassnet.runtime.devices import HOST, Host
 from glassnet.runtime.native import arena, host, pool
 from glassnet.runtime.native.workspace import Workspace
 from glassnet.runtime.programs import training
@@ -95,7 +95,9 @@ def guarded(at_end, shares_cells=False):
 
 
 def _placed(workspace, sizes):
-    blocks = [Storage(nbytes, workspace._device) for nbytes in sizes.values()]
+    # A cell may hold several dtypes, and a GPU insists that each is aligned.
+    device, unit = workspace._device, 1 if workspace._device is HOST else 8
+    blocks = [Storage(nbytes + -nbytes % unit, device) for nbytes in sizes.values()]
     for slot, block in zip(sizes, blocks):
         workspace._frame[slot] = block.address
     return blocks

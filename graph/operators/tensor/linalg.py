@@ -206,10 +206,11 @@ def _one_for_each(matrices: Value) -> Shape:
 
 def _cofactors(matrices: Tensor) -> list[Tensor]:
     """The determinant's derivative. Unlike the inverse, it exists for singular matrices too."""
-    left, values, right = np.linalg.svd(matrices)
+    is_finite = np.isfinite(matrices).all((-2, -1), keepdims=True)
+    left, values, right = np.linalg.svd(np.where(is_finite, matrices, 0))  # or it may never end
     others = np.where(np.eye(values.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
     signs = np.linalg.det(left @ right)[..., None, None]
-    return [signs * (left * others[..., None, :]) @ right]
+    return [np.where(is_finite, signs * (left * others[..., None, :]) @ right, np.nan)]
 
 
 def _each_times(factors: Value, matrices: Value) -> Value:

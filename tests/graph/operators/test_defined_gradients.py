@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from samples import Sample, assert_same
 
+import glassnet as mx
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.training import TrainingProgram
@@ -130,3 +131,16 @@ def test_a_large_mean_does_not_cancel_the_variance():
     np.testing.assert_allclose(variance, np.float64(data).var((0, 2, 3)), rtol=1e-6)
     for result, wanted in zip(narrow, wide):
         np.testing.assert_allclose(result, wanted, atol=1e-3 * abs(wanted).max())
+
+
+@pytest.mark.parametrize("flaw", [np.inf, np.nan])
+def test_a_determinant_that_is_not_finite_spoils_only_its_own_gradient(flaw):
+    matrices = np.tile(2 * np.eye(3, dtype="float32"), (2, 1, 1))
+    matrices[0, 0, 0] = flaw
+    x = mx.nd.array(matrices)
+    x.attach_grad()
+    with mx.autograd.record():
+        determinants = mx.nd.linalg.det(x)
+    determinants.backward()
+    assert np.isnan(x.grad[0].asnumpy()).all()
+    np.testing.assert_allclose(x.grad[1].asnumpy(), 4 * np.eye(3), atol=1e-6)
