@@ -124,9 +124,11 @@ def _read_npz(file: io.BufferedIOBase) -> tuple[dict[str, NDArray], bool]:
 
 def _stated_count(file: io.BufferedIOBase) -> int:
     """How many members there are at least. zipfile does not compare that with those it finds."""
+    file.seek(0)
+    least = int(file.read(len(_ZIP_MEMBER)) == _ZIP_MEMBER)
     file.seek(max(file.seek(0, io.SEEK_END) - 2 * _LONGEST_ZIP_NAME, 0))
     count = int.from_bytes(file.read().rpartition(_ZIP_END)[2][6:8], "little")
-    return count % 0xFFFF  # which says that the count stands in a zip64 record
+    return max(count % 0xFFFF, least)  # 0xFFFF says that the count stands in a zip64 record
 
 
 def _members(archive: zipfile.ZipFile) -> Iterator[tuple[str, Tensor]]:

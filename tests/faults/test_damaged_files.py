@@ -139,3 +139,8 @@ def test_a_damaged_directory_cannot_hide_an_npz_files_later_arrays():
     struct.pack_into("<H", content, content.index(b"PK\1\2") + 32, 1000)  # a comment's length
     with pytest.raises(mx.MXNetError, match="damaged after 1 of 5"):
         mx.nd.load_frombuffer(content)
+
+
+def test_an_npz_file_with_a_zeroed_end_is_not_an_empty_one():
+    with pytest.raises(mx.MXNetError, match="damaged after 0 of 1"):
+        mx.nd.load_frombuffer(clean.recordings()[0][:-18] + bytes(18))
