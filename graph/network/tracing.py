@@ -13,6 +13,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value, attributed_to
 from glassnet.graph.limits import require_axes
 from glassnet.graph.network.nodes import Node
+from glassnet.graph.primitives.sources import Size
 
 
 @dataclass
@@ -37,7 +38,8 @@ class Tracer:
     def random_bits(self, shape: Sequence[Dim]) -> Value:
         self.was_typical = False
         self.streams += 1
-        stream = p.apply("random_bits", self.key, self.streams)
+        number = Size(self.streams, INT64)()  # an argument, as a literal would need its own kernels
+        stream = p.apply("random_bits", self.key, number)
         return p.apply("random_bits", stream, p.reshape(p.iota(dims.product(shape)), shape))
 
     def unknown(self, axis: int) -> Dim:

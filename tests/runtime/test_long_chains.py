@@ -65,6 +65,15 @@ def test_work_grows_linearly_and_the_stack_does_not(kind):
     assert deepest <= depth + 5
 
 
+def test_more_random_layers_need_no_more_kernels():
+    def kernels(layers):
+        executor = chain("stateful", 4 * layers).simple_bind(mx.cpu(), data=(2, 4))
+        plan = executor._programs.forward.get(True).plan_for(executor._inputs)
+        return {kernel for each in plan.kernels.values() for kernel in each}
+
+    assert kernels(9) == kernels(3)
+
+
 def test_a_deep_graph_and_its_trace_are_freed_on_a_small_stack():
     executors = [chain("elementwise", 4000).simple_bind(mx.cpu(), data=(2, 4), grad_req="null")]
     worker = threading.Thread(target=lambda: (executors.clear(), gc.collect()))
