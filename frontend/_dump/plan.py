@@ -19,7 +19,7 @@ from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step
 from glassnet.codegen.target import Target
 from glassnet.graph.dims import Expr
 from glassnet.graph.ir import Value
-from glassnet.runtime.native import jit
+from glassnet.runtime.native import objects
 
 _IN_WORDS = {
     "matmul": "matrix product, {} register tiles",
@@ -161,4 +161,4 @@ def _listing(kernel: steps.Kernel, target: Target, assembly: bool) -> str:
     if target.is_gpu:
         return print_cuda(kernel.build(target))
     source = print_llvm(kernel.build(target), target)
-    return jit.assembly(source, target) if assembly else source
+    return objects.assembly(source, target) if assembly else source

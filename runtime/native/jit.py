@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,13 +18,15 @@ from glassnet.codegen.llvm import ENTRY, print_llvm
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
 from glassnet.graph import dtypes, primitives
-from glassnet.runtime.native import cache, host
+from glassnet.runtime.native import cache, host, objects
+from glassnet.runtime.native.objects import compile_object
+from glassnet.runtime.threads import in_threads
 
 _library_numbers = itertools.count()
 _lock = threading.Lock()
 # No thread may be inside LLVM at a fork. Unloading code takes only llvmlite's own lock, and the
-# hooks run in reverse, so that one is taken last, as it is in compiling.
-for _each in llvm.ffi.lib._lock._lock, _lock:
+# hooks run in reverse, so that one is taken last, as it is in compiling and linking.
+for _each in llvm.ffi.lib._lock._lock, _lock, *objects.BENCHES:
     os.register_at_fork(
         before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release
     )
@@ -34,20 +37,35 @@ class Code(NamedTuple):
 
     address: int
     library: Any
+    was_compiled: bool
+    """False if it came from the disk cache."""
 
 
 @functools.lru_cache(maxsize=1024)
 def load(kernel: Kernel, target: Target) -> Code:
     """The machine code of `kernel`: from memory, from the disk cache, or newly compiled."""
-    key = cache.key_of(repr(kernel), generator_digest(), *_processor(target), llvmlite.__version__)
-    code = cache.load(key)
+    machine = objects.processor(target)
+    key = cache.key_of(repr(kernel), generator_digest(), *machine, llvmlite.__version__)
+    code = cached = cache.load(key)
+    if code is None:
+        code = compile_object(print_llvm(kernel.build(target), target), target)
+        cache.save(key, code)
     with _lock:
-        if code is None:
-            code = compile_object(print_llvm(kernel.build(target), target), target)
-            cache.save(key, code)
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         library = builder.export_symbol(ENTRY).link(_engine(), f"k{next(_library_numbers)}")
-        return Code(library[ENTRY], library)
+        return Code(library[ENTRY], library, was_compiled=cached is None)
+
+
+def load_all(kernels: Iterable[Kernel], target: Target) -> dict[Kernel, Code]:
+    """`load` for each. Once one has had to be compiled, all cores work on the rest."""
+    loaded: dict[Kernel, Code] = {}
+    waiting = list(kernels)
+    for position, kernel in enumerate(waiting, start=1):
+        loaded[kernel] = load(kernel, target)
+        if loaded[kernel].was_compiled:
+            most = min(host.thread_count(), len(objects.BENCHES))
+            return loaded | in_threads(lambda each: load(each, target), waiting[position:], most)
+    return loaded
 
 
 @functools.cache
@@ -55,57 +73,11 @@ def generator_digest() -> str:
     """Of the source that turns a description into code, so that a cache hit need not run it."""
     folders = (Path(module.__file__ or "").parent for module in (codegen, primitives))
     paths = [
-        Path(__file__),
+        Path(objects.__file__),
         Path(dtypes.__file__),
         *sorted(path for each in folders for path in each.rglob("*.py")),
     ]
     return cache.key_of(*(path.read_text("utf-8") for path in paths))
-
-
-# The loop IR arrives vectorised, hoisted and merged, so LLVM's full pipeline would only cost time.
-_PASSES = ("sroa", "simplify_cfg")
-
-
-def compile_object(source: str, target: Target) -> bytes:
-    """Compile LLVM IR for any target, whether or not this machine can run it."""
-    return bytes(_target_machine(target).emit_object(_optimized_module(source, target)))
-
-
-def assembly(source: str, target: Target) -> str:
-    """What `compile_object` makes of LLVM IR, as text."""
-    with _lock:
-        return str(_target_machine(target).emit_assembly(_optimized_module(source, target)))
-
-
-def _optimized_module(source: str, target: Target) -> Any:
-    machine = _target_machine(target)
-    module = llvm.parse_assembly(source)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
-    for name in _PASSES:
-        getattr(passes, f"add_{name}_pass")()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return module
-
-
-@functools.cache
-def _processor(target: Target) -> tuple[str, str, str]:
-    """LLVM's triple, processor name and features for `target`."""
-    native = target in host.runnable_targets()
-    triple = llvm.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
-    # A generic model gives the same code on every machine with the instruction set.
-    name = "x86-64-v3" if target.architecture == "x86_64" else "generic"
-    return triple, name, ",".join(f"+{feature}" for feature in target.features)
-
-
-@functools.cache
-def _target_machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    triple, name, features = _processor(target)
-    options = {"cpu": name, "features": features, "opt": 2, "reloc": "pic", "codemodel": "small"}
-    return llvm.Target.from_triple(triple).create_target_machine(**options)
 
 
 @functools.cache

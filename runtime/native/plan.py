@@ -6,7 +6,7 @@ of kernels, sizes, and loop counters. Instructions and kernels only name its slo
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,6 +103,28 @@ class Plan:
         self.evaluate = sizes.compile_evaluator(self.symbols, [], results)
         """From the inputs' symbolic axes to the values of `size_slots`, then the cells' sizes."""
         self._finish()
+
+    def load_due(self, frame: Sequence[int]) -> None:
+        """Load together the code that a run is sure to need at the sizes in `frame`."""
+        launches = set(self._due(self.schedule.steps, frame))
+        objects = {
+            id(k): k for at, ks in self.kernels.items() if self.timed[at] in launches for k in ks
+        }
+        missing = [each for each in dict.fromkeys(objects.values()) if each not in self._loaded]
+        for kernel, code in jit.load_all(missing, self.target).items():
+            self._loaded.setdefault(kernel, code)
+
+    def _due(self, steps: Sequence[Step], frame: Sequence[int]) -> Iterator[Launch]:
+        for step in steps:
+            if isinstance(step, Launch) and frame[self.slot(step.items)] > 0:
+                yield step
+            elif isinstance(step, Choose) and not isinstance(step.condition, Strided):
+                is_taken = frame[self.slot(step.condition)] > 0
+                yield from self._due(step.then if is_taken else step.otherwise, frame)
+            elif isinstance(step, Once) or (
+                isinstance(step, Repeat) and frame[self.slot(step.length)] > 0
+            ):
+                yield from self._due(step.body, frame)
 
     def addresses(self, position: int) -> dict[int, int]:
         """Load the code for a launch. Gives the slots for its addresses, and those addresses."""

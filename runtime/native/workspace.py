@@ -64,6 +64,7 @@ class Workspace:
         self._set_addresses = struct.Struct(f"{plan.array_count}q").pack_into
         self._versions: list[int] = []
         self._run = processor.runner(plan, self._frame_array)
+        self._loaded_for: Sequence[int] | None = None
         self.axes: Sequence[int] | None = None
         """The sizes that the frame is set up for."""
 
@@ -120,11 +121,16 @@ class Workspace:
                 if stopwatch and position in plan.timed:
                     stopwatch.add(position, start, now())
                 position += 1
-            elif (
-                position in plan.kernels
-            ):  # not loaded yet, or only a pause in which Ctrl-C can act
-                for slot, address in plan.addresses(position).items():
-                    slots[slot] = address
+            elif position in plan.kernels:
+                self._load(position)
+
+    def _load(self, position: int) -> None:
+        """The runner stops at a kernel that is not loaded yet, and now and then for Ctrl-C."""
+        if self._loaded_for != self.axes:
+            self.plan.load_due(self._slots)
+            self._loaded_for = self.axes
+        for slot, address in self.plan.addresses(position).items():
+            self._slots[slot] = address
 
     def _leave(self, exit: Exit, report: Report | None) -> None:
         if not isinstance(exit.step, HostStep):

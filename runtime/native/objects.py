@@ -1,0 +1,93 @@
+"""From LLVM IR to object code, in several threads at once."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from llvmlite import binding as llvm
+
+from glassnet.codegen.target import Target
+from glassnet.runtime.native import host
+
+BENCHES = [threading.Lock() for _ in range(8)]
+"""A thread compiles at one of these, with its own target machine. More would wait for the GIL."""
+
+# The loop IR arrives vectorised, hoisted and merged, so LLVM's full pipeline would only cost time.
+_PASSES = ("sroa", "simplify_cfg")
+
+
+def compile_object(source: str, target: Target) -> bytes:
+    """Compile LLVM IR for any target, whether or not this machine can run it."""
+    with _optimized(source, target) as (module, machine):
+        return _emit_object(module, machine)
+
+
+def assembly(source: str, target: Target) -> str:
+    """What `compile_object` makes of LLVM IR, as text."""
+    with _optimized(source, target) as (module, machine):
+        return str(machine.emit_assembly(module))
+
+
+@functools.cache
+def processor(target: Target) -> tuple[str, str, str]:
+    """LLVM's triple, processor name and features for `target`."""
+    native = target in host.runnable_targets()
+    triple = llvm.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
+    # A generic model gives the same code on every machine with the instruction set.
+    name = "x86-64-v3" if target.architecture == "x86_64" else "generic"
+    return triple, name, ",".join(f"+{feature}" for feature in target.features)
+
+
+@contextlib.contextmanager
+def _optimized(source: str, target: Target) -> Iterator[tuple[Any, Any]]:
+    """A module in a context of its own, and a target machine that no other thread is using."""
+    bench = next((index for index, lock in enumerate(BENCHES) if not lock.locked()), 0)
+    with (
+        BENCHES[bench],
+        llvm.create_context() as context,
+        llvm.parse_assembly(source, context) as module,
+    ):
+        machine = _target_machine(target, bench)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        with (
+            llvm.create_new_module_pass_manager() as passes,
+            llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder,
+        ):
+            for name in _PASSES:
+                getattr(passes, f"add_{name}_pass")()
+            passes.run(module, builder)
+        yield module, machine
+
+
+def _emit_object(module: Any, machine: Any) -> bytes:
+    """`machine.emit_object(module)`, without the lock that llvmlite puts around every call.
+
+    LLVM needs none between threads that share neither a context nor a target machine, and this one
+    call is four fifths of a kernel's cost.
+    """
+    library = llvm.ffi.lib
+    emit = getattr(library.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
+    if emit is None or len(emit.argtypes) != 4:  # a version that is made differently
+        return bytes(machine.emit_object(module))
+    with llvm.ffi.OutputString() as error:
+        if not (buffer := emit(machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+    code = ctypes.string_at(start, size)
+    library.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
+
+
+@functools.cache
+def _target_machine(target: Target, bench: int) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    triple, name, features = processor(target)
+    options = {"cpu": name, "features": features, "opt": 2, "reloc": "pic", "codemodel": "small"}
+    return llvm.Target.from_triple(triple).create_target_machine(**options)
