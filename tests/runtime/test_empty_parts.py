@@ -69,3 +69,14 @@ def test_gradient_of_a_grouped_deconvolution_without_channels():
     named = {name: array.asnumpy() for name, array in executor.arg_dict.items()}
     _, *gradients = interpreted(net, named, heads=[executor.outputs[0].asnumpy()])
     assert [each.shape for each in gradients] == [each.shape for each in executor.grad_arrays]
+
+
+def test_operators_that_divide_by_an_axis_that_is_always_empty():
+    empty, ones = mx.sym.slice(X, (None, 0), (None, 0)), mx.nd.ones((1, 2, 2, 2))
+    resized = mx.sym.image.resize(empty, size=2, keep_ratio=True)
+    assert resized.eval(x=ones)[0].shape == (1, 0, 0, 2)
+    pooled = mx.sym.contrib.DeformablePSROIPooling(
+        X, mx.sym.zeros((1, 5)), empty, pooled_size=2, group_size=1, output_dim=2, spatial_scale=1
+    )
+    with pytest.raises(mx.MXNetError, match="trans has 0 channels"):
+        pooled.eval(x=ones)

@@ -278,6 +278,7 @@ def deformable_position_sensitive_roi_pooling(
     if trans is not None:
         require_rank("trans", trans.shape, 4)
         count, classes, parts = rois.shape[0], trans.shape[1] // 2, part_size or pooled_size
+        sizes.require_at_least(trans.shape[1], 2, "trans has {} channels, but needs at least {}")
         wanted = (count, 2 * classes, parts, parts)
         sizes.require_same_shape(trans.shape, wanted, "trans has shape {}, not {}")
         sizes.require_equal(output_dim % classes, 0, "trans's classes do not divide output_dim")

@@ -81,7 +81,8 @@ def resize(data: Value, *, size: Ints = (), keep_ratio: bool = False, interp: in
     lengths = data.shape[_HEIGHT], data.shape[_WIDTH]
     targets: Shape = (size[-1], size[0])
     if keep_ratio and len(size) == 1:
-        targets = tuple(length * size[0] // dims.minimum(*lengths) for length in lengths)
+        shorter = dims.minimum(*lengths)
+        targets = tuple(dims.floor_div(length * size[0], shorter) for length in lengths)
     result = data if data.dtype.kind == "f" or interp == 0 else data.astype(FLOAT32)
     for axis, length, target in zip((_HEIGHT, _WIDTH), lengths, targets):
         if interp == 0:
