@@ -80,3 +80,8 @@ def test_operators_that_divide_by_an_axis_that_is_always_empty():
     )
     with pytest.raises(mx.MXNetError, match="trans has 0 channels"):
         pooled.eval(x=ones)
+
+
+def test_an_empty_matrix_has_no_eigenvalues():
+    vectors, values = mx.nd.linalg.syevd(mx.nd.array(np.empty((0, 0))))
+    assert (vectors.shape, values.shape) == ((0, 0), (0,))

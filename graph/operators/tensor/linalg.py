@@ -242,6 +242,8 @@ def slogdet(A: Value) -> list[Value]:
 def _eigenvectors_and_values(matrices: Tensor) -> list[Tensor]:
     values, columns = np.linalg.eigh(matrices)
     rows = columns.swapaxes(-1, -2)
+    if not rows.size:
+        return [rows, values]
     largest = np.take_along_axis(rows, np.abs(rows).argmax(-1, keepdims=True), -1)
     return [np.where(largest < 0, -rows, rows), values]
 
