@@ -85,3 +85,10 @@ def test_operators_that_divide_by_an_axis_that_is_always_empty():
 def test_an_empty_matrix_has_no_eigenvalues():
     vectors, values = mx.nd.linalg.syevd(mx.nd.array(np.empty((0, 0))))
     assert (vectors.shape, values.shape) == ((0, 0), (0,))
+
+
+@pytest.mark.parametrize(("codes", "wanted"), [((0, -1), (0, 0)), ((-3, -1), (0, 3))])
+def test_inference_and_compiled_code_agree_on_a_reshape_of_two_empty_axes(codes, wanted):
+    data = mx.nd.array(np.empty((0, 0, 3)))
+    executor = X.reshape(codes).bind(mx.cpu(), [data], [data.copy()])
+    assert executor.forward(is_train=True)[0].shape == wanted

@@ -21,16 +21,11 @@ rearranges = functools.partial(operator, moves_data=True)
 _KEEP, _INFER, _KEEP_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 
 
-def _filled(target: Sequence[Dim | None], source: Shape) -> list[Dim]:
-    """`target`, with its None replaced so that it has as many elements as `source`."""
-    given = [dim for dim in target if dim is not None]
-    if len(given) == len(target):
-        return given
-    if len(given) < len(target) - 1:
+def _filled(target: Sequence[Dim | None], source: Shape, codes: Sequence[int]) -> list[Dim]:
+    """`target`, with its None replaced by what the sizes among `codes` leave of `source`."""
+    if sum(dim is None for dim in target) > 1:
         raise MXNetError("only one size can be inferred")
-    if 0 in given:  # empty axes on both sides cancel
-        given, source = [dim for dim in given if dim != 0], tuple(d for d in source if d != 0)
-    missing = dims.product(source) // dims.product(given)
+    missing = dims.product(source) // dims.product(code for code in codes if code > 0)
     return [missing if dim is None else dim for dim in target]
 
 
@@ -44,6 +39,8 @@ def _decoded(codes: Ints, source: Shape) -> list[Dim]:
         return dim
 
     target: list[Dim | None] = []
+    # Axes that are carried over have no say in the inferred size, since they may be empty.
+    replaced_axes, stated = [], []
     for code in remaining:
         if code == _KEEP:
             target.append(next_axis())
@@ -55,17 +52,20 @@ def _decoded(codes: Ints, source: Shape) -> list[Dim]:
             whole, factors = next_axis(), [next(remaining, 0), next(remaining, 0)]
             if any(factor < 1 and factor != _INFER for factor in factors):
                 raise MXNetError("in shape, -4 must be followed by two sizes, or a size and -1")
-            first, second = _filled([None if f == _INFER else f for f in factors], (whole,))
+            first, second = _filled(
+                [None if f == _INFER else f for f in factors], (whole,), factors
+            )
             sizes.require_equal(
                 whole, first * second, f"a size of {{}} does not split as {factors}"
             )
             target += [first, second]
         elif code >= _INFER:
             target.append(None if code == _INFER else code)
-            next(axes, None)
+            replaced_axes.append(next(axes, 1))
+            stated.append(code)
         else:
             raise MXNetError(f"{code} has no meaning in shape")
-    return _filled(target, source)
+    return _filled(target, (*replaced_axes, *axes), stated)
 
 
 @rearranges("Reshape", "reshape", numbered_inputs=True)

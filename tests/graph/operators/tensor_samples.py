@@ -195,6 +195,7 @@ def _shapes():
         )
     yield sample("Reshape", [cube], lambda x: x.reshape(2, 12), target_shape=(9, 0), keep_highest=1)
     yield sample("Reshape", [rand(0, 3, 4)], lambda x: x.reshape(0, 12), shape=(0, -1))
+    yield sample("Reshape", [rand(0, 3, 0)], lambda x: x.reshape(0, 0), shape=(0, -1))
     ranges = {"lhs_begin": 1, "rhs_end": -1}
     yield sample("reshape_like", [cube, rand(6, 2, 9)], lambda x, _: x.reshape(2, 6, 2), **ranges)
     yield sample("Flatten", [cube], lambda x: x.reshape(2, 12))
