@@ -6,6 +6,7 @@ outputs. `read` computes the outputs again from the files that the other library
 
 import importlib
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -138,6 +139,11 @@ def main(library, action, folder):
         outputs = {"write": write, "read": read}[action](mx, net, inputs, stem)
         np.savez(f"{stem}.{action}.npz", **{key: y.asnumpy() for key, y in outputs.items()})
         Path(f"{stem}.{action}.json").write_text(json.dumps(names(net)))
+    zoo, found = mx.gluon.model_zoo.vision, {}
+    for name in filter(re.compile(r"alexnet$|(?!get_)[a-z_]+\d").match, dir(zoo)):
+        with mx.name.NameManager():
+            found[name] = names(getattr(zoo, name)())
+    Path(folder, f"zoo.{action}.json").write_text(json.dumps(found))
 
 
 if __name__ == "__main__":

@@ -40,3 +40,8 @@ def test_files_load_and_give_the_same_outputs(exchanged, number):
     assert np.isfinite(expected).all() and expected.std() > 1e-3
     for route, found in np.load(exchanged / f"{number}.read.npz").items():
         np.testing.assert_allclose(found, expected, 0, 1e-4 * abs(expected).max(), err_msg=route)
+
+
+def test_every_model_of_the_zoo_has_mxnets_parameters(exchanged):
+    written, read = (json.loads(path.read_text()) for path in exchanged.glob("zoo.*.json"))
+    assert len(written) == 34 and written == read
