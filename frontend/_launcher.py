@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator
 from types import TracebackType
@@ -58,6 +57,8 @@ def end_job(reason: str = "") -> NoReturn:
 @contextlib.contextmanager
 def deadline(seconds: int, reason: str) -> Iterator[None]:
     """End the job if the block takes longer. A thread cannot: mpi4py starts MPI with the GIL."""
+    import subprocess  # every program that reads data imports this module, and few come here
+
     arguments = map(str, [os.getpid(), seconds, reason])
     command = [sys.executable, "-I", "-S", "-c", _WATCHDOG, *arguments]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as watchdog:

@@ -8,8 +8,20 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from glassnet.runtime.native import host
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+LARGE_BYTES = 2**18
+"""From this size on, filling new memory takes much longer than handing the task to a thread."""
+_BYTES_PER_THREAD, _MOST_FILLING_THREADS = 2**23, 4
+
+
+def threads_for_filling(nbytes: int) -> int:
+    """How many should fill so much new memory, which costs mostly page faults."""
+    wanted = min(nbytes // _BYTES_PER_THREAD, _MOST_FILLING_THREADS)
+    return min(wanted, host.thread_count()) if wanted > 1 else 1
 
 
 def in_threads(

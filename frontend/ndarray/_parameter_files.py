@@ -17,8 +17,10 @@ index array after its dtype, and the index arrays after its elements.
 
 from __future__ import annotations
 
+import contextlib
 import io
 import math
+import os
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
@@ -27,7 +29,7 @@ from glassnet import _files, context
 from glassnet.graph.dtypes import BOOL, BY_CODE, FLOAT32, INT64, UINT8, DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.limits import MOST_AXES
-from glassnet.runtime import capacity
+from glassnet.runtime import capacity, threads
 from glassnet.runtime.storage import Array
 
 from . import _open_formats
@@ -127,6 +129,10 @@ class _Block(NamedTuple):
     dtype: DType
     start: int
 
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
 
 class _Saved(NamedTuple):
     """Where an array's parts lie in the file."""
@@ -142,6 +148,7 @@ class _Reader:
 
     def __init__(self, file: io.BufferedIOBase) -> None:
         self._file, self._length = file, file.seek(0, io.SEEK_END)
+        self._ahead: dict[_Block, Array | None] = {}
         self.place = "the header"
         """What is being read, for error messages."""
         file.seek(0)
@@ -160,11 +167,29 @@ class _Reader:
             raise MXNetError(f"there are {named:,} names for {count:,} arrays")
         return arrays, [self._name() for _ in self._each("name", named)]
 
+    def read_ahead(self, blocks: Sequence[_Block]) -> None:
+        """Have several threads read the large blocks. `read` reports whatever goes wrong."""
+        large = [block for block in blocks if block.nbytes >= threads.LARGE_BYTES]
+        count = threads.threads_for_filling(sum(block.nbytes for block in large))
+        if count > 1 and isinstance(self._file, io.BufferedReader) and hasattr(os, "preadv"):
+            self._ahead = threads.in_threads(self._read_beside_others, large, count)
+
+    def _read_beside_others(self, block: _Block) -> Array | None:
+        with contextlib.suppress(OSError, MXNetError):
+            array = Array(block.shape, block.dtype)
+            if (
+                os.preadv(self._file.fileno(), [_bytes_of(array.write())], block.start)
+                == array.nbytes
+            ):
+                return array
+        return None
+
     def read(self, block: _Block) -> Array:
-        array = Array(block.shape, block.dtype)
-        self._file.seek(block.start)
-        if array.nbytes and self._file.readinto(_bytes_of(array.write())) != array.nbytes:
-            raise MXNetError("the file became shorter while it was read")
+        if (array := self._ahead.pop(block, None)) is None:
+            array = Array(block.shape, block.dtype)
+            self._file.seek(block.start)
+            if array.nbytes and self._file.readinto(_bytes_of(array.write())) != array.nbytes:
+                raise MXNetError("the file became shorter while it was read")
         if block.dtype == BOOL and array.nbytes and array.read().view(UINT8).max() > 1:
             raise MXNetError("it holds booleans that are neither 0 nor 1")
         return array
@@ -248,8 +273,9 @@ def _load(file: io.BufferedIOBase, source: str) -> dict[str, NDArray] | list[NDA
     try:
         saved, names = reader.contents()
         reader.place = "the arrays"
-        blocks = (block for entry in saved for block in (entry.elements, *entry.indices))
-        capacity.require(sum(math.prod(each.shape) * each.dtype.itemsize for each in blocks))
+        blocks = [block for entry in saved for block in (entry.elements, *entry.indices)]
+        capacity.require(sum(block.nbytes for block in blocks))
+        reader.read_ahead(blocks)
         labels = [repr(name) for name in names] or [str(i + 1) for i in range(len(saved))]
         for label, entry in zip(labels, saved):
             reader.place = f"array {label}"
