@@ -250,11 +250,12 @@ def _schema(
     for formal, given in zip(schema.inputs, inputs):
         if given is None and formal.option != schema.FormalParameterOption.Optional:
             raise MXNetError(f"the input {formal.name} is required")
-    for name, formal_attribute in (known := schema.attributes).items():
+    known: Mapping[str, Any] = schema.attributes  # onnx's stubs do not know that types are numbers
+    for name, formal_attribute in known.items():
         if formal_attribute.required and name not in attributes:
             raise MXNetError(f"the attribute {name} is required")
     for name, attribute in attributes.items():
-        if name not in known or schema.AttrType(attribute.type) != known[name].type:
+        if name not in known or int(known[name].type) != attribute.type:
             raise MXNetError(f"it has no attribute {name} of that type in opset {opset}")
     return schema
 
