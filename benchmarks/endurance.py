@@ -74,6 +74,7 @@ def growth(name: str, count: int) -> Growth:
     for half in range(count // 2), range(count // 2, count):
         for number in half:
             step(number)
+        sys._clear_type_cache()  # it keeps up to 4,096 names that were looked up
         gc.collect()
         pages = int(Path("/proc/self/statm").read_text().split()[1])
         marks.append((pages * os.sysconf("SC_PAGE_SIZE"), sys.getallocatedblocks()))

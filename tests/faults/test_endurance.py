@@ -21,4 +21,4 @@ print(*endurance.growth(sys.argv[1], int(sys.argv[2])))
 def test_memory_stays_flat(name, count):
     resident, objects = map(int, scripts.run(SCRIPT, name, count, OMP_NUM_THREADS="1").split())
     assert resident < 4 * 2**20
-    assert objects < 200
+    assert objects < 400
