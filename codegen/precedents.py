@@ -15,6 +15,7 @@ from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Arguments, Choose, Launch, Once, Step
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.fusion import Group
+from glassnet.graph.passes.precision import holds_halves
 
 
 class Situation(NamedTuple):
@@ -39,7 +40,8 @@ class Situation(NamedTuple):
             attributes = anchor.origin and (anchor.origin.op, *anchor.origin.attrs.items())
             form += anchor.primitive, anchor.type, attributes
         for value, array, is_invariant in operands:
-            form += names.setdefault(value, len(names)), value.type, is_invariant
+            form += names.setdefault(value, len(names)), value.type
+            form += is_invariant, holds_halves(value)
             arrays.append(array)
         for buffer, offset, shape, strides in arrays:
             form += offset, shape, strides

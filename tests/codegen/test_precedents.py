@@ -6,6 +6,7 @@ import glassnet as mx
 from glassnet.codegen import precedents, schedule
 from glassnet.codegen.memory import Buffer, Lifetime
 from glassnet.codegen.steps import Choose, Launch, flattened
+from glassnet.codegen.target import cuda_target
 from glassnet.runtime.native import executable
 
 
@@ -41,6 +42,16 @@ def squares(x):
     return x
 
 
+def mixed_precision(x):
+    """Only the products of widened float16 values may use a GPU's float16 units."""
+    x = mx.sym.reshape(x, (-1, 64, 64))
+    for is_rounded in (True, True, False, False, True):
+        x = mx.sym.tanh(x).astype("float16").astype("float32") if is_rounded else mx.sym.tanh(x)
+        x = mx.sym.batch_dot(x, x)
+        x = mx.sym.flip(x, 0)
+    return x
+
+
 def outline(steps):
     """The steps as text, with each buffer numbered at its first use."""
     numbers = {}
@@ -68,13 +79,16 @@ def outline(steps):
     return [repr(line(step)) for step in flattened(steps)]
 
 
-@pytest.mark.parametrize("network", [residual, shared_weights, limited_workspace, squares])
-def test_precedents_change_no_step(network, monkeypatch):
+@pytest.mark.parametrize("target", [None, cuda_target(90)], ids=["cpu", "gpu"])
+@pytest.mark.parametrize(
+    "network", [residual, shared_weights, limited_workspace, squares, mixed_precision]
+)
+def test_precedents_change_no_step(network, target, monkeypatch):
     text, outlines, followed = network(mx.sym.var("data")).tojson(), [], []
     follow, situation = precedents.Precedent.followed, precedents.Situation.of
 
-    def noting(*arguments):
-        made = schedule.schedule(*arguments)
+    def noting(graph, options, *others):
+        made = schedule.schedule(graph, options._replace(target=target or options.target), *others)
         outlines.append(outline(made.steps))
         return made
 
