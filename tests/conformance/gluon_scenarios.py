@@ -104,14 +104,14 @@ def write(mx, net, inputs, stem):
     outputs = {"written": net(*inputs)}
     net.save_parameters(f"{stem}.params")
     net.export(stem)
-    if is_layer(net):
+    if suits_load(net):
         net.save(stem)
     return outputs
 
 
-def is_layer(net):
-    """MXNet's `load` tells children by their names, which those of a whole model share."""
-    return not hasattr(net, "features")
+def suits_load(net):
+    """MXNet's `load` goes by blocks' names, and fails on whole models and on modified cells."""
+    return not (hasattr(net, "features") or hasattr(getattr(net, "inner", None), "base_cell"))
 
 
 def read(mx, net, inputs, stem):
@@ -120,7 +120,7 @@ def read(mx, net, inputs, stem):
     if sum(each.size for each in inputs) > 10_000:
         net.hybridize()
     outputs = {"loaded": net(*inputs), "imported": imported(*inputs)}
-    if is_layer(net):
+    if suits_load(net):
         for parameter in net.collect_params().values():
             parameter.data()[:] = 0
         net.load(stem)
