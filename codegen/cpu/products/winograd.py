@@ -37,6 +37,8 @@ from glassnet.graph.primitives.contraction import Convolution
 FEWEST_CHANNELS = 16
 FEWEST_PATCHES = 16
 """Transformed weights are larger, so this many patches must share them."""
+CACHED_WEIGHTS = 6 * 2**20
+"""More transformed weights than this come from main memory, and need twice as many patches."""
 BLOCK_BYTES = 384 * 1024
 """What a block's transformed patches should take, to stay in the level 2 cache."""
 SKEW = 16
@@ -56,9 +58,11 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
         return {}
 
     def algorithm(form: MinimalFilter) -> Algorithm:
-        pays = dims.product(_grid(value, form)) - FEWEST_PATCHES + 1
-        # The transformed weights, and what one thread works in: no choice may depend on threads.
-        elements = form.inputs**2 * (channels * filters + TABLE_ROWS * (channels + filters))
+        planes, weights = form.inputs**2, form.inputs**2 * channels * filters
+        fewest = FEWEST_PATCHES * (1 if weights <= CACHED_WEIGHTS else 2)
+        pays = dims.product(_grid(value, form)) - fewest + 1
+        # Only what one thread works in counts, because no choice may depend on the threads.
+        elements = weights + planes * TABLE_ROWS * (channels + filters)
         return Algorithm(f"winograd F({form.outputs},3)", pays, elements * FLOAT32.itemsize)
 
     return {form: algorithm(form) for form in (LARGE, SMALL)}
