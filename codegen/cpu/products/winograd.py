@@ -135,10 +135,6 @@ class PatchTransform:
     grid: tuple[Argument, ...]
     transformed: Plane
 
-    @property
-    def variant(self) -> str:
-        return f"F({self.form.outputs},3)"
-
     def build(self, target: Target) -> Builder:
         b, image, size = KernelBuilder(more=1), self.image, self.form.inputs
         table = b.pointer(b.more[0], INT64)
@@ -204,6 +200,10 @@ class WinogradKernel:
     redo: Argument
     epilogue: Epilogue
     transform: Routine
+
+    @property
+    def variant(self) -> str:
+        return f"F({self.form.outputs},3)"
 
     def build(self, target: Target) -> Builder:
         b, width = KernelBuilder(), self.tile.columns
