@@ -161,12 +161,16 @@ class _Description:
         first, last = len(self.arguments), len(self.arguments) + len(self.outputs)
         inputs = types[:first] + types[last:]
         shapes = [list(shape) for shape, _ in inputs]
-        op = self._prop.create_operator(cpu(), shapes, [BY_CODE.index(d) for _, d in inputs])
+        with cpu() as context:
+            op = self._prop.create_operator(context, shapes, [BY_CODE.index(d) for _, d in inputs])
         return _Implementation(op, types[:first], types[first:last])
 
 
 class _Implementation:
-    """A `CustomOp`, on NumPy arrays. It gets copies, so it may keep them."""
+    """A `CustomOp`, on NumPy arrays. It gets copies, so it may keep them.
+
+    They are on the CPU, and so are the arrays that it makes, whatever its caller's context is.
+    """
 
     def __init__(self, op: CustomOp, arguments: custom.Types, outputs: custom.Types) -> None:
         self._op, self._arguments, self._outputs = op, arguments, outputs
@@ -176,9 +180,11 @@ class _Implementation:
     ) -> list[Tensor]:
         outputs, aux = _zeros(self._outputs), _copies(states)
         req = ["write"] * len(outputs)
-        self._op.forward(
-            is_train=training, req=req, in_data=_copies(arguments), out_data=[*outputs], aux=[*aux]
-        )
+        with cpu():
+            self._op.forward(
+                is_train=training, req=req, in_data=_copies(arguments), out_data=[*outputs],
+                aux=[*aux],
+            )  # fmt: skip
         return [each.asnumpy() for each in (*outputs, *aux)]
 
     def backward(self, needed: Mapping[int, Tensor], states: Sequence[Tensor]) -> list[Tensor]:
@@ -186,10 +192,11 @@ class _Implementation:
         given = _copies([needed.get(i, np.empty(0, np.float32)) for i in range(first + last)])
         gradients, aux = _zeros(self._arguments), _copies(states)
         # The compiled code around the call does whatever `grad_req` asks for.
-        self._op.backward(
-            req=["write"] * len(gradients), out_grad=given[:first], in_data=given[first:last],
-            out_data=given[last:], in_grad=[*gradients], aux=[*aux],
-        )  # fmt: skip
+        with cpu():
+            self._op.backward(
+                req=["write"] * len(gradients), out_grad=given[:first], in_data=given[first:last],
+                out_data=given[last:], in_grad=[*gradients], aux=[*aux],
+            )  # fmt: skip
         return [each.asnumpy() for each in (*gradients, *aux)]
 
 

@@ -150,10 +150,15 @@ def random_size_crop(
 def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
     """Subtract `mean` and divide by `std`, in place as in MXNet. Either may be None."""
     if mean is not None:
-        src -= mean
+        src -= _beside(src, mean)
     if std is not None:
-        src /= std
+        src /= _beside(src, std)
     return src
+
+
+def _beside(image: Any, values: Any) -> Any:
+    are_arrays = isinstance(image, NDArray) and isinstance(values, NDArray)
+    return values.as_in_context(image.context) if are_arrays else values
 
 
 def imrotate(

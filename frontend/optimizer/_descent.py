@@ -180,6 +180,7 @@ class LBSGD(_WithMomentum):
         held = self.cumgrads.setdefault(index, {"cum_grad": 0, "num_cums": self.init_updates})
         if not isinstance(held["cum_grad"], NDArray):
             held["cum_grad"] = zeros_like(weight)
+        held["cum_grad"] = held["cum_grad"].as_in_context(weight.context)  # after a load or a move
         held["num_cums"] += 1
         scalars = {
             "lr": lr * self._warmup(held["num_cums"]),

@@ -66,6 +66,29 @@ def test_set_context_moves_a_module_and_its_momentum_both_ways():
         assert_same_parameters(moving, train(staying, 1))
 
 
+@pytest.mark.parametrize("name", ["lbsgd", "dcasgd", "nadam"])
+def test_an_optimizer_resumes_on_another_device(name):
+    def resumed(context):
+        weight, options = mx.nd.ones((2, 3)), {"batch_scale": 2} if name == "lbsgd" else {}
+        first, second = (
+            mx.optimizer.get_updater(mx.optimizer.create(name, **options)) for _ in range(2)
+        )
+        first(0, weight * 2, weight)
+        second.set_states(first.get_states())
+        weight = weight.as_in_context(context)
+        second(0, weight * 3, weight)
+        return weight.asnumpy()
+
+    assert_allclose(resumed(mx.gpu(0)), resumed(mx.cpu()), rtol=1e-6)
+
+
+def test_a_loaders_processes_work_on_the_cpu():
+    with mx.gpu(0):
+        mx.nd.empty(1)
+        (loaded,) = mx.gluon.data.DataLoader(LABELS, len(LABELS), num_workers=1)
+    assert loaded.asnumpy().tolist() == LABELS.tolist()
+
+
 def bound(context):
     module = mx.mod.Module(network(), context=context)
     module.bind([("data", (2, 3, 8, 8))], for_training=False)

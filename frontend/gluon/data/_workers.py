@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from glassnet.context import Context, cpu
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime import random as random_state
 
@@ -82,6 +83,7 @@ def _in_order(
 def _start(load: Load) -> None:
     global _load
     _load = load
+    Context.default_ctx = cpu()  # the parent's may be a GPU, which does not survive a fork
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
