@@ -67,7 +67,7 @@ class Storage:
 class BorrowedStorage(Storage):
     """Another library's memory. It may overlap any storage, and is only aligned to its elements."""
 
-    __slots__ = ("is_read_only",)
+    __slots__ = ("__weakref__", "is_read_only")
 
     is_borrowed = True
 

@@ -29,6 +29,5 @@ def copy_launch(machine: Machine, draft: Draft, order: Order) -> Launch:
 
 
 def scatter_launch(machine: Machine, draft: Draft) -> Launch:
-    dtype = draft.terms[-1].dtype
-    in_order = dtype.itemsize < 4 or (dtype.kind == "f" and machine.options.deterministic)
-    return maps.scatter_launch(draft, "add" if in_order else "add atomically")
+    combination = maps.addition(draft.terms[-1].dtype, machine.options.deterministic)
+    return maps.scatter_launch(draft, combination)

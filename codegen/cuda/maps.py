@@ -15,6 +15,7 @@ from glassnet.codegen.steps import Argument, Launch
 from glassnet.codegen.target import Target
 from glassnet.codegen.windows import fold_window
 from glassnet.graph import dims
+from glassnet.graph.dtypes import DType
 from glassnet.graph.passes.layout import Order, row_major
 
 Combination = Literal["add", "add atomically", "replace"]
@@ -95,6 +96,12 @@ class ScatterKernel:
             else:
                 b.add_atomically(at.gathered_from(terms[old])[0], at[new])
         return b
+
+
+def addition(dtype: DType, deterministic: bool) -> Combination:
+    """How to add where an index may come twice. Narrow types have no atomic addition."""
+    in_order = dtype.itemsize < 4 or (dtype.kind == "f" and deterministic)
+    return "add" if in_order else "add atomically"
 
 
 def scatter_launch(draft: Draft, combination: Combination) -> Launch:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import weakref
 from types import SimpleNamespace
 from typing import Any
 
@@ -152,7 +153,11 @@ def _borrowed_from_gpu(source: Any, number: int) -> NDArray:
     values = gpu.adopt(source)
     if not values.flags.c_contiguous:
         raise ArgumentError("it is not contiguous in row-major order; copy it first")
+    if values.data.ptr % values.dtype.itemsize:
+        raise ArgumentError("it is not aligned; copy it first")
     storage = BorrowedStorage(values, values.data.ptr, values.nbytes, gpu, is_read_only=False)
+    # Its library may reuse the memory in any stream, so gets it back only after the queued work.
+    weakref.finalize(storage, lambda kept: gpu.synchronize(), values).atexit = False
     return _wrap(Array(as_shape(values.shape), as_dtype(values.dtype), storage), context)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import gc
 import hashlib
 import itertools
 import math
@@ -99,6 +100,7 @@ class Gpu(Device):
         with self._queueing():
             memory = self._take(nbytes)
             if memory is None:
+                gc.collect()  # Python does not know how much its garbage holds here
                 self.release()
                 memory = self._take(nbytes)
         if memory is None:
@@ -162,16 +164,25 @@ class Gpu(Device):
             with self._queueing():
                 self._transfer(address, source_address, nbytes)
         elif nbytes:
-            source.synchronize()
+            written = source._mark()
             with self._queueing():
+                self._stream.wait_event(written)
                 self._cuda.runtime.memcpyPeerAsync(
                     address, self.index, source_address, source.index, nbytes, self._stream.ptr
                 )
-                self._stream.synchronize()  # the source's own stream may overwrite it next
+            read = self._mark()
+            with source._selected():
+                source._stream.wait_event(read)  # it may overwrite that memory next
+
+    def _mark(self) -> Any:
+        """An event after all work so far. Only by being given work does the stream wait for the
+        default one."""
+        with self._selected():
+            return self._stream.record()
 
     def synchronize(self) -> None:
         with self._selected():
-            self._stream.synchronize()
+            self._mark().synchronize()
 
     # Sharing memory through DLPack
 
@@ -179,8 +190,8 @@ class Gpu(Device):
         self, address: int, shape: tuple[int, ...], dtype: DType, owner: object, **options: Any
     ) -> Any:
         """A capsule, which keeps `owner` alive. The `options` are those of `__dlpack__`."""
+        self.synchronize()
         with self._selected():
-            self._stream.synchronize()
             nbytes = math.prod(shape) * dtype.itemsize
             memory = self._cuda.UnownedMemory(address, nbytes, owner, self.index)
             array = self._cupy.ndarray(shape, dtype, self._cuda.MemoryPointer(memory, 0))
@@ -197,7 +208,8 @@ class Gpu(Device):
         """CuPy's own compiler flushes subnormals to zero, so it is given a finished cubin."""
         cubin = nvrtc.cubin_of(kernel, self.target)
         with tempfile.TemporaryDirectory() as folder, self._selected():
-            path = Path(folder, f"{hashlib.sha256(cubin).hexdigest()}.cubin")  # CuPy's cache key
+            kind = "cubin" if cubin.startswith(b"\x7fELF") else "ptx"
+            path = Path(folder, f"{hashlib.sha256(cubin).hexdigest()}.{kind}")  # CuPy's cache key
             path.write_bytes(cubin)
             return self._cupy.RawModule(path=str(path)).get_function(ENTRY)
 

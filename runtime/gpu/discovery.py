@@ -10,7 +10,7 @@ from glassnet.runtime.gpu.device import Gpu
 
 _opened: dict[int, Gpu] = {}
 _process: int | None = None
-"""The one that opened them."""
+"""The one that started CUDA, which counting the devices already does."""
 
 
 def import_cupy() -> Any:
@@ -28,7 +28,6 @@ def count() -> int:
 
 
 def gpu(index: int) -> Gpu:
-    global _process
     if _process not in (None, os.getpid()):
         raise MXNetError(
             f"gpu({index}) is not available: CUDA does not work in a process that was forked "
@@ -43,7 +42,6 @@ def gpu(index: int) -> Gpu:
             found = "only gpu(0)" if available == 1 else f"gpu(0) to gpu({available - 1})"
             raise MXNetError(f"gpu({index}) is not available: this machine has {found}")
         _opened.setdefault(index, Gpu(cupy, index))
-        _process = os.getpid()
     return _opened[index]
 
 
@@ -53,6 +51,7 @@ def opened() -> list[Gpu]:
 
 
 def _connect() -> tuple[Any, int]:
+    global _process
     try:
         cupy = import_cupy()
     except ImportError as error:
@@ -66,4 +65,5 @@ def _connect() -> tuple[Any, int]:
         raise MXNetError(f"CUDA finds no usable driver and device ({error})") from None
     if not available:
         raise MXNetError("CUDA finds no device")
+    _process = _process or os.getpid()
     return cupy, available

@@ -11,8 +11,9 @@ from glassnet.codegen.cuda import maps
 from glassnet.codegen.formula import Draft, Term
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Launch
-from glassnet.graph.dtypes import INT64, DType, Tensor
+from glassnet.graph.dtypes import FLOAT16, FLOAT32, INT64, DType, Tensor
 from glassnet.graph.passes.layout import row_major
+from glassnet.runtime import tuning
 from glassnet.runtime.gpu.device import Call, Gpu
 from glassnet.runtime.storage import Array
 
@@ -50,6 +51,12 @@ def assign(target: Array, key: Key, source: Array, add: bool = False) -> None:
         kernel = _Kernel(part.shape)
         kernel.store(kernel.load(source, _spread(source, part.shape), target.dtype), target, part)
         return
+    if add and target.dtype == FLOAT16:  # which kernels only store
+        wide = Array(target.shape, FLOAT32, device=target.device)
+        assign(wide, (...,), target)
+        assign(wide, key, source, add=True)
+        assign(target, (...,), wide)
+        return
     positions = _positions(target.shape, key)
     spread = _spread(source, positions.shape)
     if not add and len(kept := _last_of_each(positions)) < positions.size:
@@ -62,11 +69,13 @@ def assign(target: Array, key: Key, source: Array, add: bool = False) -> None:
     index = kernel.load(indices, _layout(indices.shape))
     value = kernel.load(source, spread, target.dtype)
     flat = kernel.place(target, _layout((math.prod(target.shape),)))
-    kernel.draft.scatter(value, flat, (index,))
-    combination: maps.Combination = (
-        "replace" if not add else "add atomically" if is_unique else "add"
-    )
-    kernel.run(maps.scatter_launch(kernel.draft, combination), target)
+    draft = kernel.draft
+    if add and is_unique:
+        old = draft.add(draft.indexed("gather", target.dtype, flat, (index,)))
+        value = draft.add(Term("add", target.dtype, (old, value)))
+    draft.scatter(value, flat, (index,))
+    combination = "replace" if is_unique else maps.addition(target.dtype, tuning.is_deterministic())
+    kernel.run(maps.scatter_launch(draft, combination), target)
 
 
 def _has_arrays(key: Key) -> bool:

@@ -19,6 +19,7 @@ OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--diag-suppress=177,55
 
 class Compiled(NamedTuple):
     cubin: bytes
+    """Or PTX for the driver to finish, if the GPU is newer than this NVRTC."""
     log: str
 
 
@@ -35,8 +36,8 @@ def cubin_of(kernel: Kernel, target: Target) -> bytes:
 
 
 def compile_cubin(source: str, target: Target, more_options: Sequence[str] = ()) -> Compiled:
-    nvrtc = _bindings()
-    options = [o.encode() for o in (f"--gpu-architecture={target.name}", *OPTIONS, *more_options)]
+    nvrtc, name = _bindings(), _architecture(target)
+    options = [o.encode() for o in (f"--gpu-architecture={name}", *OPTIONS, *more_options)]
     program = _checked(*nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
@@ -44,9 +45,25 @@ def compile_cubin(source: str, target: Target, more_options: Sequence[str] = ())
         text = log.rstrip(b"\0").decode(errors="replace")
         if status:
             raise MXNetError(f"{version()} cannot compile for {target.name}: {status.name}\n{text}")
-        return Compiled(_fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), text)
+        if name == target.name:
+            return Compiled(_fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), text)
+        ptx = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+        return Compiled(ptx.rstrip(b"\0"), text)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def _architecture(target: Target) -> str:
+    """The GPU's own, or else the newest virtual one that it can run."""
+    capability = int(target.name.removeprefix("sm_"))
+    known = _checked(*_bindings().nvrtcGetSupportedArchs())
+    if capability < min(known):
+        raise MXNetError(
+            f"{version()} compiles for sm_{min(known)} and later, but this GPU is {target.name}; "
+            "glassnet's extra cuda12 serves older GPUs than cuda13 does"
+        )
+    nearest = max(each for each in known if each <= capability)
+    return target.name if nearest == capability else f"compute_{nearest}"
 
 
 @functools.cache

@@ -8,6 +8,7 @@ same frame is recorded as a CUDA graph, and from then on replayed without being 
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -66,6 +67,8 @@ class _Runner:
         self._known: collections.OrderedDict[tuple[int, bytes], _Stretch] = (
             collections.OrderedDict()
         )
+        # A kernel's description is slow to hash.
+        self._function_at = functools.cache(lambda position: gpu.load(plan.kernels[position][-1]))
         self._room = max(4, min(MOST_REMEMBERED, REMEMBERED_BYTES // (2 * frame.nbytes + 1)))
 
     def run(self, position: int) -> int:
@@ -117,7 +120,7 @@ class _Runner:
                 break
             if opcode == Opcode.LAUNCH and frame[c] > 0:
                 arguments = [frame[slot] for slot in plan.argument_slots[position]]
-                calls.append(Call(self._gpu.load(plan.kernels[position][-1]), frame[c], arguments))
+                calls.append(Call(self._function_at(position), frame[c], arguments))
                 positions.append(position)
             elif opcode == Opcode.AFFINE:
                 frame[a] = frame[b] + frame[c] * frame[d]

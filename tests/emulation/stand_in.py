@@ -47,6 +47,8 @@ class Machine:
         self.lock = threading.RLock()
         self.thread = _ThreadState()
         self.streams = {}
+        self.default_streams = collections.defaultdict(list)
+        """Other libraries' work on each device. It runs when a blocking stream is given more."""
 
         def own(kind):
             return functools.partial(kind, self)
@@ -130,7 +132,7 @@ class Stream:
     def __init__(self, machine, non_blocking):
         self._machine, self.device = machine, machine.device
         self._queue, self._captured = collections.deque(), None
-        self._outer = threading.local()
+        self._outer, self._is_blocking = threading.local(), not non_blocking
 
     @property
     def ptr(self):
@@ -147,6 +149,8 @@ class Stream:
         self._machine.thread.stream = self._outer.streams.pop()
 
     def put(self, work):
+        if self._is_blocking:
+            self._queue += self._machine.default_streams.pop(self.device, ())
         (self._queue if self._captured is None else self._captured).append(work)
         if len(self._queue) > _LONGEST_QUEUE:
             self.synchronize()
@@ -162,10 +166,14 @@ class Stream:
                 self._queue.popleft()()
 
     def record(self, event=None):
+        assert self._machine.device == self.device
         event = event or Event()
         event.stream = self
         self.put(lambda: setattr(event, "time", time.perf_counter()))
         return event
+
+    def wait_event(self, event):
+        self.put(event.synchronize)
 
     def begin_capture(self):
         self._captured = []

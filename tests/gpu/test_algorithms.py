@@ -193,3 +193,19 @@ def test_with_determinism_no_kernel_adds_floats_atomically(new_machine, monkeypa
         gradients.add(executor.grad_dict["table_weight"].asnumpy().tobytes())
     has_atomics = any("atomicAdd" in source for source in sources)
     assert (has_atomics, len(gradients)) == ((False, 1) if setting == "1" else (True, 2))
+
+
+@pytest.mark.parametrize("setting, rows", [("0", [1, 1, 0]), ("1", [1, 1, 0]), ("1", [1, 0])])
+def test_the_gradient_of_indexing_follows_that_setting(new_machine, monkeypatch, setting, rows):
+    monkeypatch.setenv("MXNET_ENFORCE_DETERMINISM", setting)
+    new_machine()
+    kernels, cubin_of = [], nvrtc.cubin_of
+    monkeypatch.setattr(nvrtc, "cubin_of", lambda *args: kernels.append(args) or cubin_of(*args))
+    x = mx.nd.ones((2, 3), mx.gpu(0))
+    x.attach_grad()
+    with mx.autograd.record():
+        part = x[rows]
+    part.backward()
+    assert x.grad.asnumpy().tolist() == [[1] * 3, [rows.count(1)] * 3]
+    sources = [nvrtc.print_cuda(kernel.build(target)) for kernel, target in kernels]
+    assert any("atomicAdd" in source for source in sources) == (setting == "0")

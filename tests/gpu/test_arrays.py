@@ -155,3 +155,82 @@ def test_cupy_shares_memory_both_ways(gpus):
         again += 1
         assert again.context == mx.gpu(0)
     assert_array_equal(executor.forward()[0].asnumpy().ravel(), [72 * 4] * 8)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "uint8"])
+@pytest.mark.parametrize("rows", [[2, 0], [3, 0, 3]])
+def test_adding_at_positions_in_any_dtype(dtype, rows):
+    from glassnet.ndarray._indexing import add_at
+
+    def use(context):
+        x, addends = (mx.nd.array(each, context, dtype) for each in (VALUES, VALUES[rows] // 2))
+        add_at(x._array, (np.array(rows), ...), addends._array)
+        return [x]
+
+    on_both(use)
+
+
+def test_a_custom_operator_makes_its_arrays_beside_its_inputs():
+    class Shift(mx.operator.CustomOp):
+        def __init__(self):
+            self.offset = mx.nd.ones(3)
+
+        def forward(self, is_train, req, in_data, out_data, aux):
+            self.assign(out_data[0], req[0], in_data[0] * mx.nd.full(3, 2) + self.offset)
+
+        def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+            self.assign(in_grad[0], req[0], out_grad[0] * mx.nd.full(3, 2))
+
+    @mx.operator.register("shift_on_gpu")
+    class Properties(mx.operator.CustomOpProp):
+        def create_operator(self, ctx, shapes, dtypes):
+            return Shift()
+
+    with mx.gpu(0):
+        x = mx.nd.arange(3)
+        x.attach_grad()
+        with mx.autograd.record():
+            y = mx.nd.Custom(x, op_type="shift_on_gpu")
+        y.backward()
+    assert y.context == x.grad.context == mx.gpu(0)
+    assert_array_equal([y.asnumpy(), x.grad.asnumpy()], [[1, 3, 5], [2, 2, 2]])
+
+
+def test_borrowed_memory_goes_back_only_after_the_work_on_it(emulated):
+    theirs = emulated.cupy.from_dlpack(mx.nd.ones(3, mx.gpu(0)))
+    result = mx.nd.from_dlpack(theirs) * 2
+    theirs.fill(0)  # as the next user of that memory would, in a stream of its own
+    assert_array_equal(result.asnumpy(), [2, 2, 2])
+
+
+def test_misaligned_memory_is_not_borrowed(emulated):
+    kept = mx.nd.empty(4, mx.gpu(0))
+    shifted = emulated.cupy.ndarray((2,), np.dtype("float32"), (kept._array.address + 1, kept))
+    with pytest.raises(mx.MXNetError, match="not aligned"):
+        mx.nd.from_dlpack(shifted)
+
+
+@pytest.mark.parametrize("destination", ["cpu", "gpu(0)", "gpu(1)"])
+def test_a_copy_waits_for_the_default_stream_of_its_source(emulated, destination):
+    x = mx.nd.ones(3, mx.gpu(0))
+    view = emulated.cupy.from_dlpack(x)
+    emulated.default_streams[0].append(lambda: view.fill(5))
+    assert_array_equal(x.copyto(mx.Context(destination)).asnumpy(), [5, 5, 5])
+
+
+def test_a_copy_to_another_gpu_is_made_before_its_source_changes(two_gpus):
+    x = mx.nd.ones(3, mx.gpu(0))
+    y = x.as_in_context(mx.gpu(1))
+    x[:] = 7
+    x.wait_to_read()
+    assert_array_equal(y.asnumpy(), [1, 1, 1])
+
+
+@pytest.mark.parametrize("current", ["cpu", "gpu(0)"])
+def test_normalizing_colours_follows_the_image(current):
+    def use(context):
+        with mx.Context(current):
+            normalize = mx.image.ColorNormalizeAug([1, 2, 3], [2, 4, 8])
+        return [normalize(mx.nd.array(VALUES[..., :3], context))]
+
+    on_both(use)

@@ -1,7 +1,9 @@
 """Finding a GPU, its memory, and its kernels' cache."""
 
+import gc
 import json
 import os
+import re
 import sys
 import threading
 
@@ -52,6 +54,24 @@ def test_a_forked_process_is_told_that_it_cannot_use_cuda(gpus, monkeypatch):
     monkeypatch.setattr(discovery, "_process", os.getppid())
     with pytest.raises(mx.MXNetError, match="forked"):
         mx.nd.empty(1, mx.gpu(0))
+
+
+def test_counting_the_devices_rules_out_forking_too(new_machine, monkeypatch):
+    new_machine()
+    mx.context.num_gpus()
+    monkeypatch.setattr(os, "getpid", os.getppid)
+    with pytest.raises(mx.MXNetError, match="forked"):
+        mx.nd.empty(1, mx.gpu(0))
+
+
+def test_out_of_memory_first_collects_garbage(new_machine, request):
+    new_machine(capacity=100 * MEGABYTE)
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    cycle = [megabytes(60)]
+    cycle.append(cycle)
+    del cycle
+    assert megabytes(70).size == 70 * MEGABYTE
 
 
 def test_out_of_memory_first_releases_the_pool(new_machine):
@@ -126,3 +146,12 @@ def test_dumped_source_compiles_on_a_machine_without_a_gpu(tmp_path, capsys):
         assert nvrtc.compile_cubin(prelude + source, cuda_target(75)).cubin.startswith(b"\x7fELF")
     with pytest.raises(mx.MXNetError, match=r"(?s)cannot compile for sm_90.*mistake"):
         nvrtc.compile_cubin("mistake", cuda_target(90))
+
+
+def test_gpus_that_nvrtc_does_not_know():
+    source = 'extern "C" __global__ void entry(float* x) { x[0] = x[1] * x[2] + x[3]; }'
+    ptx = nvrtc.compile_cubin(source, cuda_target(990)).cubin.decode()
+    assert re.search(r"(?s)\.target sm_\d+\n.*\.entry entry", ptx) and "\0" not in ptx
+    assert "mul.rn.f32" in ptx  # which the driver may not fuse with the addition
+    with pytest.raises(mx.MXNetError, match=r"and later, but this GPU is sm_20.*cuda12"):
+        nvrtc.compile_cubin(source, cuda_target(20))
