@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from emulation import memory
+from glassnet.ndarray._sharing import _Exporter
 
 _CPU, _CUDA = 1, 2
 _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -41,5 +42,5 @@ class Shared:
 
 def from_dlpack(array):
     capsule = _placed(array.__dlpack__() if hasattr(array, "__dlpack__") else array, _CPU, 0)
-    view = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **options: capsule))
+    view = np.from_dlpack(_Exporter(capsule))
     return Shared(view.shape, view.dtype, (view.ctypes.data, view))
