@@ -21,7 +21,7 @@ from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.taps import Tap
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
-from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.plans.workspace import Report
 from glassnet.runtime.storage import Array
 from glassnet.symbol import Symbol
 

@@ -23,10 +23,9 @@ from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.operators.nn.tuning import asks_for_timing
 from glassnet.graph.passes.precision import holds_halves
 from glassnet.graph.primitives.contraction import Convolution, WeightGradient
-from glassnet.runtime import settings
-from glassnet.runtime.native import cache
-from glassnet.runtime.native.executable import Executable
-from glassnet.runtime.native.workspace import Processor
+from glassnet.runtime import cache, settings
+from glassnet.runtime.plans.executable import Executable
+from glassnet.runtime.plans.workspace import Processor
 from glassnet.runtime.storage import Array
 
 RUNS = 5

@@ -16,8 +16,8 @@ from glassnet.graph.passes.rewriting import verify
 from glassnet.runtime.devices import HOST
 from glassnet.runtime.gpu.queue import Queue
 from glassnet.runtime.native import host
-from glassnet.runtime.native.executable import Executable
 from glassnet.runtime.native.pool import Pool
+from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.storage import Array
 
 TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    from glassnet.runtime.native import cache
+    from glassnet.runtime import cache
 
     entries = cache.entries()
     for path in entries:

@@ -63,7 +63,7 @@ def _gpus() -> str:
 
 
 def _cache() -> str:
-    from glassnet.runtime.native import cache
+    from glassnet.runtime import cache
     from glassnet.tools.cache import amount
 
     return f"{cache.directory()} ({amount(cache.entries().values())})"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from glassnet.codegen.choosing import conditions
 from glassnet.codegen.cpu import maps
 from glassnet.codegen.cpu.products import winograd
 from glassnet.codegen.cpu.products.contraction import contraction_launch
@@ -13,12 +12,13 @@ from glassnet.codegen.cpu.products.minimal_filtering import MinimalFilter
 from glassnet.codegen.cpu.products.operands import describe
 from glassnet.codegen.cpu.reductions import reduction_launch
 from glassnet.codegen.cpu.transposition import transposition_launch
-from glassnet.codegen.formula import Draft
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.options import Algorithm
 from glassnet.codegen.steps import Choose, Launch
-from glassnet.codegen.windows import slides
+from glassnet.codegen.templates.choosing import conditions
+from glassnet.codegen.templates.formula import Draft
+from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.windows import slides
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL

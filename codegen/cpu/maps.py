@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.vectors import Width, choose_width, sweep, walk
-from glassnet.codegen.formula import Draft, Formula
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, axes_of, count
-from glassnet.codegen.positions import Position
 from glassnet.codegen.steps import Argument, KernelBuilder, Launch
 from glassnet.codegen.target import Target
-from glassnet.codegen.windows import fold_window
+from glassnet.codegen.templates.formula import Draft, Formula
+from glassnet.codegen.templates.positions import Position
+from glassnet.codegen.templates.windows import fold_window
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.passes.layout import Order, row_major

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.maps import Chunked
 from glassnet.codegen.cpu.vectors import Width, choose_width, fold_lanes, sweep, walk
-from glassnet.codegen.formula import Draft, Formula, Term
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Axis, count
-from glassnet.codegen.positions import Position, nest
 from glassnet.codegen.steps import Argument, KernelBuilder, Launch
-from glassnet.codegen.sweeps import nothing, rows_of, sweep_numbers
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.formula import Draft, Formula, Term
+from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.positions import Position, nest
+from glassnet.codegen.templates.sweeps import nothing, rows_of, sweep_numbers
 from glassnet.graph import dims
 from glassnet.graph.passes.fusion import Group
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from glassnet.codegen import functions
-from glassnet.codegen.formula import Term
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis
-from glassnet.codegen.positions import unravel
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.formula import Term
+from glassnet.codegen.templates.positions import unravel
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, INT32, DType
 

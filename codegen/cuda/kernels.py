@@ -5,10 +5,10 @@ from __future__ import annotations
 from glassnet.codegen.cuda import maps
 from glassnet.codegen.cuda.products.tiled import add_product
 from glassnet.codegen.cuda.reductions import add_reduction
-from glassnet.codegen.formula import Draft
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.steps import Launch
-from glassnet.codegen.windows import slides
+from glassnet.codegen.templates.formula import Draft
+from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.windows import slides
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.layout import Order
 

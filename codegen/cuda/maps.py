@@ -7,13 +7,13 @@ from typing import Literal
 
 from glassnet.codegen import functions
 from glassnet.codegen.cuda.blocks import LANES, BlockBuilder, blocks_for
-from glassnet.codegen.formula import Draft, Formula
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, axes_of, count
-from glassnet.codegen.positions import Position, nest, unravel
 from glassnet.codegen.steps import Argument, Launch
 from glassnet.codegen.target import Target
-from glassnet.codegen.windows import fold_window
+from glassnet.codegen.templates.formula import Draft, Formula
+from glassnet.codegen.templates.positions import Position, nest, unravel
+from glassnet.codegen.templates.windows import fold_window
 from glassnet.graph import dims
 from glassnet.graph.dtypes import DType
 from glassnet.graph.passes.layout import Order, row_major

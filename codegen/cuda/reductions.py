@@ -15,16 +15,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen import functions
-from glassnet.codegen.choosing import add_first
 from glassnet.codegen.cuda.blocks import THREADS, WARP, BlockBuilder
-from glassnet.codegen.formula import Draft, Formula
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import count
-from glassnet.codegen.positions import Position, unravel
 from glassnet.codegen.steps import Argument, Launch
-from glassnet.codegen.sweeps import Rows, nothing, rows_of, sweep_numbers
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.choosing import add_first
+from glassnet.codegen.templates.formula import Draft, Formula
+from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.positions import Position, unravel
+from glassnet.codegen.templates.sweeps import Rows, nothing, rows_of, sweep_numbers
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.passes.fusion import Group

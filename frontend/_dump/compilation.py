@@ -24,7 +24,7 @@ from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.views import View
 from glassnet.runtime.devices import Device
-from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.programs.program import Program
 
 

@@ -12,8 +12,8 @@ from glassnet._dump.compilation import Compilation
 from glassnet._dump.description import Item, Kernel, Runs
 from glassnet.codegen import steps
 from glassnet.codegen.algorithms import algorithm_of
+from glassnet.codegen.cpu.llvm import print_llvm
 from glassnet.codegen.cuda.printer import prelude, print_cuda
-from glassnet.codegen.llvm import print_llvm
 from glassnet.codegen.memory import Buffer, Strided
 from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step
 from glassnet.codegen.target import Target

@@ -12,7 +12,7 @@ from glassnet.graph.collection import without_collections
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.lowering import Watch
 from glassnet.runtime import random
-from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.plans.workspace import Report
 from glassnet.runtime.programs.training import Tape, TrainingProgram
 from glassnet.runtime.storage import Array
 

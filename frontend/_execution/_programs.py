@@ -15,7 +15,7 @@ from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.network.shape_solver import ShapeSolver
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime.devices import HOST, Device
-from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.plans.workspace import Report
 from glassnet.runtime.programs.counting import forward_program, training_program
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.training import TrainingProgram

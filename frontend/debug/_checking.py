@@ -11,7 +11,7 @@ from typing import NamedTuple
 from glassnet._errors import listing
 from glassnet._text import printable
 from glassnet.graph.errors import MXNetError
-from glassnet.runtime.native.executable import Executable, Inspector, inspector
+from glassnet.runtime.plans.executable import Executable, Inspector, inspector
 from glassnet.runtime.storage import Array
 from glassnet.runtime.watching.auditing import Audit
 

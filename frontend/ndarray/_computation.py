@@ -16,7 +16,7 @@ from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime import random
-from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.plans.workspace import Report
 from glassnet.runtime.programs.counting import forward_program, training_program
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.pullback import Order, PullbackProgram

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from glassnet.codegen.cuda import maps
-from glassnet.codegen.formula import Draft, Term
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Launch
+from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, INT64, DType, Tensor
 from glassnet.graph.passes.layout import row_major
 from glassnet.runtime import tuning

@@ -10,8 +10,7 @@ from glassnet.codegen.cuda.printer import prelude, print_cuda
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
 from glassnet.graph.errors import MXNetError
-from glassnet.runtime.native import cache
-from glassnet.runtime.native.jit import generator_digest
+from glassnet.runtime import cache
 
 # Every fused multiply-add is explicit, so that a monitor's taps change no bit.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--diag-suppress=177,550")
@@ -25,9 +24,7 @@ class Compiled(NamedTuple):
 
 def cubin_of(kernel: Kernel, target: Target) -> bytes:
     """From the disk cache, or newly compiled."""
-    key = cache.key_of(
-        repr(kernel), generator_digest(), prelude(), target.name, version(), *OPTIONS
-    )
+    key = cache.kernel_key(kernel, prelude(), target.name, version(), *OPTIONS)
     cubin = cache.load(key)
     if cubin is None:
         cubin = compile_cubin(prelude() + print_cuda(kernel.build(target)), target).cubin

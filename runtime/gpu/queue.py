@@ -18,7 +18,7 @@ from glassnet.codegen.cpu.runner import Opcode
 from glassnet.graph.dtypes import UINT8, Tensor
 from glassnet.runtime.devices import Device
 from glassnet.runtime.gpu.device import Call, Gpu
-from glassnet.runtime.native.plan import Plan
+from glassnet.runtime.plans.plan import Plan
 from glassnet.runtime.storage import Array
 from glassnet.runtime.watching.timing import now
 

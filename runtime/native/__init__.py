@@ -1,1 +1,1 @@
-"""Machine code and what runs it: the JIT and its cache, the thread pool, plans and their memory."""
+"""The CPU: its instruction set, the JIT, and the pool of threads that runs plans."""

@@ -7,18 +7,16 @@ import itertools
 import os
 import threading
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite
 from llvmlite import binding as llvm
 
-from glassnet import codegen
-from glassnet.codegen.llvm import ENTRY, print_llvm
+from glassnet.codegen.cpu.llvm import ENTRY, print_llvm
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
-from glassnet.graph import dtypes, primitives
-from glassnet.runtime.native import cache, host, objects
+from glassnet.runtime import cache
+from glassnet.runtime.native import host, objects
 from glassnet.runtime.native.objects import compile_object
 from glassnet.runtime.threads import in_threads
 
@@ -26,7 +24,8 @@ _library_numbers = itertools.count()
 _lock = threading.Lock()
 # No thread may be inside LLVM at a fork. Unloading code takes only llvmlite's own lock, and the
 # hooks run in reverse, so that one is taken last, as it is in compiling and linking.
-for _each in llvm.ffi.lib._lock._lock, _lock, *objects.BENCHES:
+_llvmlite_lock = getattr(getattr(llvm.ffi.lib, "_lock", None), "_lock", threading.Lock())  # private
+for _each in _llvmlite_lock, _lock, *objects.BENCHES:
     os.register_at_fork(
         before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release
     )
@@ -45,7 +44,7 @@ class Code(NamedTuple):
 def load(kernel: Kernel, target: Target) -> Code:
     """The machine code of `kernel`: from memory, from the disk cache, or newly compiled."""
     machine = objects.processor(target)
-    key = cache.key_of(repr(kernel), generator_digest(), *machine, llvmlite.__version__)
+    key = cache.kernel_key(kernel, *machine, llvmlite.__version__)
     code = cached = cache.load(key)
     if code is None:
         code = compile_object(print_llvm(kernel.build(target), target), target)
@@ -66,18 +65,6 @@ def load_all(kernels: Iterable[Kernel], target: Target) -> dict[Kernel, Code]:
             most = min(host.thread_count(), len(objects.BENCHES))
             return loaded | in_threads(lambda each: load(each, target), waiting[position:], most)
     return loaded
-
-
-@functools.cache
-def generator_digest() -> str:
-    """Of the source that turns a description into code, so that a cache hit need not run it."""
-    folders = (Path(module.__file__ or "").parent for module in (codegen, primitives))
-    paths = [
-        Path(objects.__file__),
-        Path(dtypes.__file__),
-        *sorted(path for each in folders for path in each.rglob("*.py")),
-    ]
-    return cache.key_of(*(path.read_text("utf-8") for path in paths))
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from glassnet.runtime.native import host, jit
 from glassnet.runtime.storage import Array
 
 if TYPE_CHECKING:
-    from glassnet.runtime.native.plan import Plan
+    from glassnet.runtime.plans.plan import Plan
 
 RECORDS_PER_CALL = 1024
 """The timed runner returns to have its log emptied after this many launches."""

@@ -12,9 +12,9 @@ from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random
 from glassnet.runtime.devices import Device
-from glassnet.runtime.native.executable import Executable
-from glassnet.runtime.native.plan import Plan
-from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.plans.executable import Executable
+from glassnet.runtime.plans.plan import Plan
+from glassnet.runtime.plans.workspace import Report
 from glassnet.runtime.programs.aliasing import InPlace, find_in_place, may_overlap, separated
 from glassnet.runtime.programs.specialization import Specializer, require_types, words_of
 from glassnet.runtime.storage import Array

@@ -13,7 +13,7 @@ from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.graph.primitives.compound import or_zeros
 from glassnet.runtime.devices import Device
-from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.programs.aliasing import separated
 from glassnet.runtime.programs.specialization import Specializer, require_device, words_of
 from glassnet.runtime.storage import Array

@@ -22,8 +22,8 @@ from glassnet.graph.network.taps import Tap
 from glassnet.runtime import random, tuning
 from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import host, pool
-from glassnet.runtime.native.executable import Executable
-from glassnet.runtime.native.workspace import Processor
+from glassnet.runtime.plans.executable import Executable
+from glassnet.runtime.plans.workspace import Processor
 from glassnet.runtime.storage import Array
 
 MOST_SPECIALIZATIONS = 16

@@ -17,8 +17,8 @@ from glassnet.graph.passes.partition import partition
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random
 from glassnet.runtime.devices import ALIGNMENT, Device
-from glassnet.runtime.native.executable import Executable
-from glassnet.runtime.native.workspace import Report
+from glassnet.runtime.plans.executable import Executable
+from glassnet.runtime.plans.workspace import Report
 from glassnet.runtime.programs.aliasing import separated
 from glassnet.runtime.programs.specialization import Specializer, require_types, type_of, words_of
 from glassnet.runtime.storage import Array, Storage

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glassnet.codegen.schedule import Schedule
+from glassnet.codegen.scheduling.schedule import Schedule
 from glassnet.codegen.steps import HostStep, Once, Step
 from glassnet.graph import dims, ir
 from glassnet.graph import primitives as p
@@ -29,9 +29,9 @@ from glassnet.graph.passes import pipeline
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.graph.primitives.views import View
 from glassnet.graph.reference import Noise, interpret_wide
-from glassnet.runtime.native.executable import Executable
-from glassnet.runtime.native.plan import Plan
-from glassnet.runtime.native.workspace import Workspace
+from glassnet.runtime.plans.executable import Executable
+from glassnet.runtime.plans.plan import Plan
+from glassnet.runtime.plans.workspace import Workspace
 from glassnet.runtime.storage import Array
 
 TOLERANCE = {FLOAT16: 4e-3, FLOAT32: 1e-4, FLOAT64: 1e-10}

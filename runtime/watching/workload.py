@@ -13,7 +13,7 @@ from glassnet.graph import costs, dims, sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
 from glassnet.graph.network.nodes import Node
-from glassnet.runtime.native.plan import Plan
+from glassnet.runtime.plans.plan import Plan
 
 
 class Work(NamedTuple):

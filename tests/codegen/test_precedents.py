@@ -3,11 +3,11 @@
 import pytest
 
 import glassnet as mx
-from glassnet.codegen import precedents, schedule
 from glassnet.codegen.memory import Buffer, Lifetime
+from glassnet.codegen.scheduling import precedents, schedule
 from glassnet.codegen.steps import Choose, Launch, flattened
 from glassnet.codegen.target import cuda_target
-from glassnet.runtime.native import executable
+from glassnet.runtime.plans import executable
 
 
 def convolution(x, **options):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from compiling import Compiled, check, random_array
 
+from glassnet.codegen.cpu.llvm import print_llvm
 from glassnet.codegen.cpu.runner import Runner, Worker
-from glassnet.codegen.llvm import print_llvm
 from glassnet.codegen.steps import Launch, Once, Repeat, flattened
 from glassnet.codegen.target import TARGETS
 from glassnet.graph import primitives as p

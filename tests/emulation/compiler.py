@@ -11,8 +11,8 @@ from pathlib import Path
 from glassnet.codegen.cuda.blocks import THREADS
 from glassnet.codegen.cuda.printer import ENTRY
 from glassnet.codegen.target import cuda_target
+from glassnet.runtime import cache
 from glassnet.runtime.gpu import nvrtc
-from glassnet.runtime.native import cache
 
 HERE = Path(__file__).parent
 CAPABILITIES = (80, 90)

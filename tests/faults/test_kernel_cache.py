@@ -6,7 +6,7 @@ import threading
 import pytest
 import scripts
 
-from glassnet.runtime.native import cache
+from glassnet.runtime import cache
 
 RUN = "from faults import work\nwork.check(work.bind(), 0)\nprint('right')"
 KEY = cache.key_of("a kernel")

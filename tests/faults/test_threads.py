@@ -161,7 +161,8 @@ def serve(executor):
         running.set()
 
 def compile_and_drop():
-    from glassnet.runtime.native import cache, jit
+    from glassnet.runtime import cache
+    from glassnet.runtime.native import jit
     cache.load = lambda key: None
     while True:
         work.check(work.bind(), 0)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
 from glassnet import nd, sym
-from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.plans.executable import Executable
 
 X = np.arange(6, dtype="float32").reshape(2, 3) / 4
 W = np.array([[1, -2, 3], [0.5, 0, -1]], "float32")

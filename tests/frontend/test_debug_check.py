@@ -5,7 +5,7 @@ import tensor_samples
 
 import glassnet as mx
 from glassnet import debug, nd, sym
-from glassnet.codegen.formula import Draft
+from glassnet.codegen.templates.formula import Draft
 from glassnet.graph.passes import pipeline
 from glassnet.graph.passes.rewriting import rewrite
 from glassnet.graph.primitives.elementwise import Map

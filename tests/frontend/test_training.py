@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
 from glassnet import nd, sym
-from glassnet.runtime.native.executable import Executable
+from glassnet.runtime.plans.executable import Executable
 
 RANDOM = np.random.RandomState(0)
 X = RANDOM.normal(size=(24, 5)).astype("float32")

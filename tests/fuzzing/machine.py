@@ -14,8 +14,9 @@ import numpy as np
 
 from glassnet.codegen.memory import Buffer, Lifetime
 from glassnet.runtime.devices import HOST, Host
-from glassnet.runtime.native import arena, host, pool
-from glassnet.runtime.native.workspace import Workspace
+from glassnet.runtime.native import host, pool
+from glassnet.runtime.plans import arena
+from glassnet.runtime.plans.workspace import Workspace
 from glassnet.runtime.programs import training
 from glassnet.runtime.storage import Array, Storage
 

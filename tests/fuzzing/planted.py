@@ -7,7 +7,7 @@ import itertools
 
 from glassnet.codegen import functions
 from glassnet.graph import dims, sizes
-from glassnet.runtime.native import arena
+from glassnet.runtime.plans import arena
 from glassnet.runtime.storage import Storage
 
 

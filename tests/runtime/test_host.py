@@ -10,7 +10,8 @@ import pytest
 from compiling import random_array
 
 import glassnet as mx
-from glassnet.runtime.native import cache, host
+from glassnet.runtime import cache
+from glassnet.runtime.native import host
 
 PRODUCT = """
 import hashlib, os, numpy as np, glassnet as mx

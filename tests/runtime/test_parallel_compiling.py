@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import glassnet as mx
+from glassnet.codegen.cpu.llvm import print_llvm
 from glassnet.codegen.cpu.products.tiles import Tile
-from glassnet.codegen.llvm import print_llvm
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.runtime.native import host, jit, objects
 from glassnet.runtime.threads import in_threads

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import glassnet as mx
-from glassnet.runtime.native import cache, host
+from glassnet.runtime import cache
+from glassnet.runtime.native import host
 from glassnet.tools import cli
 
 

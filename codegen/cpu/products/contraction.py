@@ -14,13 +14,13 @@ from glassnet.codegen.cpu.products.operands import Product
 from glassnet.codegen.cpu.products.routines import Routine
 from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
 from glassnet.codegen.cpu.vectors import walk
-from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.machine import Copy, Machine
 from glassnet.codegen.memory import Axis, Strided, axes_of, count, zeros
-from glassnet.codegen.positions import nest, unravel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.formula import Draft
+from glassnet.codegen.templates.machine import Copy, Machine
+from glassnet.codegen.templates.positions import nest, unravel
 from glassnet.graph import dims
 from glassnet.graph.dtypes import INT8, INT64, DType
 from glassnet.graph.ir import Value

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.tiles import Tile
 from glassnet.codegen.cpu.vectors import Width, choose_width, sweep
-from glassnet.codegen.formula import Draft, Formula
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis
-from glassnet.codegen.positions import Position
 from glassnet.codegen.steps import KernelBuilder
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.formula import Draft, Formula
+from glassnet.codegen.templates.positions import Position
 from glassnet.graph.dims import Dim
 
 

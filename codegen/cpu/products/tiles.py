@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT8, INT64, DType

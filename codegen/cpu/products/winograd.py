@@ -20,14 +20,14 @@ from glassnet.codegen.cpu.products.minimal_filtering import (
 from glassnet.codegen.cpu.products.routines import Routine
 from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
 from glassnet.codegen.cpu.vectors import Width, fold_lanes, sweep, walk
-from glassnet.codegen.formula import Draft
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided, zeros
 from glassnet.codegen.options import Algorithm
-from glassnet.codegen.positions import nest, unravel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.formula import Draft
+from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.positions import nest, unravel
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, FLOAT32, INT8, INT64

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from glassnet.codegen import functions
 from glassnet.codegen.cuda.blocks import LANES, WARP, BlockBuilder
 from glassnet.codegen.loops import Reg
-from glassnet.codegen.positions import unravel
+from glassnet.codegen.templates.positions import unravel
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, INT32, DType
 
 

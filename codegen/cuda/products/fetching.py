@@ -10,8 +10,8 @@ from glassnet.codegen.cuda.products.cores import Core
 from glassnet.codegen.cuda.products.operands import Matrix
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis, count
-from glassnet.codegen.positions import unravel
 from glassnet.codegen.steps import Argument, Arguments, Size
+from glassnet.codegen.templates.positions import unravel
 from glassnet.graph.dtypes import DType
 
 Walk = tuple[tuple[Argument, tuple[Size, ...]], ...]

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
+from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value

@@ -14,19 +14,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from glassnet.codegen.choosing import add_first, both, conditions
 from glassnet.codegen.cuda.blocks import LANES, THREADS, BlockBuilder, blocks_for
 from glassnet.codegen.cuda.products.cores import Core, FmaCore, TensorCore, Tile
 from glassnet.codegen.cuda.products.fetching import Fetcher, Source
 from glassnet.codegen.cuda.products.operands import Product, describe
-from glassnet.codegen.formula import Draft, Formula
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import axes_of, count
 from glassnet.codegen.options import Algorithm
-from glassnet.codegen.positions import Position, unravel
 from glassnet.codegen.steps import Argument, Arguments, Launch
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.choosing import add_first, both, conditions
+from glassnet.codegen.templates.formula import Draft, Formula
+from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.positions import Position, unravel
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, DType

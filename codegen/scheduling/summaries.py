@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided, axes_of
 from glassnet.codegen.steps import Report
+from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims, statistics
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import FLOAT64

@@ -9,10 +9,10 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from glassnet.codegen.formula import Draft
-from glassnet.codegen.machine import Copy
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Arguments, Choose, Launch, Once, Step
+from glassnet.codegen.templates.formula import Draft
+from glassnet.codegen.templates.machine import Copy
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.precision import holds_halves

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.options import Algorithm
 from glassnet.codegen.steps import Choose
+from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value

@@ -13,7 +13,7 @@ import numpy as np
 
 from glassnet.codegen.cpu.runner import Opcode
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
-from glassnet.codegen.schedule import Schedule
+from glassnet.codegen.scheduling.schedule import Schedule
 from glassnet.codegen.steps import Choose, HostStep, Kernel, Launch, Once, Repeat, Report, Step
 from glassnet.codegen.target import Target
 from glassnet.graph import dims, sizes
@@ -21,7 +21,8 @@ from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.dtypes import INT32, INT64
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime.devices import HOST, Device
-from glassnet.runtime.native import arena, jit
+from glassnet.runtime.native import jit
+from glassnet.runtime.plans import arena
 from glassnet.runtime.storage import Array, Storage
 
 

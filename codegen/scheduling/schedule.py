@@ -16,17 +16,17 @@ from collections.abc import (
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from glassnet.codegen.formula import Draft, Term
-from glassnet.codegen.machine import Copy, Templates
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.options import Options
-from glassnet.codegen.placement import Placement
-from glassnet.codegen.precedents import Precedent, Situation
+from glassnet.codegen.scheduling.placement import Placement
+from glassnet.codegen.scheduling.precedents import Precedent, Situation
+from glassnet.codegen.scheduling.summaries import Summaries
+from glassnet.codegen.scheduling.uses import Uses
 from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Report, Step
-from glassnet.codegen.summaries import Summaries
 from glassnet.codegen.target import Target
-from glassnet.codegen.uses import Uses
-from glassnet.codegen.windows import define_window, slides
+from glassnet.codegen.templates.formula import Draft, Term
+from glassnet.codegen.templates.machine import Copy, Templates
+from glassnet.codegen.templates.windows import define_window, slides
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType

@@ -8,12 +8,12 @@ import math
 from typing import NamedTuple
 
 from glassnet.codegen import functions
-from glassnet.codegen.formula import Draft, Term
 from glassnet.codegen.loops import Reg
-from glassnet.codegen.machine import Machine
 from glassnet.codegen.memory import Strided
-from glassnet.codegen.positions import Position
 from glassnet.codegen.steps import Argument
+from glassnet.codegen.templates.formula import Draft, Term
+from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.positions import Position
 from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.convolutions import is_depthwise

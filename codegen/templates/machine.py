@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from glassnet.codegen.formula import Draft
 from glassnet.codegen.memory import Buffer, Strided
 from glassnet.codegen.options import Options
 from glassnet.codegen.steps import Launch, Step
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.formula import Draft
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 from glassnet.graph.ir import Value

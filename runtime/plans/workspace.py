@@ -17,7 +17,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.taps import Tap
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.runtime.devices import HOST, Device
-from glassnet.runtime.native.plan import Exit, Plan, Region
+from glassnet.runtime.plans.plan import Exit, Plan, Region
 from glassnet.runtime.storage import Array, Storage
 from glassnet.runtime.watching.statistics import Statistics
 from glassnet.runtime.watching.timing import Stopwatch, now

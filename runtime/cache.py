@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
@@ -24,6 +25,26 @@ def directory() -> Path:
 
 def key_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def kernel_key(kernel: object, *compiler: str) -> str:
+    """For what a compiler with these versions and options makes of a kernel's description."""
+    return key_of(repr(kernel), _generator_digest(), *compiler)
+
+
+@functools.cache
+def _generator_digest() -> str:
+    """Of the source that turns a description into code, so that a cache hit need not run it."""
+    from glassnet import codegen
+    from glassnet.graph import dtypes, primitives
+
+    folders = (Path(module.__file__ or "").parent for module in (codegen, primitives))
+    paths = [
+        Path(__file__).parent / "native" / "objects.py",
+        Path(dtypes.__file__),
+        *sorted(path for each in folders for path in each.rglob("*.py")),
+    ]
+    return key_of(*(path.read_text("utf-8") for path in paths))
 
 
 def _checksum(key: str, code: bytes) -> bytes:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
 from glassnet.codegen.options import Options
-from glassnet.codegen.schedule import schedule
+from glassnet.codegen.scheduling.schedule import schedule
 from glassnet.graph import sizes
 from glassnet.graph.ir import Graph
 from glassnet.graph.network.nodes import Node
 from glassnet.graph.network.taps import Tap
-from glassnet.runtime.native.plan import Plan
-from glassnet.runtime.native.workspace import Processor, Report, Workspace
+from glassnet.runtime.plans.plan import Plan
+from glassnet.runtime.plans.workspace import Processor, Report, Workspace
 from glassnet.runtime.storage import Array
 from glassnet.runtime.watching.timing import Stopwatch, listeners
 from glassnet.runtime.watching.workload import Workload

@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from glassnet.codegen import functions
-from glassnet.codegen.formula import Formula, Term
 from glassnet.codegen.loops import Builder, Kind, Operand, Reg
 from glassnet.codegen.steps import ArgumentReader
+from glassnet.codegen.templates.formula import Formula, Term
 from glassnet.graph.dtypes import DType
 
 

@@ -1,0 +1,1 @@
+"""What the templates of both back ends are built from."""

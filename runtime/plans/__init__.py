@@ -1,0 +1,1 @@
+"""A schedule as instructions over memory, on any device."""
