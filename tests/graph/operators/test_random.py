@@ -173,3 +173,10 @@ def test_zipfian_classes_are_distinct_and_favour_the_first():
 def test_errors_name_the_cause(op_name, inputs, attrs, message):
     with pytest.raises(MXNetError, match=message):
         run(op_name, *inputs, **attrs)
+
+
+def test_multinomial_counts_two_classes_in_bools_and_refuses_more():
+    drawn = mx.nd.random.multinomial(mx.nd.array([[0, 1], [1, 0]]), dtype="bool")
+    assert drawn.asnumpy().tolist() == [True, False]
+    with pytest.raises(mx.MXNetError, match="bool counts only to 1"):
+        mx.nd.random.multinomial(mx.nd.ones((1, 3)) / 3, dtype="bool")

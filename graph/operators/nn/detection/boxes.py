@@ -16,6 +16,7 @@ from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.nn.detection import greedy
 from glassnet.graph.operators.nn.geometry import require_rank
 from glassnet.graph.operators.registry import operator
+from glassnet.graph.operators.tensor.unary import real
 
 Format = Literal["center", "corner"]
 
@@ -175,7 +176,7 @@ def box_nms(
 
     boxes = p.narrow(data, -1, coord_start, 4)
     corners = _convert(boxes, in_format, "corner")
-    (chosen,) = p.host_call(choose, [data, corners], [Type((*data.shape[:-1], 1), INT64)])
+    (chosen,) = greedy.on_host(choose, [data, corners], [Type((*data.shape[:-1], 1), INT64)])
     if in_format != out_format:
         end = coord_start + 4
         before, after = (
@@ -208,4 +209,4 @@ def bipartite_matching(
         return [of_rows, of_columns]
 
     types = [Type((*batch, length), INT64) for length in (height, width)]
-    return p.host_call(match, [-data if is_ascend else data], types)
+    return greedy.on_host(match, [-real(data) if is_ascend else data], types)

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from glassnet.graph.dtypes import Tensor
+from glassnet.graph import primitives as p
+from glassnet.graph.dtypes import FLOAT64, INT64, Tensor
+from glassnet.graph.ir import Type, Value
+from glassnet.graph.operators.tensor.unary import real
 
 # Rows of the table of overlaps that are computed at once. Suppressed boxes then cost little.
 _BLOCK = 128
+
+
+def on_host(
+    choose: Callable[..., Sequence[Tensor]], operands: Sequence[Value], results: Sequence[Type]
+) -> list[Value]:
+    """A host call on reals: negating and subtracting would wrap integers, and fail on bools."""
+    found = p.host_call(choose, list(map(real, operands)), [_real(each) for each in results])
+    return [value.astype(wanted.dtype) for value, wanted in zip(found, results)]
+
+
+def _real(result: Type) -> Type:
+    return (
+        result if result.dtype.kind == "f" or result.dtype == INT64 else Type(result.shape, FLOAT64)
+    )
 
 
 def overlaps(left: Tensor, right: Tensor) -> Tensor:

@@ -107,7 +107,9 @@ def multibox_target(
 
     anchor, label = p.stop_gradient(anchor), p.stop_gradient(label)  # targets are constants
     background = p.narrow(normalized_exp(cls_pred, 1), 1, 0, 1)
-    (found,) = p.host_call(match_all, [anchor, label, background], [Type((batch, count, 1), INT64)])
+    (found,) = greedy.on_host(
+        match_all, [anchor, label, background], [Type((batch, count, 1), INT64)]
+    )
     objects = p.take_along_axis(label, found, 1)
     offsets = Boxes.read(anchor).offsets_to(Boxes.read(p.narrow(objects, 2, 1, 4)))
     matched = p.broadcast_to(found >= 0, offsets.shape)
@@ -170,7 +172,7 @@ def multibox_detection(
     offsets = loc_pred.reshape(batch, count, 4) * p.constant(variances, loc_pred.dtype)
     boxes = Boxes.read(anchor).moved(offsets).write()
     operands = [cls_prob, p.clip(boxes, 0, 1) if clip else boxes]
-    (table,) = p.host_call(detect_all, operands, [Type((batch, count, 6), boxes.dtype)])
+    (table,) = greedy.on_host(detect_all, operands, [Type((batch, count, 6), boxes.dtype)])
     return p.stop_gradient(table)
 
 

@@ -87,7 +87,7 @@ def _propose(
     scores = p.move_axis(p.narrow(cls_prob, 1, kinds, kinds), 1, -1)
     offsets = p.move_axis(bbox_pred, 1, -1).reshape(batch, height, width, kinds, 4)
     result = Type((batch * rpn_post_nms_top_n, 6), cls_prob.dtype)
-    table = p.stop_gradient(*p.host_call(choose_all, [scores, offsets, im_info], [result]))
+    table = p.stop_gradient(*greedy.on_host(choose_all, [scores, offsets, im_info], [result]))
     return [p.narrow(table, 1, 0, 5), p.narrow(table, 1, 5, 1)][: 1 + output_score]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.dtypes import FLOAT64, INT32, INT64, DType, Tensor
+from glassnet.graph.dtypes import FLOAT64, INT32, INT64, DType, Tensor, extremes
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Ints
@@ -20,7 +20,7 @@ from glassnet.graph.operators.tensor.sampling.random import draw_on_host, fracti
 
 def _largest_position(dtype: DType) -> int:
     """The number up to which `dtype` holds every integer."""
-    return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max)
+    return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else extremes(dtype)[1])
 
 
 @operator(
