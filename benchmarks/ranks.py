@@ -1,6 +1,6 @@
 """How much faster several single-thread ranks train ResNet-18 than one.
 
-    OMP_NUM_THREADS=1 mpirun -n 2 python benchmarks/ranks.py [--batch 16] [--size 128]
+    OMP_NUM_THREADS=1 mpirun -n 2 python benchmarks/ranks.py [--batch 16] [--size 224]
 
 In each round rank 0 trains alone, while the others sleep, and then all train together.
 """
@@ -15,7 +15,7 @@ import seeded
 from markdown import figure, table
 from measuring import median_seconds
 from networks import NETWORKS
-from workloads import SGD, WORKLOADS
+from workloads import SGD
 
 import glassnet as mx
 from glassnet.runtime.native import host
@@ -41,10 +41,9 @@ def training_step(ranks: int, batch_size: int, size: int, rank: int) -> Callable
 
 
 def main() -> None:
-    batch, _, size, _ = WORKLOADS["train_resnet18"].shape
     parser = argparse.ArgumentParser(description="Time ResNet-18 on one rank and on all of them.")
-    parser.add_argument("--batch", type=int, default=batch, help="images for each rank")
-    parser.add_argument("--size", type=int, default=size, help="an image's height and width")
+    parser.add_argument("--batch", type=int, default=16, help="images for each rank")
+    parser.add_argument("--size", type=int, default=224, help="an image's height and width")
     parser.add_argument("--rounds", type=int, default=7, help="each of three steps for each row")
     options = parser.parse_args()
     kv = mx.kv.create("dist_sync")
