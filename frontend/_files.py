@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import os
+import re
 import secrets
 import stat
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ HEAD_BYTES = 512
 """How much of a file `recognise` needs."""
 
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!", b"(\xb5/\xfd")
+# A ModelProto starts with its small `ir_version`, and the tag of a later field follows.
+_ONNX = re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
 class Kind(enum.Enum):
@@ -35,6 +38,7 @@ class Kind(enum.Enum):
     NUMPY = "a NumPy file; read it with numpy.load"
     JSON = "JSON, like a symbol file; read that with mx.sym.load"
     PARAMETERS = "a parameter file; read it with mx.nd.load"
+    ONNX = "an ONNX model; read it with glassnet.load or mx.onnx.import_model"
 
     def __str__(self) -> str:
         return self.value
@@ -48,6 +52,8 @@ def recognise(head: bytes) -> Kind | None:
         return Kind.ARCHIVE
     if head.startswith(b"\x93NUMPY"):
         return Kind.NUMPY
+    if _ONNX.match(head):
+        return Kind.ONNX
     text = decode(head[:HEAD_BYTES]).lstrip().lower()
     if text.startswith("version https://git-lfs"):
         return Kind.LFS_POINTER

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from typing import NamedTuple
 
 from glassnet import _checkpoints, _files, symbol
+from glassnet._errors import listing
 from glassnet.graph.errors import MXNetError
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
@@ -30,12 +32,13 @@ def locate(name: _files.FileName) -> Files:
     stem, suffix = os.path.splitext(path)
     if suffix.lower() in _PARAMETER_SUFFIXES:
         return Files(_symbol_file(path, stem, re.sub(r"-\d+$", "", stem)), path)
-    if not (os.path.isfile(path) or suffix.lower() in (".json", ".onnx")):
+    is_file = os.path.exists(path) and not os.path.isdir(path)  # or a pipe
+    if not (is_file or suffix.lower() in (".json", ".onnx")):
         path = _symbol_file(path, path)
-    return Files(path, parameters_beside(path))
+    return Files(path, _parameters_beside(path))
 
 
-def parameters_beside(graph: str) -> str | None:
+def _parameters_beside(graph: str) -> str | None:
     """`model-0010.params` for `model-symbol.json`: the highest epoch, or else one without any."""
     if is_onnx(graph) or not os.path.exists(graph):
         return None
@@ -68,4 +71,9 @@ def _symbol_file(given: str, *prefixes: str) -> str:
     ]
     if found := next(filter(os.path.lexists, names), None):
         return found
+    if os.path.isdir(given):
+        patterns = (os.path.join(glob.escape(given), end) for end in ("*symbol.json", "*.onnx"))
+        inside = sorted(name for pattern in patterns for name in glob.glob(pattern))
+        advice = f"name a model in it: {listing(inside)}" if inside else "name a model's file"
+        raise MXNetError(f"{given} is a folder; {advice}")
     raise MXNetError(f"cannot find the symbol file of {given}; looked for {', '.join(names)}")

@@ -83,16 +83,23 @@ class Predictor:
         """The names of what a call returns."""
         return self._part(self._outputs).symbol.list_outputs()
 
-    def __call__(self, data: Any = None, /, *, outputs: Names = None, **inputs: Any) -> Any:
+    def __call__(
+        self, data: Any = None, /, *more: Any, outputs: Names = None, **inputs: Any
+    ) -> Any:
         """Run the network, and return new NumPy arrays.
 
         Args:
             data: the only input, or a dict of inputs. Several may also be given as keywords.
+            more: refused, as a graph does not record the order of its inputs.
             outputs: the name of a layer, for its value, or a list of names, for a list of values.
                 Without any, the result is the network's output, or a list if it has several.
         """
         names = self._outputs if outputs is None else _frozen(outputs)
         part = self._part(names)
+        if more:
+            raise ArgumentError(
+                f"give the model its inputs by name: {listing(part.inputs, most=40)}"
+            )
         if data is not None:
             given = data if isinstance(data, Mapping) else {self._only_input(part): data}
             if twice := given.keys() & inputs.keys():
@@ -102,7 +109,6 @@ class Predictor:
         return results if isinstance(names, tuple) or len(results) > 1 else results[0]
 
     def _only_input(self, part: _Part) -> str:
-        # A graph does not record the order in which its author thought of its inputs.
         names = list(dict.fromkeys([*self.inputs, *part.inputs]))
         if len(names) != 1:
             raise ArgumentError(f"give the model its inputs by name: {listing(names, most=40)}")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from glassnet.graph.errors import MXNetError
 from glassnet.tools._console import note
 
+_MODEL_SUFFIXES = (".json", ".onnx", ".params", ".safetensors")
 _SIZES = re.compile(r"\d{1,18}L?(?:(?:\s*[,x\u00d7*]\s*|\s+)\d{1,18}L?)*\s*,?", re.ASCII | re.I)
 
 
@@ -26,7 +27,10 @@ class ModelOptions(NamedTuple):
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     # Optional only to argparse, which hands it to a list-valued option that stands before it.
-    parser.add_argument("symbol", nargs="?", metavar="SYMBOL.json", help="the network (required)")
+    parser.add_argument(
+        "symbol", nargs="?", metavar="MODEL",
+        help="a symbol file, a checkpoint's prefix or parameter file, or an .onnx file (required)",
+    )  # fmt: skip
     add_parameter_and_shape_arguments(parser)
     parser.add_argument(
         "--input", nargs="+", action="append", default=[], metavar="NAME=FILE.npy",
@@ -46,9 +50,11 @@ def add_parameter_and_shape_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read_model_options(options: argparse.Namespace) -> ModelOptions:
+    from glassnet import _model_files
+
     symbol = options.symbol
     for words in (*options.shape, *options.input):
-        if symbol is None and len(words) > 1 and words[-1].lower().endswith(".json"):
+        if symbol is None and len(words) > 1 and words[-1].lower().endswith(_MODEL_SUFFIXES):
             symbol = words.pop()
     if symbol is None:
         raise MXNetError(
@@ -57,8 +63,10 @@ def read_model_options(options: argparse.Namespace) -> ModelOptions:
     shapes = _by_name("--shape", [text for words in options.shape for text in _rejoined(words)])
     inputs = _by_name("--input", [text for words in options.input for text in words])
     sizes = {name: _parse_sizes(text) for name, text in shapes.items()}
-    params = options.params or _parameters_beside(symbol)
-    return ModelOptions(symbol, params, sizes, inputs, options.context)
+    graph, found = _model_files.locate(symbol)
+    if found and not options.params:
+        note(f"using the parameters in {found}")
+    return ModelOptions(graph, options.params or found, sizes, inputs, options.context)
 
 
 def refuse_overwriting(options: ModelOptions, *outputs: str | None) -> None:
@@ -76,14 +84,6 @@ def positive(text: str) -> int:
     if (number := int(text)) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not positive")
     return number
-
-
-def _parameters_beside(symbol_file: str) -> str | None:
-    from glassnet import _model_files
-
-    if path := _model_files.parameters_beside(symbol_file):
-        note(f"using the parameters in {path}")
-    return path
 
 
 def _identity(path: str) -> Hashable:

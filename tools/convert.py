@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 
 from glassnet._errors import listing
 from glassnet.graph.errors import MXNetError
@@ -20,20 +21,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
+    from glassnet._model_files import is_onnx
+
     names = [name for name in (options.source, options.target) if name is not None]
     for words in options.shape:
         names += [word for word in words if word.lower().endswith((".json", ".onnx"))]
         words[:] = [word for word in words if word not in names]
-    if len(names) != 2 or _is_onnx(names[0]) == _is_onnx(names[1]):
+    if len(names) != 2 or is_onnx(names[0]) == is_onnx(names[1]):
         raise MXNetError(
             "give two names, of which one ends in .onnx, as in: model-symbol.json model.onnx"
         )
     options.source, options.target = names
-    (_import if _is_onnx(options.source) else _export)(options)
-
-
-def _is_onnx(path: str) -> bool:
-    return path.lower().endswith(".onnx")
+    (_import if is_onnx(options.source) else _export)(options)
 
 
 def _export(options: argparse.Namespace) -> None:
@@ -69,6 +68,9 @@ def _import(options: argparse.Namespace) -> None:
     if options.params or options.shape:
         raise MXNetError("--params and --shape are for export; an ONNX file holds its own")
     prefix = options.target.removesuffix("-symbol.json")
+    if os.path.basename(prefix) in ("", ".", ".."):
+        example = os.path.join(prefix, "model")
+        raise MXNetError(f"a checkpoint's prefix starts its files' names, as in: {example}")
     files = _checkpoints.symbol_path(prefix), _checkpoints.parameter_path(prefix, 0)
     _options.refuse_overwriting(_options.ModelOptions(options.source, None, {}, {}, "cpu"), *files)
     model.save_checkpoint(prefix, 0, *onnx.import_model(options.source))

@@ -8,8 +8,8 @@ from glassnet._text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="A.json")
-    parser.add_argument("new", metavar="B.json")
+    parser.add_argument("old", metavar="A", help="a symbol file, a prefix or an .onnx file")
+    parser.add_argument("new", metavar="B", help="another")
     parser.epilog = (
         "A line starts with - for a node that only A has, + for one that only B has, and ~ for a "
         "change. The exit status is 1 if there is any."
@@ -17,10 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from glassnet import symbol
+    from glassnet import _model_files
     from glassnet._dump.comparison import Comparison
 
-    comparison = Comparison(*(symbol.load(path)._network() for path in (options.old, options.new)))
+    files = (_model_files.locate(path) for path in (options.old, options.new))
+    graphs = (_model_files.read(each._replace(parameters=None))[0] for each in files)
+    comparison = Comparison(*(graph._network() for graph in graphs))
     differences = list(comparison.differences())
     renamed = sum(old.name != new.name for old, new in comparison.pairs.items())
     verdict = "the networks differ" if differences else "the networks have the same structure"

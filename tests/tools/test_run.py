@@ -96,7 +96,7 @@ def test_outputs_of_any_name_are_printed_as_text_and_saved(run):
     "arguments, complaint",
     [
         ("absent.json", "cannot read absent.json"),
-        ("model-0002.params", "it is a parameter file"),
+        ("other.params", "cannot find the symbol file of other.params"),
         ("bare.json --params bare.json", "bare.json"),
         ("bare.json --params other.params", "other.params has no value for fc_weight"),
         ("model-symbol.json", "need a shape: data\n"),

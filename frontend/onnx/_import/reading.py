@@ -34,7 +34,8 @@ def read_model(path: str) -> onnx.ModelProto:
         model.Clear()
     if not (model.graph.output and model.opset_import):
         kind = _files.recognise(content[: _files.HEAD_BYTES])
-        reason = f"it is {kind}" if kind else "it is damaged, cut short, or of another format"
+        is_telling = kind not in (None, _files.Kind.ONNX)
+        reason = f"it is {kind}" if is_telling else "it is damaged, cut short, or of another format"
         raise MXNetError(f"{path} is not an ONNX model: {reason}")
     return model
 
