@@ -19,7 +19,9 @@ from glassnet import _operators
 from glassnet.tools import cli
 
 SNAPSHOT = Path(__file__).with_suffix(".txt")
-INTERNAL = ("glassnet.graph", "glassnet.codegen", "glassnet.runtime.", "glassnet.tools")
+INTERNAL = ("glassnet.graph", "glassnet.codegen", "glassnet.runtime", "glassnet.tools")
+EXPOSED = ("glassnet.runtime", "glassnet.tools.opperf")
+"""Public modules among those. An editable install does not list them in the package's folder."""
 Parameter = inspect.Parameter
 
 
@@ -89,6 +91,8 @@ def incompatibility(old, new):
 
 def _modules(package=glassnet):
     yield package
+    if package is glassnet:
+        yield from map(importlib.import_module, EXPOSED)
     for found in pkgutil.iter_modules(getattr(package, "__path__", ()), f"{package.__name__}."):
         if "._" not in found.name and not found.name.startswith(INTERNAL):
             yield from _modules(importlib.import_module(found.name))

@@ -21,7 +21,7 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
 
     (program,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     exec(program, {})
-    assert capsys.readouterr().out.count("<NDArray 1 @cpu(0)>") == 2
+    assert capsys.readouterr().out == "(1, 10)\n(1, 10)\n"
     commands = re.findall(r"^\$ glassnet (.*)", README, re.MULTILINE)
     assert [cli.main(shlex.split(command, comments=True)) for command in commands] == [0, 0, 0]
     assert (tmp_path / "model.html").exists()
