@@ -66,6 +66,7 @@ setup(
             "onnx>=1.16",
             "onnxruntime>=1.18",
             "pytest>=8",
+            "pytest-xdist",
             "hypothesis>=6.100",
             "ruff",
             "mypy",
