@@ -49,12 +49,17 @@ def add_parameter_and_shape_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
 
 
+def names_a_model(word: str) -> bool:
+    """Whether a word that argparse gave to a list-valued option is really a model's name."""
+    return word.lower().endswith(_MODEL_SUFFIXES) or os.path.exists(f"{word}-symbol.json")
+
+
 def read_model_options(options: argparse.Namespace) -> ModelOptions:
     from glassnet import _model_files
 
     symbol = options.symbol
     for words in (*options.shape, *options.input):
-        if symbol is None and len(words) > 1 and words[-1].lower().endswith(_MODEL_SUFFIXES):
+        if symbol is None and len(words) > 1 and names_a_model(words[-1]):
             symbol = words.pop()
     if symbol is None:
         raise MXNetError(

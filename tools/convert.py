@@ -13,7 +13,7 @@ from glassnet.tools._console import note
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     # Optional only to argparse, which hands them to a `--shape` that stands before them.
-    parser.add_argument("source", nargs="?", metavar="SOURCE", help="SYMBOL.json, or MODEL.onnx")
+    parser.add_argument("source", nargs="?", metavar="SOURCE", help="a checkpoint, or MODEL.onnx")
     parser.add_argument(
         "target", nargs="?", metavar="TARGET", help="MODEL.onnx, or a checkpoint's PREFIX"
     )
@@ -25,7 +25,7 @@ def main(options: argparse.Namespace) -> None:
 
     names = [name for name in (options.source, options.target) if name is not None]
     for words in options.shape:
-        names += [word for word in words if word.lower().endswith((".json", ".onnx"))]
+        names += [word for word in words if _options.names_a_model(word)]
         words[:] = [word for word in words if word not in names]
     if len(names) != 2 or is_onnx(names[0]) == is_onnx(names[1]):
         raise MXNetError(

@@ -15,7 +15,6 @@ import numpy as np
 
 from glassnet import _files, autograd, ndarray
 from glassnet import context as contexts
-from glassnet._errors import listing
 from glassnet.graph.errors import MXNetError
 from glassnet.ndarray import NDArray
 
@@ -188,7 +187,3 @@ def shape_is_known(shape: Sequence[int] | None) -> bool:
 def _indent(text: str, spaces: int) -> str:
     """`text` with all lines but the first indented."""
     return text.replace("\n", "\n" + " " * spaces)
-
-
-def _brief_print_list(items: Sequence[Any], limit: int = 7) -> str:
-    return listing(map(repr, items), limit)

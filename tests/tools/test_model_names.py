@@ -37,9 +37,15 @@ def test_every_name_runs_and_compares(name):
     assert cli.main(["diff", name, name]) == 0
 
 
-@pytest.mark.parametrize("name", NAMES[1:])
-def test_a_file_may_follow_a_flag_that_takes_a_list(name):
+@pytest.mark.parametrize("name", NAMES)
+def test_a_model_may_follow_a_flag_that_takes_a_list(name):
     assert result("--input", "x.npy", name) == 6
+
+
+@pytest.mark.parametrize("name", NAMES[:-1])
+def test_a_checkpoint_may_follow_its_shape(name):
+    assert cli.main(["convert", "--shape", "1,3", name, "again.onnx"]) == 0
+    assert result("again.onnx", "--input", "x.npy") == 6
 
 
 def test_a_parameter_file_names_its_own_epoch():
