@@ -61,7 +61,7 @@ def _choose(
     primitive = product.primitive
     if not isinstance(primitive, (Convolution, WeightGradient)):
         return None
-    is_asked = asks_for_timing(product.origin)
+    is_asked = asks_for_timing(product.origin, options.target.is_gpu)
     if not (by_default if is_asked is None else is_asked):
         return None
     # A time holds for one shape, so this plan will serve no other.

@@ -109,8 +109,13 @@ def test_timing_is_opt_in(context, timed, monkeypatch, variable, attribute, is_t
     assert [name.startswith(WITH_WORKSPACE) for name in found] == [not is_timed] * 3
 
 
+def test_the_default_that_old_files_spell_out_asks_for_timing_only_on_a_gpu(context, timed):
+    algorithms(layers(cudnn_tune="limited_workspace"), context)
+    assert bool(timed) == (context != mx.cpu())
+
+
 def test_only_what_fits_in_the_workspace_is_timed(context, timed):
-    algorithms(layers(cudnn_tune="limited_workspace", workspace=0), context)
+    algorithms(layers(cudnn_tune="fastest", workspace=0), context)
     assert timed == ([] if context == mx.cpu() else ["128x128", "128x64", "64x64"])
 
 

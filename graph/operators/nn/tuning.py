@@ -25,9 +25,13 @@ def workspace_bytes(node: Node | None) -> int | None:
     return int(digits) * 2**20
 
 
-def asks_for_timing(node: Node | None) -> bool | None:
-    """Whether the node wants its algorithms timed, or None if it does not say."""
+def asks_for_timing(node: Node | None, on_gpu: bool) -> bool | None:
+    """Whether the node wants its algorithms timed, or None if it does not say.
+
+    Old files, and all that were made from them, spell out MXNet's default for a GPU. Nobody chose
+    that for a CPU, where MXNet ignores it.
+    """
     text = node.attrs.get("cudnn_tune", "None") if node else "None"
     if text not in _TIMED:
         raise MXNetError(f"{node}: cudnn_tune must be one of {', '.join(_TIMED)}, not {text!r}")
-    return _TIMED[text]
+    return None if text == "limited_workspace" and not on_gpu else _TIMED[text]
