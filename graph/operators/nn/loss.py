@@ -83,7 +83,8 @@ def softmax_output(
         if multi_output:
             scores, wanted = result, label.reshape(batch, 1, *rest[1:])
         elif preserve_shape:
-            scores, wanted = _as_rows(result, label, dims.product(result.shape[:-1]), rest[-1])
+            *rows, classes = result.shape
+            scores, wanted = _as_rows(result, label, dims.product(rows), classes)
         else:
             scores, wanted = _as_rows(result, label, batch, dims.product(rest))
         target = _is_labelled(scores, wanted).astype(scores.dtype)

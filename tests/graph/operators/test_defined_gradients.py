@@ -144,3 +144,11 @@ def test_a_determinant_that_is_not_finite_spoils_only_its_own_gradient(flaw):
     determinants.backward()
     assert np.isnan(x.grad[0].asnumpy()).all()
     np.testing.assert_allclose(x.grad[1].asnumpy(), 4 * np.eye(3), atol=1e-6)
+
+
+def test_a_vector_is_one_row_of_classes_if_its_shape_is_preserved():
+    loss = mx.sym.SoftmaxOutput(mx.sym.var("x"), mx.sym.var("label"), preserve_shape=True)
+    executor = loss.simple_bind(mx.cpu(), x=(4,), label=(1,))
+    executor.forward(is_train=True, label=mx.nd.array([2]))
+    executor.backward()
+    assert executor.grad_dict["x"].asnumpy().tolist() == [0.25, 0.25, -0.75, 0.25]

@@ -180,3 +180,9 @@ def test_multinomial_counts_two_classes_in_bools_and_refuses_more():
     assert drawn.asnumpy().tolist() == [True, False]
     with pytest.raises(mx.MXNetError, match="bool counts only to 1"):
         mx.nd.random.multinomial(mx.nd.ones((1, 3)) / 3, dtype="bool")
+
+
+@pytest.mark.parametrize("name", ["negative_binomial", "generalized_negative_binomial"])
+def test_a_parameter_of_minus_zero_counts_as_zero(name):
+    drawn = getattr(mx.nd, f"sample_{name}")(mx.nd.array([-0.0]), mx.nd.array([0.5]), shape=3)
+    assert drawn.asnumpy().tolist() == [[0, 0, 0]]

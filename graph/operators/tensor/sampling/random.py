@@ -86,10 +86,14 @@ def _exponential(call: Call, wanted: Type, lam: Value) -> Value:
 def _by_rejection(sampler: Callable[..., Tensor]) -> Draw:
     """A distribution that `sampler(generator, *parameters)` draws, for each of their elements."""
 
+    def routine(generator: np.random.Generator, *parameters: Tensor) -> list[Tensor]:
+        # NumPy refuses a zero with a minus sign as negative, and adding zero takes that sign off.
+        return [sampler(generator, *(each + 0 for each in parameters))]
+
     def draw(call: Call, wanted: Type, *parameters: Value) -> Value:
         spread = [p.broadcast_to(each, wanted.shape) for each in parameters]
         result = Type(wanted.shape, FLOAT64)
-        return draw_on_host(lambda *given: [sampler(*given)], call, spread, result)[0]
+        return draw_on_host(routine, call, spread, result)[0]
 
     return draw
 
