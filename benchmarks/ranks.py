@@ -1,6 +1,6 @@
 """How much faster several single-thread ranks train ResNet-18 than one.
 
-    OMP_NUM_THREADS=1 mpirun -n 2 python benchmarks/ranks.py [--batch 16] [--size 224]
+    OMP_NUM_THREADS=1 mpirun -bind-to core -n 2 python benchmarks/ranks.py [--batch 16] [--size 224]
 
 In each round rank 0 trains alone, while the others sleep, and then all train together.
 """

@@ -1,5 +1,7 @@
 """A short run of the fuzzer finds nothing, and each kind of planted bug is found."""
 
+import json
+
 import pytest
 
 from fuzzing.campaign import Campaign
@@ -58,3 +60,18 @@ def test_a_small_error_is_found_and_shrunk_to_its_node(planted):
 def test_a_hang_is_a_finding(planted):
     with planted("tracing_never_ends", "relu", cpu_seconds=1) as worker:
         assert worker.run(0).finding.kind == "hang"
+
+
+def test_three_gradients_may_add_up_in_any_order():
+    widths = {"mode": "reflect", "pad_width": "(0, 0, 0, 0, 2, 1, 0, 0, 0, 0)"}
+    fields = {
+        "seed": 110752,
+        "variables": {"v0": ["float32", "real", [], 0, False]},
+        "steps": [["n0", "Pad", widths, ["v0"]]],
+        "heads": ["n0:0"],
+        "rounds": [{"v0": [4, 1, 4, 1, 1]}],
+        "requests": {"v0": "add"},
+    }
+    case = Case.from_json(json.dumps(json.loads(grow(7).to_json()) | fields))
+    with Worker(Settings()) as worker:
+        assert worker.run(case).finding is None
