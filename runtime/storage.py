@@ -9,28 +9,40 @@ from typing import Any
 
 import numpy as np
 
+from glassnet.graph import forking
 from glassnet.graph.dtypes import DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime.devices import HOST, Device
 
+SHARED_FROM_BYTES = 2**14
+"""A smaller block is copied sooner than it is shared."""
+
 _versions = itertools.count()
+_sharing = forking.lock()
 
 
 class Storage:
     """A block of a device's memory that starts on a cache line.
 
+    Storages with the same contents may share a block until one is written. So whoever writes calls
+    `make_writable` before reading `address`, and `touch` afterwards.
+
     Attributes:
         last_write: changes with each write of glassnet's own, and so proves that there was one.
     """
 
-    __slots__ = ("_block", "_loans", "_version", "address", "device", "last_write", "nbytes")
+    __slots__ = (
+        "__weakref__", "_block", "_is_sealed", "_left", "_loans", "_sharers", "_version",
+        "address", "device", "last_write", "nbytes",
+    )  # fmt: skip
 
     is_borrowed = False
     is_read_only = False
 
     def __init__(self, nbytes: int, device: Device = HOST) -> None:
         self._block, self.address = device.allocate(nbytes)
-        self.nbytes, self.device, self._loans = nbytes, device, 0
+        self.nbytes, self.device, self._loans, self._is_sealed = nbytes, device, 0, False
+        self._sharers: weakref.WeakSet[Storage] | None = None
         self._version = self.last_write = next(_versions)
 
     @property
@@ -45,6 +57,42 @@ class Storage:
         """Note that the contents change."""
         self._version = self.last_write = next(_versions)
 
+    def seal(self) -> None:
+        """Note that the contents are complete. Until the next write, `share` may use them."""
+        self._is_sealed = self.nbytes >= SHARED_FROM_BYTES and self.device is HOST
+
+    def share(self, source: Storage) -> bool:
+        """Take over the contents of `source` without a copy, if that is sealed.
+
+        Nobody may have used this storage yet, because its own block is dropped.
+        """
+        with _sharing:
+            if not source._is_sealed or (self.nbytes, self.device) != (source.nbytes, HOST):
+                return False
+            self._block, self.address = source._block, source.address
+            self._sharers = source._sharers = source._sharers or weakref.WeakSet([source])
+            self._sharers.add(self)
+            self._is_sealed = True
+        self.touch()
+        return True
+
+    def make_writable(self) -> None:
+        """Move to a block of its own, if others share the present one."""
+        if self._is_sealed:
+            self._unseal()
+        elif self.is_read_only:
+            raise MXNetError("this would write to memory that another library shares as read-only")
+
+    def _unseal(self) -> None:
+        with _sharing:
+            if self._sharers and len(self._sharers) > 1:
+                block, address = HOST.allocate(self.nbytes)
+                HOST.copy(address, HOST, self.address, self.nbytes)
+                self._left = self._block  # a plan may be reading it, in another thread
+                self._block, self.address = block, address
+                self._sharers.discard(self)
+            self._sharers, self._is_sealed = None, False
+
     def lend(self, holder: object) -> None:
         """Note that the contents may change unannounced for as long as `holder` lives."""
         self._loans += 1
@@ -53,10 +101,6 @@ class Storage:
     def _take_back(self) -> None:
         self._version = next(_versions)
         self._loans -= 1
-
-    def require_writable(self) -> None:
-        if self.is_read_only:
-            raise MXNetError("this would write to memory that another library shares as read-only")
 
     def numpy(self, shape: tuple[int, ...], dtype: DType, offset: int = 0) -> Tensor:
         if self.device is not HOST:
@@ -67,7 +111,7 @@ class Storage:
 class BorrowedStorage(Storage):
     """Another library's memory. It may overlap any storage, and is only aligned to its elements."""
 
-    __slots__ = ("__weakref__", "is_read_only")
+    __slots__ = ("is_read_only",)
 
     is_borrowed = True
 
@@ -76,14 +120,14 @@ class BorrowedStorage(Storage):
     ) -> None:
         """`block` keeps the memory alive, and is of the kind that `device` allocates."""
         self._block, self.address, self.nbytes, self.device = block, address, nbytes, device
-        self.is_read_only, self._loans = is_read_only, 1
+        self.is_read_only, self._loans, self._is_sealed = is_read_only, 1, False
         self.touch()
 
 
 class Array:
     """A dense row-major array, `offset` bytes into a storage."""
 
-    __slots__ = ("address", "device", "dtype", "nbytes", "offset", "shape", "storage")
+    __slots__ = ("device", "dtype", "nbytes", "offset", "shape", "storage")
 
     def __init__(
         self,
@@ -101,7 +145,11 @@ class Array:
         self.storage = storage = storage or Storage(self.nbytes, device)
         if offset < 0 or offset + self.nbytes > storage.nbytes:
             raise MXNetError(f"an array of shape {shape} does not fit in its storage")
-        self.address, self.device = storage.address + offset, storage.device
+        self.device = storage.device
+
+    @property
+    def address(self) -> int:
+        return self.storage.address + self.offset
 
     @staticmethod
     def from_numpy(source: Tensor, device: Device = HOST) -> Array:
@@ -109,6 +157,7 @@ class Array:
         array = Array(source.shape, source.dtype, None, 0, device)
         if device is HOST:
             array.storage.numpy(source.shape, source.dtype)[...] = source
+            array.storage.seal()
         else:
             device.upload(array.address, source)
         return array
@@ -128,7 +177,7 @@ class Array:
 
     def write(self) -> Tensor:
         """A host array as a NumPy view, to be written at once. Keeping it hides later writes."""
-        self.storage.require_writable()
+        self.storage.make_writable()
         self.storage.touch()
         return self.storage.numpy(self.shape, self.dtype, self.offset)
 
@@ -151,7 +200,7 @@ class Array:
 
     def copy_from(self, source: Array) -> None:
         """Overwrite this array with one of the same type, on any device, which may overlap it."""
-        self.storage.require_writable()
+        self.storage.make_writable()
         self.storage.touch()
         device, nbytes = self.device, min(self.nbytes, source.nbytes)
         if device is not HOST and self.overlaps(source):
@@ -162,6 +211,12 @@ class Array:
             source.device.download(source.address, self.write())
         else:
             device.upload(self.address, source.read())
+
+    def start_as(self, source: Array) -> None:
+        """`copy_from` for an array that nobody has used yet. It may put off the copying."""
+        is_whole = self.nbytes == self.storage.nbytes == source.nbytes
+        if not (is_whole and self.storage.share(source.storage)):
+            self.copy_from(source)
 
     def copy(self, device: Device | None = None) -> Array:
         """A new array with these elements, on `device` or else beside this one."""

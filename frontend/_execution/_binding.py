@@ -160,8 +160,9 @@ def _programs(symbol: Symbol, bound: Mapping[str, NDArray], context: Context) ->
     """
     network = symbol._runnable()
     weights = network.variables_only_behind(Role.WEIGHT)
-    addresses = {name: name in weights and a._array.address for name, a in bound.items()}
-    key = network, addresses, context._device
+    arrays = {name: array._array for name, array in bound.items()}
+    places = {name: name in weights and (id(a.storage), a.offset) for name, a in arrays.items()}
+    key = network, places, context._device
     last = symbol._last_bound
     if last is None or last[0] != key:
         last = symbol._last_bound = key, Programs(network, list(bound), weights, context._device)

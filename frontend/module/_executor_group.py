@@ -14,8 +14,6 @@ from glassnet._inference import Sizes
 from glassnet.executor import Executor
 from glassnet.io import DataDesc
 from glassnet.ndarray import NDArray
-from glassnet.runtime import threads
-from glassnet.runtime.devices import HOST
 
 
 class Division:
@@ -138,26 +136,8 @@ class ExecutorGroup:
     def assign(self, name: str, value: Any) -> None:
         """Give a parameter its value on every context."""
         for array in self.arrays(name):
-            _arrays.assign(array, value)
+            _arrays.assign(array, value, is_blank=name in self._blank)
         self._blank.discard(name)
-
-    def assign_large(self, values: Mapping[str, Any]) -> Collection[str]:
-        """Assign, in several threads, what is worth that. Returns the names that are done.
-
-        Only blank arrays qualify: nobody has seen them, so no value can share memory with one.
-        """
-
-        def is_large_copy(name: str) -> bool:
-            value, targets = values[name], [each._array for each in self.arrays(name)]
-            if type(value) is not NDArray or value._array.nbytes < threads.LARGE_BYTES:
-                return False
-            return {(a.shape, a.dtype, a.device) for a in (value._array, *targets)} == {
-                (value.shape, value._array.dtype, HOST)
-            }
-
-        names = [name for name in values if name in self._blank and is_large_copy(name)]
-        count = threads.threads_for_filling(sum(values[name]._array.nbytes for name in names))
-        return threads.in_threads(lambda name: self.assign(name, values[name]), names, count)
 
     def merged(self, name: str) -> NDArray:
         """The contexts' parts of a state as one array."""

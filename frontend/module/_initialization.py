@@ -49,10 +49,7 @@ def fill(
 ) -> None:
     """What has neither a value nor an initializer stays as it is, or else becomes zero."""
     attributes = symbol.attr_dict() if initializer is not None else {}
-    done = group.assign_large(values)
     for name in (*sorted(group.param_names), *sorted(group.aux_names)):
-        if name in done:
-            continue
         if name in values:
             group.assign(name, values[name])
         elif initializer is not None or group.is_blank(name):

@@ -192,6 +192,7 @@ class _Reader:
                 raise MXNetError("the file became shorter while it was read")
         if block.dtype == BOOL and array.nbytes and array.read().view(UINT8).max() > 1:
             raise MXNetError("it holds booleans that are neither 0 nor 1")
+        array.storage.seal()
         return array
 
     def _each(self, what: str, count: int) -> Iterator[int]:

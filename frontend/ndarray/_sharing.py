@@ -137,6 +137,8 @@ class _Loan:
 def _capsule(array: Array, is_writable: bool, **options: Any) -> Any:
     """For as long as it or what is made of it lives, anyone may write to the array."""
     if array.device is HOST:
+        if not array.storage.is_borrowed:
+            array.storage.make_writable()  # a view must go on showing this array and no other
         view = array.storage.numpy(array.shape, array.dtype, array.offset)
         array.storage.lend(view)
         view.flags.writeable = is_writable

@@ -86,7 +86,9 @@ def same(a: Any, b: Any) -> bool:
 def same_array(array1: NDArray, array2: NDArray) -> bool:
     """Whether writing to one array writes all of the other."""
     first, second = array1._array, array2._array
-    return (first.address, first.shape) == (second.address, second.shape)
+    storages = first.storage, second.storage
+    may_alias = storages[0] is storages[1] or any(each.is_borrowed for each in storages)
+    return may_alias and (first.address, first.shape) == (second.address, second.shape)
 
 
 def same_symbol_structure(sym1: Symbol, sym2: Symbol) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
@@ -14,11 +13,9 @@ from glassnet.graph.network.nodes import Node
 from glassnet.graph.network.taps import Tap
 from glassnet.runtime.plans.plan import Plan
 from glassnet.runtime.plans.workspace import Processor, Report, Workspace
-from glassnet.runtime.storage import Array
+from glassnet.runtime.storage import Array, Storage
 from glassnet.runtime.watching.timing import Stopwatch, listeners
 from glassnet.runtime.watching.workload import Workload
-
-_address_of = operator.attrgetter("address")
 
 Inspector = Callable[["Executable", Sequence[int], Sequence[Array], bytes], None]
 inspector: ContextVar[Inspector | None] = ContextVar("inspector", default=None)
@@ -74,6 +71,9 @@ class Executable:
         report: Report | None,
     ) -> None:
         """Run at the sizes `axes`. Nothing that is written may overlap another array."""
+        written = [array.storage for array in (*results, *map(inputs.__getitem__, self.updated))]
+        for storage in written:
+            storage.make_writable()
         if inspect := inspector.get():
             inspect(self, axes, inputs, words)
         try:
@@ -83,9 +83,9 @@ class Executable:
         if workspace.axes != axes:
             workspace.resize(axes)
         if report is not None:  # a callback may read what has been written so far
-            self._touch(inputs, results)
+            _touch(written)
         versions = [inputs[index].storage.version for index in self._parameters]
-        addresses = map(_address_of, (*inputs, *results))
+        addresses = [array.storage.address + array.offset for array in (*inputs, *results)]
         try:
             if not listeners:
                 workspace.run(addresses, words, versions, report)
@@ -96,13 +96,12 @@ class Executable:
                     listen(stopwatch)
         finally:
             # Whatever a callback or another thread has derived from them meanwhile is out of date.
-            self._touch(inputs, results)
+            _touch(written)
             if workspace.arena_bytes > self._largest_kept_arena:
                 workspace.release_arena()
             self._idle.append(workspace)
 
-    def _touch(self, inputs: Sequence[Array], results: Sequence[Array]) -> None:
-        for array in results:
-            array.storage.touch()
-        for index in self.updated:
-            inputs[index].storage.touch()
+
+def _touch(storages: Sequence[Storage]) -> None:
+    for storage in storages:
+        storage.touch()

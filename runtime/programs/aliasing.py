@@ -16,6 +16,7 @@ _address_of, _is_borrowed = operator.attrgetter("address"), operator.attrgetter(
 
 
 def find_in_place(inputs: Sequence[Array], outputs: Sequence[Array]) -> InPlace:
+    _make_writable(outputs)
     positions = {(array.address, array.shape, array.dtype): i for i, array in enumerate(inputs)}
     found = (positions.get((array.address, array.shape, array.dtype)) for array in outputs)
     return tuple((output, input) for output, input in enumerate(found) if input is not None)
@@ -38,11 +39,11 @@ def separated(
     if len(storages) == len(inputs) + len(results) and not any(map(_is_borrowed, storages)):
         return inputs
     targets = (*results, *(inputs[index] for index in updated))
-    written = sorted((array for array in targets if array.nbytes), key=_address_of)
+    written = [array for array in targets if array.nbytes]
+    _make_writable(written)
+    written.sort(key=_address_of)
     if any(map(Array.overlaps, written, written[1:])):
         raise MXNetError("two results would be written to the same memory")
-    for array in written:
-        array.storage.require_writable()
     starts, own = list(map(_address_of, written)), set(updated)
 
     def is_overwritten(array: Array) -> bool:
@@ -53,3 +54,9 @@ def separated(
         array.copy() if index not in own and is_overwritten(array) else array
         for index, array in enumerate(inputs)
     ]
+
+
+def _make_writable(arrays: Sequence[Array]) -> None:
+    """Until then, an array may have the address of a copy of itself."""
+    for array in arrays:
+        array.storage.make_writable()

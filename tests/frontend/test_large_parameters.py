@@ -1,4 +1,4 @@
-"""Large parameters are read and copied by several threads."""
+"""Large parameters are read by several threads, and shared with a Module until one is written."""
 
 import os
 
@@ -32,15 +32,101 @@ def test_a_file_loads_whole(weights, tmp_path, monkeypatch, reads_fall_short):
     np.testing.assert_equal({name: array.asnumpy() for name, array in loaded.items()}, weights)
 
 
-def test_a_module_gets_copies_in_its_own_dtype(weights):
+def layers():
     symbol = mx.sym.var("data")
     for layer in range(5):
         symbol = mx.sym.FullyConnected(symbol, num_hidden=WIDTH, name=f"fc{layer}")
-    module = mx.mod.Module(symbol, label_names=None)
-    module.bind([("data", (1, WIDTH))])
-    given = {name: mx.nd.array(values) for name, values in weights.items()}
-    given["fc2_weight"] = given["fc2_weight"].astype("float64")
+    return symbol
+
+
+def module_with(given, **options):
+    module = mx.mod.Module(layers(), label_names=None, **options)
+    module.bind([("data", (2, WIDTH))])
     module.set_params(given, {})
-    given["fc0_weight"][:] = 0
-    found = {name: array.asnumpy() for name, array in module.get_params()[0].items()}
-    np.testing.assert_equal(found, weights)
+    return module
+
+
+def values_of(arrays):
+    return {name: array.asnumpy() for name, array in arrays.items()}
+
+
+def bound(module, name="fc0_weight"):
+    return module._exec_group.execs[0].arg_dict[name]
+
+
+@pytest.fixture
+def loaded(weights, tmp_path):
+    mx.nd.save(tmp_path / "large.params", weights)
+    return mx.nd.load(tmp_path / "large.params")
+
+
+def test_a_module_gets_copies_in_its_own_dtype(weights, loaded):
+    loaded["fc2_weight"] = loaded["fc2_weight"].astype("float64")
+    np.testing.assert_equal(values_of(module_with(loaded).get_params()[0]), weights)
+
+
+def test_loaded_weights_take_no_more_memory_in_a_module(loaded):
+    ours, theirs = loaded["fc0_weight"], bound(module_with(loaded))
+    assert ours._array.address == theirs._array.address
+    assert not mx.test_utils.same_array(ours, theirs)
+
+
+def through_executor(array):
+    executor = (mx.sym.var("x") * 2).bind(mx.cpu(), [array.copy()], [array])
+    executor.forward(is_train=True)
+    executor.backward()
+
+
+WRITES = {
+    "assignment": lambda a: a.__setitem__(slice(None), 0),
+    "view": lambda a: a[3].__setitem__(slice(None), np.ones(WIDTH)),
+    "in place": lambda a: a.__iadd__(1),
+    "out": lambda a: mx.nd.exp(mx.nd.zeros(a.shape), out=a),
+    "copyto": lambda a: mx.nd.ones(a.shape).copyto(a),
+    "optimizer": lambda a: mx.nd.sgd_update(a, mx.nd.ones(a.shape), lr=1, out=a),
+    "state": lambda a: mx.nd.sgd_mom_update(a.copy(), mx.nd.ones(a.shape), a, lr=1),
+    "gradient": through_executor,
+    "DLPack": lambda a: np.from_dlpack(a).fill(1),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+@pytest.mark.parametrize("written", range(3))
+def test_a_write_reaches_one_of_the_arrays_that_share_memory(weights, loaded, write, written):
+    arrays = [loaded["fc0_weight"], bound(module_with(loaded)), bound(module_with(loaded))]
+    write(arrays[written])
+    write(alone := mx.nd.array(weights["fc0_weight"]))
+    for index, array in enumerate(arrays):
+        wanted = alone.asnumpy() if index == written else weights["fc0_weight"]
+        np.testing.assert_array_equal(array.asnumpy(), wanted)
+
+
+def test_an_operand_is_not_taken_for_the_result_that_it_shares_memory_with(weights, loaded):
+    source, copy = loaded["fc0_weight"], bound(module_with(loaded))
+    mx.nd.broadcast_add(source, copy[:1], out=copy)
+    values = weights["fc0_weight"]
+    np.testing.assert_array_equal(source.asnumpy(), values)
+    np.testing.assert_array_equal(copy.asnumpy(), values + values[:1])
+
+
+def test_weights_that_another_library_can_write_are_copied(weights, loaded):
+    view = np.from_dlpack(loaded["fc0_weight"])
+    module = module_with(loaded)
+    view.fill(0)
+    np.testing.assert_array_equal(bound(module).asnumpy(), weights["fc0_weight"])
+
+
+@pytest.mark.parametrize("contexts", [1, 2])
+def test_training_leaves_the_loaded_weights_alone(weights, loaded, contexts):
+    def trained(given):
+        module = module_with(given, context=[mx.cpu(n) for n in range(contexts)])
+        module.init_optimizer(optimizer_params={"learning_rate": 1e-9})
+        for _ in range(2):
+            module.forward_backward(mx.io.DataBatch([mx.nd.ones((2, WIDTH))]))
+            module.update()
+        return values_of(module.get_params()[0])
+
+    found = trained(loaded)
+    np.testing.assert_equal(values_of(loaded), weights)
+    np.testing.assert_equal(found, trained({name: array + 0 for name, array in loaded.items()}))
+    assert not np.array_equal(found["fc0_weight"], weights["fc0_weight"])
