@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
+import sys
 from collections.abc import Iterator
 
 _MANY = 10_000
 _is_paused = False
+_unscanned = 0
 
 
 @contextlib.contextmanager
@@ -23,9 +25,27 @@ def without_collections() -> Iterator[None]:
         gc.disable()
         yield
         if gc.get_count()[0] > _MANY:
-            gc.collect(1)  # one scan makes them old, which would otherwise take two
+            _make_old()
     finally:
         _resume()
+
+
+def _make_old() -> None:
+    """Move the new objects to the oldest generation without a scan, as few of them are in cycles.
+
+    The collector does not count them towards its next full collection. So one is made here, once
+    they outnumber all that is alive: by then most have gone, and the scan is short.
+    """
+    global _unscanned
+    _unscanned += gc.get_count()[0]
+    if gc.get_freeze_count() > _MANY:  # what the user has frozen must stay so
+        return
+    if _unscanned > sys.getallocatedblocks():
+        _unscanned = 0
+        gc.collect()
+    else:
+        gc.freeze()
+        gc.unfreeze()
 
 
 def _resume() -> None:

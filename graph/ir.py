@@ -7,13 +7,13 @@ import operator
 from abc import abstractmethod
 from collections.abc import Callable, Container, Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
+from glassnet.graph.records import Record
 
 if TYPE_CHECKING:
     from glassnet.graph.network.nodes import Node
@@ -56,7 +56,7 @@ class Patch(NamedTuple):
     gradient: Value
 
 
-class Primitive:  # no ABC: passes ask `isinstance` so often that its slow path would show
+class Primitive(Record):  # no ABC: passes ask `isinstance` so often that its slow path would show
     """An operation with its static parameters. Equal primitives compute equal results."""
 
     @abstractmethod
@@ -192,8 +192,7 @@ class Value:
         return p.mean(self, axes, keepdims)
 
 
-@dataclass(frozen=True, eq=False)
-class Graph:
+class Graph(Record, eq=False):
     """The values that lead from `inputs` to `outputs`."""
 
     inputs: tuple[Value, ...]
@@ -205,8 +204,7 @@ class Graph:
         return ancestors(self.outputs)
 
 
-@dataclass(frozen=True)
-class OlderThan:
+class OlderThan(Record):
     """The set of all values that were made before the one with this serial number."""
 
     serial: int

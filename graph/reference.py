@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,6 +24,7 @@ from glassnet.graph.primitives.indexing import Scatter
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.sources import Constant, Iota, Size
 from glassnet.graph.primitives.windows import ReduceWindows
+from glassnet.graph.records import Record
 
 _ERROR = {FLOAT16: 2.0**-9, FLOAT32: 2.0**-17, FLOAT64: 2.0**-46}
 """The relative error that one operation is forgiven: 64 units in the last place, 2 in float16."""
@@ -35,8 +34,7 @@ _EXACT = frozenset(
 _SUMS = MatMul, Convolution, TransposedConvolution, WeightGradient, Scatter, Reduce, ReduceWindows
 
 
-@dataclass(frozen=True)
-class Noise:
+class Noise(Record):
     """Random errors. Two with one seed and opposite signs err in opposite directions."""
 
     generator: np.random.Generator
@@ -76,7 +74,7 @@ def _widened(graph: Graph, noise: Noise | None) -> Graph:
 def _wide_primitive(value: Value) -> Primitive:
     match primitive := value.primitive:
         case Cast() | Iota() | Size():
-            return dataclasses.replace(primitive, dtype=_wide(value.dtype))
+            return primitive._replace(dtype=_wide(value.dtype))
         case Constant():
             return Constant(
                 _wide_array(primitive.array).tobytes(), primitive.shape, _wide(value.dtype)
@@ -106,8 +104,7 @@ def _rounds(value: Value) -> bool:
     return isinstance(value.primitive, _SUMS)
 
 
-@dataclass(frozen=True, eq=False)
-class _Erring(Primitive):
+class _Erring(Primitive, eq=False):
     """`exact`, off by about `error` times what its rounding errors grow with."""
 
     exact: Primitive

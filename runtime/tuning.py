@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import fcntl
 import functools
 import math
@@ -71,7 +70,7 @@ def _choose(
         for each in product.operands
     )
     windows = tuple(w._replace(steps=sizes.concrete(w.steps)) for w in primitive.windows)
-    problem = Problem(dataclasses.replace(primitive, windows=windows), operands)
+    problem = Problem(primitive._replace(windows=windows), operands)
     names = [name for name, room in fits.items() if sizes.concrete(room) > 0]
     if len(names) == 1:
         return names[0]

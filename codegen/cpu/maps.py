@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.vectors import Width, choose_width, sweep, walk
@@ -18,6 +17,7 @@ from glassnet.codegen.templates.windows import fold_window
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.passes.layout import Order, row_major
+from glassnet.graph.records import Record
 
 CHUNK = 4096
 """A long innermost loop is cut into pieces of this length, which threads can share."""
@@ -60,8 +60,7 @@ class Chunked(NamedTuple):
             sweep(b, start, b.smaller(start + chunk, length), self.width, vector)
 
 
-@dataclass(frozen=True)
-class MapKernel:
+class MapKernel(Record):
     formula: Formula
     loops: Chunked
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.maps import Chunked
@@ -22,6 +21,7 @@ from glassnet.codegen.templates.positions import Position, nest
 from glassnet.codegen.templates.sweeps import nothing, rows_of, sweep_numbers
 from glassnet.graph import dims
 from glassnet.graph.passes.fusion import Group
+from glassnet.graph.records import Record
 
 Sweep = Callable[[int, Callable[[Position], None]], None]
 Finish = Callable[[str, Reg], Reg]
@@ -46,8 +46,7 @@ def _worth_keeping(terms: Sequence[Term], varies: Sequence[bool]) -> list[int]:
     return sorted(needed)
 
 
-@dataclass(frozen=True)
-class _Rows:
+class _Rows(Record):
     """What both vectorisations share: the order of the sweeps over one row."""
 
     formula: Formula
@@ -93,7 +92,6 @@ class _Rows:
             row.known[index] = b.convert(result, terms[index].dtype)
 
 
-@dataclass(frozen=True)
 class AlongRows(_Rows):
     outer: tuple[Argument, ...]
     width: Width
@@ -130,7 +128,6 @@ class AlongRows(_Rows):
         return b
 
 
-@dataclass(frozen=True)
 class AcrossRows(_Rows):
     loops: Chunked
 

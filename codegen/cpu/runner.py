@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import enum
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from glassnet.codegen.loops import INDEX, Builder, Reg
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import INT64, UINT8
+from glassnet.graph.records import Record
 
 
 class Opcode(enum.IntEnum):
@@ -67,8 +67,7 @@ SPINS, YIELDS = 1_000, 2_000
 """An idle thread spins, then yields its core, and after about a millisecond sleeps."""
 
 
-@dataclass(frozen=True)
-class Runner:
+class Runner(Record):
     """`run(pool, instructions, frame, position)` returns the position at which it stopped.
 
     That is a `YIELD`, the launch of a kernel that is not loaded, or anywhere after much work.
@@ -120,8 +119,7 @@ class Runner:
         return b
 
 
-@dataclass(frozen=True)
-class Worker:
+class Worker(Record):
     """`work(pool)` is a pool thread's whole life."""
 
     def build(self, target: Target) -> Builder:

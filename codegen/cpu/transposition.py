@@ -13,6 +13,7 @@ from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT32, DType
 from glassnet.graph.passes.layout import Order
+from glassnet.graph.records import Record
 
 STRIP = 64
 """One item of work writes rows of up to this many elements."""
@@ -24,8 +25,7 @@ Loop = tuple[Argument, Argument, Argument]
 """An extent, the source's stride and the destination's."""
 
 
-@dataclass(frozen=True)
-class TranspositionKernel:
+class TranspositionKernel(Record):
     """The source is contiguous along `across`, and the destination along `down`."""
 
     dtype: DType

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 from glassnet.codegen import functions
@@ -17,12 +16,12 @@ from glassnet.codegen.templates.windows import fold_window
 from glassnet.graph import dims
 from glassnet.graph.dtypes import DType
 from glassnet.graph.passes.layout import Order, row_major
+from glassnet.graph.records import Record
 
 Combination = Literal["add", "add atomically", "replace"]
 
 
-@dataclass(frozen=True)
-class MapKernel:
+class MapKernel(Record):
     """Neighbouring threads take neighbouring vectors of the innermost loop."""
 
     formula: Formula
@@ -73,8 +72,7 @@ def _lanes(draft: Draft, axis: Axis) -> int:
     return 1 if is_short or is_heavy or any(s not in (0, 1) for s in strides) else LANES
 
 
-@dataclass(frozen=True)
-class ScatterKernel:
+class ScatterKernel(Record):
     """Threads share out the `parallel` loops, and each does the `serial` ones in order."""
 
     formula: Formula

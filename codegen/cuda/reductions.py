@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen import functions
@@ -29,6 +28,7 @@ from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.primitives.reductions import accumulator_type
+from glassnet.graph.records import Record
 
 WARPS = THREADS // WARP
 SHORTEST_PART = 32
@@ -45,8 +45,7 @@ class Stage(NamedTuple):
     """For each reduction, an array with a total for each part of each row."""
 
 
-@dataclass(frozen=True)
-class ReductionKernel:
+class ReductionKernel(Record):
     formula: Formula
     outer: tuple[Argument, ...]
     inner: tuple[Argument, ...]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -93,11 +92,10 @@ def attributes(value: Value, size: Sizer) -> dict[str, str]:
         numbers = np.frombuffer(primitive.data, primitive.dtype)
         rest = ", ..." * (len(numbers) > _MOST_LITERALS)
         return {"value": ", ".join(map(str, numbers[:_MOST_LITERALS])) + rest}
-    if isinstance(primitive, HostCall) or not dataclasses.is_dataclass(primitive):
+    if isinstance(primitive, HostCall):
         return {}
-    fields = {each.name: getattr(primitive, each.name) for each in dataclasses.fields(primitive)}
     return {
         key: show(item)
-        for key, item in fields.items()
+        for key, item in primitive._asdict().items()
         if key not in _TOLD_ELSEWHERE and not isinstance(item, Graph)
     }

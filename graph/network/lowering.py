@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.graph import primitives as p
@@ -22,6 +21,7 @@ from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.elementwise import Cast
 from glassnet.graph.primitives.views import Reshape
+from glassnet.graph.records import Record
 
 ArrayType = tuple[tuple[int, ...], DType]
 
@@ -35,8 +35,7 @@ class Watch(NamedTuple):
     """Whether it wants their statistics in their place."""
 
 
-@dataclass(frozen=True)
-class Lowered:
+class Lowered(Record):
     """A primitive graph, and what its inputs and outputs are to the network.
 
     The inputs are the given variables, then the run-time scalars, then the random key. The outputs

@@ -28,6 +28,7 @@ from glassnet.graph.dtypes import DType
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Parser, parser_for
+from glassnet.graph.records import Record
 
 Rule: TypeAlias = Callable[..., Any]
 
@@ -209,8 +210,7 @@ class Operator:
         return Instance(self, {**values, "definition": made}, inputs, outputs)
 
 
-@dataclass(frozen=True, eq=False)
-class Instance:
+class Instance(Record, eq=False):
     """An operator with values for its attributes."""
 
     operator: Operator
@@ -291,7 +291,7 @@ def operator(
 
 
 def find(name: str) -> Operator | None:
-    return _all_operators().get(name)
+    return _usual_operators().get(name) or _all_operators().get(name)
 
 
 def names() -> list[str]:
@@ -310,6 +310,21 @@ def ask(rule: Rule, facts: Mapping[str, Any]) -> Any:
 
 
 _operators: dict[str, Operator] = {}
+_USUAL = ("nn", "tensor")
+"""The packages whose own modules, without their subpackages, define the usual operators."""
+
+
+@functools.cache
+@without_collections()
+def _usual_operators() -> dict[str, Operator]:
+    """Those that most networks are made of. The others' import would only delay them."""
+    modules = {
+        importlib.import_module(module.name).__name__
+        for family in (importlib.import_module(f"{__package__}.{each}") for each in _USUAL)
+        for module in pkgutil.iter_modules(family.__path__, f"{family.__name__}.")
+    }
+    found = _operators.copy()  # where another thread may be in the middle of defining one
+    return {name: each for name, each in found.items() if each.function.__module__ in modules}
 
 
 @functools.cache

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -145,19 +146,24 @@ def _by_phases(transposed: TransposedConvolution, data: Value, weight: Value) ->
     ]
     if all(window.stride == 1 for window in transposed.windows):
         return _convolve_phases(data, weight, groups, [phases for (phases,) in per_axis])
-
-    def assemble(chosen: Sequence[_Phases]) -> Value:
-        if len(chosen) == len(per_axis):
-            return _phase_block(data, weight, groups, chosen)
-        blocks = [assemble([*chosen, phases]) for phases in per_axis[len(chosen)]]
-        return p.concatenate(blocks, 2 + 2 * len(chosen))
-
-    result = assemble([])
+    result = _joined(functools.partial(_phase_block, data, weight, groups), per_axis, [])
     lengths = map(operator.mul, result.shape[1:-2:2], result.shape[2:-2:2])
     result = result.reshape(data.shape[0], *lengths, filters * groups)
     for axis, (skip, length) in enumerate(zip(skipped, transposed.spatial), start=1):
         result = p.narrow(result, axis, skip, length)
     return p.move_axis(result, -1, 1)
+
+
+def _joined(
+    block: Callable[[list[_Phases]], Value],
+    per_axis: Sequence[Sequence[_Phases]],
+    chosen: list[_Phases],
+) -> Value:
+    """The blocks for all the phases of the axes that follow the `chosen` ones."""
+    if len(chosen) == len(per_axis):
+        return block(chosen)
+    blocks = [_joined(block, per_axis, [*chosen, phases]) for phases in per_axis[len(chosen)]]
+    return p.concatenate(blocks, 2 + 2 * len(chosen))
 
 
 def _phase_block(data: Value, weight: Value, groups: int, block: Sequence[_Phases]) -> Value:

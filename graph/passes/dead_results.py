@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import defaultdict
 
 from glassnet.graph.ir import Graph, Value
@@ -56,4 +55,4 @@ def _pruned(loop: Scan, read: set[int]) -> tuple[Scan, list[int], list[int]]:
     used = states + [i for i in range(loop.states, len(inputs)) if inputs[i] in needed]
     sequences = sum(loop.states <= index < loop.states + loop.sequences for index in used)
     body = Graph(tuple(inputs[index] for index in used), body.outputs)
-    return dataclasses.replace(loop, body=body, states=len(states), sequences=sequences), used, kept
+    return loop._replace(body=body, states=len(states), sequences=sequences), used, kept

@@ -22,6 +22,6 @@ def holds_halves(value: Value) -> bool:
             continue
         if isinstance(primitive, (View, Concatenate, Gather)):
             waiting += each.operands[: 1 if isinstance(primitive, Gather) else None]
-        elif primitive != Cast(FLOAT32) or each.operands[0].dtype != FLOAT16:
+        elif not isinstance(primitive, Cast) or each.operands[0].dtype != FLOAT16:
             return False
     return value.dtype == FLOAT32

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -65,7 +64,7 @@ def contains(graph: Graph, kinds: tuple[type[Primitive], ...]) -> bool:
 def with_bodies(primitive: Primitive, change: Callable[[Graph], Graph]) -> Primitive:
     """`primitive`, with `change` applied to the graphs inside it."""
     if isinstance(primitive, Scan):
-        return dataclasses.replace(primitive, body=change(primitive.body))
+        return primitive._replace(body=change(primitive.body))
     if isinstance(primitive, Branch):
         return Branch(change(primitive.then), change(primitive.otherwise))
     return primitive

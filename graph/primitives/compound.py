@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,6 @@ class Compound(Primitive):
         return results_of(self(*operands))
 
 
-@dataclass(frozen=True)
 class Result(Primitive):
     index: int
 
@@ -58,8 +56,7 @@ def or_zeros(gradient: Value | None, value: Value) -> Value:
     return full(value.shape, 0, widened(value.dtype)) if gradient is None else gradient
 
 
-@dataclass(frozen=True, eq=False)
-class HostCall(Compound):
+class HostCall(Compound, eq=False):
     """Calls a function from NumPy arrays, which it must not change or keep, to NumPy arrays."""
 
     function: Callable[..., Sequence[Any]]
@@ -87,7 +84,6 @@ def host_call(
 GradientRule = Callable[..., Gradients]
 
 
-@dataclass(frozen=True)
 class CustomGradient(Compound):
     """Its results are its first `count` operands, and `rule` gives the others' gradients."""
 

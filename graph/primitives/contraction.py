@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,7 +28,6 @@ def _exact(array: Tensor) -> Tensor:
     return array.astype(FLOAT64) if array.dtype.kind == "f" else array
 
 
-@dataclass(frozen=True)
 class MatMul(Primitive):
     """`(..., K) @ (K, N)`, or the batched `(B, M, K) @ (B, K, N)`."""
 
@@ -63,7 +61,6 @@ class MatMul(Primitive):
         return matrix_gradient(right, left, gradient)
 
 
-@dataclass(frozen=True)
 class Convolution(Primitive):
     """Correlates `(batch, C, *spatial)` with `(filters, C / groups, *kernel)`."""
 
@@ -93,7 +90,6 @@ class Convolution(Primitive):
         return WeightGradient(self.windows, self.groups)(data, gradient)
 
 
-@dataclass(frozen=True)
 class TransposedConvolution(Primitive):
     """The adjoint of a convolution over an array of size `spatial`, with the same weight."""
 
@@ -127,7 +123,6 @@ class TransposedConvolution(Primitive):
         return WeightGradient(self.windows, self.groups)(gradient, data)
 
 
-@dataclass(frozen=True)
 class WeightGradient(Primitive):
     """The gradient of a convolution's weight, from its data and the gradient of its result."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -31,7 +30,6 @@ T = TypeVar("T")
 Step = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
 
 
-@dataclass(frozen=True)
 class Scan(Compound):
     """Runs `body` once for each position along the first axis of some sequences.
 
@@ -220,7 +218,6 @@ def _close(body: Graph) -> tuple[Graph, list[Value]]:
     return Graph((*body.inputs, *captured.values()), outputs), list(captured)
 
 
-@dataclass(frozen=True)
 class Branch(Compound):
     """Runs one of two graphs. The operands are a bool of rank 0, and then both graphs' inputs."""
 

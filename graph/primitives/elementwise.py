@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,7 +105,6 @@ class Elementwise(Primitive):
     """A primitive whose operands all have the shape of its result."""
 
 
-@dataclass(frozen=True)
 class Map(Elementwise):
     """One of `FUNCTIONS`."""
 
@@ -139,7 +137,6 @@ class Map(Elementwise):
 _MAPS = {function: Map(function) for function in FUNCTIONS}
 
 
-@dataclass(frozen=True)
 class Cast(Elementwise):
     dtype: DType
 

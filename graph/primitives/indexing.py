@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -44,7 +43,6 @@ def _numpy_index(shape: Sequence[int], indices: Sequence[Tensor]) -> tuple[Tenso
     return tuple(np.clip(index, 0, length - 1) for length, index in zip(shape, every))
 
 
-@dataclass(frozen=True)
 class Gather(Primitive):
     """`result[p] = data[first[p], second[p], ..., p]`, with every index clipped to its axis.
 
@@ -66,7 +64,6 @@ class Gather(Primitive):
         return Scatter(data.shape)(gradient, *indices)
 
 
-@dataclass(frozen=True)
 class Scatter(Primitive):
     """The adjoint of a gather from an array of `shape`: it adds values into zeros, in order."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -33,7 +32,6 @@ def require_arithmetic(dtype: DType) -> None:
         raise MXNetError(f"arithmetic is not defined for {dtype}")
 
 
-@dataclass(frozen=True)
 class Reduce(Primitive):
     """Folds `axes`, which stay in the result with size 1."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
@@ -14,8 +13,7 @@ from glassnet.graph.dtypes import INT64, DType, Tensor, convert
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 
 
-@dataclass(frozen=True, eq=False)
-class Input(Primitive):
+class Input(Primitive, eq=False):
     """A value given from outside the graph."""
 
     name: str
@@ -28,7 +26,6 @@ class Input(Primitive):
         raise LookupError(f"{self.name} is not among the graph's inputs")
 
 
-@dataclass(frozen=True)
 class Constant(Primitive):
     """Literal data. It is held as bytes, so equal constants merge, and -0.0 is not 0.0."""
 
@@ -47,7 +44,6 @@ class Constant(Primitive):
         return self.array
 
 
-@dataclass(frozen=True)
 class Iota(Primitive):
     """The numbers `0, 1, ..., length - 1`."""
 
@@ -61,7 +57,6 @@ class Iota(Primitive):
         return convert(np.arange(size(self.length)), self.dtype)
 
 
-@dataclass(frozen=True)
 class Size(Primitive):
     """The run-time value of a dimension, as a scalar."""
 

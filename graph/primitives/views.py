@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +18,6 @@ class View(Primitive):
     """A primitive whose result is its one operand, indexed differently."""
 
 
-@dataclass(frozen=True)
 class Reshape(View):
     shape: Shape
 
@@ -39,7 +37,6 @@ class Reshape(View):
         return reshape(gradient, result.operands[0].shape)
 
 
-@dataclass(frozen=True)
 class Transpose(View):
     axes: tuple[int, ...]
 
@@ -56,7 +53,6 @@ class Transpose(View):
         return transpose(gradient, [self.axes.index(axis) for axis in range(result.ndim)])
 
 
-@dataclass(frozen=True)
 class Broadcast(View):
     """Repeats the axes whose size is the constant 1. The rank stays."""
 
@@ -76,7 +72,6 @@ class Broadcast(View):
         return gradient.sum([axis for axis, (old, new) in pairs if old == 1 != new], keepdims=True)
 
 
-@dataclass(frozen=True)
 class Slice(View):
     """Along one axis, the `length` elements at `start`, `start + step`, ..."""
 
@@ -111,7 +106,6 @@ class Slice(View):
         return Patch(axis, start, gradient)
 
 
-@dataclass(frozen=True)
 class Concatenate(Primitive):
     axis: int
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +80,6 @@ def window_taps(
         yield (..., *tap), tuple(results), tuple(seen)
 
 
-@dataclass(frozen=True)
 class ReduceWindows(Primitive):
     """Folds windows over the spatial axes of `(batch, channel, *spatial)`."""
 

@@ -7,7 +7,6 @@ any other: a new count compiles nothing, and gradients and monitors need not kno
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -35,7 +34,7 @@ class _Probe(Program):
     def _lower(self, types: list[ArrayType], marked: bool = False) -> Lowered:
         lowered = super()._lower(types, marked)
         graph = Graph(lowered.graph.inputs, lowered.graph.outputs[:1])
-        return dataclasses.replace(lowered, graph=graph, updated=[])
+        return lowered._replace(graph=graph, updated=[])
 
 
 class _Counter:

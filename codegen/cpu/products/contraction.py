@@ -6,7 +6,6 @@ Every sum runs over its taps and elements in order, so no split of the work chan
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.epilogue import Epilogue
@@ -24,6 +23,7 @@ from glassnet.codegen.templates.positions import nest, unravel
 from glassnet.graph import dims
 from glassnet.graph.dtypes import INT8, INT64, DType
 from glassnet.graph.ir import Value
+from glassnet.graph.records import Record
 
 BLOCK_TILES = 16
 """The most row tiles that share one pass over a panel."""
@@ -48,8 +48,7 @@ def _offsets(b: KernelBuilder, walks: Sequence[Walk], at: Sequence[Reg], which: 
     return b.lift(sum(each * b.size(axis.strides[which]) for each, axis in zip(at, walks)))
 
 
-@dataclass(frozen=True)
-class RowTable:
+class RowTable(Record):
     """The routine that lists, for some rows of one batch, the address that each tap reads from."""
 
     dtype: DType
@@ -106,8 +105,7 @@ class Blocking(NamedTuple):
     batch_columns: Argument
 
 
-@dataclass(frozen=True)
-class ContractionKernel:
+class ContractionKernel(Record):
     tile: Tile
     multiply: Argument
     packed: Argument

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Reg
@@ -13,6 +12,7 @@ from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT8, INT64, DType
+from glassnet.graph.records import Record
 
 TABLE_ROWS = 136
 """The distance between two taps in a table of row addresses, and so the most rows in a block."""
@@ -21,8 +21,7 @@ TALLEST = 8
 """Each row holds a pointer in a general register, and x86-64 has no more to spare."""
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(Record):
     """Multiplies up to `rows` rows by one packed panel, keeping all sums in registers.
 
     The function is `tile(height, table, taps, skip, run, panel, sums, resume, ahead, pace)`. For

@@ -7,7 +7,6 @@ multiplies each position of the transform by its own matrix, and transforms the 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.epilogue import Epilogue
@@ -33,6 +32,7 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, FLOAT32, INT8, INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.contraction import Convolution
+from glassnet.graph.records import Record
 
 FEWEST_CHANNELS = 16
 FEWEST_PATCHES = 16
@@ -73,8 +73,7 @@ def _grid(value: Value, form: MinimalFilter) -> list[Dim]:
     return [value.shape[0], *(dims.ceil_div(length, form.outputs) for length in value.shape[2:])]
 
 
-@dataclass(frozen=True)
-class FilterKernel:
+class FilterKernel(Record):
     """Transforms packed weights. An item is one channel of one panel."""
 
     form: MinimalFilter
@@ -126,8 +125,7 @@ class Plane(NamedTuple):
         return b.array(self.buffer, FLOAT32) + b.worker * b.size(self.pitch) * form.inputs**2
 
 
-@dataclass(frozen=True)
-class PatchTransform:
+class PatchTransform(Record):
     """The routine that transforms a block of patches, and lists the results' rows in a table."""
 
     form: MinimalFilter
@@ -181,8 +179,7 @@ class PatchTransform:
         return b
 
 
-@dataclass(frozen=True)
-class WinogradKernel:
+class WinogradKernel(Record):
     """An item is one block of patches times one share of the panels."""
 
     form: MinimalFilter

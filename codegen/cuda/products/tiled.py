@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.codegen.cuda.blocks import LANES, THREADS, BlockBuilder, blocks_for
@@ -32,6 +31,7 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, DType
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.precision import holds_halves
+from glassnet.graph.records import Record
 
 SMALL = Tile(64, 64)
 LARGER = Tile(128, 128), Tile(128, 64)
@@ -75,8 +75,7 @@ class Parts(NamedTuple):
     number: Argument
 
 
-@dataclass(frozen=True)
-class ProductKernel:
+class ProductKernel(Record):
     dtype: DType
     tile: Tile
     has_halves: bool
@@ -146,8 +145,7 @@ class ProductKernel:
             b.barrier()
 
 
-@dataclass(frozen=True)
-class SumOfPartsKernel:
+class SumOfPartsKernel(Record):
     dtype: DType
     parts: Parts
     extents: tuple[Argument, ...]

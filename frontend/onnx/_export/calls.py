@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, NoReturn
 
@@ -12,7 +11,6 @@ from glassnet.graph.ir import Sizer, Type, Value
 from glassnet.graph.primitives.compound import Compound, Gradients, Result
 
 
-@dataclass(frozen=True)
 class Call(Compound):
     """One ONNX node."""
 

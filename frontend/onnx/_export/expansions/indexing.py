@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 from glassnet.graph import dims
@@ -86,5 +85,5 @@ def _counted(loop: Scan, operands: Sequence[Value]) -> Value:
     inputs, states = loop.body.inputs, loop.states
     step = p.placeholder("step", Type((), INT64))
     body = Graph((*inputs[:states], step, *inputs[states:]), loop.body.outputs)
-    counted = dataclasses.replace(loop, body=body, sequences=1)
+    counted = loop._replace(body=body, sequences=1)
     return counted(*operands[:states], p.iota(loop.length), *operands[states:])
