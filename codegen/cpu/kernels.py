@@ -11,6 +11,7 @@ from glassnet.codegen.cpu.products.contraction import contraction_launch
 from glassnet.codegen.cpu.products.minimal_filtering import MinimalFilter
 from glassnet.codegen.cpu.products.operands import describe
 from glassnet.codegen.cpu.reductions import reduction_launch
+from glassnet.codegen.cpu.sliding import sliding_launch
 from glassnet.codegen.cpu.transposition import transposition_launch
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.options import Algorithm
@@ -32,7 +33,8 @@ def add_kernels(machine: Machine, draft: Draft, group: Group) -> None:
     if group.reduced:
         _launch(machine, reduction_launch(machine, draft, group), group)
     elif anchor is None or slides(anchor):
-        _launch(machine, maps.map_launch(machine.target, draft, group.order), group)
+        launch = None if anchor is None else sliding_launch(machine.target, draft, group.order)
+        _launch(machine, launch or maps.map_launch(machine.target, draft, group.order), group)
     elif variants := _winograd_variants(machine, anchor):
         _add_variants(machine, draft, group, anchor, variants)
     else:

@@ -32,6 +32,7 @@ class Slide(NamedTuple):
     """The term that gives the window's first position."""
     length: Argument
     kernel: int
+    stride: int
     dilation: int
     data_stride: Argument
     weight_stride: Argument
@@ -110,6 +111,7 @@ def define_window(machine: Machine, draft: Draft, value: Value) -> None:
                 draft.load(starts, INT64),
                 add(data.shape[axis]),
                 window.kernel,
+                window.stride,
                 window.dilation,
                 add(data.strides[axis]),
                 add(weight.strides[axis] if weight else 0),
