@@ -19,6 +19,8 @@ SHARED_FROM_BYTES = 2**14
 
 _versions = itertools.count()
 _sharing = forking.lock()
+latest_watched_change = next(_versions)
+"""Is new whenever a storage that `is_watched` has been written, moved or lent."""
 
 
 class Storage:
@@ -33,7 +35,7 @@ class Storage:
 
     __slots__ = (
         "__weakref__", "_block", "_is_sealed", "_left", "_loans", "_sharers", "_version",
-        "address", "device", "last_write", "nbytes",
+        "address", "device", "is_watched", "last_write", "nbytes",
     )  # fmt: skip
 
     is_borrowed = False
@@ -41,7 +43,8 @@ class Storage:
 
     def __init__(self, nbytes: int, device: Device = HOST) -> None:
         self._block, self.address = device.allocate(nbytes)
-        self.nbytes, self.device, self._loans, self._is_sealed = nbytes, device, 0, False
+        self.nbytes, self.device, self._loans = nbytes, device, 0
+        self._is_sealed = self.is_watched = False
         self._sharers: weakref.WeakSet[Storage] | None = None
         self._version = self.last_write = next(_versions)
 
@@ -53,9 +56,15 @@ class Storage:
         """
         return next(_versions) if self._loans else self._version
 
+    @property
+    def is_lent(self) -> bool:
+        return self._loans > 0
+
     def touch(self) -> None:
         """Note that the contents change."""
         self._version = self.last_write = next(_versions)
+        if self.is_watched:
+            _tell_watchers()
 
     def seal(self) -> None:
         """Note that the contents are complete. Until the next write, `share` may use them."""
@@ -91,11 +100,13 @@ class Storage:
                 self._left = self._block  # a plan may be reading it, in another thread
                 self._block, self.address = block, address
                 self._sharers.discard(self)
+                _tell_watchers()
             self._sharers, self._is_sealed = None, False
 
     def lend(self, holder: object) -> None:
         """Note that the contents may change unannounced for as long as `holder` lives."""
         self._loans += 1
+        _tell_watchers()
         weakref.finalize(holder, self._take_back)
 
     def _take_back(self) -> None:
@@ -106,6 +117,11 @@ class Storage:
         if self.device is not HOST:
             raise MXNetError(f"this needs an array on the cpu, not one on {self.device}")
         return np.ndarray(shape, dtype, self._block, offset)
+
+
+def _tell_watchers() -> None:
+    global latest_watched_change
+    latest_watched_change = next(_versions)
 
 
 class BorrowedStorage(Storage):
@@ -120,7 +136,8 @@ class BorrowedStorage(Storage):
     ) -> None:
         """`block` keeps the memory alive, and is of the kind that `device` allocates."""
         self._block, self.address, self.nbytes, self.device = block, address, nbytes, device
-        self.is_read_only, self._loans, self._is_sealed = is_read_only, 1, False
+        self.is_read_only, self._loans = is_read_only, 1
+        self._is_sealed = self.is_watched = False
         self.touch()
 
 

@@ -11,6 +11,7 @@ from glassnet.graph import sizes
 from glassnet.graph.ir import Graph
 from glassnet.graph.network.nodes import Node
 from glassnet.graph.network.taps import Tap
+from glassnet.runtime.plans.parameters import Split
 from glassnet.runtime.plans.plan import Plan
 from glassnet.runtime.plans.workspace import Processor, Report, Workspace
 from glassnet.runtime.storage import Array, Storage
@@ -51,10 +52,11 @@ class Executable:
         """
         self.graph, self.traced, self.assumptions = graph, traced, sizes.current()
         self.is_backward, self.is_tapped = is_backward, bool(taps)
-        self._parameters = sorted(set(parameters).difference(updated))
-        invariant = [graph.inputs[index] for index in self._parameters]
+        parameters = sorted(set(parameters).difference(updated))
+        invariant = [graph.inputs[index] for index in parameters]
         steps = schedule(graph, options, invariant, updated, len(taps))
         self.plan = Plan(steps, options.target, sizes.current(), words, processor.device)
+        self._split = Split(parameters, self.plan.array_count)
         targets = [*steps.outputs, *(steps.inputs[index] for index in updated)]
         makers = {to: value.origin or eager_node for to, value in zip(targets, graph.outputs)}
         self._workload = Workload(self.plan, makers, is_backward, eager_node is not None)
@@ -84,14 +86,16 @@ class Executable:
             workspace.resize(axes)
         if report is not None:  # a callback may read what has been written so far
             _touch(written)
-        versions = [inputs[index].storage.version for index in self._parameters]
-        addresses = [array.storage.address + array.offset for array in (*inputs, *results)]
+        split, arrays = self._split, (*inputs, *results)
+        workspace.place(split.other_positions, split.others(arrays))
+        if split.parameter_positions:
+            workspace.place_parameters(split.parameter_positions, split.parameters(arrays))
         try:
             if not listeners:
-                workspace.run(addresses, words, versions, report)
+                workspace.run(words, report)
             else:
                 stopwatch = Stopwatch(self._workload, axes)
-                workspace.run(addresses, words, versions, report, stopwatch)
+                workspace.run(words, report, stopwatch)
                 for listen in tuple(listeners):
                     listen(stopwatch)
         finally:

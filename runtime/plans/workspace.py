@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
@@ -17,6 +16,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.taps import Tap
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.runtime.devices import HOST, Device
+from glassnet.runtime.plans.parameters import Snapshot
 from glassnet.runtime.plans.plan import Exit, Plan, Region
 from glassnet.runtime.storage import Array, Storage
 from glassnet.runtime.watching.statistics import Statistics
@@ -61,8 +61,7 @@ class Workspace:
         self._uploaded_words = b""
         for index, slot in enumerate(plan.word_slots):
             self._slots[slot] = words.address + 8 * index
-        self._set_addresses = struct.Struct(f"{plan.array_count}q").pack_into
-        self._versions: list[int] = []
+        self._snapshot = Snapshot(())
         self._run = processor.runner(plan, self._frame_array)
         self._loaded_for: Sequence[int] | None = None
         self.axes: Sequence[int] | None = None
@@ -92,25 +91,28 @@ class Workspace:
         self._frame[plan.cell_slots] = [self._arena.address + offset for offset in offsets]
         self.axes = axes
 
-    def run(
-        self,
-        addresses: Iterable[int],
-        words: bytes,
-        versions: list[int],
-        report: Report | None,
-        stopwatch: Stopwatch | None = None,
-    ) -> None:
-        """Run on the inputs and outputs at `addresses`. `versions` are those of the parameters."""
-        plan, slots = self.plan, self._slots
-        self._set_addresses(slots, 0, *addresses)
+    def place(self, positions: Iterable[int], arrays: Iterable[Array]) -> None:
+        """Use these arrays, whose positions count the plan's inputs and then its outputs."""
+        slots = self._slots
+        for position, array in zip(positions, arrays):
+            slots[position] = array.storage.address + array.offset
+
+    def place_parameters(self, positions: Iterable[int], arrays: tuple[Array, ...]) -> None:
+        """Like `place`. If one has changed, all that depends on them is prepared again."""
+        if not self._snapshot.is_current(arrays):
+            snapshot = Snapshot(arrays)
+            self.place(positions, arrays)
+            if snapshot.versions != self._snapshot.versions:
+                self._frame[self.plan.once_slots] = 0
+            self._snapshot = snapshot
+
+    def run(self, words: bytes, report: Report | None, stopwatch: Stopwatch | None = None) -> None:
+        plan = self.plan
         if self._words is not None:
             self._words[:] = words
         elif words != self._uploaded_words:
             self._device.upload(self._word_array.address, np.frombuffer(words, UINT8))
             self._uploaded_words = words
-        if versions != self._versions:
-            self._frame[plan.once_slots] = 0
-            self._versions = versions
         position, run = 0, self._run
         if stopwatch:
             run = self._processor.timed_runner(plan, self._frame_array, stopwatch.add)

@@ -9,7 +9,7 @@ import operator
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from glassnet.codegen.options import Options
 from glassnet.graph import dims, sizes
@@ -23,6 +23,7 @@ from glassnet.runtime import random, tuning
 from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import host, pool
 from glassnet.runtime.plans.executable import Executable
+from glassnet.runtime.plans.parameters import Split
 from glassnet.runtime.plans.workspace import Processor
 from glassnet.runtime.storage import Array
 
@@ -38,36 +39,37 @@ _placed_type_of = operator.attrgetter("shape", "dtype", "device")
 
 
 class _Traced(Generic[Code]):
-    """What one trace gave, and the input types that it is valid for."""
+    """What one trace gave, and the types of the inputs, other than parameters, that it serves."""
 
-    def __init__(
-        self,
-        code: Code,
-        results: Sequence[Value],
-        types: list[ArrayType],
-        varying: list[int],
-    ) -> None:
-        self.code, self._types, self._varying = code, types, varying
+    def __init__(self, code: Code, results: Sequence[Value], others: Sequence[Array]) -> None:
+        self.code, self._kinds = code, [(len(array.shape), array.dtype) for array in others]
         self._results = [(value.ndim, value.dtype) for value in results]
         assumptions, shapes = sizes.current(), [dim for value in results for dim in value.shape]
         self._evaluate = sizes.compile_evaluator(
             list(assumptions.hints), list(assumptions.guards), shapes
         )
 
-    def fit(self, types: list[ArrayType]) -> tuple[list[int], list[ArrayType]] | None:
-        """The values of the symbolic axes and the results' types, if this trace serves `types`."""
-        as_traced = list(types)
-        axes: list[int] = []
-        for index in self._varying:
-            (shape, dtype), traced = types[index], self._types[index]
-            if (len(shape), dtype) != (len(traced[0]), traced[1]):
-                return None
-            as_traced[index] = traced
-            axes += shape
-        if as_traced != self._types or (flat := self._evaluate(*axes)) is None:
+    def fit(self, others: Sequence[Array]) -> tuple[Code, list[int], list[ArrayType]] | None:
+        """The code, the values of the symbolic axes and the results' types, if it serves these."""
+        if [(len(array.shape), array.dtype) for array in others] != self._kinds:
+            return None
+        axes = [size for array in others for size in array.shape]
+        if (flat := self._evaluate(*axes)) is None:
             return None
         found = iter(flat)
-        return axes, [(tuple(itertools.islice(found, n)), dtype) for n, dtype in self._results]
+        types = [(tuple(itertools.islice(found, n)), dtype) for n, dtype in self._results]
+        return self.code, axes, types
+
+
+class _Latest(NamedTuple):
+    """The latest call. The next one is likely to have the very same parameters."""
+
+    key: Hashable
+    parameters: tuple[Array, ...]
+    others: Sequence[object]
+    device: Device
+    trace: _Traced[Any]
+    found: tuple[Any, list[int], list[ArrayType]]
 
 
 class Specializer(ABC, Generic[Key, Code]):
@@ -101,11 +103,12 @@ class Specializer(ABC, Generic[Key, Code]):
         self.position_of = {name: index for index, name in enumerate(inputs)}.__getitem__
         self.training, self.watch, self.runtime_scalars = training, watch, runtime_scalars
         self._device, self._options, self._threads = device, options, threads
-        self._traces: collections.deque[tuple[Key, Device, _Traced[Code]]] = collections.deque(
+        positions = [index for index, name in enumerate(inputs) if name in self.parameters]
+        self._split = Split(positions, len(inputs))
+        self._traces: collections.deque[tuple[object, _Traced[Code]]] = collections.deque(
             maxlen=MOST_SPECIALIZATIONS
         )
-        self._latest: tuple[Sequence[object], Key, tuple[Code, list[int], list[ArrayType]]] | None
-        self._latest = None
+        self._latest: _Latest | None = None
 
     @abstractmethod
     def _compile(
@@ -115,24 +118,34 @@ class Specializer(ABC, Generic[Key, Code]):
 
     def _find(self, inputs: Sequence[Array], key: Key) -> tuple[Code, list[int], list[ArrayType]]:
         """The code for `inputs`, the values of its symbolic axes, and the types of its results."""
-        placed, latest = list(map(_placed_type_of, inputs)), self._latest
-        if latest is not None and latest[0] == placed and latest[1] == key:
-            return latest[2]
-        types, device = list(map(type_of, inputs)), self._device_of(inputs)
-        for known, place, trace in list(self._traces):
-            if known == key and place is device and (fit := trace.fit(types)) is not None:
-                break
-        else:
-            varying = [i for i, name in enumerate(self.inputs) if name not in self.parameters]
-            with sizes.Assumptions().active(), without_collections():
-                trace = _Traced(*self._compile(types, key, device), types, varying)
-            dims.forget()
-            self._traces.appendleft((key, device, trace))
-            fit = trace.fit(types)
-            assert fit is not None
-        found = trace.code, *fit
-        self._latest = placed, key, found
+        parameters, others = self._split.parameters(inputs), self._split.others(inputs)
+        placed, latest, found = list(map(_placed_type_of, others)), self._latest, None
+        if latest is not None and latest.parameters == parameters and latest.key == key:
+            if latest.others == placed:
+                return latest.found
+            device, trace = latest.device, latest.trace
+            found = trace.fit(others) if all(each.device is device for each in others) else None
+        if found is None:
+            device = self._device_of(inputs)
+            trace, found = self._find_among_traces(inputs, key, device)
+        self._latest = _Latest(key, parameters, placed, device, trace, found)
         return found
+
+    def _find_among_traces(
+        self, inputs: Sequence[Array], key: Key, device: Device
+    ) -> tuple[_Traced[Code], tuple[Code, list[int], list[ArrayType]]]:
+        others = self._split.others(inputs)
+        fixed = key, device, list(map(type_of, self._split.parameters(inputs)))
+        for known, trace in list(self._traces):
+            if known == fixed and (found := trace.fit(others)) is not None:
+                return trace, found
+        with sizes.Assumptions().active(), without_collections():
+            trace = _Traced(*self._compile(list(map(type_of, inputs)), key, device), others)
+        dims.forget()
+        self._traces.appendleft((fixed, trace))
+        found = trace.fit(others)
+        assert found is not None
+        return trace, found
 
     def _device_of(self, inputs: Sequence[Array]) -> Device:
         device = inputs[0].device if inputs else self._device

@@ -217,7 +217,8 @@ class Audit:
         ]
         workspace = Workspace(plan, executable.processor, ())
         workspace.resize(self._axes)
-        workspace.run([array.address for array in inputs + outputs], self._words, [], None)
+        workspace.place(range(plan.array_count), inputs + outputs)
+        workspace.run(self._words, None)
         for group, array in zip(self._copies, outputs + [inputs[i] for i in executable.updated]):
             look(group, [array.read()])
 
