@@ -91,6 +91,7 @@ class _Scope:
     ) -> None:
         """In a loop, `before_loop` has the inputs that no step changes, and the outer steps."""
         self._unchanging, self._outer_steps = before_loop
+        self.is_in_loop = bool(self._unchanging)
         self._filled_before_loop: set[Buffer] = set()
         self.options, self.target, self.threads = options, options.target, options.threads
         self._graph, self._templates = graph, _templates(options.target)
@@ -328,7 +329,7 @@ class _Scope:
     def _add_kernels(self, group: Group, draft: Draft) -> None:
         add = functools.partial(self._templates.add_kernels, self, draft, group)
         operands = () if group.anchor is None or slides(group.anchor) else group.anchor.operands
-        if self._unchanging or not all(map(self._is_plain, operands)):
+        if self.is_in_loop or not all(map(self._is_plain, operands)):
             add()  # a situation would not tell all that matters
             return
         arrays = [(value, self._locate(value), value in self._invariants) for value in operands]

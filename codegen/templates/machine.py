@@ -30,6 +30,7 @@ class Machine(Protocol):
     target: Target
     threads: int
     options: Options
+    is_in_loop: bool
 
     def stored(self, value: Value) -> Strided:
         """Where `value` is in memory."""

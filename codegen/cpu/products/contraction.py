@@ -11,16 +11,24 @@ from typing import NamedTuple
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.operands import Product
 from glassnet.codegen.cpu.products.routines import Routine
-from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
+from glassnet.codegen.cpu.products.tiles import (
+    FASTEST_PACE,
+    TABLE_ROWS,
+    Tile,
+    pack,
+    prefetch_pace,
+    split_evenly,
+)
 from glassnet.codegen.cpu.vectors import walk
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.memory import Axis, Strided, axes_of, count, zeros
+from glassnet.codegen.memory import Axis, Buffer, Strided, axes_of, count, zeros
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.machine import Copy, Machine
 from glassnet.codegen.templates.positions import nest, unravel
 from glassnet.graph import dims
+from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT8, INT64, DType
 from glassnet.graph.ir import Value
 from glassnet.graph.records import Record
@@ -29,6 +37,8 @@ BLOCK_TILES = 16
 """The most row tiles that share one pass over a panel."""
 CHUNK_BYTES = 128 * 1024
 """How much of a panel a block works on at a time. It must stay in the level 2 cache."""
+RESIDENT_BYTES = 512 * 1024
+"""How much of the weights a thread's level 2 cache keeps from one step of a loop to the next."""
 ITEMS_PER_THREAD = 8
 
 
@@ -103,6 +113,7 @@ class Blocking(NamedTuple):
     run_per_chunk: Argument
     batch_rows: Argument
     batch_columns: Argument
+    fastest_pace: Argument
 
 
 class ContractionKernel(Record):
@@ -149,7 +160,7 @@ class ContractionKernel(Record):
         table = self._table(b) + -split_evenly(rows, tiles, span[0])[0]
         all_sums = b.stack(tile.dtype, BLOCK_TILES * tile.rows * width)
         in_one_chunk = (taps <= tap_step) & (run <= run_step)
-        pace = prefetch_pace(b, tile, span[1] - span[0])
+        pace = prefetch_pace(b, tile, span[1] - span[0], b.size(cut.fastest_pace))
         # An empty sum still takes one turn, which gives the epilogue its zeros.
         with (
             b.loop(0, b.larger(taps, 1), tap_step) as tap,
@@ -207,6 +218,14 @@ def _packed(machine: Machine, value: Value, matrices: Strided, tile: Tile) -> St
     return machine.shared(Copy(value, tile, matrices), fill)
 
 
+def _fastest_pace(machine: Machine, packed: Buffer) -> Dim:
+    """A loop finds small weights in each thread's cache, where prefetching only disturbs them."""
+    if not machine.is_in_loop:
+        return FASTEST_PACE
+    excess = packed.size * packed.dtype.itemsize - RESIDENT_BYTES * machine.threads
+    return dims.minimum(dims.maximum(excess, 0), FASTEST_PACE)
+
+
 def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Product) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
     add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
@@ -233,6 +252,7 @@ def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Pr
         run_per_chunk=add(dims.maximum(dims.ceil_div(run, dims.ceil_div(run, chunk)), 1)),
         batch_rows=add(rows if product.batch_is_rows else 0),
         batch_columns=add(0 if product.batch_is_rows else columns),
+        fastest_pace=add(_fastest_pace(machine, packed.buffer)),
     )
     axes = axes_of(draft.shape, product.row_axes, draft.arrays) or [draft.once]
     extents = tuple(add(extent) for extent, _ in axes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from glassnet.codegen import functions
-from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.loops import Builder, Operand, Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.machine import Machine
@@ -16,7 +16,8 @@ from glassnet.graph.records import Record
 
 TABLE_ROWS = 136
 """The distance between two taps in a table of row addresses, and so the most rows in a block."""
-CACHE_LINE = 64
+FASTEST_PACE = 128
+"""The bytes that a tile can prefetch at each step: two cache lines."""
 TALLEST = 8
 """Each row holds a pointer in a general register, and x86-64 has no more to spare."""
 
@@ -101,9 +102,9 @@ class Tile(Record):
             b.store(place, total.get())
 
 
-def prefetch_pace(b: Builder, tile: Tile, tiles: Reg) -> Reg:
+def prefetch_pace(b: Builder, tile: Tile, tiles: Reg, fastest: Operand = FASTEST_PACE) -> Reg:
     """The pace at which `tiles` calls on one chunk of a panel, between them, fetch the next."""
-    return b.smaller((tiles + tile.columns * tile.dtype.itemsize - 1) // tiles, 2 * CACHE_LINE)
+    return b.smaller((tiles + tile.columns * tile.dtype.itemsize - 1) // tiles, fastest)
 
 
 def split_evenly(count: Reg, parts: Reg, index: Reg) -> list[Reg]:
