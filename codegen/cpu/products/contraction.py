@@ -5,6 +5,7 @@ Every sum runs over its taps and elements in order, so no split of the work chan
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,6 +36,8 @@ from glassnet.graph.records import Record
 
 BLOCK_TILES = 16
 """The most row tiles that share one pass over a panel."""
+FEWEST_TILES = 6
+"""A block has fewer only if threads would otherwise get unequal shares."""
 CHUNK_BYTES = 128 * 1024
 """How much of a panel a block works on at a time. It must stay in the level 2 cache."""
 RESIDENT_BYTES = 512 * 1024
@@ -218,6 +221,14 @@ def _packed(machine: Machine, value: Value, matrices: Strided, tile: Tile) -> St
     return machine.shared(Copy(value, tile, matrices), fill)
 
 
+def _blocks(tiles: Dim, panels: Dim, threads: int) -> Dim:
+    """Many blocks let threads even out their work, but each reads the weights once more."""
+    plenty = dims.ceil_div(ITEMS_PER_THREAD * threads, panels)
+    even = threads // math.gcd(threads, panels) if isinstance(panels, int) else threads
+    cheap = dims.maximum(dims.minimum(tiles, even), tiles // FEWEST_TILES)
+    return dims.maximum(dims.ceil_div(tiles, BLOCK_TILES), dims.minimum(cheap, plenty))
+
+
 def _fastest_pace(machine: Machine, packed: Buffer) -> Dim:
     """A loop finds small weights in each thread's cache, where prefetching only disturbs them."""
     if not machine.is_in_loop:
@@ -235,8 +246,7 @@ def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Pr
 
     rows, taps, run, panels = count(product.rows), count(product.taps), product.run, packed.shape[1]
     tiles = dims.ceil_div(rows, tile.rows)
-    for_threads = dims.ceil_div(ITEMS_PER_THREAD * machine.threads, batches * panels)
-    blocks = dims.maximum(dims.ceil_div(tiles, BLOCK_TILES), dims.minimum(tiles, for_threads))
+    blocks = _blocks(tiles, batches * panels, machine.threads)
     chunk = CHUNK_BYTES // (tile.columns * value.dtype.itemsize)
     blocking = Blocking(
         rows=add(rows),
