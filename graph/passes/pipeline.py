@@ -8,11 +8,13 @@ from glassnet.graph.ir import Graph
 from glassnet.graph.passes.convolutions import prepare_convolutions
 from glassnet.graph.passes.dead_results import prune_loops
 from glassnet.graph.passes.simplify import simplify
+from glassnet.graph.passes.subsampling import move_strides_up
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     simplify,
     prune_loops,
     prepare_convolutions,
+    move_strides_up,
     simplify,
 )
 

@@ -6,6 +6,7 @@ from compiling import Compiled, check, convolution, in_storage_type, random_arra
 
 from glassnet.graph import primitives as p
 from glassnet.graph.gradients import pullback
+from glassnet.graph.primitives.contraction import Convolution
 
 DTYPES = ["float16", "float32", "float64", "int8", "uint8", "int32", "int64"]
 
@@ -124,3 +125,43 @@ def test_summing_windows_moves_ahead_of_a_pointwise_convolution(target):
     compiled = check(transition, *arrays, parameters=[1], target=target)
     pooling, product = (launch.computes[0] for launch in compiled.launches if launch.computes)
     assert product.operands[0] is pooling
+
+
+def residual_block(also=lambda joined: [], stride=2):
+    def network(x, first, second, third):
+        joined = p.maximum(convolution()(x, first) * 0.5 + x, 0)
+        later = convolution(stride=stride)(joined, second)
+        return [later + convolution(stride=stride)(joined, third), *also(joined)]
+
+    weights = [random_array((n, 20, 1, 1), seed=seed) for seed, n in enumerate((20, 33, 33))]
+    return network, random_array((2, 20, 13, 12)), *weights
+
+
+def strides_of(compiled):
+    anchors = [launch.computes[0].primitive for launch in compiled.launches if launch.computes]
+    return [each.windows[0].stride for each in anchors if isinstance(each, Convolution)]
+
+
+@pytest.mark.parametrize("stride", [2, 3])
+def test_a_stride_moves_into_the_pointwise_producers(stride, target):
+    network, *arrays = residual_block(stride=stride)
+    compiled = check(network, *arrays, parameters=[1, 2, 3], target=target)
+    assert strides_of(compiled) == [stride, 1, 1]
+    for shape in (1, 20, 1, 2), (3, 20, 8, 31), (0, 20, 4, 4):
+        compiled.check([random_array(shape), *arrays[1:]])
+
+
+def test_strides_that_follow_each_other_multiply(target):
+    def twice(x, first, second):
+        return convolution(stride=3)(p.tanh(convolution(stride=2, groups=2)(x, first)), second)
+
+    arrays = map(random_array, [(2, 20, 19, 14), (18, 10, 1, 1), (9, 18, 1, 1)])
+    assert strides_of(check(twice, *arrays, parameters=[1, 2], target=target)) == [6, 1]
+
+
+@pytest.mark.parametrize(
+    "also, strides", [(lambda y: [y], [1, 1, 1, 2]), (lambda y: [y.sum(1)], [1, 2, 2])]
+)
+def test_what_is_also_read_whole_is_still_computed_whole(also, strides, target):
+    compiled = check(*residual_block(also), parameters=[1, 2, 3], target=target, scale=4)
+    assert sorted(strides_of(compiled)) == strides

@@ -1,0 +1,98 @@
+"""Computes only those pixels that pointwise convolutions with a stride go on to read.
+
+This pass has to look at a value's users. Outputs do not count among them, so that a tap changes
+nothing for the others: a value that is an output is also computed whole.
+"""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from glassnet.graph import ir
+from glassnet.graph import primitives as p
+from glassnet.graph.ir import Graph, Value
+from glassnet.graph.primitives import Window
+from glassnet.graph.primitives.contraction import Convolution
+from glassnet.graph.primitives.elementwise import Elementwise
+
+Grid: TypeAlias = tuple[Window, ...]
+"""Some of an image's pixels, as windows of size one."""
+
+
+def move_strides_up(graph: Graph) -> Graph:
+    """Move a stride through elementwise work, and into the pointwise convolutions before that."""
+    if not (grids := _sparsely_read(graph)):
+        return graph
+    whole = {value: value for value in graph.inputs}
+    sparse: dict[Value, Value] = {}
+
+    def on_grid(value: Value, grid: Grid) -> Value:
+        return sparse[value] if value in sparse else _sliced(whole[value], grid)
+
+    def convolved(value: Value, grid: Grid) -> Value:
+        assert isinstance(value.primitive, Convolution)
+        (data, weight), groups = value.operands, value.primitive.groups
+        if data in sparse:
+            dense = [Window(each.steps, 1) for each in grid]
+            return p.convolve(sparse[data], whole[weight], dense, groups)
+        return p.convolve(whole[data], whole[weight], grid, groups)
+
+    for value in graph.values:
+        with ir.attributed_to(value.origin):
+            if value in grids and isinstance(value.primitive, Elementwise):
+                operands = (on_grid(each, grids[value]) for each in value.operands)
+                sparse[value] = value.primitive(*operands)
+            elif value in grids:
+                sparse[value] = convolved(value, _read_by(value, grids[value]))
+            if value in whole:
+                continue
+            if value not in grids and value.operands[:1] and value.operands[0] in sparse:
+                whole[value] = convolved(value, _read_by(value, None))
+            else:
+                whole[value] = value.with_operands(tuple(map(whole.__getitem__, value.operands)))
+    return Graph(graph.inputs, tuple(whole[value] for value in graph.outputs))
+
+
+def _sparsely_read(graph: Graph) -> dict[Value, Grid]:
+    """The values that can be computed on a grid, and of which all users read the same one."""
+    if not any(_is_pointwise(value) and _skips(_read_by(value, None)) for value in graph.values):
+        return {}
+    wanted: dict[Value, Grid | None] = {}
+    grids: dict[Value, Grid] = {}
+    for value in reversed(graph.values):
+        own, reads = wanted.get(value), []
+        if _is_pointwise(value):
+            reads = [_read_by(value, own)]
+        elif own and isinstance(value.primitive, Elementwise):
+            reads = [own] * len(value.operands)
+        if own and reads:
+            grids[value] = own
+        for position, operand in enumerate(value.operands):
+            read = reads[position] if position < len(reads) and _skips(reads[position]) else None
+            wanted[operand] = read if wanted.get(operand, read) == read else None
+    return grids
+
+
+def _is_pointwise(value: Value) -> bool:
+    return isinstance(value.primitive, Convolution) and all(
+        window.kernel == 1 and window.stays_inside(length)
+        for window, length in zip(value.primitive.windows, value.operands[0].shape[2:])
+    )
+
+
+def _read_by(value: Value, grid: Grid | None) -> Grid:
+    """The pixels that a pointwise convolution reads to compute those of `grid`, or else all."""
+    assert isinstance(value.primitive, Convolution)
+    own = value.primitive.windows
+    wanted = grid or [Window(window.steps, 1) for window in own]
+    return tuple(Window(a.steps, 1, a.stride * b.stride) for a, b in zip(wanted, own))
+
+
+def _skips(grid: Grid) -> bool:
+    return any(window.stride > 1 for window in grid)
+
+
+def _sliced(value: Value, grid: Grid) -> Value:
+    for axis, window in enumerate(grid, start=2):
+        value = p.strided_slice(value, axis, 0, window.steps, window.stride)
+    return value
