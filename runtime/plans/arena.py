@@ -1,11 +1,11 @@
-"""Lets scratch buffers that are never alive together share memory, at every input size."""
+"""Places buffers. Scratch ones that are never alive together share memory, at every input size."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from glassnet.codegen.memory import Buffer, Lifetime
+from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Choose, Once, Repeat, Step, buffers_of, flattened
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
@@ -55,6 +55,23 @@ def _uses(steps: Sequence[Step]) -> Iterator[list[Buffer]]:
         yield buffers_of(step)
         if isinstance(step, (Choose, Once)):
             yield from _uses(step.body if isinstance(step, Once) else step.then + step.otherwise)
+
+
+def arms_of_prepared(steps: Sequence[Step], arm: str = "") -> dict[Buffer, str]:
+    """For each buffer that is only prepared in one arm of a choice, a name for the way there.
+
+    Neighbouring layers tend to choose alike. So in the order of these names the buffers in use lie
+    together, and few huge pages are touched for only a part of their size.
+    """
+    arms: dict[Buffer, str] = {}
+    for step in steps:
+        if isinstance(step, Choose):
+            kind = "data" if isinstance(step.condition, Strided) else "size"
+            arms |= arms_of_prepared(step.then, f"{arm} {kind} then")
+            arms |= arms_of_prepared(step.otherwise, f"{arm} {kind} otherwise")
+        elif arm and isinstance(step, Once):
+            arms |= {buffer: arm for inner in step.body for buffer in buffers_of(inner)}
+    return arms
 
 
 def _misfit(size: int, capacity: int) -> tuple[bool, int]:

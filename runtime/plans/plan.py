@@ -250,9 +250,7 @@ class Plan:
 
         self.frame = np.zeros(len(self._slots), INT64)
         self._constants: list[Storage] = []
-        self.prepared: list[tuple[int, int]] = []
-        """For each prepared buffer: its slot, and its offset in a block of `prepared_bytes`."""
-        self.prepared_bytes = 0
+        prepared: list[Buffer] = []
         for key, slot in self._slots.items():
             if isinstance(key, int):
                 if abs(key) >= 2**63:
@@ -263,5 +261,11 @@ class Plan:
                 self._constants.append(Array.from_numpy(values, self.device).storage)
                 self.frame[slot] = self._constants[-1].address
             elif isinstance(key, Buffer) and key.lifetime is Lifetime.PREPARED:
-                self.prepared.append((slot, self.prepared_bytes))
-                self.prepared_bytes += sizes.concrete(arena.cell_bytes([key]))
+                prepared.append(key)
+
+        self.prepared: list[tuple[int, int]] = []
+        """For each prepared buffer: its slot, and its offset in a block of `prepared_bytes`."""
+        self.prepared_bytes, arms = 0, arena.arms_of_prepared(self.schedule.steps)
+        for buffer in sorted(prepared, key=lambda each: arms.get(each, "")):
+            self.prepared.append((self.slot(buffer), self.prepared_bytes))
+            self.prepared_bytes += sizes.concrete(arena.cell_bytes([buffer]))
