@@ -145,8 +145,6 @@ def sliding_launch(target: Target, draft: Draft, order: Order) -> Launch | None:
         return None
     if not 0 < taps <= LARGEST_WINDOW or window.slides[-1].dilation != 1:
         return None
-    if draft.arrays[window.data].strides[1] != 1:
-        return None
     *outer, (row, strides), channels = axes = axes_of(draft.shape, order, draft.arrays)
     width = choose_width(draft.terms, channels, target, registers=2)
     runs = dims.ceil_div(row, RUN), strides

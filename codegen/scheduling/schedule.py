@@ -34,7 +34,7 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes import fusion
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.passes.hoisting import find_invariants
-from glassnet.graph.passes.layout import Order, choose_layouts, row_major
+from glassnet.graph.passes.layout import Order, choose_layouts, order_to_reshape, row_major
 from glassnet.graph.passes.simplify import repeated_scalar
 from glassnet.graph.primitives.compound import Compound, Result
 from glassnet.graph.primitives.control import Branch, Scan
@@ -170,7 +170,8 @@ class _Scope:
         for view in reversed(views):
             found = self._located[value].viewed(view.primitive)
             if found is None:
-                found = self.rearranged(value, row_major(value.shape)).viewed(view.primitive)
+                order = order_to_reshape(self._orders[value], value.shape, view.shape)
+                found = self.rearranged(value, order).viewed(view.primitive)
                 assert found is not None
             self._located[view], value = found, view
         return self._located[value]

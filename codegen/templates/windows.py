@@ -17,6 +17,7 @@ from glassnet.codegen.templates.positions import Position
 from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.convolutions import is_depthwise
+from glassnet.graph.passes.layout import channels_last
 from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.reductions import Fold, identity
 from glassnet.graph.primitives.views import replaced
@@ -99,6 +100,8 @@ def define_window(machine: Machine, draft: Draft, value: Value) -> None:
     primitive, add = value.primitive, draft.arguments.add
     assert isinstance(primitive, (ReduceWindows, Convolution))
     data, still = machine.stored(value.operands[0]), (0,) * value.ndim
+    if data.strides[1] != 1 and data.shape[1] != 1:  # the channels are what is vectorised
+        data = machine.rearranged(value.operands[0], channels_last(data.shape))
     weight, weight_array = None, None
     if isinstance(primitive, Convolution):
         weight = machine.rearranged(value.operands[1], (*range(1, value.ndim), 0))

@@ -104,6 +104,11 @@ def reshape_blocks(old: Shape, new: Shape) -> Sequence[tuple[Order, Order]]:
     return [(old_axes[a:b], new_axes[c:d]) for (a, c), (b, d) in itertools.pairwise(bounds)]
 
 
+def order_to_reshape(order: Order, old: Shape, new: Shape) -> Order:
+    """The order for a copy of a value in `order`, which gives its reshape the order chosen here."""
+    return order if _reshaped(order, old, new) else row_major(old)
+
+
 @dims.memoised
 def _reshaped(order: Order, old: Shape, new: Shape) -> Order | None:
     """The order in which a reshape is a view, if there is one."""

@@ -165,3 +165,17 @@ def test_strides_that_follow_each_other_multiply(target):
 def test_what_is_also_read_whole_is_still_computed_whole(also, strides, target):
     compiled = check(*residual_block(also), parameters=[1, 2, 3], target=target, scale=4)
     assert sorted(strides_of(compiled)) == strides
+
+
+def test_repeating_pixels_keeps_the_channels_last(target):
+    def enlarged(x, w):
+        y = convolution()(p.move_axis(x, -1, 1), w)
+        batch, channels, height, width = y.shape
+        y = y.reshape(batch, channels, height, 1, width, 1)
+        y = p.broadcast_to(y, (batch, channels, height, 2, width, 2))
+        return convolution()(y.reshape(batch, channels, 2 * height, 2 * width), w).sum((2, 3))
+
+    arrays = random_array((2, 5, 7, 20)), random_array((20, 20, 1, 1))
+    compiled = check(enlarged, *arrays, parameters=[1], target=target, scale=4)
+    *_, copy = (each for each in compiled.launches if each.copies)
+    assert (len(copy.copies.shape), copy.copies.strides[1]) == (6, 1)

@@ -65,3 +65,12 @@ def test_a_value_that_is_not_finite_stays_in_its_own_windows(special, target):
     x = random_array((1, 6, 70, 20))
     x[0, [0, 3, 5], [0, 63, 69], 7] = special
     check(both, x, random_array((20, 1, 3, 3)), parameters=[1], target=target, scale=4)
+
+
+def test_an_image_whose_channels_lie_apart_is_transposed_first(target):
+    def pooled(x):
+        return p.reduce_windows("maximum", x, [p.Window.sliding(n, 3, 2, 1) for n in x.shape[2:]])
+
+    compiled = check(pooled, random_array((2, 35, 9, 11)), target=target)
+    assert compiled.kernel_names[:2] == ["TranspositionKernel", "SlidingKernel"]
+    compiled.check([random_array((1, 1, 5, 70))])
