@@ -9,8 +9,11 @@ import sys
 from collections.abc import Iterator
 
 _MANY = 10_000
+_FEWEST_PAUSES = 8
+"""Between full collections. One graph needs several, and all that they make lives on."""
 _is_paused = False
-_unscanned = 0
+_budget, _spent = 200_000, 0
+"""How many objects may grow old between full collections, and how many have."""
 
 
 @contextlib.contextmanager
@@ -31,18 +34,17 @@ def without_collections() -> Iterator[None]:
 
 
 def _make_old() -> None:
-    """Move the new objects to the oldest generation without a scan, as few of them are in cycles.
+    """Move the new objects to the oldest generation, which would otherwise take two scans.
 
-    The collector does not count them towards its next full collection. So one is made here, once
-    they outnumber all that is alive: by then most have gone, and the scan is short.
+    The collector does not count them towards its next full collection, so that is done here.
     """
-    global _unscanned
-    _unscanned += gc.get_count()[0]
+    global _budget, _spent
     if gc.get_freeze_count() > _MANY:  # what the user has frozen must stay so
         return
-    if _unscanned > sys.getallocatedblocks():
-        _unscanned = 0
+    _spent += min(gc.get_count()[0], _budget // _FEWEST_PAUSES)
+    if _spent > _budget:
         gc.collect()
+        _budget, _spent = sys.getallocatedblocks() // 4, 0
     else:
         gc.freeze()
         gc.unfreeze()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -197,6 +197,12 @@ class Graph(Record, eq=False):
 
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
+    taps: frozenset[int] = frozenset()
+    """The positions of the outputs that only a monitor reads, for as long as passes run."""
+
+    def rebuilt(self, copies: Mapping[Value, Value]) -> Graph:
+        """This graph with the copy of each output in its place."""
+        return self._replace(outputs=tuple(copies[value] for value in self.outputs))
 
     @cached_property
     def values(self) -> list[Value]:

@@ -68,7 +68,8 @@ def _widened(graph: Graph, noise: Noise | None) -> Graph:
             primitive = _Erring(primitive, _ERROR[value.dtype], noise)
         operands = tuple(copies[each] for each in value.operands)
         copies[value] = Value(primitive, operands, Type(value.shape, _wide(value.dtype)))
-    return Graph(*(tuple(copies[v] for v in side) for side in (graph.inputs, graph.outputs)))
+    inputs, outputs = (tuple(copies[v] for v in side) for side in (graph.inputs, graph.outputs))
+    return Graph(inputs, outputs)
 
 
 def _wide_primitive(value: Value) -> Primitive:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,22 +31,23 @@ class Storage:
     `make_writable` before reading `address`, and `touch` afterwards.
 
     Attributes:
+        block: owns the memory. Whoever reads at `address` without the GIL holds on to it, because
+            another thread may make the storage move.
         last_write: changes with each write of glassnet's own, and so proves that there was one.
     """
 
     __slots__ = (
-        "__weakref__", "_block", "_is_sealed", "_left", "_loans", "_sharers", "_version",
-        "address", "device", "is_watched", "last_write", "nbytes",
+        "_is_sealed", "_is_shared", "_loans", "_version", "address", "block", "device",
+        "is_watched", "last_write", "nbytes",
     )  # fmt: skip
 
     is_borrowed = False
     is_read_only = False
 
     def __init__(self, nbytes: int, device: Device = HOST) -> None:
-        self._block, self.address = device.allocate(nbytes)
+        self.block, self.address = device.allocate(nbytes)
         self.nbytes, self.device, self._loans = nbytes, device, 0
-        self._is_sealed = self.is_watched = False
-        self._sharers: weakref.WeakSet[Storage] | None = None
+        self._is_sealed = self._is_shared = self.is_watched = False
         self._version = self.last_write = next(_versions)
 
     @property
@@ -71,22 +73,18 @@ class Storage:
         self._is_sealed = self.nbytes >= SHARED_FROM_BYTES and self.device is HOST
 
     def share(self, source: Storage) -> bool:
-        """Take over the contents of `source` without a copy, if that is sealed.
-
-        Nobody may have used this storage yet, because its own block is dropped.
-        """
+        """Take over the contents of `source` without a copy, if that is sealed."""
         with _sharing:
-            if not source._is_sealed or (self.nbytes, self.device) != (source.nbytes, HOST):
+            fits = (self.nbytes, self.device) == (source.nbytes, HOST)
+            if not (source._is_sealed and fits) or self._loans:
                 return False
-            self._block, self.address = source._block, source.address
-            self._sharers = source._sharers = source._sharers or weakref.WeakSet([source])
-            self._sharers.add(self)
-            self._is_sealed = True
+            self.block, self.address = source.block, source.address
+            self._is_sealed = self._is_shared = source._is_shared = True
         self.touch()
         return True
 
     def make_writable(self) -> None:
-        """Move to a block of its own, if others share the present one."""
+        """Move to a block of its own, if the present one has ever been shared."""
         if self._is_sealed:
             self._unseal()
         elif self.is_read_only:
@@ -94,14 +92,12 @@ class Storage:
 
     def _unseal(self) -> None:
         with _sharing:
-            if self._sharers and len(self._sharers) > 1:
+            if self._is_shared:
                 block, address = HOST.allocate(self.nbytes)
                 HOST.copy(address, HOST, self.address, self.nbytes)
-                self._left = self._block  # a plan may be reading it, in another thread
-                self._block, self.address = block, address
-                self._sharers.discard(self)
+                self.block, self.address = block, address
                 _tell_watchers()
-            self._sharers, self._is_sealed = None, False
+            self._is_sealed = self._is_shared = False
 
     def lend(self, holder: object) -> None:
         """Note that the contents may change unannounced for as long as `holder` lives."""
@@ -116,7 +112,7 @@ class Storage:
     def numpy(self, shape: tuple[int, ...], dtype: DType, offset: int = 0) -> Tensor:
         if self.device is not HOST:
             raise MXNetError(f"this needs an array on the cpu, not one on {self.device}")
-        return np.ndarray(shape, dtype, self._block, offset)
+        return np.ndarray(shape, dtype, self.block, offset)
 
 
 def _tell_watchers() -> None:
@@ -127,7 +123,7 @@ def _tell_watchers() -> None:
 class BorrowedStorage(Storage):
     """Another library's memory. It may overlap any storage, and is only aligned to its elements."""
 
-    __slots__ = ("is_read_only",)
+    __slots__ = ("__weakref__", "is_read_only")
 
     is_borrowed = True
 
@@ -135,7 +131,7 @@ class BorrowedStorage(Storage):
         self, block: Any, address: int, nbytes: int, device: Device, is_read_only: bool
     ) -> None:
         """`block` keeps the memory alive, and is of the kind that `device` allocates."""
-        self._block, self.address, self.nbytes, self.device = block, address, nbytes, device
+        self.block, self.address, self.nbytes, self.device = block, address, nbytes, device
         self.is_read_only, self._loans = is_read_only, 1
         self._is_sealed = self.is_watched = False
         self.touch()
@@ -193,15 +189,22 @@ class Array:
         return values
 
     def write(self) -> Tensor:
-        """A host array as a NumPy view, to be written at once. Keeping it hides later writes."""
+        """A host array that nothing else uses yet, as a NumPy view to be written at once."""
         self.storage.make_writable()
         self.storage.touch()
         return self.storage.numpy(self.shape, self.dtype, self.offset)
 
+    def change(self, action: Callable[[Tensor], object]) -> None:
+        """Have `action` write to a view of a host array, which other threads may be using."""
+        try:
+            action(self.write())
+        finally:
+            self.storage.touch()  # whatever they have derived from it meanwhile is out of date
+
     def fill(self, value: int) -> Array:
         """Set every element, and return this array."""
         if self.device is HOST:
-            self.write().fill(value)
+            self.change(lambda values: values.fill(value))
         else:
             from glassnet.runtime.gpu import elements  # which is built on this module
 
@@ -217,17 +220,20 @@ class Array:
 
     def copy_from(self, source: Array) -> None:
         """Overwrite this array with one of the same type, on any device, which may overlap it."""
-        self.storage.make_writable()
-        self.storage.touch()
         device, nbytes = self.device, min(self.nbytes, source.nbytes)
         if device is not HOST and self.overlaps(source):
             source = source.copy()
-        if (device is HOST) == (source.device is HOST):
-            device.copy(self.address, source.device, source.address, nbytes)
-        elif device is HOST:
-            source.device.download(source.address, self.write())
-        else:
-            device.upload(self.address, source.read())
+        self.storage.make_writable()
+        _held = source.storage.block
+        try:
+            if (device is HOST) == (source.device is HOST):
+                device.copy(self.address, source.device, source.address, nbytes)
+            elif device is HOST:
+                source.device.download(source.address, self.write())
+            else:
+                device.upload(self.address, source.read())
+        finally:
+            self.storage.touch()
 
     def start_as(self, source: Array) -> None:
         """`copy_from` for an array that nobody has used yet. It may put off the copying."""

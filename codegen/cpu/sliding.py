@@ -10,6 +10,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.maps import Chunked
@@ -56,10 +57,11 @@ class SlidingKernel(Record):
             )
 
         first = position(run * RUN)
+        still = {i for i, access in enumerate(self.formula.accesses) if access.strides[-2] == 0}
         same_along_row = {
             index: first[index]
             for index, term in enumerate(self.formula.terms)
-            if term.op == "load" and self.formula.accesses[term.array or 0].strides[-2] == 0
+            if term.op == "load" and term.array in still
         }
         window = _Window(first, self.formula.terms[self.anchor])
         with b.loop(run * RUN, b.smaller((run + 1) * RUN, b.size(self.row))) as x:
@@ -68,72 +70,79 @@ class SlidingKernel(Record):
             at.store_all()
 
 
+class _Line(NamedTuple):
+    """A part of the window that lies along the row. Outside the image it reads only padding."""
+
+    data: Reg
+    stride: Reg
+    weights: list[Reg]
+
+
 class _Window:
-    """Holds the partial results of the windows that overlap the present one."""
+    """Holds the partial results of the windows that cover the next column, the earliest first."""
 
     def __init__(self, at: Position, term: Term) -> None:
-        b, window = at.b, term.detail
-        self._window: Sliding = window
-        *others, self._along = window.slides
-        self._nothing = b.constant(identity(window.fold, term.dtype), term.dtype, at.lanes)
-        self._padding = b.stack(term.dtype, at.lanes)
-        b.store(self._padding, self._nothing)
+        b = at.b
+        self._window: Sliding = term.detail
+        *others, self._along = self._window.slides
+        self._nothing = b.constant(identity(self._window.fold, term.dtype), term.dtype, at.lanes)
+        padding = b.stack(term.dtype, at.lanes)
+        b.store(padding, self._nothing)
 
-        # A line is the part of the window that lies along the row.
-        self._lines: list[tuple[Reg, Reg]] = []
-        self._weights: list[list[Reg]] = []
+        self._lines: list[_Line] = []
         for taps in itertools.product(*(range(slide.kernel) for slide in others)):
-            data, inside = at.locate(window.data, term.dtype)[0], b.constant(True, BOOL)
+            data, inside = at.locate(self._window.data, term.dtype)[0], b.constant(True, BOOL)
             for tap, slide in zip(taps, others):
                 place = at[slide.start] + tap * slide.dilation
                 data += place * b.size(slide.data_stride)
                 inside &= b.apply("below", place, b.size(slide.length))
-            self._lines.append((data, b.select(inside, b.size(self._along.length), 0)))
-            if window.weight is not None:
-                self._weights.append(self._load_weights(at, term, taps))
+            stride = b.select(inside, b.size(self._along.data_stride), 0)
+            weights = self._weights(at, term, taps, inside, padding)
+            self._lines.append(_Line(b.select(inside, data, padding), stride, weights))
 
-        self._shared = max(self._along.kernel - self._along.stride, 0)
-        totals = [self._nothing] * math.ceil(self._shared / self._along.stride)
-        self._partial = list(map(b.variable, self._folded(at, range(self._shared), totals)))
+        kernel, stride = self._along.kernel, self._along.stride
+        self._totals = [b.variable(self._nothing) for _ in range(0, kernel, stride)]
+        self._shared = max(kernel - stride, 0)
+        self._fold_columns(at, range(self._shared))
 
     def advance(self, at: Position) -> Reg:
         """The result at `at`, which must be one further along the row at each call."""
-        totals = [*(each.get() for each in self._partial), self._nothing]
-        result, *following = self._folded(at, range(self._shared, self._along.kernel), totals)
-        for variable, total in zip(self._partial, following):
-            variable.set(total)
+        self._fold_columns(at, range(self._shared, self._along.kernel))
+        result, *following = (total.get() for total in self._totals)
+        for total, value in zip(self._totals, [*following, self._nothing]):
+            total.set(value)
         return result
 
-    def _load_weights(self, at: Position, term: Term, taps: Sequence[int]) -> list[Reg]:
-        weight, step = at.locate(term.detail.weight, term.dtype)
-        strides = [at.b.size(slide.weight_stride) for slide in self._window.slides]
+    def _weights(
+        self, at: Position, term: Term, taps: Sequence[int], inside: Reg, padding: Reg
+    ) -> list[Reg]:
+        """Of one line. Outside the image they are zeros, so that not even an infinity counts."""
+        if self._window.weight is None:
+            return []
+        b, (weight, step) = at.b, at.locate(self._window.weight, term.dtype)
+        *strides, along = (b.size(slide.weight_stride) for slide in self._window.slides)
         weight += sum(tap * stride for tap, stride in zip(taps, strides))
-        return [at.load(weight + x * strides[-1], step) for x in range(self._along.kernel)]
+        places = (b.select(inside, weight + x * along, padding) for x in range(self._along.kernel))
+        return [at.load(place, step) for place in places]
 
-    def _folded(self, at: Position, columns: range, totals: list[Reg]) -> list[Reg]:
-        """`totals`, of the windows from `at` on, with these columns of the first folded in."""
-        b, totals = at.b, totals.copy()
+    def _fold_columns(self, at: Position, columns: range) -> None:
+        """Fold these columns of the window at `at` into all the results that they belong to."""
+        b, along = at.b, self._along
 
         def fold(left: Reg, right: Reg) -> Reg:
             return functions.evaluate(b, self._window.fold, [right, left])
 
         for column in columns:
-            values = self._column(at, column)
-            for which, tap in enumerate(range(column, -1, -self._along.stride)):
-                if not self._weights:
-                    totals[which] = fold(totals[which], functools.reduce(fold, values))
-                for value, line in zip(values, self._weights):
-                    totals[which] = functions.evaluate(b, "fma", [value, line[tap], totals[which]])
-        return totals
-
-    def _column(self, at: Position, column: int) -> list[Reg]:
-        b, place = at.b, at[self._along.start] + column
-        offset = place * b.size(self._along.data_stride)
-        pointers = (
-            b.select(b.apply("below", place, length), data + offset, self._padding)
-            for data, length in self._lines
-        )
-        return [b.load(pointer, at.lanes, at.mask) for pointer in pointers]
+            place = at[along.start] + column
+            with b.when(b.apply("below", place, b.size(along.length))):
+                values = [b.load(data + place * n, at.lanes, at.mask) for data, n, _ in self._lines]
+                for total, tap in zip(self._totals, range(column, -1, -along.stride)):
+                    if self._window.weight is None:
+                        total.set(fold(total.get(), functools.reduce(fold, values)))
+                        continue
+                    for value, line in zip(values, self._lines):
+                        factors = value, line.weights[tap]
+                        total.set(functions.evaluate(b, "fma", [*factors, total.get()]))
 
 
 def sliding_launch(target: Target, draft: Draft, order: Order) -> Launch | None:
@@ -145,6 +154,7 @@ def sliding_launch(target: Target, draft: Draft, order: Order) -> Launch | None:
         return None
     if not 0 < taps <= LARGEST_WINDOW or window.slides[-1].dilation != 1:
         return None
+    # The windows' starts are among the arrays, which keeps the row from merging with another loop.
     *outer, (row, strides), channels = axes = axes_of(draft.shape, order, draft.arrays)
     width = choose_width(draft.terms, channels, target, registers=2)
     runs = dims.ceil_div(row, RUN), strides

@@ -91,7 +91,7 @@ class _Scope:
     ) -> None:
         """In a loop, `before_loop` has the inputs that no step changes, and the outer steps."""
         self._unchanging, self._outer_steps = before_loop
-        self.is_in_loop = bool(self._unchanging)
+        self.is_in_loop = bool(self._unchanging)  # a loop with no such inputs has no weights
         self._filled_before_loop: set[Buffer] = set()
         self.options, self.target, self.threads = options, options.target, options.threads
         self._graph, self._templates = graph, _templates(options.target)

@@ -40,7 +40,7 @@ def _exchange(arrays: Iterable[NDArray], collective: Callable[[Tensor], None]) -
     for bucket in _buckets(arrays):
         first, dtype = bucket[0], _sent_as(bucket[0])
         if len(bucket) == 1 and first.dtype == dtype and _is_host_memory(first):
-            collective(first._to_write().write().reshape(-1))
+            first._to_write().change(lambda view: collective(view.reshape(-1)))
             continue
         packed = np.concatenate([_elements(array).reshape(-1) for array in bucket], dtype=dtype)
         collective(packed)

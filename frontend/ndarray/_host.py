@@ -48,12 +48,11 @@ def assign(target: Array, values: Tensor, key: tuple[Any, ...] = (...,)) -> None
     if target.device is not HOST:
         _assign_on_gpu(target, copied(values, dtype, target.device), key)
     elif values.dtype == dtype:
-        target.write()[key] = values
-    elif dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            target.write()[key] = values
+        target.change(lambda view: view.__setitem__(key, values))
     else:
-        target.write()[key] = convert(values, dtype)
+        converted = values if dtype.kind == "f" else convert(values, dtype)
+        with np.errstate(over="ignore"):
+            target.change(lambda view: view.__setitem__(key, converted))
 
 
 def assign_array(target: Array, source: Array, key: tuple[Any, ...] = (...,)) -> None:

@@ -63,7 +63,7 @@ def add_at(array: Array, key: tuple[Any, ...], addends: Array) -> None:
 
         elements.assign(array, key, addends, add=True)
     else:
-        np.add.at(array.write(), key, addends.read())
+        array.change(lambda view: np.add.at(view, key, addends.read()))
 
 
 def numpy_key(key: Any) -> tuple[Any, ...]:

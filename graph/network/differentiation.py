@@ -54,7 +54,9 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
     updates, idle = lowered.after_backward(), _out_of_reach(lowered, requests)
     updates = {name: value for name, value in updates.items() if name not in idle}
     results = (*written, *added, *updates.values(), *(value for _, value in taps))
-    graph = Graph((*heads, *totals, *forward.inputs), (*forward.outputs, *results))
+    results = (*forward.outputs, *results)
+    tapped = forward.taps.union(range(len(results) - len(taps), len(results)))
+    graph = Graph((*heads, *totals, *forward.inputs), results, tapped)
     return Differentiated(graph, list(updates), [tap for tap, _ in taps])
 
 

@@ -123,7 +123,9 @@ def lower(
     outputs = [scope.values[head] for head in network.heads]
     results = (*outputs, *scope.updates.values(), *(value for _, value in taps))
     return Lowered(
-        Graph((*inputs, scope.key), results),
+        Graph(
+            (*inputs, scope.key), results, frozenset(range(len(results) - len(taps), len(results)))
+        ),
         scope.variables,
         list(scope.updates),
         [tap for tap, _ in taps],

@@ -39,7 +39,7 @@ def prune_loops(graph: Graph) -> Graph:
         else:
             primitive = with_bodies(primitive, prune_loops)
         copies[value] = value.with_operands(tuple(copies[each] for each in operands), primitive)
-    return Graph(graph.inputs, tuple(copies[value] for value in graph.outputs))
+    return graph.rebuilt(copies)
 
 
 def _pruned(loop: Scan, read: set[int]) -> tuple[Scan, list[int], list[int]]:

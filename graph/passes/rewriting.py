@@ -26,7 +26,7 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
             if value not in rewriter.done:
                 ir.tracing.set(value.origin)
                 rewriter.visit(value)
-    return Graph(graph.inputs, tuple(rewriter.done[value] for value in graph.outputs))
+    return graph.rebuilt(rewriter.done)
 
 
 class _Rewriter:

@@ -1,11 +1,13 @@
 """Computes only those pixels that pointwise convolutions with a stride go on to read.
 
-This pass has to look at a value's users. Outputs do not count among them, so that a tap changes
-nothing for the others: a value that is an output is also computed whole.
+This pass has to look at a value's users. Those that only serve taps do not count, so that a monitor
+changes nothing for the others. What it watches is also computed whole.
 """
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from glassnet.graph import ir
@@ -21,7 +23,11 @@ Grid: TypeAlias = tuple[Window, ...]
 
 def move_strides_up(graph: Graph) -> Graph:
     """Move a stride through elementwise work, and into the pointwise convolutions before that."""
-    if not (grids := _sparsely_read(graph)):
+    if not any(_is_pointwise(value) and _skips(_read_by(value, None)) for value in graph.values):
+        return graph
+    results = [value for index, value in enumerate(graph.outputs) if index not in graph.taps]
+    grids, readers = _sparsely_read(results)
+    if not grids:
         return graph
     whole = {value: value for value in graph.inputs}
     sparse: dict[Value, Value] = {}
@@ -44,33 +50,33 @@ def move_strides_up(graph: Graph) -> Graph:
                 sparse[value] = value.primitive(*operands)
             elif value in grids:
                 sparse[value] = convolved(value, _read_by(value, grids[value]))
-            if value in whole:
-                continue
-            if value not in grids and value.operands[:1] and value.operands[0] in sparse:
+            if value in readers:
                 whole[value] = convolved(value, _read_by(value, None))
-            else:
+            elif value not in whole:
                 whole[value] = value.with_operands(tuple(map(whole.__getitem__, value.operands)))
-    return Graph(graph.inputs, tuple(whole[value] for value in graph.outputs))
+    return graph.rebuilt(whole)
 
 
-def _sparsely_read(graph: Graph) -> dict[Value, Grid]:
-    """The values that can be computed on a grid, and of which all users read the same one."""
-    if not any(_is_pointwise(value) and _skips(_read_by(value, None)) for value in graph.values):
-        return {}
-    wanted: dict[Value, Grid | None] = {}
+def _sparsely_read(results: Sequence[Value]) -> tuple[dict[Value, Grid], set[Value]]:
+    """The values that can be computed on the one grid that all their users read.
+
+    Also those of their users that are needed whole: the convolutions that lose their strides.
+    """
+    values = ir.ancestors(results)
+    wanted: dict[Value, Grid | None] = dict.fromkeys(results)
     grids: dict[Value, Grid] = {}
-    for value in reversed(graph.values):
-        own, reads = wanted.get(value), []
+    for value in reversed(values):
+        own, reads = wanted[value], []
         if _is_pointwise(value):
             reads = [_read_by(value, own)]
         elif own and isinstance(value.primitive, Elementwise):
             reads = [own] * len(value.operands)
         if own and reads:
             grids[value] = own
-        for position, operand in enumerate(value.operands):
-            read = reads[position] if position < len(reads) and _skips(reads[position]) else None
+        for operand, read in itertools.zip_longest(value.operands, filter(_skips, reads)):
             wanted[operand] = read if wanted.get(operand, read) == read else None
-    return grids
+    readers = {each for each in values if not grids.keys().isdisjoint(each.operands)}
+    return grids, readers - grids.keys()
 
 
 def _is_pointwise(value: Value) -> bool:

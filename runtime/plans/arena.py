@@ -11,6 +11,9 @@ from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.runtime.devices import ALIGNMENT
 
+Arm = tuple[bool, ...]
+"""For each choice on the way to some steps: whether the data makes it, and which way it goes."""
+
 
 def assign_cells(steps: Sequence[Step], hint: Callable[[Dim], int]) -> list[list[Buffer]]:
     """Group the scratch buffers into cells, each of which holds one buffer at a time.
@@ -57,18 +60,18 @@ def _uses(steps: Sequence[Step]) -> Iterator[list[Buffer]]:
             yield from _uses(step.body if isinstance(step, Once) else step.then + step.otherwise)
 
 
-def arms_of_prepared(steps: Sequence[Step], arm: str = "") -> dict[Buffer, str]:
-    """For each buffer that is only prepared in one arm of a choice, a name for the way there.
+def arms_of_prepared(steps: Sequence[Step], arm: Arm = ()) -> dict[Buffer, Arm]:
+    """The buffers that are only prepared in one arm of a choice.
 
-    Neighbouring layers tend to choose alike. So in the order of these names the buffers in use lie
+    Neighbouring layers tend to choose alike. So in the order of their arms the buffers in use lie
     together, and few huge pages are touched for only a part of their size.
     """
-    arms: dict[Buffer, str] = {}
+    arms: dict[Buffer, Arm] = {}
     for step in steps:
         if isinstance(step, Choose):
-            kind = "data" if isinstance(step.condition, Strided) else "size"
-            arms |= arms_of_prepared(step.then, f"{arm} {kind} then")
-            arms |= arms_of_prepared(step.otherwise, f"{arm} {kind} otherwise")
+            by_data = isinstance(step.condition, Strided)
+            arms |= arms_of_prepared(step.then, (*arm, by_data, True))
+            arms |= arms_of_prepared(step.otherwise, (*arm, by_data, False))
         elif arm and isinstance(step, Once):
             arms |= {buffer: arm for inner in step.body for buffer in buffers_of(inner)}
     return arms

@@ -87,7 +87,7 @@ class Executable:
         if report is not None:  # a callback may read what has been written so far
             _touch(written)
         split, arrays = self._split, (*inputs, *results)
-        workspace.place(split.other_positions, split.others(arrays))
+        _held = workspace.place(split.other_positions, split.others(arrays))
         if split.parameter_positions:
             workspace.place_parameters(split.parameter_positions, split.parameters(arrays))
         try:

@@ -266,6 +266,6 @@ class Plan:
         self.prepared: list[tuple[int, int]] = []
         """For each prepared buffer: its slot, and its offset in a block of `prepared_bytes`."""
         self.prepared_bytes, arms = 0, arena.arms_of_prepared(self.schedule.steps)
-        for buffer in sorted(prepared, key=lambda each: arms.get(each, "")):
+        for buffer in sorted(prepared, key=lambda each: arms.get(each, ())):
             self.prepared.append((self.slot(buffer), self.prepared_bytes))
             self.prepared_bytes += sizes.concrete(arena.cell_bytes([buffer]))

@@ -62,6 +62,7 @@ class Workspace:
         for index, slot in enumerate(plan.word_slots):
             self._slots[slot] = words.address + 8 * index
         self._snapshot = Snapshot(())
+        self._parameter_blocks: list[object] = []
         self._run = processor.runner(plan, self._frame_array)
         self._loaded_for: Sequence[int] | None = None
         self.axes: Sequence[int] | None = None
@@ -91,17 +92,22 @@ class Workspace:
         self._frame[plan.cell_slots] = [self._arena.address + offset for offset in offsets]
         self.axes = axes
 
-    def place(self, positions: Iterable[int], arrays: Iterable[Array]) -> None:
-        """Use these arrays, whose positions count the plan's inputs and then its outputs."""
-        slots = self._slots
+    def place(self, positions: Iterable[int], arrays: Iterable[Array]) -> list[object]:
+        """Use these arrays, whose positions count the plan's inputs and then its outputs.
+
+        Returns their memory, which the caller must hold for as long as the plan may read it.
+        """
+        slots, blocks = self._slots, []
         for position, array in zip(positions, arrays):
+            blocks.append(array.storage.block)
             slots[position] = array.storage.address + array.offset
+        return blocks
 
     def place_parameters(self, positions: Iterable[int], arrays: tuple[Array, ...]) -> None:
         """Like `place`. If one has changed, all that depends on them is prepared again."""
         if not self._snapshot.is_current(arrays):
             snapshot = Snapshot(arrays)
-            self.place(positions, arrays)
+            self._parameter_blocks = self.place(positions, arrays)
             if snapshot.versions != self._snapshot.versions:
                 self._frame[self.plan.once_slots] = 0
             self._snapshot = snapshot

@@ -120,7 +120,7 @@ class Audit:
         copies = {value: p.placeholder("stored", value.type) for value in inputs}
         for value in inner:
             copies[value] = value.with_operands(tuple(copies[each] for each in value.operands))
-        graph = Graph(*(tuple(copies[value] for value in side) for side in (inputs, stored)))
+        graph = Graph(tuple(copies[v] for v in inputs), tuple(copies[v] for v in stored))
         wanted = interpret_wide(graph, [self._reference[each] for each in inputs], self._size)
         self._reference.update(zip(stored, wanted))
         return _Group(inputs, stored, graph, _tolerance(graph))
@@ -217,7 +217,7 @@ class Audit:
         ]
         workspace = Workspace(plan, executable.processor, ())
         workspace.resize(self._axes)
-        workspace.place(range(plan.array_count), inputs + outputs)
+        _held = workspace.place(range(plan.array_count), inputs + outputs)
         workspace.run(self._words, None)
         for group, array in zip(self._copies, outputs + [inputs[i] for i in executable.updated]):
             look(group, [array.read()])

@@ -159,12 +159,10 @@ def test_strides_that_follow_each_other_multiply(target):
     assert strides_of(check(twice, *arrays, parameters=[1, 2], target=target)) == [6, 1]
 
 
-@pytest.mark.parametrize(
-    "also, strides", [(lambda y: [y], [1, 1, 1, 2]), (lambda y: [y.sum(1)], [1, 2, 2])]
-)
-def test_what_is_also_read_whole_is_still_computed_whole(also, strides, target):
+@pytest.mark.parametrize("also", [lambda y: [y], lambda y: [y.sum(1)]])
+def test_what_is_also_read_whole_keeps_its_size(also, target):
     compiled = check(*residual_block(also), parameters=[1, 2, 3], target=target, scale=4)
-    assert sorted(strides_of(compiled)) == strides
+    assert strides_of(compiled) == [1, 2, 2]
 
 
 def test_repeating_pixels_keeps_the_channels_last(target):

@@ -74,3 +74,13 @@ def test_an_image_whose_channels_lie_apart_is_transposed_first(target):
     compiled = check(pooled, random_array((2, 35, 9, 11)), target=target)
     assert compiled.kernel_names[:2] == ["TranspositionKernel", "SlidingKernel"]
     compiled.check([random_array((1, 1, 5, 70))])
+
+
+def test_an_infinite_weight_does_not_meet_the_padding(target):
+    def layer(x, weight):
+        x, windows = image_and_windows(x, GEOMETRIES[0][1])
+        return p.convolve(x, weight, windows, 20)
+
+    weight = random_array((20, 1, 3, 3))
+    weight[3, 0, 0, 0] = weight[18, 0, 2, 2] = np.inf
+    check(layer, random_array((1, 4, 5, 20)), weight, parameters=[1], target=target, scale=4)

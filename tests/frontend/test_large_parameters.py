@@ -1,6 +1,7 @@
 """Large parameters are read by several threads, and shared with a Module until one is written."""
 
 import os
+import weakref
 
 import numpy as np
 import pytest
@@ -130,3 +131,42 @@ def test_training_leaves_the_loaded_weights_alone(weights, loaded, contexts):
     np.testing.assert_equal(values_of(loaded), weights)
     np.testing.assert_equal(found, trained({name: array + 0 for name, array in loaded.items()}))
     assert not np.array_equal(found["fc0_weight"], weights["fc0_weight"])
+
+
+def test_memory_that_was_shared_is_freed_with_its_last_user(loaded):
+    module, source = module_with(loaded), loaded.pop("fc0_weight")
+    block = weakref.ref(source._array.storage.block)
+    batch = mx.io.DataBatch([mx.nd.ones((2, WIDTH))])
+    module.forward(batch, is_train=False)
+    bound(module)[:] = 1
+    module.forward(batch, is_train=False)
+    del source
+    assert block() is None
+
+
+def test_a_running_plan_never_sees_a_write_to_the_source():
+    source = mx.nd.array(np.ones((1, WIDTH**2), np.float32))
+    scale = mx.sym.var("scale", shape=source.shape)
+    module = mx.mod.Module(mx.sym.exp(mx.sym.var("data")) * scale, label_names=None)
+    module.bind([("data", source.shape)], for_training=False)
+    module.set_params({"scale": source}, {})
+
+    def write_both(name, array):
+        bound(module, "scale")[:] = 1
+        source[:] = 99
+
+    module._exec_group.execs[0].set_monitor_callback(write_both)
+    module.forward(mx.io.DataBatch([mx.nd.zeros(source.shape)]))
+    assert (module.get_outputs()[0].asnumpy() == 1).all()
+
+
+def test_weights_that_were_prepared_during_a_write_are_prepared_again(loaded):
+    executor = module_with(loaded)._exec_group.execs[0]
+    executor.arg_dict["fc4_bias"][:] = 0
+
+    def slow_write(view):
+        executor.forward()  # as another thread may
+        view.fill(0)
+
+    executor.arg_dict["fc4_weight"]._array.change(slow_write)
+    assert not executor.forward()[0].asnumpy().any()

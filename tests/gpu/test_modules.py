@@ -181,3 +181,17 @@ def test_the_guide_runs(two_gpus, capsys):
     page = (Path(__file__).parents[2] / "docs/gpu.md").read_text("utf-8")
     exec(page.split("```python\n")[1].split("```")[0], {})
     assert "[2. 2. 2.]" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("context", ["cpu", "gpu(0)"])
+def test_what_only_a_monitor_reads_does_not_keep_a_stride_from_moving(context):
+    x = mx.sym.relu(mx.sym.Convolution(mx.sym.var("data"), kernel=(1, 1), num_filter=16))
+    x = x.transpose((0, 2, 3, 1)).transpose((0, 3, 1, 2))  # without a monitor, these cancel
+    x = mx.sym.Convolution(x, kernel=(1, 1), stride=(2, 2), num_filter=8)
+    executor, rng = x.simple_bind(context, "null", data=(1, 1024, 16, 16)), np.random.default_rng(0)
+    for array in executor.arg_arrays:
+        array[:] = rng.normal(size=array.shape)
+    unwatched, shapes = executor.forward()[0].asnumpy(), []
+    executor.set_monitor_callback(lambda name, array: shapes.append(array.shape))
+    np.testing.assert_array_equal(executor.forward()[0].asnumpy(), unwatched)
+    assert shapes[:2] == [(1, 16, 16, 16)] * 2

@@ -10,15 +10,15 @@ class Ring:
         self.next = self
 
 
-def test_cycles_made_without_collections_do_not_pile_up():
-    with without_collections():
-        first = weakref.ref(Ring())
-        kept = [[] for _ in range(50_000)]
-    for _ in range(sys.getallocatedblocks() // 50_000 + 2):
-        kept.clear()
+def test_cycles_that_are_dropped_do_not_pile_up():
+    size, alive, most = sys.getallocatedblocks() // 20 + 25_000, weakref.WeakSet(), 0
+    for _ in range(24):
         with without_collections():
-            kept += [[] for _ in range(50_000)]
-    assert first() is None
+            ring = Ring()
+            ring.load = [[] for _ in range(size)]
+        alive.add(ring)
+        most = max(most, len(alive))
+    assert most <= 12
     assert gc.isenabled()
 
 
