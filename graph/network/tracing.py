@@ -63,6 +63,7 @@ class Tracer:
         instance = node.instance
         operator, signature = instance.operator, instance.operator.signature
         self.was_typical = not scalars and instance.definition is None
+        states = [inputs[position] for position in instance.updated]
         with attributed_to(node):
             if not operator.moves_data:
                 inputs = [v if v is None else v.astype(widened(v.dtype)) for v in inputs]
@@ -80,6 +81,9 @@ class Tracer:
         values = [results] if isinstance(results, Value) else list(results)
         for value in values:
             require_axes("the result", value.ndim)
+        for state, value in zip(states, values[len(node.outputs) :]):
+            if state is not None:  # its new value is written over it
+                sizes.require_same_shape(state.shape, value.shape, "a state of {} would become {}")
         return values
 
 

@@ -97,3 +97,14 @@ def test_the_solver_agrees_with_inference_at_shapes_that_it_did_not_trace():
     for shape in [(2, 3, 9, 9), (1, 3, 12, 7), (5, 1, 3, 3), (2, 3, 9, 9)]:
         arguments, _, states = net.infer_shape(data=shape)
         assert solver.solve({"data": shape}) == dict(zip(names, arguments + states))
+
+
+@pytest.mark.parametrize("weight", [(1, 1, 1, 1), (3, 2, 1, 1)])
+def test_a_state_cannot_change_its_shape(weight):
+    rates = {"lr": 0.1, "epsilon": 0.01, "rescale_grad": 1, "clip_gradient": -1}
+    history = mx.nd.ones((weight[0], 1))
+    with pytest.raises(mx.MXNetError, match=r"a state of \(\d, 1\) would become \(\d, 1, \d, 1\)"):
+        mx.nd._internal._group_adagrad_step(
+            mx.nd.ones(weight), mx.nd.ones(weight), history, **rates
+        )
+    assert (history.asnumpy() == 1).all()
