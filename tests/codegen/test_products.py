@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from compiling import Compiled, check, convolution, in_storage_type, random_array
+from compiling import Compiled, assert_close, check, convolution, in_storage_type, random_array
 
+import glassnet as mx
 from glassnet.graph import primitives as p
 from glassnet.graph.gradients import pullback
 from glassnet.graph.primitives.contraction import Convolution
+from glassnet.runtime.watching import timing
 
 DTYPES = ["float16", "float32", "float64", "int8", "uint8", "int32", "int64"]
 
@@ -92,10 +94,13 @@ def test_a_thin_channels_last_input_is_read_along_kernel_rows(target):
     check(twice, *arrays, parameters=[1, 2], target=target)
 
 
-@pytest.mark.parametrize("channels, filters, pad", [(16, 16, 1), (37, 150, 0), (64, 70, 2)])
-def test_winograd_at_sizes_that_choose_each_variant(channels, filters, pad, target):
+@pytest.mark.parametrize(
+    "channels, filters, pad, dilation",
+    [(16, 16, 1, 1), (37, 150, 0, 1), (64, 70, 2, 1), (20, 1, 1, 1), (33, 3, 2, 2), (16, 70, 4, 5)],
+)
+def test_winograd_at_sizes_that_choose_each_variant(channels, filters, pad, dilation, target):
     def block(x, w, bias):
-        y = convolution(pad=pad)(x, w)
+        y = convolution(pad=pad, dilation=dilation)(x, w)
         return [y, p.maximum(y + p.along(bias, 1, 4), 0)]
 
     weight, bias = random_array((filters, channels, 3, 3)), random_array((filters,))
@@ -105,6 +110,34 @@ def test_winograd_at_sizes_that_choose_each_variant(channels, filters, pad, targ
     assert compiled.kernel_names.count("WinogradKernel") == 2
     for batch, height, width in [(1, 3, 3), (1, 11, 12), (20, 3, 3), (1, 61, 47), (0, 9, 9)]:
         compiled.check([random_array((batch, channels, height, width)), weight, bias])
+
+
+@pytest.mark.parametrize(
+    "shape, dilate, algorithm",
+    [
+        ((1, 24, 24), (1, 1), "winograd F(4,3)"),
+        ((1, 23, 35), (2, 3), "winograd F(4,3)"),
+        ((1, 23, 35), (1, 9), "winograd F(4,3)"),
+        ((1, 24, 24), (12, 12), "winograd F(2,3)"),
+        ((1, 24, 24), (24, 24), "direct"),
+        ((40, 2, 2), (1, 1), "winograd F(2,3)"),
+        ((40, 1, 50), (1, 1), "direct"),
+    ],
+)
+def test_winograd_is_not_taken_where_its_patches_would_be_mostly_empty(shape, dilate, algorithm):
+    net = mx.sym.Convolution(
+        mx.sym.var("x"), kernel=(3, 3), dilate=dilate, pad=dilate, num_filter=5
+    )
+    executor = net.simple_bind(mx.cpu(), grad_req="null", x=(shape[0], 16, *shape[1:]))
+    for array in executor.arg_arrays:
+        array[:] = random_array(array.shape)
+    with timing.recording() as runs:
+        (result,) = executor.forward()
+    ran = [total.work.algorithm for total in runs[-1].totals.values()]
+    (product,) = (name for name in ran if name.startswith(("direct", "winograd")))
+    assert product.startswith(algorithm)
+    exact = net.eval(**{name: array.astype("float64") for name, array in executor.arg_dict.items()})
+    assert_close(result.asnumpy(), exact[0].asnumpy().astype("float32"))
 
 
 @pytest.mark.parametrize("special", [np.inf, np.nan])

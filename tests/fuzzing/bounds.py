@@ -195,8 +195,8 @@ def _may_transform(value, weight_shape):
     if (value.ndim, value.dtype) != (4, FLOAT32) or value.primitive.groups > 1:
         return False
     if isinstance(value.primitive, Convolution):
-        plain = all((w.kernel, w.stride, w.dilation) == (3, 1, 1) for w in value.primitive.windows)
-        return plain and min(weight_shape[:2]) >= FEWEST_CHANNELS
+        plain = all((w.kernel, w.stride) == (3, 1) for w in value.primitive.windows)
+        return plain and weight_shape[1] >= FEWEST_CHANNELS
     is_deep = weight_shape[0] >= FEWEST_CHANNELS and min(weight_shape[2:]) >= 3
     return is_deep and isinstance(value.primitive, TransposedConvolution)
 

@@ -121,6 +121,8 @@ def convolution(rng, x):
         attrs["stride"] = _several(rng, rank, [1, 1, 2, 3])
         attrs["dilate"] = _several(rng, rank, [1, 1, 1, 2])
         attrs["pad"] = _several(rng, rank, [0, 1, 1, 2, 3])
+    elif rng.random() < 0.3:
+        attrs["dilate"] = attrs["pad"] = _several(rng, rank, [1, 2, 2, 3, 5])
     groups = rng.choice([1, 1, 1, channels, math.gcd(channels, 12)])
     filters = filters if groups == 1 else groups * rng.choice([1, 1, 2, 5])
     attrs.update(num_filter=filters, num_group=groups, no_bias=rng.random() < 0.5)

@@ -2,6 +2,7 @@
 
 The image is cut into overlapping square patches. For a block of patches, a thread transforms them,
 multiplies each position of the transform by its own matrix, and transforms the products back.
+A dilation spreads each patch out, so that several of them interleave.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from glassnet.codegen.cpu.vectors import Width, fold_lanes, sweep, walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided, zeros
 from glassnet.codegen.options import Algorithm
-from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
+from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.machine import Machine
@@ -45,6 +46,8 @@ SKEW = 16
 """Elements between planes of the transform, so that the planes do not share cache sets."""
 SMALL_WEIGHTS = 64 * 64
 """Up to this many pairs of channels, transformed weights are cheap to read again."""
+DIRECT_PRODUCTS = 7
+"""A direct sum takes nine products for each pixel, but no transforms, so it counts as this many."""
 
 
 def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
@@ -53,14 +56,22 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
     if not isinstance(convolution, Convolution) or (value.ndim, value.dtype) != (4, FLOAT32):
         return {}
     filters, channels = (dim if isinstance(dim, int) else 0 for dim in value.operands[1].shape[:2])
-    plain = all((w.kernel, w.stride, w.dilation) == (3, 1, 1) for w in convolution.windows)
-    if not plain or convolution.groups > 1 or min(filters, channels) < FEWEST_CHANNELS:
+    plain = all((w.kernel, w.stride) == (3, 1) for w in convolution.windows)
+    if not plain or convolution.groups > 1 or not filters or channels < FEWEST_CHANNELS:
         return {}
+
+    def products(form: MinimalFilter) -> Dim:
+        return form.inputs**2 * dims.product(_grid(value, form)[1:])
+
+    # Patches that hang over the edge of a small image, or of a widely dilated one, waste work.
+    direct = DIRECT_PRODUCTS * dims.product(value.shape[2:])
+    to_beat = {LARGE: dims.minimum(products(SMALL), direct), SMALL: direct}
 
     def algorithm(form: MinimalFilter) -> Algorithm:
         planes, weights = form.inputs**2, form.inputs**2 * channels * filters
         fewest = FEWEST_PATCHES * (1 if weights <= CACHED_WEIGHTS else 2)
-        pays = dims.product(_grid(value, form)) - fewest + 1
+        spare_patches = dims.product(_grid(value, form)) - fewest
+        pays = dims.minimum(spare_patches, to_beat[form] - products(form)) + 1
         # Only what one thread works in counts, because no choice may depend on the threads.
         elements = weights + planes * TABLE_ROWS * (channels + filters)
         return Algorithm(f"winograd F({form.outputs},3)", pays, elements * FLOAT32.itemsize)
@@ -70,7 +81,21 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
 
 def _grid(value: Value, form: MinimalFilter) -> list[Dim]:
     """The number of images, and of patches down and across each."""
-    return [value.shape[0], *(dims.ceil_div(length, form.outputs) for length in value.shape[2:])]
+    assert isinstance(value.primitive, Convolution)
+
+    def patches(length: Dim, dilation: int) -> Dim:
+        if dilation == 1:
+            return dims.ceil_div(length, form.outputs)
+        span = form.outputs * dilation
+        return length // span * dilation + dims.minimum(length % span, dilation)
+
+    dilations = [window.dilation for window in value.primitive.windows]
+    return [value.shape[0], *map(patches, value.shape[2:], dilations)]
+
+
+def _origin(b: KernelBuilder, form: MinimalFilter, patch: Reg, dilation: Size) -> Reg:
+    """The first output of a patch along one axis. Each `dilation` patches fill a span together."""
+    return patch + patch // b.size(dilation) * b.size(dilation) * (form.outputs - 1)
 
 
 class FilterKernel(Record):
@@ -110,6 +135,7 @@ class Image(NamedTuple):
     strides: tuple[Argument, ...]
     lengths: tuple[Argument, ...]
     before: tuple[Argument, ...]
+    dilations: tuple[Size, ...]
     channels: Argument
     width: Width
     zeros: Argument
@@ -147,11 +173,13 @@ class PatchTransform(Record):
                 + b.size(image.offset)
                 + number * b.size(image.strides[0])
             )
+            origin = [_origin(b, self.form, *each) for each in zip(corner, image.dilations)]
             with b.loop(0, size) as y:
                 for x in range(size):
                     pixel, inside = first, b.constant(True, BOOL)
                     for axis, step in enumerate((y, b.constant(x))):
-                        at = corner[axis] * self.form.outputs - b.size(image.before[axis]) + step
+                        at = origin[axis] - b.size(image.before[axis])
+                        at += step * b.size(image.dilations[axis])
                         inside &= b.apply("below", at, b.size(image.lengths[axis]))
                         pixel += at * b.size(image.strides[axis + 1])
                     b.store(
@@ -191,6 +219,7 @@ class WinogradKernel(Record):
     products: Plane
     grid: tuple[Argument, ...]
     lengths: tuple[Argument, ...]
+    dilations: tuple[Size, ...]
     filters: Argument
     blocks: Argument
     shares: Argument
@@ -264,10 +293,14 @@ class WinogradKernel(Record):
                     for x, vector in enumerate(row):
                         b.store(results + lane + (y * side + x) * width, vector)
                     poison.set(b.apply("fma", sum(row[1:], row[0]), 0, poison.get()))
-            origin = [at * side for at in corner]
-            extents = [b.smaller(b.size(n) - at, side) for n, at in zip(self.lengths, origin)]
+            origin = [_origin(b, self.form, *each) for each in zip(corner, self.dilations)]
+            steps = list(map(b.size, self.dilations))
+            extents = [
+                b.smaller((b.size(length) - at + (step - 1)) // step, side)
+                for length, at, step in zip(self.lengths, origin, steps)
+            ]
             with nest(b, extents) as (down, across):
-                pixel = [number, origin[0] + down, origin[1] + across]
+                pixel = [number, origin[0] + down * steps[0], origin[1] + across * steps[1]]
                 self.epilogue.finish_row(
                     b, results + (down * side + across) * width, pixel, *columns
                 )
@@ -322,6 +355,7 @@ def _image(
         strides=tuple(add(data.strides[axis]) for axis in (0, 2, 3)),
         lengths=tuple(map(add, data.shape[2:])),
         before=tuple(add(window.before) for window in convolution.windows),
+        dilations=tuple(arguments.stride(window.dilation) for window in convolution.windows),
         channels=add(channels),
         width=Width(lanes, channels % lanes != 0),
         zeros=add(zeros(FLOAT32, channels)),
@@ -370,6 +404,7 @@ def winograd_launch(
         products=plane(draft.arguments, tile.columns),
         grid=tuple(map(add, grid)),
         lengths=tuple(map(add, value.shape[2:])),
+        dilations=tuple(draft.arguments.stride(each.dilation) for each in value.primitive.windows),
         filters=add(filters),
         blocks=add(blocks),
         shares=add(shares),
