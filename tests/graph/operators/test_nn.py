@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from nn_samples import SAMPLES, f32, normal
+from nn_samples import SAMPLES
+from nn_sampling import f32, normal
 from samples import Sample
 
 from glassnet.graph import dims, sizes

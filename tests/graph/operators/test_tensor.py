@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 from samples import Sample
-from tensor_samples import SAMPLES, array, assigned, rand
+from tensor_samples import SAMPLES, assigned
+from tensor_sampling import array, rand
 
 import glassnet as mx
 from glassnet.graph.errors import MXNetError

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from samples import Sample
-from tensor_samples import rand
+from tensor_sampling import rand
 
 from glassnet.graph import sizes
 from glassnet.graph.interpreter import interpret
