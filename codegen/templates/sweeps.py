@@ -5,6 +5,7 @@ A sweep computes every reduction whose operand is ready, so softmax takes three.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,10 +26,16 @@ class Rows(NamedTuple):
 
 
 def rows_of(draft: Draft, group: Group) -> Rows:
-    outer, inner = (
-        axes_of(draft.shape, [a for a in group.order if (a in group.reduced) == side], draft.arrays)
-        for side in (False, True)
-    )
+    # Reduced axes share a loop only if they are neighbours, as in a stored row. The order of a
+    # fold, and so its rounding, then does not depend on which values a monitor has stored.
+    order = [axis for axis in group.order if draft.shape[axis] != 1]
+    outer = axes_of(draft.shape, [a for a in order if a not in group.reduced], draft.arrays)
+    inner = [
+        loop
+        for is_reduced, neighbours in itertools.groupby(order, lambda a: a in group.reduced)
+        if is_reduced
+        for loop in axes_of(draft.shape, list(neighbours), draft.arrays)
+    ]
     per_row = frozenset(
         array
         for _, array in draft.stores
