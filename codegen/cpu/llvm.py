@@ -8,7 +8,7 @@ import struct
 
 import numpy as np
 
-from glassnet.codegen.loops import PREDICATES, Block, Branch, Builder, Kind, Loop, Reg
+from glassnet.codegen.loops import INDEX, PREDICATES, Block, Branch, Builder, Kind, Loop, Reg
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import BOOL, FLOAT16, UINT8
 
@@ -159,13 +159,20 @@ class _Printer:
                 self._branch(f"br i1 {more}, label %{body}, label %{done}", following)
 
             enter_with(start, body)
-            index = self._let(f"load i64, ptr {cell}")
-            # Strength reduction does not see through `freeze`. Templates step their own pointers
-            # where that matters, and elsewhere it would double the compile time for nothing.
-            self._names[loop.index] = self._let(f"freeze i64 {index}")
+            index = self._names[loop.index] = self._get(INDEX, cell)
             self._block(loop.body)
             enter_with(self._let(f"add nsw i64 {index}, {step}"), done)
         self._exits.pop()
+
+    def _get(self, kind: Kind, cell: str) -> str:
+        """Read a variable, and hide from LLVM's strength reduction that it may count or step.
+
+        Templates step their own pointers where that matters, and the search for more such chances
+        would be a third of the compile time.
+        """
+        value = self._let(f"load {_type(kind)}, ptr {cell}")
+        may_step = kind.lanes == 1 and (kind.pointer or kind.dtype.kind == "i")
+        return self._let(f"freeze {_type(kind)} {value}") if may_step else value
 
     def _conditional(self, branch: Branch) -> None:
         then, otherwise, done = self._labels(3)
@@ -232,7 +239,7 @@ class _Printer:
             case "variable":
                 return self._allocate(result)
             case "get":
-                return self._let(f"load {result}, ptr {names[0]}")
+                return self._get(reg.kind, names[0])
             case "set":
                 return self._do(f"store {typed[1]}, ptr {names[0]}")
             case "load":
