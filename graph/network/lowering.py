@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from glassnet.graph import primitives as p
@@ -13,7 +13,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Type, Value, attributed_to
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.fixed_point import Facts
-from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.network.nodes import Entry, Identity, Network, Node
 from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.network.stencils import Stencil
 from glassnet.graph.network.taps import Side, Tap
@@ -78,8 +78,8 @@ def lower(
     """Trace `network` under the active assumptions, which collect the guards.
 
     `parameters` keep their present shapes. A variable that is not given may only lead to labels.
-    With `runtime_scalars`, the nodes' `Scalar` attributes become inputs. With `marked`, each node
-    has input and output values of its own, so that their gradients can be told apart.
+    With `runtime_scalars`, the nodes' `Scalar` attributes become inputs. With `marked`, no two
+    nodes share an input value or an output value, so that their gradients can be told apart.
 
     `given` also has the arrays of `network.counted`, as far as the outputs depend on them.
     """
@@ -107,7 +107,7 @@ def lower(
             continue
         scalars = _scalar_inputs(node) if runtime_scalars else {}
         inputs += scalars.values()
-        extras = scope.add(node, scalars, marked)
+        extras = scope.add(node, scalars, network.forks if marked else None)
         if watch is not None:
             for tap in _monitored(node, watch.inputs_too):
                 if watch.matches(tap.name) and (value := scope.values.get(tap.entry)) is not None:
@@ -159,17 +159,24 @@ class _Scope(Tracer):
         )
 
     def add(
-        self, node: Node, scalars: Mapping[str, Value] | None = None, marked: bool = False
+        self,
+        node: Node,
+        scalars: Mapping[str, Value] | None = None,
+        forks: Container[Identity] | None = None,
     ) -> list[tuple[str, Value]]:
-        """Compute the node's outputs and states. Returns the results that only monitors see."""
+        """Compute the node's outputs and states. Returns the results that only monitors see.
+
+        With `forks` it marks the outputs, and those inputs that other readers have too.
+        """
         instance, outputs = node.instance, node.outputs
         if not all(map(self._shapes.is_complete, outputs)):
             raise MXNetError(f"{node}: nothing in the graph determines its output's shape")
         operands = list(map(self.values.get, node.inputs))
         states = [node.inputs[position] for position in instance.updated]
         with attributed_to(node):
-            if marked:
-                operands = [value if value is None else value.mark() for value in operands]
+            for position, entry in enumerate(node.inputs):
+                if forks and entry.identity in forks and (value := operands[position]) is not None:
+                    operands[position] = value.mark()
             dtypes = list(map(self._dtypes.__getitem__, outputs + states))
             dtypes += dtypes[:1] * len(instance.monitored)
             try:
@@ -178,7 +185,7 @@ class _Scope(Tracer):
                 raise explain(node, error, list(map(self._dtypes.get, node.inputs))) from None
             results = [each.astype(dtype) for each, dtype in zip(traced, dtypes, strict=True)]
             extras = [(f"{node.name}_{name}", results.pop()) for name in instance.monitored[::-1]]
-            if marked:
+            if forks is not None:
                 results = [result.mark() for result in results]
                 self.boundaries.append((node, operands, results[: len(outputs)]))
         for entry, result in zip(outputs, results):

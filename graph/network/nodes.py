@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -169,6 +171,13 @@ class Network:
             for node in self.nested_nodes
             if node.is_known
         }
+
+    @cached_property
+    def forks(self) -> set[Identity]:
+        """The entries that are read more than once, be it by nodes or as outputs."""
+        read = itertools.chain(self.heads, *(node.inputs for node in self.nodes))
+        counts = collections.Counter(entry.identity for entry in read)
+        return {identity for identity, count in counts.items() if count > 1}
 
     @cached_property
     def _special_inputs(self) -> dict[Role, list[tuple[Node, Entry]]]:

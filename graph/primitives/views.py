@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,10 @@ from glassnet.graph.dtypes import DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Axes, Patch, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.sources import scalar
+
+MOST_LENGTHS = 256
+"""A concatenation with more different lengths is traced for their current values. Each part starts
+at the sum of the lengths before it, and as symbols those sums take quadratic time and room."""
 
 
 class View(Primitive):
@@ -127,8 +132,13 @@ class Concatenate(Primitive):
         return np.concatenate(operands, self.axis)
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
-        start = dims.total(part.shape[self.axis] for part in result.operands[:position])
+        start = _starts(result, self.axis)[position]
         return narrow(gradient, self.axis, start, result.operands[position].shape[self.axis])
+
+
+@dims.memoised
+def _starts(joined: Value, axis: int) -> list[Dim]:
+    return list(itertools.accumulate((part.shape[axis] for part in joined.operands), initial=0))
 
 
 def replaced(shape: Shape, axis: int, dim: Dim) -> Shape:
@@ -249,7 +259,15 @@ def split(data: Value, count: int, axis: int) -> list[Value]:
 
 def concatenate(parts: Sequence[Value], axis: int) -> Value:
     axis = normalize_axis(axis, parts[0].ndim)
+    if len({part.shape[axis : axis + 1] for part in parts}) > MOST_LENGTHS:
+        parts = [_with_fixed_length(part, axis) for part in parts]
     return parts[0] if len(parts) == 1 else Concatenate(axis)(*parts)
+
+
+def _with_fixed_length(data: Value, axis: int) -> Value:
+    if axis >= data.ndim or not sizes.is_known(data.shape[axis]):
+        return data
+    return reshape(data, replaced(data.shape, axis, sizes.concrete(data.shape[axis])))
 
 
 def stack(parts: Sequence[Value], axis: int) -> Value:

@@ -65,6 +65,32 @@ def test_work_grows_linearly_and_the_stack_does_not(kind):
     assert deepest <= depth + 5
 
 
+def joined(count, lengths=(3,)):
+    parts = {f"x{i}": mx.nd.full((2, lengths[i % len(lengths)]), i) for i in range(count)}
+    symbol = mx.sym.square(mx.sym.concat(*map(mx.sym.var, parts), dim=1))
+    gradients = {name: mx.nd.empty(part.shape) for name, part in parts.items()}
+    executor = symbol.bind(mx.cpu(), parts, gradients)
+    executor.forward(is_train=True)
+    executor.backward()
+    return executor
+
+
+def test_the_work_for_a_concatenation_grows_linearly_with_its_inputs():
+    joined(300)
+    (few, _), (many, _) = (calls_and_depth(lambda n=n: joined(n)) for n in (300, 1200))
+    assert many < 1.1 * 4 * few
+
+
+def test_a_concatenation_of_very_many_inputs_follows_their_sizes():
+    executor = joined(300, lengths=(1, 3, 0))
+    values = np.repeat(np.arange(300), [1, 3, 0] * 100)
+    np.testing.assert_array_equal(executor.outputs[0].asnumpy(), [values**2] * 2)
+    np.testing.assert_array_equal(executor.grad_dict["x7"].asnumpy(), np.full((2, 3), 14))
+    wider = executor.reshape(allow_up_sizing=True, x0=(2, 2))
+    (output,) = wider.forward(x0=np.full((2, 2), 5, np.float32))
+    np.testing.assert_array_equal(output.asnumpy()[0], [25, 25, *values[1:] ** 2])
+
+
 def test_more_random_layers_need_no_more_kernels():
     def kernels(layers):
         executor = chain("stateful", 4 * layers).simple_bind(mx.cpu(), data=(2, 4))
