@@ -221,16 +221,22 @@ def compile_evaluator(
         if isinstance(item, int):
             return str(item)
         if item not in names:
-            if isinstance(item, Expr):
-                code = " + ".join(
-                    "*".join([str(factor)] * (factor != 1) + list(map(name_of, monomial))) or "1"
-                    for monomial, factor in item.terms
-                )
-            else:
-                code = _ATOM_CODE[item.kind].format(*map(name_of, item.operands))
-            names[item] = f"t{len(names)}"
-            lines.append(f"  {names[item]} = {code}")
+            code = names[item] = code_for(item)
+            if not code.isidentifier():
+                names[item] = f"t{len(names)}"
+                lines.append(f"  {names[item]} = {code}")
         return names[item]
+
+    def code_for(item: Atom | Expr) -> str:
+        if isinstance(item, Expr):
+            return " + ".join(
+                "*".join([str(factor)] * (factor != 1) + list(map(name_of, monomial))) or "1"
+                for monomial, factor in item.terms
+            )
+        left, right = map(name_of, item.operands)
+        if item.kind == "//":
+            return f"{left} // {right}" + f" if {right} else 0" * right.isidentifier()
+        return f"{left} if {left} {'>' if item.kind == 'max' else '<'} {right} else {right}"
 
     for guard in guards:
         lines.append(f"  if not {name_of(guard.dim)} {guard.relation} 0: return None")
@@ -238,10 +244,3 @@ def compile_evaluator(
     namespace: dict[str, Evaluator] = {}
     exec("\n".join(lines), namespace)
     return namespace["evaluate"]
-
-
-_ATOM_CODE = {
-    "//": "{0} // {1} if {1} else 0",
-    "max": "{0} if {0} > {1} else {1}",
-    "min": "{0} if {0} < {1} else {1}",
-}
