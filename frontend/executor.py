@@ -283,7 +283,7 @@ class Executor:
         for name, target in targets.items():
             _arrays.require_array(name, values[name], target.shape)
         for name, target in targets.items():
-            _arrays.assign(target, values[name])
+            _arrays.assign(target, values[name], may_share=True)
 
     def _labels(self) -> Collection[str]:
         return self._programs.network.variables_only_behind(Role.LABEL)
@@ -308,7 +308,8 @@ class Executor:
         gradients = self._gradients.copy()
         for name, shape in shapes.items():
             old = bound[name]
-            if math.prod(shape) <= old.size:
+            would_copy = name in overwritten and old._array.storage.is_shared
+            if math.prod(shape) <= old.size and not would_copy:
                 bound[name] = old._view(shape)
             else:
                 allocate = _arrays.blank if name in overwritten else _arrays.zeros

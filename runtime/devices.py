@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from glassnet.runtime import capacity
 from glassnet.runtime.gate import Gate
 
 ALIGNMENT = 64
+LARGE_COPY = 2**20
+"""From so many bytes on, a copy is worth waking the other threads for."""
 
 _address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
 
@@ -57,6 +60,9 @@ class Device(ABC):
 class Host(Device):
     """The CPU, which has no queue: every call finishes its own work."""
 
+    copy_in_threads: Callable[[int, int, int], None] | None = None
+    """Is set once there is a pool. A copy alone is no reason to load LLVM and start one."""
+
     def __repr__(self) -> str:
         return "cpu"
 
@@ -81,13 +87,16 @@ class Host(Device):
 
     def upload(self, address: int, values: Tensor) -> None:
         values = np.ascontiguousarray(values)
-        ctypes.memmove(address, values.ctypes.data, values.nbytes)
+        self.copy(address, self, values.ctypes.data, values.nbytes)
 
     def download(self, address: int, values: Tensor) -> None:
-        ctypes.memmove(values.ctypes.data, address, values.nbytes)
+        self.copy(values.ctypes.data, self, address, values.nbytes)
 
     def copy(self, address: int, source: Device, source_address: int, nbytes: int) -> None:
-        ctypes.memmove(address, source_address, nbytes)
+        if self.copy_in_threads and LARGE_COPY <= nbytes <= abs(address - source_address):
+            self.copy_in_threads(address, source_address, nbytes)
+        else:
+            ctypes.memmove(address, source_address, nbytes)
 
     def synchronize(self) -> None:
         return

@@ -13,7 +13,7 @@ import numpy as np
 from glassnet.graph import forking
 from glassnet.graph.dtypes import DType, Tensor
 from glassnet.graph.errors import MXNetError
-from glassnet.runtime.devices import HOST, Device
+from glassnet.runtime.devices import HOST, LARGE_COPY, Device
 
 SHARED_FROM_BYTES = 2**14
 """A smaller block is copied sooner than it is shared."""
@@ -31,13 +31,13 @@ class Storage:
     `make_writable` before reading `address`, and `touch` afterwards.
 
     Attributes:
-        block: owns the memory. Whoever reads at `address` without the GIL holds on to it, because
+        block: owns the memory. Whoever works at `address` without the GIL holds on to it, because
             another thread may make the storage move.
         last_write: changes with each write of glassnet's own, and so proves that there was one.
     """
 
     __slots__ = (
-        "_is_sealed", "_is_shared", "_loans", "_version", "address", "block", "device",
+        "_is_sealed", "_loans", "_version", "address", "block", "device", "is_shared",
         "is_watched", "last_write", "nbytes",
     )  # fmt: skip
 
@@ -47,7 +47,7 @@ class Storage:
     def __init__(self, nbytes: int, device: Device = HOST) -> None:
         self.block, self.address = device.allocate(nbytes)
         self.nbytes, self.device, self._loans = nbytes, device, 0
-        self._is_sealed = self._is_shared = self.is_watched = False
+        self._is_sealed = self.is_shared = self.is_watched = False
         self._version = self.last_write = next(_versions)
 
     @property
@@ -79,7 +79,7 @@ class Storage:
             if not (source._is_sealed and fits) or self._loans:
                 return False
             self.block, self.address = source.block, source.address
-            self._is_sealed = self._is_shared = source._is_shared = True
+            self._is_sealed = self.is_shared = source.is_shared = True
         self.touch()
         return True
 
@@ -92,12 +92,13 @@ class Storage:
 
     def _unseal(self) -> None:
         with _sharing:
-            if self._is_shared:
+            if self.is_shared:
                 block, address = HOST.allocate(self.nbytes)
-                HOST.copy(address, HOST, self.address, self.nbytes)
+                block[: self.nbytes] = self.block[: self.nbytes]  # the pool might take LLVM's locks
                 self.block, self.address = block, address
-                _tell_watchers()
-            self._is_sealed = self._is_shared = False
+                if self.is_watched:
+                    _tell_watchers()
+            self._is_sealed = self.is_shared = False
 
     def lend(self, holder: object) -> None:
         """Note that the contents may change unannounced for as long as `holder` lives."""
@@ -133,7 +134,7 @@ class BorrowedStorage(Storage):
         """`block` keeps the memory alive, and is of the kind that `device` allocates."""
         self.block, self.address, self.nbytes, self.device = block, address, nbytes, device
         self.is_read_only, self._loans = is_read_only, 1
-        self._is_sealed = self.is_watched = False
+        self._is_sealed = self.is_shared = self.is_watched = False
         self.touch()
 
 
@@ -164,15 +165,20 @@ class Array:
     def address(self) -> int:
         return self.storage.address + self.offset
 
+    def pinned(self) -> tuple[object, int]:
+        """The present block, and an address that is valid for as long as that is held."""
+        storage = self.storage
+        return storage.block, storage.address + self.offset
+
     @staticmethod
     def from_numpy(source: Tensor, device: Device = HOST) -> Array:
         """A copy of `source`, whose dtype must be a supported one."""
         array = Array(source.shape, source.dtype, None, 0, device)
-        if device is HOST:
+        if device is HOST and (array.nbytes < LARGE_COPY or not source.flags.c_contiguous):
             array.storage.numpy(source.shape, source.dtype)[...] = source
-            array.storage.seal()
         else:
             device.upload(array.address, source)
+        array.storage.seal()
         return array
 
     def like(self) -> Array:
@@ -212,10 +218,10 @@ class Array:
         return self
 
     def copy_to_numpy(self) -> Tensor:
-        if self.device is HOST:
+        if self.device is HOST and self.nbytes < LARGE_COPY:
             return self.storage.numpy(self.shape, self.dtype, self.offset).copy()
-        values = np.empty(self.shape, self.dtype)
-        self.device.download(self.address, values)
+        values, (_held, address) = np.empty(self.shape, self.dtype), self.pinned()
+        self.device.download(address, values)
         return values
 
     def copy_from(self, source: Array) -> None:
@@ -224,19 +230,19 @@ class Array:
         if device is not HOST and self.overlaps(source):
             source = source.copy()
         self.storage.make_writable()
-        _held = source.storage.block
+        (_held, address), (_also_held, source_address) = self.pinned(), source.pinned()
         try:
             if (device is HOST) == (source.device is HOST):
-                device.copy(self.address, source.device, source.address, nbytes)
+                device.copy(address, source.device, source_address, nbytes)
             elif device is HOST:
-                source.device.download(source.address, self.write())
+                source.device.download(source_address, self.write())
             else:
-                device.upload(self.address, source.read())
+                device.upload(address, source.read())
         finally:
             self.storage.touch()
 
-    def start_as(self, source: Array) -> None:
-        """`copy_from` for an array that nobody has used yet. It may put off the copying."""
+    def take_from(self, source: Array) -> None:
+        """Like `copy_from`, but it may put off the copying until one of the two is written."""
         is_whole = self.nbytes == self.storage.nbytes == source.nbytes
         if not (is_whole and self.storage.share(source.storage)):
             self.copy_from(source)

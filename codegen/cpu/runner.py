@@ -63,6 +63,7 @@ PIECE_SHIFT = 32
 """The bits of a position above this one count the pieces of its launch that are done."""
 JOBS_BETWEEN_MOVES = 64
 MASK_WORDS = 16
+COPIED_BYTES = 2**16
 SPINS, YIELDS = 1_000, 2_000
 """An idle thread spins, then yields its core, and after about a millisecond sleeps."""
 
@@ -147,6 +148,18 @@ class Worker(Record):
                 seen.set(_job(state))
                 _work(b, pool, worker)
                 b.atomic("sub", gate, 1)
+        return b
+
+
+class Copier(Record):
+    """A kernel whose frame starts with two addresses and a length. An item is `COPIED_BYTES`."""
+
+    def build(self, target: Target) -> Builder:
+        b = Builder(parameters=5)
+        frame, (begin, end) = b.pointer(b.parameters[0], INT64), b.parameters[2:4]
+        destination, source, nbytes = (b.load(frame + slot) for slot in range(3))
+        start, stop = begin * COPIED_BYTES, b.smaller(end * COPIED_BYTES, nbytes)
+        b.call("memcpy", destination + start, source + start, stop - start)
         return b
 
 

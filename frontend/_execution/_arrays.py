@@ -40,17 +40,17 @@ def require_array(name: str, value: Any, shape: tuple[int, ...] | None = None) -
         raise ArgumentError(f"{name} has shape {shape}, but is given one of shape {value.shape}")
 
 
-def assign(target: NDArray, value: Any, is_blank: bool = False) -> None:
+def assign(target: NDArray, value: Any, may_share: bool = False) -> None:
     """Copy an NDArray or a NumPy array of the same shape into `target`.
 
-    A blank target, which nobody has used, shares loaded weights until either array is written.
+    With `may_share`, an array that was just loaded or made is only copied when either is written.
     """
     if type(value) is not NDArray:  # a sparse one is made dense, with a warning
         target[...] = value
     elif (value._array.shape, value._array.dtype) != (target._array.shape, target._array.dtype):
         value.copyto(target)
     elif value._array is not target._array:
-        (Array.start_as if is_blank else Array.copy_from)(target._to_write(), value._array)
+        (Array.take_from if may_share else Array.copy_from)(target._to_write(), value._array)
 
 
 def like(name: str, value: Any, model: NDArray) -> NDArray:

@@ -136,7 +136,7 @@ class ExecutorGroup:
     def assign(self, name: str, value: Any) -> None:
         """Give a parameter its value on every context."""
         for array in self.arrays(name):
-            _arrays.assign(array, value, is_blank=name in self._blank)
+            _arrays.assign(array, value, may_share=name in self._blank)
         self._blank.discard(name)
 
     def merged(self, name: str) -> NDArray:
@@ -317,5 +317,5 @@ def _fed(executor: Executor, values: Mapping[str, Any]) -> Executor:
                 executor._passes.inherit(retired)
             break
     for name, value in values.items():
-        _arrays.assign(executor._bound[name], value)
+        _arrays.assign(executor._bound[name], value, may_share=True)
     return executor

@@ -9,7 +9,17 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from glassnet.codegen.cpu.runner import LINE, RECORD_WORDS, Field, Log, Runner, Worker
+from glassnet.codegen.cpu.runner import (
+    COPIED_BYTES,
+    LINE,
+    RECORD_WORDS,
+    Copier,
+    Field,
+    Log,
+    Opcode,
+    Runner,
+    Worker,
+)
 from glassnet.graph import forking
 from glassnet.graph.dtypes import INT64
 from glassnet.runtime.devices import HOST, Device
@@ -69,6 +79,15 @@ class Pool:
         self._timed_runner = jit.load(Runner(timed=True), host.runnable_targets()[0])
         return _RUN_TIMED(self._timed_runner.address)
 
+    def copy(self, destination: int, source: int, nbytes: int) -> None:
+        """Copy between ranges that do not overlap."""
+        code, items = jit.load(Copier(), host.runnable_targets()[0]), -(-nbytes // COPIED_BYTES)
+        frame = (ctypes.c_int64 * 6)(destination, source, nbytes, code.address, items, nbytes // 8)
+        plan = (ctypes.c_int64 * 10)(Opcode.LAUNCH, 3, 0, 4, 5, Opcode.YIELD)
+        position = 0
+        while position != 1:
+            position = self._run(self.address, *map(ctypes.addressof, (plan, frame)), position)
+
     def _start(self) -> None:
         state = self._state.write()
         state[:] = 0
@@ -97,4 +116,6 @@ def shared() -> Pool:
         host.target()  # raises on a processor that glassnet does not support
         with _lock:
             _pool = _pool or Pool(host.thread_count())
+            if _pool.threads > 1:
+                HOST.copy_in_threads = _pool.copy
     return _pool

@@ -99,8 +99,8 @@ class Workspace:
         """
         slots, blocks = self._slots, []
         for position, array in zip(positions, arrays):
-            blocks.append(array.storage.block)
-            slots[position] = array.storage.address + array.offset
+            block, slots[position] = array.pinned()
+            blocks.append(block)
         return blocks
 
     def place_parameters(self, positions: Iterable[int], arrays: tuple[Array, ...]) -> None:
