@@ -7,6 +7,9 @@ with_links = tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && mkdir "$$tree/g
 	ln -s "$(CURDIR)"/frontend/* "$(CURDIR)"/graph "$(CURDIR)"/codegen "$(CURDIR)"/runtime \
 		"$(CURDIR)"/tools "$$tree/glassnet" && $(1)
 
+# An editable install, unlike any other, comes without it. That doubles the time to start.
+bytecode = $(BIN)/python -m compileall -q frontend graph codegen runtime tools
+
 .PHONY: demo test fuzz fuzz-files lint types bench test-gpu bench-gpu clean
 
 demo: $(VENV)/.installed
@@ -32,9 +35,8 @@ lint: $(VENV)/.installed-dev
 types: $(VENV)/.installed-dev
 	@$(call with_links,MYPYPATH="$$tree" $(BIN)/mypy --cache-dir="$$tree/cache" -p glassnet)
 
-# Start-up is timed with bytecode at hand, as it is after `pip install`.
 bench: $(VENV)/.installed-bench
-	$(BIN)/python -m compileall -q frontend graph codegen runtime tools
+	$(bytecode)
 	PYTHON=$(PYTHON) benchmarks/install_peers.sh
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
@@ -51,6 +53,7 @@ clean:
 $(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -e .
+	$(bytecode)
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

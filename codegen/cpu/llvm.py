@@ -98,7 +98,10 @@ class _Printer:
         self._names = {reg: f"%p{reg.detail}" for reg in function.parameters}
         self._block(function.body)
         bits = 8 * self._target.vector_bytes
-        attributes = f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        # `optsize` keeps LLVM from duplicating blocks and from branching around each division,
+        # which cost an eighth of the compile time and make no kernel faster.
+        attributes = f"nounwind optsize {widths}"
         parameters = ", ".join(map(self._typed, function.parameters))
         header = f"define i64 @{ENTRY}({parameters}) {attributes} {{"
         body = [*self._allocations, *self._lines, "  ret i64 0"]

@@ -25,6 +25,7 @@ from glassnet.graph.dtypes import INT64
 from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import host, jit
 from glassnet.runtime.storage import Array
+from glassnet.runtime.threads import in_threads
 
 if TYPE_CHECKING:
     from glassnet.runtime.plans.plan import Plan
@@ -45,8 +46,8 @@ class Pool:
     def __init__(self, threads: int) -> None:
         target = host.runnable_targets()[0]
         self.threads = threads
-        self._runner = jit.load(Runner(), target)
-        self._worker = jit.load(Worker(), target)
+        loaded = in_threads(lambda each: jit.load(each, target), [Runner(), Worker()], threads)
+        self._runner, self._worker = loaded.values()
         self._state = Array((Field.CURSORS + threads * LINE,), INT64)
         self.address = self._state.address
         self._run: Callable[[int, int, int, int], int] = _RUN(self._runner.address)

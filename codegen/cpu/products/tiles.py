@@ -90,7 +90,7 @@ class Tile(Record):
             with b.loop(skip, skip + run) as k:
                 line = weights.get()
                 right = [b.load(line + vector * lanes, lanes) for vector in range(self.vectors)]
-                for share in (0, pace >> 1):
+                for share in (0, pace >> 1)[: math.ceil(self.columns * dtype.itemsize / 64)]:
                     b.prefetch(coming.get() + share, level=2)
                 for row in range(height):
                     left = b.load(rows[row] + k)
