@@ -1,7 +1,7 @@
 """Computes only those pixels that pointwise convolutions with a stride go on to read.
 
 This pass has to look at a value's users. Those that only serve taps do not count, so that a monitor
-changes nothing for the others. What it watches is also computed whole.
+changes nothing for the others. What it watches is also computed whole, which may round otherwise.
 """
 
 from __future__ import annotations
@@ -18,11 +18,11 @@ from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.elementwise import Elementwise
 
 Grid: TypeAlias = tuple[Window, ...]
-"""Some of an image's pixels, as windows of size one."""
+"""Some of an image's pixels, as windows of size one, or the windows around them."""
 
 
 def move_strides_up(graph: Graph) -> Graph:
-    """Move a stride through elementwise work, and into the pointwise convolutions before that."""
+    """Move a stride through elementwise work, and into the convolutions before that."""
     if not any(_is_pointwise(value) and _skips(_read_by(value, None)) for value in graph.values):
         return graph
     results = [value for index, value in enumerate(graph.outputs) if index not in graph.taps]
@@ -71,7 +71,7 @@ def _sparsely_read(results: Sequence[Value]) -> tuple[dict[Value, Grid], set[Val
             reads = [_read_by(value, own)]
         elif own and isinstance(value.primitive, Elementwise):
             reads = [own] * len(value.operands)
-        if own and reads:
+        if own and (reads or _gains_by_stride(value, own)):
             grids[value] = own
         for operand, read in itertools.zip_longest(value.operands, filter(_skips, reads)):
             wanted[operand] = read if wanted.get(operand, read) == read else None
@@ -86,12 +86,17 @@ def _is_pointwise(value: Value) -> bool:
     )
 
 
+def _gains_by_stride(value: Value, grid: Grid) -> bool:
+    """With a stride along every axis, a direct sum takes no more products than Winograd's."""
+    return isinstance(value.primitive, Convolution) and all(window.stride > 1 for window in grid)
+
+
 def _read_by(value: Value, grid: Grid | None) -> Grid:
-    """The pixels that a pointwise convolution reads to compute those of `grid`, or else all."""
+    """The pixels that a convolution reads to compute those of `grid`, or else all."""
     assert isinstance(value.primitive, Convolution)
     own = value.primitive.windows
     wanted = grid or [Window(window.steps, 1) for window in own]
-    return tuple(Window(a.steps, 1, a.stride * b.stride) for a, b in zip(wanted, own))
+    return tuple(b._replace(steps=a.steps, stride=a.stride * b.stride) for a, b in zip(wanted, own))
 
 
 def _skips(grid: Grid) -> bool:

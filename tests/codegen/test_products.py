@@ -192,6 +192,26 @@ def test_strides_that_follow_each_other_multiply(target):
     assert strides_of(check(twice, *arrays, parameters=[1, 2], target=target)) == [6, 1]
 
 
+@pytest.mark.parametrize(
+    ("channels", "filters", "options", "stride"),
+    [
+        (20, (20, 20, 3, 3), {"pad": 1}, 2),
+        (20, (20, 1, 5, 3), {"pad": 2, "groups": 20}, 2),
+        (20, (20, 10, 2, 3), {"pad": 1, "stride": 2, "groups": 2}, 4),
+        (3, (20, 3, 3, 3), {"pad": 1}, 2),
+    ],
+)
+def test_a_stride_ends_in_the_first_wider_convolution(channels, filters, options, stride, target):
+    def bottleneck(x, first, second):
+        return convolution(stride=2)(p.tanh(convolution(**options)(x, first)), second)
+
+    data, *weights = map(random_array, [(2, channels, 19, 14), filters, (9, 20, 1, 1)])
+    compiled = check(bottleneck, data, *weights, parameters=[1, 2], target=target)
+    assert strides_of(compiled) == [stride, 1]
+    for shape in (1, channels, 1, 2), (3, channels, 8, 31), (0, channels, 4, 4):
+        compiled.check([random_array(shape), *weights])
+
+
 @pytest.mark.parametrize("also", [lambda y: [y], lambda y: [y.sum(1)]])
 def test_what_is_also_read_whole_keeps_its_size(also, target):
     compiled = check(*residual_block(also), parameters=[1, 2, 3], target=target, scale=4)
