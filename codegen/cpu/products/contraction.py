@@ -51,8 +51,10 @@ class Walk(NamedTuple):
 
 
 def _walks(arguments: Arguments, axes: Sequence[Axis]) -> tuple[Walk, ...]:
+    """Only zeros are part of the description, so that layers of any stride share a routine."""
+    add = arguments.add
     return tuple(
-        Walk(arguments.add(extent), (arguments.add(stride), *map(arguments.stride, others)))
+        Walk(add(extent), (add(stride), *(0 if each == 0 else add(each) for each in others)))
         for extent, (stride, *others) in axes
     )
 

@@ -38,7 +38,7 @@ from glassnet.graph.records import Record
 FEWEST_CHANNELS = 16
 FEWEST_PATCHES = 16
 """Transformed weights are larger, so this many patches must share them."""
-CACHED_WEIGHTS = 6 * 2**20
+CACHED_WEIGHTS = 3 * 2**20
 """More transformed weights than this come from main memory, and need twice as many patches."""
 BLOCK_BYTES = 384 * 1024
 """What a block's transformed patches should take, to stay in the level 2 cache."""
