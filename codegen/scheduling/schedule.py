@@ -323,8 +323,9 @@ class _Scope:
                 self.launch(self._templates.scatter_launch(self, draft))
         else:
             stores = [(value, self._placement.home(value)) for value in self._uses.escaping(group)]
+            again = self._placement.second_homes(group.members)
             with self.filling(stores[0][1]):
-                self._add_kernels(group, self._formula(group, stores))
+                self._add_kernels(group, self._formula(group, stores + again))
             self._located.update(stores)
 
     def _add_kernels(self, group: Group, draft: Draft) -> None:

@@ -42,6 +42,15 @@ def test_a_loop_packs_its_weight_before_it_starts():
     assert [type(step.kernel).__name__ for step in loop.body] == ["ContractionKernel", "MapKernel"]
 
 
+@pytest.mark.parametrize(("times", "copies"), [(2, 0), (3, 1)])
+def test_a_value_that_is_wanted_twice_is_stored_twice_and_not_copied(times, copies, target):
+    def repeated(x):
+        return p.concatenate([p.tanh(x)] * times, 1)
+
+    compiled = check(repeated, random_array((5, 19)), target=target)
+    assert sum(launch.copies is not None for launch in compiled.launches) == copies
+
+
 def test_states_that_swap_or_shift_are_read_before_they_are_written(target):
     def shuffled(a, b, xs):
         def step(states, items):
