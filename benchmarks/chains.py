@@ -28,12 +28,14 @@ KINDS: dict[str, list[Link]] = {
         lambda x: mx.sym.Activation(x, act_type="tanh"),
     ],
 }
+NODES_PER_LINK = {"elementwise": 1, "dense": 2}
+"""On average. A dense layer brings two variables, which are nodes too, and an activation none."""
 
 
 def life(kind: str, nodes: int, folder: Path) -> Iterator[str]:
-    """Take a chain of `nodes` operators through all its phases, and name each when it is over."""
+    """Take a chain of `nodes` nodes through all its phases, and name each when it is over."""
     symbol = mx.sym.var("data")
-    for link in itertools.islice(itertools.cycle(KINDS[kind]), nodes):
+    for link in itertools.islice(itertools.cycle(KINDS[kind]), nodes // NODES_PER_LINK[kind]):
         symbol = link(symbol)
     yield "build"
     symbol.save(folder / "chain.json")
