@@ -108,7 +108,7 @@ class Value:
 
     def mark(self) -> Value:
         """The same numbers as a value of their own, whose gradient can be told apart."""
-        return Value(p.views.Reshape(self.shape), (self,), self.type)
+        return Value(p.views.reshaping(self.shape), (self,), self.type)
 
     def __add__(self, other: Operand) -> Value:
         return p.apply("add", self, other)

@@ -61,6 +61,9 @@ class MatMul(Primitive):
         return matrix_gradient(right, left, gradient)
 
 
+_MATMUL = MatMul()
+
+
 class Convolution(Primitive):
     """Correlates `(batch, C, *spatial)` with `(filters, C / groups, *kernel)`."""
 
@@ -189,7 +192,7 @@ def matrix_gradient(matrix: Value, left: Value, gradient: Value) -> Value:
 
 
 def matmul(left: Value, right: Value) -> Value:
-    return MatMul()(left, right)
+    return _MATMUL(left, right)
 
 
 def convolve(data: Value, weight: Value, windows: Sequence[Window], groups: int = 1) -> Value:

@@ -141,6 +141,11 @@ def _starts(joined: Value, axis: int) -> list[Dim]:
     return list(itertools.accumulate((part.shape[axis] for part in joined.operands), initial=0))
 
 
+# Layers that are alike share these, and so the hashes that every pass asks for.
+reshaping = dims.memoised(Reshape)
+_transposing, _broadcasting = dims.memoised(Transpose), dims.memoised(Broadcast)
+
+
 def replaced(shape: Shape, axis: int, dim: Dim) -> Shape:
     return (*shape[:axis], dim, *shape[axis + 1 :])
 
@@ -162,12 +167,12 @@ def normalize_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
 
 
 def reshape(data: Value, shape: Sequence[Dim]) -> Value:
-    return data if data.shape == tuple(shape) else Reshape(tuple(shape))(data)
+    return data if data.shape == tuple(shape) else reshaping(tuple(shape))(data)
 
 
 def transpose(data: Value, axes: Sequence[int]) -> Value:
     order = tuple(normalize_axis(axis, data.ndim) for axis in axes)
-    return data if order == tuple(range(data.ndim)) else Transpose(order)(data)
+    return data if order == tuple(range(data.ndim)) else _transposing(order)(data)
 
 
 def move_axis(data: Value, source: int, destination: int) -> Value:
@@ -201,8 +206,8 @@ def broadcast_to(data: Value, shape: Sequence[Dim]) -> Value:
         return data
     if not data.ndim:  # no size is in question
         ones, dtype = (1,) * len(shape), data.dtype
-        data = Value(Reshape(ones), (data,), Type(ones, dtype))
-        return data if shape == ones else Value(Broadcast(shape), (data,), Type(shape, dtype))
+        data = Value(reshaping(ones), (data,), Type(ones, dtype))
+        return data if shape == ones else Value(_broadcasting(shape), (data,), Type(shape, dtype))
 
     def source_dim(have: Dim, want: Dim) -> Dim | None:
         if have in (1, want):
@@ -223,7 +228,7 @@ def broadcast_to(data: Value, shape: Sequence[Dim]) -> Value:
     if None in source:  # only during inference, which needs the type alone
         return Value(Broadcast(shape), (data,), Type(shape, data.dtype))
     data = reshape(data, [dim for dim in source if dim is not None])
-    return data if data.shape == shape else Broadcast(shape)(data)
+    return data if data.shape == shape else _broadcasting(shape)(data)
 
 
 def full(shape: Sequence[Dim], fill: Value | float | Dim, dtype: DType) -> Value:

@@ -15,6 +15,7 @@ from llvmlite import binding as llvm
 from glassnet.codegen.cpu.llvm import ENTRY, print_llvm
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
+from glassnet.graph.collection import without_collections
 from glassnet.runtime import cache
 from glassnet.runtime.native import host, objects
 from glassnet.runtime.native.objects import compile_object
@@ -63,7 +64,8 @@ def load_all(kernels: Iterable[Kernel], target: Target) -> dict[Kernel, Code]:
         loaded[kernel] = load(kernel, target)
         if loaded[kernel].was_compiled:
             most = min(host.thread_count(), len(objects.BENCHES))
-            return loaded | in_threads(lambda each: load(each, target), waiting[position:], most)
+            with without_collections():
+                return loaded | in_threads(lambda k: load(k, target), waiting[position:], most)
     return loaded
 
 

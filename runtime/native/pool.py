@@ -85,9 +85,9 @@ class Pool:
         code, items = jit.load(Copier(), host.runnable_targets()[0]), -(-nbytes // COPIED_BYTES)
         frame = (ctypes.c_int64 * 6)(destination, source, nbytes, code.address, items, nbytes // 8)
         plan = (ctypes.c_int64 * 10)(Opcode.LAUNCH, 3, 0, 4, 5, Opcode.YIELD)
-        position = 0
+        position, instructions = 0, ctypes.addressof(plan)
         while position != 1:
-            position = self._run(self.address, *map(ctypes.addressof, (plan, frame)), position)
+            position = self._run(self.address, instructions, ctypes.addressof(frame), position)
 
     def _start(self) -> None:
         state = self._state.write()
