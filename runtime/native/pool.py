@@ -46,8 +46,9 @@ class Pool:
     def __init__(self, threads: int) -> None:
         target = host.runnable_targets()[0]
         self.threads = threads
-        loaded = in_threads(lambda each: jit.load(each, target), [Runner(), Worker()], threads)
-        self._runner, self._worker = loaded.values()
+        routines = Runner(), Worker(), Copier()
+        loaded = in_threads(lambda each: jit.load(each, target), routines, threads)
+        self._runner, self._worker, self._copier = loaded.values()
         self._state = Array((Field.CURSORS + threads * LINE,), INT64)
         self.address = self._state.address
         self._run: Callable[[int, int, int, int], int] = _RUN(self._runner.address)
@@ -82,8 +83,8 @@ class Pool:
 
     def copy(self, destination: int, source: int, nbytes: int) -> None:
         """Copy between ranges that do not overlap."""
-        code, items = jit.load(Copier(), host.runnable_targets()[0]), -(-nbytes // COPIED_BYTES)
-        frame = (ctypes.c_int64 * 6)(destination, source, nbytes, code.address, items, nbytes // 8)
+        code, items = self._copier.address, -(-nbytes // COPIED_BYTES)
+        frame = (ctypes.c_int64 * 6)(destination, source, nbytes, code, items, nbytes // 8)
         plan = (ctypes.c_int64 * 10)(Opcode.LAUNCH, 3, 0, 4, 5, Opcode.YIELD)
         position, instructions = 0, ctypes.addressof(plan)
         while position != 1:

@@ -7,6 +7,7 @@ import pytest
 
 import glassnet as mx
 from glassnet.runtime.devices import HOST, LARGE_COPY
+from glassnet.runtime.native import jit
 from glassnet.runtime.native.pool import Pool
 
 SHAPE = 64, 128
@@ -37,6 +38,13 @@ def test_the_pool_copies_exactly_the_bytes(pool, nbytes):
     destination = np.zeros(nbytes + 2, np.uint8)
     pool.copy(destination.ctypes.data + 1, source.ctypes.data, nbytes)
     np.testing.assert_array_equal(destination, np.pad(source, 1))
+
+
+def test_the_first_large_copy_compiles_nothing(pool, monkeypatch):
+    monkeypatch.setattr(jit, "load", lambda *_: pytest.fail("a larger shape would compile"))
+    source, destination = np.ones(LARGE_COPY, np.uint8), np.zeros(LARGE_COPY, np.uint8)
+    pool.copy(destination.ctypes.data, source.ctypes.data, LARGE_COPY)
+    assert destination.all()
 
 
 def test_large_arrays_come_and_go_through_the_pool(pooled):
