@@ -94,7 +94,7 @@ class Storage:
         with _sharing:
             if self.is_shared:
                 block, address = HOST.allocate(self.nbytes)
-                block[: self.nbytes] = self.block[: self.nbytes]  # the pool might take LLVM's locks
+                HOST.copy(address, HOST, self.address, self.nbytes)
                 self.block, self.address = block, address
                 if self.is_watched:
                     _tell_watchers()
