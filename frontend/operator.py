@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -178,13 +180,12 @@ class _Implementation:
     def forward(
         self, training: bool, arguments: Sequence[Tensor], states: Sequence[Tensor]
     ) -> list[Tensor]:
-        outputs, aux = _zeros(self._outputs), _copies(states)
+        inputs, outputs, aux = _copies(arguments), _zeros(self._outputs), _copies(states)
         req = ["write"] * len(outputs)
-        with cpu():
+        with cpu(), self._noticing_writes(inputs, "forward"):
             self._op.forward(
-                is_train=training, req=req, in_data=_copies(arguments), out_data=[*outputs],
-                aux=[*aux],
-            )  # fmt: skip
+                is_train=training, req=req, in_data=inputs, out_data=[*outputs], aux=[*aux]
+            )
         return [each.asnumpy() for each in (*outputs, *aux)]
 
     def backward(self, needed: Mapping[int, Tensor], states: Sequence[Tensor]) -> list[Tensor]:
@@ -192,12 +193,27 @@ class _Implementation:
         given = _copies([needed.get(i, np.empty(0, np.float32)) for i in range(first + last)])
         gradients, aux = _zeros(self._arguments), _copies(states)
         # The compiled code around the call does whatever `grad_req` asks for.
-        with cpu():
+        with cpu(), self._noticing_writes(given[first:last], "backward"):
             self._op.backward(
                 req=["write"] * len(gradients), out_grad=given[:first], in_data=given[first:last],
                 out_data=given[last:], in_grad=[*gradients], aux=[*aux],
             )  # fmt: skip
         return [each.asnumpy() for each in (*gradients, *aux)]
+
+    @contextlib.contextmanager
+    def _noticing_writes(self, inputs: Sequence[NDArray], method: str) -> Iterator[None]:
+        """Only a warning, since an operator may well use its inputs as scratch space."""
+        storages = [each._array.storage for each in inputs]
+        before = [storage.last_write for storage in storages]
+        yield
+        for index, (storage, then) in enumerate(zip(storages, before)):
+            if storage.last_write != then:
+                warnings.warn(
+                    f"{type(self._op).__name__}.{method} wrote to in_data[{index}], which is a "
+                    "copy: unlike in MXNet, nothing else sees the change. Keep what must last in "
+                    "an auxiliary state, or on the operator",
+                    stacklevel=1,
+                )
 
 
 def _copies(arrays: Sequence[Tensor]) -> list[NDArray]:
