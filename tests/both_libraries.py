@@ -18,9 +18,11 @@ def results_of(script, tmp_path_factory):
         "mxnet": [os.environ["MXNET_PYTHON"]],
     }
     folders = [tmp_path_factory.mktemp(library) for library in commands]
+    # Which programs MXNet's oneDNN can run depends on the instruction set, so all machines use one.
+    environment = {**os.environ, "DNNL_MAX_CPU_ISA": "AVX2"}
     for (library, command), folder in zip(commands.items(), folders):
         done = subprocess.run(
-            [*command, script, folder], capture_output=True, text=True, timeout=900
+            [*command, script, folder], capture_output=True, text=True, timeout=900, env=environment
         )
         assert done.returncode == 0, done.stderr
         assert done.stdout.split()[-1] == library

@@ -43,8 +43,9 @@ def weights(net):
 
 
 def gan(hybridize):
+    # With eight filters in the first layer, MXNet fails in backward on AVX2.
     maker = stack(
-        nn.Conv2DTranspose(8, 4, use_bias=False), nn.BatchNorm(), nn.Activation("relu"),
+        nn.Conv2DTranspose(6, 4, use_bias=False), nn.BatchNorm(), nn.Activation("relu"),
         nn.Conv2DTranspose(1, 4, 2, 1, activation="tanh"),
     )  # fmt: skip
     judge = stack(
