@@ -10,7 +10,7 @@ with_links = tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && mkdir "$$tree/g
 # An editable install, unlike any other, comes without it. That doubles the time to start.
 bytecode = $(BIN)/python -m compileall -q frontend graph codegen runtime tools
 
-.PHONY: demo test fuzz fuzz-files lint types bench test-gpu bench-gpu clean
+.PHONY: demo test fuzz fuzz-files lint types bench test-gpu tune-gpu bench-gpu visit-gpu clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -44,8 +44,16 @@ bench: $(VENV)/.installed-bench
 test-gpu:
 	@$(call with_links,GLASSNET_TEST_HARDWARE=1 PYTHONPATH="$$tree" $(PYTHON) -m pytest -q tests/gpu $(ARGS))
 
+tune-gpu:
+	@$(call with_links,PYTHONPATH="$$tree" $(PYTHON) benchmarks/gpu_tuning.py $(ARGS))
+
 bench-gpu:
 	@$(call with_links,PYTHONPATH="$$tree" $(PYTHON) benchmarks/gpu.py $(ARGS))
+
+visit-gpu:
+	@$(MAKE) test-gpu
+	@$(MAKE) tune-gpu
+	@$(MAKE) bench-gpu
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

@@ -46,6 +46,7 @@ setup(
         "glassnet": ["py.typed", "_alias/path/mxnet.py"],
         "glassnet._dump": ["page/*"],
         "glassnet.codegen.cuda": ["prelude.cuh"],
+        "glassnet.codegen.cuda.products": ["tilings.json"],
     },
     install_requires=["numpy>=1.24", "llvmlite>=0.45", "networkx>=3.0", "tqdm>=4.66"],
     extras_require={
@@ -80,6 +81,7 @@ setup(
             "mpich>=4.2",
             "cuda-bindings>=13,<14; sys_platform == 'linux'",
             "nvidia-cuda-nvrtc>=13,<14; sys_platform == 'linux'",
+            "nvidia-cuda-nvdisasm>=13,<14; sys_platform == 'linux'",
         ],
     },
     cmdclass={"build_py": BuildWithStubs},

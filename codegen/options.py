@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from glassnet.codegen.target import Target
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.fusion import LARGEST_GROUP
+
+Precision: TypeAlias = Literal["float32", "tf32"]
+"""What the factors of float32 products are rounded to."""
 
 Chooser: TypeAlias = Callable[[Value, Mapping[str, Dim]], str | None]
 """Names a product's algorithm, or leaves that to the cost model.
@@ -36,3 +39,4 @@ class Options(NamedTuple):
     deterministic: bool = False
     """Whether to avoid atomic additions, whose order varies. Only a GPU has any."""
     chooser: Chooser | None = None
+    precision: Precision = "float32"

@@ -14,6 +14,8 @@ class Target(NamedTuple):
     """What the processor must have, in LLVM's spelling."""
     vector_bytes: int
     registers: int
+    shared_bytes: int = 0
+    """The most that a block of a GPU's threads can have."""
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize
@@ -22,13 +24,20 @@ class Target(NamedTuple):
     def is_gpu(self) -> bool:
         return self.architecture == "cuda"
 
+    @property
+    def has_tensor_cores(self) -> bool:
+        """Of the kind that multiplies both float16 and TF32."""
+        return "mma" in self.features
+
 
 def cuda_target(capability: int) -> Target:
     """The GPUs of a compute capability, such as 90 for 9.0."""
     features = ("mma",) if capability >= 80 else ()
-    return Target(f"sm_{capability}", "cuda", features, vector_bytes=16, registers=255)
+    kilobytes = _SHARED_KILOBYTES.get(capability, 99 if capability >= 80 else 48)
+    return Target(f"sm_{capability}", "cuda", features, 16, 255, kilobytes * 1024)
 
 
+_SHARED_KILOBYTES = {70: 96, 72: 96, 75: 64, 80: 163, 87: 163, 90: 227, 100: 227}
 _AVX2 = ("avx2", "fma", "f16c", "bmi", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
 

@@ -1,10 +1,14 @@
-"""Reads numeric settings from the environment."""
+"""Reads settings from the environment."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from typing import TypeVar
 
 from glassnet.graph.errors import MXNetError
+
+Word = TypeVar("Word", bound=str)
 
 _WORDS = {"false": "0", "true": "1"}
 
@@ -17,3 +21,12 @@ def number(name: str, default: int, highest: int) -> int:
         allowed = "neither 0 nor 1" if highest == 1 else f"not a number from 0 to {highest}"
         raise MXNetError(f"{name}={text} is {allowed}")
     return int(digits)
+
+
+def choice(name: str, words: Sequence[Word]) -> Word:
+    """The one of `words` that the variable holds, in any case. The first is the default."""
+    text = os.environ.get(name, "").strip()
+    for word in words:
+        if text.lower() in (word, ""):
+            return word
+    raise MXNetError(f"{name}={text} is not one of {', '.join(words)}")

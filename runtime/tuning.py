@@ -15,12 +15,10 @@ from glassnet.codegen.options import Options
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import FLOAT16, FLOAT32
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.operators.nn.tuning import asks_for_timing
-from glassnet.graph.passes.precision import holds_halves
 from glassnet.graph.primitives.contraction import Convolution, WeightGradient
 from glassnet.runtime import cache, settings
 from glassnet.runtime.plans.executable import Executable
@@ -64,17 +62,15 @@ def _choose(
     if not (by_default if is_asked is None else is_asked):
         return None
     # A time holds for one shape, so this plan will serve no other.
-    are_halves = all(map(holds_halves, product.operands))
-    operands = tuple(
-        (tuple(map(sizes.concrete, each.shape)), FLOAT16 if are_halves else each.dtype)
-        for each in product.operands
-    )
+    operands = tuple((tuple(map(sizes.concrete, x.shape)), x.dtype) for x in product.operands)
     windows = tuple(w._replace(steps=sizes.concrete(w.steps)) for w in primitive.windows)
     problem = Problem(primitive._replace(windows=windows), operands)
     names = [name for name, room in fits.items() if sizes.concrete(room) > 0]
     if len(names) == 1:
         return names[0]
-    key = cache.key_of(repr((problem, names, options.target)), processor.device.model)
+    key = cache.key_of(
+        repr((problem, names, options.target, options.precision)), processor.device.model
+    )
     if key not in _remembered:
         with processor.device.gate.closed(), _alone_among_processes():
             chosen = _remembered.get(key) or (cache.load(key) or b"").decode()
@@ -118,9 +114,7 @@ def seconds(problem: Problem, name: str, options: Options, processor: Processor)
     device = processor.device
     with sizes.Assumptions().active():
         inputs = tuple(p.placeholder("operand", Type(*each)) for each in problem.operands)
-        result = problem.primitive(
-            *(x.astype(FLOAT32) if x.dtype == FLOAT16 else x for x in inputs)
-        )
+        result = problem.primitive(*inputs)
         executable = Executable(
             Graph(inputs, (result,)),
             options._replace(chooser=lambda product, fits: name),

@@ -9,9 +9,10 @@ from glassnet.codegen.steps import Launch, flattened
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import widened
+from glassnet.graph.gradients import pullback
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Type, Value
-from glassnet.graph.passes.pipeline import PASSES
+from glassnet.graph.passes.pipeline import passes
 from glassnet.graph.passes.rewriting import verify
 from glassnet.runtime.devices import HOST
 from glassnet.runtime.gpu.queue import Queue
@@ -85,15 +86,12 @@ class Compiled:
             self.graph = graph = Graph(
                 inputs, (results,) if isinstance(results, Value) else tuple(results)
             )
-            for run in PASSES:
+            target = target or (host.target() if device is HOST else device.target)
+            for run in passes(target.has_tensor_cores):
                 graph = verify(run(graph))
             self.executable = Executable(
                 graph,
-                Options(
-                    target or (host.target() if device is HOST else device.target),
-                    threads,
-                    **options,
-                ),
+                Options(target, threads, **options),
                 pool_of(threads) if device is HOST else Queue(device),
                 words=0,
                 parameters=parameters,
@@ -157,3 +155,11 @@ def convolution(stride=1, pad=0, dilation=1, groups=1):
         return p.convolve(x, w, windows, groups)
 
     return convolve
+
+
+def gradients(function):
+    def both(*values):
+        result = function(*values)
+        return pullback([result], [result], list(values))
+
+    return both

@@ -49,9 +49,12 @@ def gpus(monkeypatch):
 
 
 @pytest.fixture
-def two_gpus(gpus):
-    import glassnet
+def two_gpus(gpus, monkeypatch):
+    """Where there is only one, a second stream and pool on it serve as the second."""
+    from glassnet.runtime.gpu import discovery
 
-    if glassnet.context.num_gpus() < 2:
-        pytest.skip("this machine has one GPU")
+    if discovery.count() == 1:
+        cupy = discovery.import_cupy()
+        monkeypatch.setitem(discovery._opened, 1, discovery.Gpu(cupy, 0))
+        monkeypatch.setattr(discovery, "_connect", lambda: (cupy, 2))
     return gpus

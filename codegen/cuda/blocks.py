@@ -2,30 +2,75 @@
 
 from __future__ import annotations
 
-from glassnet.codegen.loops import INDEX, Kind, Reg
+import contextlib
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+
+from glassnet.codegen.loops import INDEX, Kind, Operand, Reg
 from glassnet.codegen.steps import ArgumentReader, Size
+from glassnet.codegen.target import Target
+from glassnet.codegen.templates.formula import Formula
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import DType
+from glassnet.graph.records import Record
 
 THREADS = 256
 """In every block of every kernel. A launch's items are its blocks."""
 WARP = 32
 LANES = 4
-"""The elements that a thread moves at once, where they are adjacent."""
+"""The elements that a thread computes at once, where they are adjacent."""
+WIDEST = 16
+"""The bytes that one instruction moves."""
+
+_UNREMARKABLE = frozenset({"literal", "load", "scalar", "anchor"})
 
 
 def blocks_for(threads: Dim) -> Dim:
     return dims.ceil_div(threads, THREADS)
 
 
-class BlockBuilder(ArgumentReader):
-    """Builds what one thread does. The launch's arguments are the kernel's parameters."""
+def operations(formula: Formula) -> list[str]:
+    """The first few kinds of things that a formula does."""
+    names = (term.detail if term.op == "reduce" else term.op for term in formula.terms)
+    return [name for name in dict.fromkeys(names) if name not in _UNREMARKABLE][:4]
 
-    def __init__(self, may_fill_registers: bool = False) -> None:
-        """The assembler otherwise spills a few registers where that fits in one more block."""
+
+class GridKernel(Record):
+    """A `Kernel` for a GPU."""
+
+    @property
+    def words(self) -> Iterable[object]:
+        """What it does."""
+        raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        """What profilers show. The digest tells apart kernels that do the same in other layouts."""
+        digest = hashlib.sha256(repr(self).encode()).hexdigest()[:8]
+        return re.sub(r"\W", "_", "_".join(map(str, [*self.words, digest])))
+
+    @property
+    def shared_bytes(self) -> int:
+        """The size of its `launch_memory`."""
+        return 0
+
+    def build(self, target: Target) -> BlockBuilder:
+        raise NotImplementedError
+
+
+class BlockBuilder(ArgumentReader):
+    """Builds what one thread does. The launch's arguments are the kernel's parameters.
+
+    The address of a vector must be a multiple of its size, or of `WIDEST`.
+    """
+
+    def __init__(self, resident: int | None = None) -> None:
+        """The assembler uses as many registers as let `resident` blocks share a multiprocessor."""
         super().__init__(parameters=0)
-        self.may_fill_registers = may_fill_registers
+        self.resident = resident
+        self.unrolling: dict[Reg, int] = {}
         self.thread, self.block = self.pure("thread", INDEX), self.pure("block", INDEX)
         self.number = self.block * THREADS + self.thread
 
@@ -34,31 +79,48 @@ class BlockBuilder(ArgumentReader):
             return self.constant(size)
         return self.pure("argument", INDEX, detail=size.position)
 
+    @contextlib.contextmanager
+    def unrolled(self, times: int, start: Operand, stop: Operand, step: Operand) -> Iterator[Reg]:
+        with self.loop(start, stop, step) as index:
+            self.unrolling[index] = times
+            yield index
+
+    def intrinsic(self, function: str, *operands: Reg, kind: Kind | None = None) -> Reg:
+        """Call a function of CUDA's or of the prelude's. Vectors come and go as packs."""
+        return self.effect(
+            "intrinsic" if kind else "procedure", kind or INDEX, *operands, detail=function
+        )
+
+    # Memory
+
     def shared(self, dtype: DType, count: int) -> Reg:
         """Room for `count` elements that the block's threads share."""
         return self.effect("shared", Kind(dtype, pointer=True), detail=count, block=self.body)
 
-    def retype(self, pointer: Reg, dtype: DType) -> Reg:
-        return self.pure("retype", Kind(dtype, pointer=True), pointer)
-
-    def load_aligned(self, pointer: Reg, lanes: int) -> Reg:
-        """`load`, without its test of whether one instruction can do it."""
-        return self.effect("load", Kind(pointer.dtype, lanes), pointer, detail="aligned")
-
-    def store_aligned(self, pointer: Reg, value: Reg) -> None:
-        self.effect("store", value.kind, pointer, value, detail="aligned")
+    def launch_memory(self, dtype: DType) -> Reg:
+        """The shared memory that the launch asks for, of which there can be much more."""
+        return self.pure("launch_memory", Kind(dtype, pointer=True))
 
     def add_atomically(self, pointer: Reg, value: Reg) -> None:
-        self.effect("atomic_add", value.kind, pointer, value)
+        self.intrinsic("atomicAdd", pointer, value)
+
+    def start_copy(self, destination: Reg, source: Reg, lanes: int, exists: Reg) -> None:
+        """From global to shared memory. What does not exist is not read, and comes as zeros."""
+        self.intrinsic(f"start_copy<{lanes}>", destination, source, exists)
+
+    def end_batch_of_copies(self) -> None:
+        self.intrinsic("end_batch")
+
+    def await_copies(self, but: int = 0) -> None:
+        """Wait for this thread's batches, but for so many of the latest."""
+        self.intrinsic(f"await_batches<{but}>")
+
+    # Working together
 
     def barrier(self) -> None:
         """Wait for the whole block, which must all get here."""
-        self.effect("barrier", INDEX)
+        self.intrinsic("__syncthreads")
 
     def exchange(self, value: Reg, distance: int) -> Reg:
         """The `value` of the thread whose number differs in that bit. The whole warp must ask."""
         return self.effect("exchange", value.kind, value, detail=distance)
-
-    def multiply_tiles(self, left: Reg, right: Reg, sums: Reg) -> Reg:
-        """PTX's `mma.m16n8k16` on float16, of which each thread of a warp holds a fragment."""
-        return self.effect("mma", sums.kind, left, right, sums)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from glassnet.codegen.cuda import maps
-from glassnet.codegen.cuda.products.tiled import add_product
+from glassnet.codegen.cuda.products.choosing import add_product
 from glassnet.codegen.cuda.reductions import add_reduction
 from glassnet.codegen.steps import Launch
 from glassnet.codegen.templates.formula import Draft

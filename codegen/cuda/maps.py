@@ -2,35 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal
 
 from glassnet.codegen import functions
-from glassnet.codegen.cuda.blocks import LANES, BlockBuilder, blocks_for
-from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.cuda.blocks import LANES, BlockBuilder, GridKernel, blocks_for, operations
+from glassnet.codegen.cuda.vectors import suits_vectors
+from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis, axes_of, count
 from glassnet.codegen.steps import Argument, Launch
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft, Formula
 from glassnet.codegen.templates.positions import Position, nest, unravel
-from glassnet.codegen.templates.windows import fold_window
+from glassnet.codegen.templates.windows import Sliding, fold_window
 from glassnet.graph import dims
 from glassnet.graph.dtypes import DType
 from glassnet.graph.passes.layout import Order, row_major
-from glassnet.graph.records import Record
 
 Combination = Literal["add", "add atomically", "replace"]
 
 
-class MapKernel(Record):
+class MapKernel(GridKernel):
     """Neighbouring threads take neighbouring vectors of the innermost loop."""
 
     formula: Formula
     extents: tuple[Argument, ...]
     threads: Argument
     lanes: int
-    ragged: bool
 
-    def build(self, target: Target) -> Builder:
+    @property
+    def words(self) -> Iterable[object]:
+        for window in (term.detail for term in self.formula.terms):
+            if isinstance(window, Sliding):
+                kind = f"pooling {window.fold}" if window.weight is None else "depthwise"
+                return kind, *operations(self.formula)
+        return ("map", *names) if (names := operations(self.formula)) else ("copy",)
+
+    def build(self, target: Target) -> BlockBuilder:
         b, lanes = BlockBuilder(), self.lanes
         *outer, length = map(b.size, self.extents)
         *row, vector = unravel(b.number, [*outer, (length + lanes - 1) // lanes])
@@ -43,11 +51,14 @@ class MapKernel(Record):
                     at.known[index] = fold_window(at, term)
             at.store_all()
 
-        with b.when(is_needed & (first + lanes <= length)):
-            compute(first, lanes)
-        if self.ragged:
-            with b.otherwise(), b.when(is_needed), b.loop(first, length) as position:
-                compute(position, 1)
+        with b.when(is_needed):
+            if lanes == 1:
+                compute(first, 1)
+            else:
+                with b.when((first + lanes <= length) & suits_vectors(b, self.formula, lanes)):
+                    compute(first, lanes)
+                with b.otherwise(), b.loop(first, b.smaller(first + lanes, length)) as position:
+                    compute(position, 1)
         return b
 
 
@@ -60,19 +71,19 @@ def map_launch(draft: Draft, order: Order) -> Launch:
     add, lanes = draft.arguments.add, _lanes(draft, axes[-1])
     threads = count(outer) * dims.ceil_div(length, lanes)
     extents = tuple(add(extent) for extent, _ in axes)
-    kernel = MapKernel(draft.finish(axes), extents, add(threads), lanes, length % lanes != 0)
+    kernel = MapKernel(draft.finish(axes), extents, add(threads), lanes)
     return Launch(kernel, draft.arguments, blocks_for(threads), cycles=0)
 
 
 def _lanes(draft: Draft, axis: Axis) -> int:
-    """Vectors pay where memory is the limit and most of them are aligned."""
+    """Vectors pay where memory is the limit and they are aligned."""
     length, strides = axis
-    is_short = isinstance(length, int) and length % LANES != 0 and length < 16 * LANES
+    is_ragged = isinstance(length, int) and length % LANES != 0
     is_heavy = any(functions.cycles(term.op) > 100 for term in draft.terms)
-    return 1 if is_short or is_heavy or any(s not in (0, 1) for s in strides) else LANES
+    return 1 if is_ragged or is_heavy or any(s not in (0, 1) for s in strides) else LANES
 
 
-class ScatterKernel(Record):
+class ScatterKernel(GridKernel):
     """Threads share out the `parallel` loops, and each does the `serial` ones in order."""
 
     formula: Formula
@@ -81,7 +92,11 @@ class ScatterKernel(Record):
     threads: Argument
     combination: Combination
 
-    def build(self, target: Target) -> Builder:
+    @property
+    def words(self) -> Iterable[object]:
+        return "scatter", self.combination
+
+    def build(self, target: Target) -> BlockBuilder:
         b, terms = BlockBuilder(), self.formula.terms
         own = unravel(b.number, list(map(b.size, self.parallel)))
         with b.when(b.number < b.size(self.threads)), nest(b, [*map(b.size, self.serial)]) as rest:

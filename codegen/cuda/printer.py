@@ -8,12 +8,12 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from glassnet.codegen.cuda.blocks import THREADS, BlockBuilder
-from glassnet.codegen.loops import Block, Branch, Builder, Kind, Loop, Reg
+from glassnet.codegen.cuda.blocks import THREADS, BlockBuilder, GridKernel
+from glassnet.codegen.loops import Block, Branch, Kind, Loop, Reg
+from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, UINT8, DType
 
-ENTRY = "entry"
-
+_ACCESSES = frozenset({"load", "store", "intrinsic", "procedure"})
 _FLOATS = {FLOAT16: "f16", FLOAT32: "float", FLOAT64: "double"}
 # In these forms, `s` is the cast that gives an operand its sign, and `f` the suffix for floats.
 _FORMS = {
@@ -51,10 +51,9 @@ def prelude() -> str:
     return Path(__file__).with_name("prelude.cuh").read_text("utf-8")
 
 
-def print_cuda(function: Builder) -> str:
-    """One kernel, without the prelude."""
-    assert isinstance(function, BlockBuilder)
-    return _Printer().kernel(function)
+def print_cuda(kernel: GridKernel, target: Target) -> str:
+    """Without the prelude."""
+    return _Printer(kernel.build(target)).kernel(kernel.name)
 
 
 def _scalar(dtype: DType) -> str:
@@ -92,18 +91,27 @@ def _conversion(old: DType, new: DType) -> str:
     return f"({_scalar(new)}){_sign(new) if old.kind == 'f' else _sign(old)}{{0}}"
 
 
+def _may_touch_memory(statement: Reg | Loop | Branch) -> bool:
+    return not isinstance(statement, Reg) or statement.op in _ACCESSES
+
+
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, function: BlockBuilder) -> None:
+        self._function = function
         self._lines: list[str] = []
         self._names: dict[Reg, Sequence[str]] = {}
         self._numbers = itertools.count()
         self._depth = self._arguments = 0
 
-    def kernel(self, function: BlockBuilder) -> str:
-        self._block(function.body)
+    def kernel(self, name: str) -> str:
+        statements = self._function.body.statements
+        first = next(i for i, each in enumerate(statements) if _may_touch_memory(each))
+        self._block(Block(0, statements[:first]))
+        self._do("  follow_last_kernel();")
+        self._block(Block(0, statements[first:]))
         parameters = ", ".join(f"u64 a{position}" for position in range(self._arguments))
-        bounds = f"{THREADS}, 1" if function.may_fill_registers else THREADS
-        header = f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}({parameters}) {{'
+        bounds = ", ".join(str(each) for each in (THREADS, self._function.resident) if each)
+        header = f'extern "C" __global__ void __launch_bounds__({bounds}) {name}({parameters}) {{'
         return "\n".join([header, *self._lines, "}", ""])
 
     def _do(self, line: str) -> list[str]:
@@ -131,8 +139,7 @@ class _Printer:
         start, stop, step = (self._names[bound][0] for bound in loop.bounds)
         i = f"v{next(self._numbers)}"
         self._names[loop.index] = [i]
-        is_fixed = all(bound.literal is not None for bound in loop.bounds)
-        self._do("#pragma unroll" if is_fixed else "#pragma unroll 1")
+        self._do(f"#pragma unroll {self._function.unrolling.get(loop.index, 1)}")
         self._do(f"for (u64 {i} = {start}; (i64){i} < (i64){stop}; {i} += {step}) {{")
         self._block(loop.body)
         self._do("}")
@@ -156,9 +163,13 @@ class _Printer:
         return [names[text] for text in texts]
 
     def _pack(self, reg: Reg) -> str:
+        if reg.lanes == 1:
+            return self._names[reg][0]
         return f"Pack<{_stored(reg.dtype)}, {reg.lanes}>{{{{{', '.join(self._names[reg])}}}}}"
 
     def _unpacked(self, reg: Reg, pack: str) -> list[str]:
+        if reg.lanes == 1:
+            return [self._let(_type(reg.kind), pack)]
         name = self._let("auto", pack)
         return [self._let(_type(reg.kind), f"{name}.at[{lane}]") for lane in range(reg.lanes)]
 
@@ -191,8 +202,8 @@ class _Printer:
                 return [scalar for (scalar,) in names]
             case "pointer":  # so that the compiler need not allow for shared memory
                 return self._each_lane(reg, f"({type})__cvta_global_to_generic({{0}})")
-            case "retype":
-                return self._each_lane(reg, f"({type}){{0}}")
+            case "launch_memory":
+                return [self._let(type, f"({type})launch_memory")]
             case "shared":
                 name = f"v{next(self._numbers)}"
                 self._do(f"__shared__ __align__(16) {_stored(reg.dtype)} {name}[{reg.detail}];")
@@ -205,35 +216,20 @@ class _Printer:
                 return self._load(reg, *names)
             case "store":
                 return self._store(reg, *names)
-            case "atomic_add":
-                return self._do(f"atomicAdd({names[0][0]}, {names[1][0]});")
-            case "barrier":
-                return self._do("__syncthreads();")
             case "exchange":
                 return self._each_lane(reg, f"__shfl_xor_sync(~0u, {{0}}, {reg.detail})")
-            case "mma":
-                return self._unpacked(reg, f"mma({', '.join(map(self._pack, reg.operands))})")
+            case "intrinsic" | "procedure":
+                call = f"{reg.detail}({', '.join(map(self._pack, reg.operands))})"
+                return self._do(f"{call};") if reg.op == "procedure" else self._unpacked(reg, call)
         raise NotImplementedError(reg.op)
 
-    def _load(self, reg: Reg, pointers: Sequence[str], mask: Sequence[str] = ()) -> list[str]:
-        """A mask is a single condition here, for all lanes."""
-
-        def guarded(load: str, type: str) -> str:
-            (condition,) = mask or [""]
-            return f"{condition} ? {load} : {type}{{}}" if condition else load
-
+    def _load(self, reg: Reg, pointers: Sequence[str]) -> list[str]:
         if len(pointers) == reg.lanes:
-            return [
-                self._let(_type(reg.kind), guarded(f"*{p}", _stored(reg.dtype))) for p in pointers
-            ]
-        pack = f"Pack<{_stored(reg.dtype)}, {reg.lanes}>"
-        load = f"*({pack}*){pointers[0]}" if reg.detail else f"load<{reg.lanes}>({pointers[0]})"
-        return self._unpacked(reg, guarded(load, pack))
+            return [self._let(_type(reg.kind), f"*{pointer}") for pointer in pointers]
+        return self._unpacked(reg, f"*(Pack<{_stored(reg.dtype)}, {reg.lanes}>*){pointers[0]}")
 
     def _store(self, reg: Reg, pointers: Sequence[str], values: Sequence[str]) -> list[str]:
         if len(pointers) == reg.lanes:
             return self._do(" ".join(f"*{p} = {value};" for p, value in zip(pointers, values)))
-        pack, value = f"Pack<{_stored(reg.dtype)}, {reg.lanes}>", self._pack(reg.operands[1])
-        if reg.detail:
-            return self._do(f"*({pack}*){pointers[0]} = {value};")
-        return self._do(f"store({pointers[0]}, {value});")
+        pack = f"Pack<{_stored(reg.dtype)}, {reg.lanes}>"
+        return self._do(f"*({pack}*){pointers[0]} = {self._pack(reg.operands[1])};")

@@ -10,11 +10,11 @@ a launch of its own, which leaves the parts' totals for the later ones to combin
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from glassnet.codegen import functions
-from glassnet.codegen.cuda.blocks import THREADS, WARP, BlockBuilder
+from glassnet.codegen.cuda.blocks import THREADS, WARP, BlockBuilder, GridKernel, operations
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import count
 from glassnet.codegen.steps import Argument, Launch
@@ -28,12 +28,13 @@ from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.passes.fusion import Group
 from glassnet.graph.primitives.reductions import accumulator_type
-from glassnet.graph.records import Record
 
 WARPS = THREADS // WARP
 SHORTEST_PART = 32
 """In positions for each thread."""
 MOST_PARTS = 256
+TERMS_AT_ONCE = 96
+"""A sweep takes several positions at once, so that their loads overlap, up to so much code."""
 
 
 class Stage(NamedTuple):
@@ -45,7 +46,7 @@ class Stage(NamedTuple):
     """For each reduction, an array with a total for each part of each row."""
 
 
-class ReductionKernel(Record):
+class ReductionKernel(GridKernel):
     formula: Formula
     outer: tuple[Argument, ...]
     inner: tuple[Argument, ...]
@@ -55,7 +56,11 @@ class ReductionKernel(Record):
     """A power of two: up to a warp, or the whole block. Across warps, one or all of them."""
     stage: Stage | None
 
-    def build(self, target: Target) -> Builder:
+    @property
+    def words(self) -> Iterable[object]:
+        return "reduction", *operations(self.formula)
+
+    def build(self, target: Target) -> BlockBuilder:
         team, terms, stage = _Team(self), self.formula.terms, self.stage
         ready = sweep_numbers(terms)
         for number in range((stage.number if stage else max(ready)) + 1):
@@ -104,15 +109,23 @@ class _Team:
         b, terms, row = self.b, self._terms, self.row
         totals = {index: b.variable(nothing(b, terms[index], 1)) for index in folds}
         first, step = self.part * self._size + self._member, self._parts * self._size
-        with b.when(self._exists), b.loop(first, _product(b, self._inner), step) as flat:
-            at = Position(b, row.formula, [*row.coordinates, *unravel(flat, self._inner)])
-            at.known.update(row.known)
-            for index, total in totals.items():
-                so_far = total.get()
-                value = b.convert(at[terms[index].operands[0]], so_far.dtype)
-                total.set(self._fold(index, value, so_far))
-            for term, array in stores:
-                at.store(term, array)
+        length, reach = _product(b, self._inner), min(max(TERMS_AT_ONCE // len(terms), 1), 4)
+        with b.when(self._exists), b.loop(first, length, step * reach) as start:
+            flats, positions = [start + step * more for more in range(reach)], []
+            for flat in flats:
+                inner = unravel(b.smaller(flat, length - 1), self._inner)
+                positions.append(at := Position(b, row.formula, [*row.coordinates, *inner]))
+                at.known.update(row.known)
+                for term in *(terms[index].operands[0] for index in folds), *dict(stores):
+                    at[term]
+            for flat, at in zip(flats, positions):
+                with b.when(flat < length):
+                    for index, total in totals.items():
+                        so_far = total.get()
+                        value = b.convert(at[terms[index].operands[0]], so_far.dtype)
+                        total.set(self._fold(index, value, so_far))
+                    for term, array in stores:
+                        at.store(term, array)
         return {index: self._combined(index, total.get()) for index, total in totals.items()}
 
     def learn(self, totals: dict[int, Reg]) -> None:
@@ -127,7 +140,7 @@ class _Team:
     def load_parts(self, index: int) -> Reg:
         b = self.b
         total = b.variable(nothing(b, self._terms[index], 1))
-        with b.when(self._exists), b.loop(self._member, self._parts, self._size) as part:
+        with b.when(self._exists), b.unrolled(8, self._member, self._parts, self._size) as part:
             total.set(self._fold(index, b.load(self._totals(index) + part), total.get()))
         return self._combined(index, total.get())
 

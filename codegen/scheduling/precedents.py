@@ -15,7 +15,6 @@ from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.machine import Copy
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.fusion import Group
-from glassnet.graph.passes.precision import holds_halves
 
 
 class Situation(NamedTuple):
@@ -40,8 +39,7 @@ class Situation(NamedTuple):
             attributes = anchor.origin and (anchor.origin.op, *anchor.origin.attrs.items())
             form += anchor.primitive, anchor.type, attributes
         for value, array, is_invariant in operands:
-            form += names.setdefault(value, len(names)), value.type
-            form += is_invariant, holds_halves(value)
+            form += names.setdefault(value, len(names)), value.type, is_invariant
             arrays.append(array)
         for buffer, offset, shape, strides in arrays:
             form += offset, shape, strides

@@ -77,9 +77,13 @@ class Position:
         value = self.b.splat(self[term], self.lanes)
         self.b.store(self._lanes_from(*self.locate(array, value.dtype)), value, self.mask)
 
-    def store_all(self) -> None:
+    def evaluate_stores(self) -> None:
+        """Loads must come first, as a store might alias them for all that a compiler knows."""
         for term, _ in self.formula.stores:
-            self[term]  # loads come first, as a store might alias them for all that LLVM knows
+            self[term]
+
+    def store_all(self) -> None:
+        self.evaluate_stores()
         for term, array in self.formula.stores:
             self.store(term, array)
 

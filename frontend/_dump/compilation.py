@@ -19,7 +19,7 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType, Lowered
 from glassnet.graph.network.nodes import Node
 from glassnet.graph.operators.registry import Role
-from glassnet.graph.passes.pipeline import PASSES
+from glassnet.graph.passes.pipeline import passes
 from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.views import View
@@ -111,7 +111,7 @@ class Compilation:
     def pass_reports(self) -> Iterator[PassReport]:
         graph = self.lowered.graph
         before = self._census(graph)
-        for run in PASSES:
+        for run in passes(self.plan.target.has_tensor_cores):
             with self.assumptions.active():
                 graph = run(graph)
             after = self._census(graph)

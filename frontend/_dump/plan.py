@@ -13,6 +13,7 @@ from glassnet._dump.description import Item, Kernel, Runs
 from glassnet.codegen import steps
 from glassnet.codegen.algorithms import algorithm_of
 from glassnet.codegen.cpu.llvm import print_llvm
+from glassnet.codegen.cuda.blocks import GridKernel
 from glassnet.codegen.cuda.printer import prelude, print_cuda
 from glassnet.codegen.memory import Buffer, Strided
 from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step
@@ -158,7 +159,7 @@ def _algorithm(step: Launch | HostStep) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _listing(kernel: steps.Kernel, target: Target, assembly: bool) -> str:
-    if target.is_gpu:
-        return print_cuda(kernel.build(target))
+    if isinstance(kernel, GridKernel):
+        return print_cuda(kernel, target)
     source = print_llvm(kernel.build(target), target)
     return objects.assembly(source, target) if assembly else source

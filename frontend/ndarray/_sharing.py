@@ -27,7 +27,7 @@ from .ndarray import NDArray, _wrap
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write"]
 
-_CPU, _CUDA, _PINNED = 1, 2, 3
+_CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 """DLPack's numbers for kinds of memory."""
 _READS_VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.2.5"
 """Whether NumPy tells if a capsule of the newer form is read-only."""
@@ -40,6 +40,8 @@ _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
 )
 _DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
 """Where a `DLDevice` stands in each form of capsule."""
+_FLAGS_OFFSET, _READ_ONLY = 24, 1
+"""Where the newer form has its flags, and one of those."""
 
 
 def from_numpy(ndarray: Tensor, zero_copy: bool = True) -> NDArray:
@@ -56,7 +58,7 @@ def from_dlpack(dlpack: Any) -> NDArray:
         return from_numpy(dlpack)
     try:
         kind, number = _place_of(dlpack)
-        if kind == _CUDA:
+        if kind in (_CUDA, _MANAGED):
             return _borrowed_from_gpu(dlpack, number)
         if kind not in (_CPU, _PINNED):
             raise ArgumentError(f"it is on a kind of device, number {kind}, that is not supported")
@@ -152,15 +154,25 @@ def _capsule(array: Array, is_writable: bool, **options: Any) -> Any:
 def _borrowed_from_gpu(source: Any, number: int) -> NDArray:
     context = contexts.gpu(number)
     gpu: Any = context._device
-    values = gpu.adopt(source)
+    capsule = gpu.capsule_of(source) if hasattr(source, "__dlpack__") else source
+    is_read_only = _is_read_only(capsule)
+    values = gpu.adopt(capsule)
     if not values.flags.c_contiguous:
         raise ArgumentError("it is not contiguous in row-major order; copy it first")
     if values.data.ptr % values.dtype.itemsize:
         raise ArgumentError("it is not aligned; copy it first")
-    storage = BorrowedStorage(values, values.data.ptr, values.nbytes, gpu, is_read_only=False)
+    storage = BorrowedStorage(values, values.data.ptr, values.nbytes, gpu, is_read_only)
     # Its library may reuse the memory in any stream, so gets it back only after the queued work.
     weakref.finalize(storage, lambda kept: gpu.synchronize(), values).atexit = False
-    return _wrap(Array(as_shape(values.shape), as_dtype(values.dtype), storage), context)
+    array = Array(as_shape(values.shape), as_dtype(values.dtype), storage)
+    return _wrap(array, context, not is_read_only)
+
+
+def _is_read_only(capsule: object) -> bool:
+    if not _is_capsule_named(capsule, name := b"dltensor_versioned"):
+        return False
+    flags = ctypes.c_uint64.from_address(_contents(capsule, name) + _FLAGS_OFFSET)
+    return bool(flags.value & _READ_ONLY)
 
 
 def _borrowed(values: Tensor, is_writable: bool) -> NDArray:

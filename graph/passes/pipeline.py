@@ -7,10 +7,13 @@ from collections.abc import Callable
 from glassnet.graph.ir import Graph
 from glassnet.graph.passes.convolutions import prepare_convolutions
 from glassnet.graph.passes.dead_results import prune_loops
+from glassnet.graph.passes.precision import narrow_products
 from glassnet.graph.passes.simplify import simplify
 from glassnet.graph.passes.subsampling import move_strides_up
 
-PASSES: tuple[Callable[[Graph], Graph], ...] = (
+Pass = Callable[[Graph], Graph]
+
+PASSES: tuple[Pass, ...] = (
     simplify,
     prune_loops,
     prepare_convolutions,
@@ -19,10 +22,15 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
 )
 
 
-def optimize(graph: Graph) -> Graph:
+def passes(multiplies_halves: bool) -> tuple[Pass, ...]:
+    """For a target that has products of float16 arrays, or has none."""
+    return (*PASSES, narrow_products, simplify) if multiplies_halves else PASSES
+
+
+def optimize(graph: Graph, multiplies_halves: bool = False) -> Graph:
     """A pass with nothing to do returns its argument, and none has more to do on its own result."""
     results: dict[object, Graph] = {}
-    for run in PASSES:
+    for run in passes(multiplies_halves):
         if results.get(run) is not graph:
             graph = results[run] = run(graph)
     return graph

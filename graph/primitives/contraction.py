@@ -9,7 +9,7 @@ import numpy as np
 
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import FLOAT64, DType, Tensor
+from glassnet.graph.dtypes import FLOAT64, DType, Tensor, widened
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.reductions import require_arithmetic
@@ -18,10 +18,11 @@ from glassnet.graph.primitives.windows import Window, window_shape, window_taps
 
 
 def _common_dtype(left: Value, right: Value) -> DType:
+    """That of the sums, which for float16 factors is float32."""
     if left.dtype != right.dtype:
         raise MXNetError(f"cannot multiply {left.dtype} by {right.dtype}")
-    require_arithmetic(left.dtype)
-    return left.dtype
+    require_arithmetic(dtype := widened(left.dtype))
+    return dtype
 
 
 def _exact(array: Tensor) -> Tensor:
@@ -46,7 +47,7 @@ class MatMul(Primitive):
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
         left, right = operands
-        return np.asarray(_exact(left) @ _exact(right), left.dtype)
+        return np.asarray(_exact(left) @ _exact(right), widened(left.dtype))
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         left, right = result.operands
@@ -84,7 +85,7 @@ class Convolution(Primitive):
         result = np.zeros((len(data), len(weight), *steps), data.dtype)
         for tap, reached, seen in window_taps(size, data.shape[2:], self.windows):
             result[reached] += _mix_channels(data[seen], weight[tap], self.groups, "goc")
-        return result.astype(operands[0].dtype)
+        return result.astype(widened(operands[0].dtype))
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         data, weight = result.operands
@@ -117,7 +118,7 @@ class TransposedConvolution(Primitive):
         result = np.zeros((len(data), weight.shape[1] * self.groups, *spatial), data.dtype)
         for tap, reached, seen in window_taps(size, spatial, self.windows):
             result[seen] += _mix_channels(data[reached], weight[tap], self.groups, "gco")
-        return result.astype(operands[0].dtype)
+        return result.astype(widened(operands[0].dtype))
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         data, weight = result.operands
@@ -152,7 +153,7 @@ class WeightGradient(Primitive):
         for tap, reached, seen in window_taps(size, data.shape[2:], self.windows):
             blocks = grouped(gradient[reached]) @ grouped(data[seen]).swapaxes(1, 2)
             result[tap] = blocks.reshape(filters, channels)
-        return result.astype(operands[0].dtype)
+        return result.astype(widened(operands[0].dtype))
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         data, outer = result.operands

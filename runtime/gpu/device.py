@@ -6,38 +6,38 @@ import collections
 import contextlib
 import functools
 import gc
-import hashlib
 import itertools
 import math
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from glassnet.codegen.cuda.blocks import THREADS
-from glassnet.codegen.cuda.printer import ENTRY
-from glassnet.codegen.steps import Kernel
+from glassnet.codegen.cuda.blocks import GridKernel
+from glassnet.codegen.options import Options, Precision
 from glassnet.codegen.target import cuda_target
-from glassnet.graph.dtypes import INT64, UINT8, DType, Tensor
+from glassnet.graph.collection import without_collections
+from glassnet.graph.dtypes import UINT8, DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime import settings
-from glassnet.runtime.devices import Device
+from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.gpu import nvrtc
+from glassnet.runtime.gpu.driver import Context, Function
+from glassnet.runtime.native import host
+from glassnet.runtime.threads import in_threads
 
-STAGING_BYTES = 16 * 2**20
+STAGING_BYTES = 4 * 2**20
 """Transfers pass through pinned memory in pieces of at most this size."""
-MOST_PENDING = 8
+MOST_PENDING = 32
 """The pieces of uploads that may wait in the queue."""
-MOST_BLOCKS = 2**31 - 1
+MOST_LOADED = 4096
 
 
 class Call(NamedTuple):
     """A launch with everything decided."""
 
-    function: Any
+    function: Function
     blocks: int
     arguments: Sequence[int]
 
@@ -49,37 +49,40 @@ class Gpu(Device):
         super().__init__()
         self.index, self._cupy, self._cuda = index, cupy, cupy.cuda
         self._reserved_percent = settings.number("MXNET_GPU_MEM_POOL_RESERVE", 5, highest=99)
-        self._handle, self._pool = cupy.cuda.Device(index), cupy.cuda.MemoryPool()
+        self._context, self._pool = Context(index), cupy.cuda.MemoryPool()
         self._pending: collections.deque[tuple[Any, Any]] = collections.deque()
         self._pending_lock = threading.Lock()
         with self._selected():
             # It waits for the default stream, in which CuPy and PyTorch write to shared arrays.
             self._stream = cupy.cuda.Stream(non_blocking=False)
-            self.target = cuda_target(int(self._handle.compute_capability))
-            self.processors = int(self._handle.attributes["MultiProcessorCount"])
-        self.load = functools.lru_cache(maxsize=4096)(self._load)
+            self._properties = properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.target = cuda_target(10 * properties["major"] + properties["minor"])
+        self.processors: int = properties["multiProcessorCount"]
+        if properties["major"] >= 9:
+            self._context.overlap_launches()
+        self.load = functools.lru_cache(MOST_LOADED)(self._load)
 
     def __repr__(self) -> str:
         return f"gpu({self.index})"
 
     @property
     def model(self) -> str:
-        name = self._cuda.runtime.getDeviceProperties(self.index)["name"]
-        return f"{name.decode()} with {self.processors} multiprocessors"
+        return f"{self._properties['name'].decode()} with {self.processors} multiprocessors"
+
+    @property
+    def options(self) -> Options:
+        """What to compile with, as the environment now stands."""
+        precision = settings.choice("GLASSNET_PRECISION", get_args(Precision))
+        if precision == "tf32" and not self.target.has_tensor_cores:
+            raise MXNetError(f"TF32 needs compute capability 8.0, but {self} is {self.target.name}")
+        return Options(self.target, self.processors, precision=precision)
 
     @contextlib.contextmanager
     def _selected(self) -> Iterator[None]:
-        """`with Device(n)` would go back to device 0 in a new thread, and so start it up too."""
         runtime, driver = self._cuda.runtime, self._cuda.driver
         try:
-            before = runtime.getDevice()
-            must_restore = before != self.index and driver.ctxGetCurrent() != 0
-            self._handle.use()
-            try:
+            with self._context.current():
                 yield
-            finally:
-                if must_restore:
-                    runtime.setDevice(before)
         except (runtime.CUDARuntimeError, driver.CUDADriverError) as error:
             raise MXNetError(f"{self}: {error}") from None
 
@@ -93,7 +96,7 @@ class Gpu(Device):
     def memory_info(self) -> tuple[int, int]:
         """The free and the total bytes."""
         with self._selected():
-            free, total = self._handle.mem_info
+            free, total = self._cuda.runtime.memGetInfo()
         return free, total
 
     def allocate(self, nbytes: int) -> tuple[Any, int]:
@@ -104,25 +107,24 @@ class Gpu(Device):
                 self.release()
                 memory = self._take(nbytes)
         if memory is None:
-            self.release()
             free, total = self.memory_info()
             raise MXNetError(
-                f"{self} is out of memory: {nbytes:,} bytes are needed, {free:,} of {total:,} are "
-                f"free, and MXNET_GPU_MEM_POOL_RESERVE keeps {self._reserved_percent}% free"
+                f"{self} is out of memory: {nbytes:,} bytes are needed, "
+                f"and {free:,} of {total:,} are free"
             )
         return memory, memory.ptr
 
     def _take(self, nbytes: int) -> Any:
-        """Memory from the pool, or None if the pool cannot grow or would eat into the reserve."""
+        """Memory from the pool, or None. On growing into the reserve, it frees what is idle."""
         before = self._pool.total_bytes()
         try:
             memory = self._pool.malloc(max(nbytes, 1))
         except (MemoryError, OverflowError):
             return None
         if self._pool.total_bytes() != before:
-            free, total = self._handle.mem_info
+            free, total = self.memory_info()
             if 100 * free < self._reserved_percent * total:
-                return None
+                self.release()
         return memory
 
     def release(self) -> None:
@@ -134,7 +136,7 @@ class Gpu(Device):
         source = np.ascontiguousarray(values).reshape(-1).view(UINT8)
         with self._queueing():
             for start, piece, pinned in self._staged(source):
-                np.frombuffer(pinned, UINT8, piece.size)[:] = piece
+                HOST.upload(pinned.ptr, piece)
                 self._transfer(address + start, pinned.ptr, piece.size)
                 with self._pending_lock:  # the pinned memory must stay until it has been read
                     self._pending.append((self._stream.record(), pinned))
@@ -147,7 +149,7 @@ class Gpu(Device):
             for start, piece, pinned in self._staged(values.reshape(-1).view(UINT8)):
                 self._transfer(pinned.ptr, address + start, piece.size)
                 self._stream.synchronize()
-                piece[:] = np.frombuffer(pinned, UINT8, piece.size)
+                HOST.download(pinned.ptr, piece)
 
     def _staged(self, data: Tensor) -> Iterator[tuple[int, Tensor, Any]]:
         for start in range(0, data.size, STAGING_BYTES):
@@ -165,7 +167,10 @@ class Gpu(Device):
                 self._transfer(address, source_address, nbytes)
         elif nbytes:
             written = source._mark()
+            with source._selected():
+                source._context.reach(self._context)
             with self._queueing():
+                self._context.reach(source._context)
                 self._stream.wait_event(written)
                 self._cuda.runtime.memcpyPeerAsync(
                     address, self.index, source_address, source.index, nbytes, self._stream.ptr
@@ -197,25 +202,39 @@ class Gpu(Device):
             array = self._cupy.ndarray(shape, dtype, self._cuda.MemoryPointer(memory, 0))
             return array.__dlpack__(**options)
 
-    def adopt(self, source: Any) -> Any:
-        """A CuPy array on the memory of a capsule, or of an object that can make one."""
+    def capsule_of(self, source: Any) -> object:
+        """The stream will wait for whatever still writes to it."""
+        with self._selected():
+            if int(self._cupy.__version__.partition(".")[0]) >= 14:  # which reads the newer form
+                with contextlib.suppress(TypeError):  # its library is older than this keyword
+                    return source.__dlpack__(stream=self._stream.ptr, max_version=(1, 0))
+            return source.__dlpack__(stream=self._stream.ptr)
+
+    def adopt(self, capsule: object) -> Any:
+        """A CuPy array on its memory."""
         with self._queueing():
-            return self._cupy.from_dlpack(source)
+            return self._cupy.from_dlpack(capsule)
 
     # Kernels
 
-    def _load(self, kernel: Kernel) -> Any:
-        """CuPy's own compiler flushes subnormals to zero, so it is given a finished cubin."""
+    def load_all(self, kernels: Sequence[Any]) -> None:
+        """NVRTC runs without the GIL, so all cores work on those that have to be compiled."""
+        with without_collections():
+            in_threads(self.load, kernels, host.thread_count())
+
+    def _load(self, kernel: GridKernel) -> Function:
         cubin = nvrtc.cubin_of(kernel, self.target)
-        with tempfile.TemporaryDirectory() as folder, self._selected():
-            kind = "cubin" if cubin.startswith(b"\x7fELF") else "ptx"
-            path = Path(folder, f"{hashlib.sha256(cubin).hexdigest()}.{kind}")  # CuPy's cache key
-            path.write_bytes(cubin)
-            return self._cupy.RawModule(path=str(path)).get_function(ENTRY)
+        with self._selected():
+            self._context.unload_unused(self._stream)
+            return self._context.load(kernel, cubin)
 
     def launch(self, calls: Sequence[Call]) -> None:
-        with self._queueing():
-            _issue(calls)
+        with self._context.current():
+            self._issue(calls, self._stream)
+
+    def _issue(self, calls: Sequence[Call], stream: Any) -> None:
+        for call in calls:
+            self._context.launch(stream.ptr, *call)
 
     def record(self, calls: Sequence[Call]) -> Callable[[], None]:
         """A function that makes the calls, as one CUDA graph."""
@@ -223,7 +242,7 @@ class Gpu(Device):
         with self._selected(), self._cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             try:
-                _issue(calls)
+                self._issue(calls, stream)
             finally:
                 graph = stream.end_capture()
 
@@ -238,16 +257,8 @@ class Gpu(Device):
         with self._queueing():
             events = [self._stream.record(self._cuda.Event())]
             for call in calls:
-                _issue([call])
+                self._issue([call], self._stream)
                 events.append(self._stream.record(self._cuda.Event()))
             events[-1].synchronize()
             pairs = itertools.pairwise(events)
             return [round(1e6 * self._cuda.get_elapsed_time(*pair)) for pair in pairs]
-
-
-def _issue(calls: Sequence[Call]) -> None:
-    for function, blocks, arguments in calls:
-        if blocks > MOST_BLOCKS:
-            raise MXNetError(f"a kernel would need {blocks:,} blocks, more than a GPU can launch")
-        # CuPy does not check arguments against the kernel, so their width must be explicit.
-        function((blocks,), (THREADS,), tuple(np.array(arguments, INT64)))

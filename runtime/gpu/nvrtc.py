@@ -6,8 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from glassnet.codegen.cuda.blocks import GridKernel
 from glassnet.codegen.cuda.printer import prelude, print_cuda
-from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime import cache
@@ -22,12 +22,12 @@ class Compiled(NamedTuple):
     log: str
 
 
-def cubin_of(kernel: Kernel, target: Target) -> bytes:
+def cubin_of(kernel: GridKernel, target: Target) -> bytes:
     """From the disk cache, or newly compiled."""
     key = cache.kernel_key(kernel, prelude(), target.name, version(), *OPTIONS)
     cubin = cache.load(key)
     if cubin is None:
-        cubin = compile_cubin(prelude() + print_cuda(kernel.build(target)), target).cubin
+        cubin = compile_cubin(prelude() + print_cuda(kernel, target), target).cubin
         cache.save(key, cubin)
     return cubin
 

@@ -8,16 +8,17 @@ same frame is recorded as a CUDA graph, and from then on replayed without being 
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from glassnet.codegen.cpu.runner import Opcode
+from glassnet.codegen.steps import Kernel
 from glassnet.graph.dtypes import UINT8, Tensor
 from glassnet.runtime.devices import Device
 from glassnet.runtime.gpu.device import Call, Gpu
+from glassnet.runtime.gpu.driver import Function
 from glassnet.runtime.plans.plan import Plan
 from glassnet.runtime.storage import Array
 from glassnet.runtime.watching.timing import now
@@ -67,8 +68,8 @@ class _Runner:
         self._known: collections.OrderedDict[tuple[int, bytes], _Stretch] = (
             collections.OrderedDict()
         )
-        # A kernel's description is slow to hash.
-        self._function_at = functools.cache(lambda position: gpu.load(plan.kernels[position][-1]))
+        self._functions: dict[int, Function] = {}  # a kernel's description is slow to hash
+        self._loaded: set[Kernel] = set()
         self._room = max(4, min(MOST_REMEMBERED, REMEMBERED_BYTES // (2 * frame.nbytes + 1)))
 
     def run(self, position: int) -> int:
@@ -109,6 +110,17 @@ class _Runner:
             start += nanoseconds
         self._frame[:] = stretch.frame
         return stretch.end
+
+    def _function_at(self, position: int) -> Function:
+        """The first that is missing brings along all that the present sizes need."""
+        if position not in self._functions:
+            kernel = self._plan.kernels[position][-1]
+            if kernel not in self._loaded:
+                due = dict.fromkeys([kernel, *self._plan.due(self._frame.tolist())])
+                self._gpu.load_all([each for each in due if each not in self._loaded])
+                self._loaded.update(due)
+            self._functions[position] = self._gpu.load(kernel)
+        return self._functions[position]
 
     def _walk(self, position: int) -> _Stretch:
         plan, frame = self._plan, self._frame.tolist()

@@ -105,13 +105,16 @@ class Plan:
         """From the inputs' symbolic axes to the values of `size_slots`, then the cells' sizes."""
         self._finish()
 
-    def load_due(self, frame: Sequence[int]) -> None:
-        """Load together the code that a run is sure to need at the sizes in `frame`."""
+    def due(self, frame: Sequence[int]) -> list[Kernel]:
+        """The code that a run is sure to need at the sizes in `frame`."""
         launches = set(self._due(self.schedule.steps, frame))
         objects = {
             id(k): k for at, ks in self.kernels.items() if self.timed[at] in launches for k in ks
         }
-        missing = [each for each in dict.fromkeys(objects.values()) if each not in self._loaded]
+        return list(dict.fromkeys(objects.values()))
+
+    def load_due(self, frame: Sequence[int]) -> None:
+        missing = [each for each in self.due(frame) if each not in self._loaded]
         for kernel, code in jit.load_all(missing, self.target).items():
             self._loaded.setdefault(kernel, code)
 

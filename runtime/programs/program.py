@@ -9,7 +9,6 @@ from typing import NamedTuple
 from glassnet.graph import sizes
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType
-from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random
 from glassnet.runtime.devices import Device
 from glassnet.runtime.plans.executable import Executable
@@ -89,7 +88,7 @@ class Program(Specializer[InPlace, _Forward]):
         self, types: list[ArrayType], key: InPlace, device: Device
     ) -> tuple[_Forward, Sequence[Value]]:
         lowered = self._lower(types)
-        graph, count = optimize(lowered.graph), len(self.network.heads)
+        graph, count = self._optimize(lowered.graph, device), len(self.network.heads)
         outputs, others = graph.outputs[:count], graph.outputs[count:]
         # An output that overwrites an input is one more state.
         overwrites = {

@@ -10,7 +10,6 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType
-from glassnet.graph.passes.pipeline import optimize
 from glassnet.graph.primitives.compound import or_zeros
 from glassnet.runtime.devices import Device
 from glassnet.runtime.plans.executable import Executable
@@ -83,7 +82,7 @@ class PullbackProgram(Specializer[tuple[Order, ...], _Derivative]):
             outputs = [or_zeros(g, each).astype(each.dtype) for g, each in zip(found, variables)]
             arrays[:0] = [head for head in heads if head is not None]
         traced = Graph((*arrays, *words), tuple(outputs))
-        graph = optimize(traced)
+        graph = self._optimize(traced, device)
         read = set(graph.values)
         executable = self._executable(graph, device, len(arrays) - len(types), (), (), (), traced)
         reads = [each in read for each in graph.inputs[: len(arrays)]]

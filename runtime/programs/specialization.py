@@ -19,6 +19,7 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType, Lowered, Watch, lower
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.taps import Tap
+from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random, tuning
 from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import host, pool
@@ -168,6 +169,9 @@ class Specializer(ABC, Generic[Key, Code]):
             marked=marked,
         )
 
+    def _optimize(self, graph: Graph, device: Device) -> Graph:
+        return optimize(graph, self._back_end(device)[1].target.has_tensor_cores)
+
     def _executable(
         self,
         graph: Graph,
@@ -203,7 +207,7 @@ class Specializer(ABC, Generic[Key, Code]):
             from glassnet.runtime.gpu.queue import Queue
 
             processor = queue = Queue(device)
-            options = Options(queue.device.target, queue.device.processors)
+            options = queue.device.options
         return processor, self._options or tuning.configured(options, processor)
 
 

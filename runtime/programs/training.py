@@ -14,7 +14,6 @@ from glassnet.graph.network.differentiation import Requests, differentiate
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.passes.partition import partition
-from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random
 from glassnet.runtime.devices import ALIGNMENT, Device
 from glassnet.runtime.plans.executable import Executable
@@ -120,7 +119,7 @@ class TrainingProgram(Specializer[None, _Passes]):
     ) -> tuple[_Passes, Sequence[Value]]:
         lowered = self._lower(types, marked=True)
         step = differentiate(lowered, self.requests, self.watch)
-        whole, count = optimize(step.graph), len(self.network.heads)
+        whole, count = self._optimize(step.graph, device), len(self.network.heads)
         overwritten = [lowered.variables[name] for name in lowered.updated]
         forward, backward = partition(whole, len(lowered.graph.outputs), overwritten)
         saved = len(forward.outputs) - len(lowered.graph.outputs)

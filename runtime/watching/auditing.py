@@ -177,7 +177,7 @@ class Audit:
             return
         # Constants are folded in their own dtype, so a sound pass may agree only in that.
         narrow = interpret(before, given, size)
-        for run in pipeline.PASSES:
+        for run in pipeline.passes(self._executable.plan.target.has_tensor_cores):
             with self._executable.assumptions.active():
                 before = run(before)
             errors = np.minimum(

@@ -8,14 +8,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from glassnet.codegen.cuda.blocks import THREADS
-from glassnet.codegen.cuda.printer import ENTRY
 from glassnet.codegen.target import cuda_target
 from glassnet.runtime import cache
 from glassnet.runtime.gpu import nvrtc
 
 HERE = Path(__file__).parent
 CAPABILITIES = (80, 90)
+MOST_SPILT_BYTES = 128
+"""A few values that wait during the main loop cost nothing. A tile's sums would."""
 
 _FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-pipe", "-w", "-U_FORTIFY_SOURCE", f"-I{HERE}"]
 _KERNEL_FLAGS = [
@@ -37,10 +37,16 @@ def compile_cubin(source, target):
     key = cache.key_of(source, version())  # which most changes to the generator leave as it is
     if (library := cache.load(key)) is None:
         for capability in CAPABILITIES:
-            spilt, is_product = spilt_bytes(source, capability), f"({THREADS}, 1)" in source
-            assert not (spilt and is_product), f"a product spills {spilt} bytes on sm_{capability}"
+            spilt = spilt_bytes(source, capability)
+            assert spilt <= MOST_SPILT_BYTES or not name_of(source).startswith("product"), (
+                f"a product spills {spilt} bytes on sm_{capability}"
+            )
         cache.save(key, library := compile_for_host(source))
     return nvrtc.Compiled(library, "")
+
+
+def name_of(source):
+    return re.search(r"__launch_bounds__\(.*?\) (\w+)", source)[1]
 
 
 def spilt_bytes(source, capability):
@@ -51,7 +57,9 @@ def spilt_bytes(source, capability):
 
 
 def compile_for_host(source):
-    return _shared_library(f'#include "device.h"\n{source}\nEXPORT({ENTRY})\n', _KERNEL_FLAGS)
+    return _shared_library(
+        f'#include "device.h"\n{source}\nEXPORT({name_of(source)})\n', _KERNEL_FLAGS
+    )
 
 
 def _shared_library(source, flags=()):
@@ -72,5 +80,6 @@ def scheduler():
     with tempfile.NamedTemporaryFile(suffix=".so") as file:
         Path(file.name).write_bytes(image)
         launch = ctypes.CDLL(file.name).launch
-    launch.argtypes = [*[ctypes.c_void_p] * 3, *[ctypes.c_uint] * 2, ctypes.c_uint64, ctypes.c_int]
+    address, count = ctypes.c_void_p, ctypes.c_uint
+    launch.argtypes = [*[address] * 3, count, count, ctypes.c_uint64, ctypes.c_int, address, count]
     return launch

@@ -10,6 +10,7 @@ static Grid* grid;
 #define __shared__ static __attribute__((section("shared")))
 #define threadIdx (grid->thread)
 #define blockIdx (grid->block)
+#define launch_memory (grid->launch_memory)
 #define memcpy __builtin_memcpy
 
 #define UNARY(name) extern "C" double name(double); extern "C" float name##f(float);

@@ -4,6 +4,7 @@
 // missing barrier shows, in one order of the threads or in the other.
 #include <setjmp.h>
 #include <signal.h>
+#include <string.h>
 #include <ucontext.h>
 
 #include "grid.h"
@@ -66,20 +67,22 @@ static State run_together(unsigned first, unsigned count, bool backwards) {
 
 extern "C" int launch(void (*start_block)(Grid*), void (*thread)(const unsigned long long*),
                       const unsigned long long* arguments, unsigned blocks, unsigned threads,
-                      unsigned long long tag, int backwards) {
+                      unsigned long long tag, int backwards, unsigned char* shared,
+                      unsigned shared_bytes) {
   // A bad address raises one of the first two, and a misaligned vector one of the others.
   static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP};
   struct sigaction trap = {}, before[4];
   trap.sa_handler = [](int) { siglongjmp(escape, FAULT); };
   for (int i = 0; i < 4; ++i) sigaction(signals[i], &trap, before + i);
 
-  run_thread = thread, words = arguments, grid.tag = tag;
+  run_thread = thread, words = arguments, grid.tag = tag, grid.launch_memory = shared;
   grid.meet_block = [] { wait_as(AT_BLOCK); };
   grid.meet_warp = [] { wait_as(AT_WARP); };
   while (started < threads) start(started++);
   int outcome = sigsetjmp(escape, 1);
   for (unsigned i = 0; outcome == FINE && i < blocks; ++i) {
     grid.block.x = backwards ? blocks - 1 - i : i;
+    memset(shared, -1, shared_bytes);
     start_block(&grid);
     run_together(0, threads, (backwards + grid.block.x) % 2);
   }

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from emulation import memory
-from glassnet.ndarray._sharing import _Exporter
+from glassnet.ndarray._sharing import _DEVICE_OFFSETS, _Exporter, _is_capsule_named
 
 _CPU, _CUDA = 1, 2
 _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -15,12 +15,16 @@ _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
 
 
 def _placed(capsule, kind, number):
-    (ctypes.c_int32 * 2).from_address(_contents(capsule, b"dltensor") + 8)[:] = kind, number
+    for name, offset in _DEVICE_OFFSETS.items():
+        if _is_capsule_named(capsule, name):
+            (ctypes.c_int32 * 2).from_address(_contents(capsule, name) + offset)[:] = kind, number
     return capsule
 
 
 class Shared:
     """Stands in for `cupy.ndarray`."""
+
+    kind = _CUDA
 
     def __init__(self, shape, dtype, memptr):
         address, owner = memptr
@@ -30,10 +34,10 @@ class Shared:
         self.data = SimpleNamespace(ptr=address)
 
     def __dlpack_device__(self):
-        return _CUDA, memory.split(self.data.ptr)[0]
+        return self.kind, memory.split(self.data.ptr)[0]
 
     def __dlpack__(self, *, stream=None, max_version=None):
-        return _placed(self._view.__dlpack__(), *self.__dlpack_device__())
+        return _placed(self._view.__dlpack__(max_version=max_version), *self.__dlpack_device__())
 
     def fill(self, value):
         on_host = memory.split(self.data.ptr)[1], self

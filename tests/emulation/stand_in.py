@@ -13,19 +13,15 @@ import types
 
 import numpy as np
 
-from emulation import compiler, memory, sharing
+from emulation import memory, sharing
+from emulation.launching import CUDADriverError, Driver
 
-_FAILURES = {1: "an illegal or misaligned memory access", 2: "threads diverged at a barrier"}
 _LONGEST_QUEUE = 500
 _spare = collections.defaultdict(list)
 """Blocks of pinned memory, by size."""
 
 
 class CUDARuntimeError(RuntimeError):
-    pass
-
-
-class CUDADriverError(RuntimeError):
     pass
 
 
@@ -36,8 +32,8 @@ class OutOfMemoryError(MemoryError):
 class Machine:
     """The devices, and a record of what was done with them. `cupy` is the module's stand-in."""
 
-    def __init__(self, devices=2, capability="90", processors=4, capacity=2**33):
-        self.devices, self.capability, self.processors = devices, capability, processors
+    def __init__(self, devices=2, capability=90, processors=4, capacity=2**33):
+        self.devices, self.capability, self.driver = devices, capability, Driver(self)
         self.capacity, self.used = capacity, [0] * devices
         self.backwards = False
         """Reverses the order of blocks, and that of the threads in each."""
@@ -53,24 +49,27 @@ class Machine:
         def own(kind):
             return functools.partial(kind, self)
 
+        major, minor = divmod(capability, 10)
+        properties = {
+            "name": b"Fake",
+            "major": major,
+            "minor": minor,
+            "multiProcessorCount": processors,
+        }
         runtime = types.SimpleNamespace(
             CUDARuntimeError=CUDARuntimeError,
             getDeviceCount=lambda: self.devices,
             getDevice=lambda: self.thread.device or 0,
             setDevice=self.set_device,
-            getDeviceProperties=lambda device: {"name": b"Emulated GPU"},
+            getDeviceProperties=lambda device: properties,
+            memGetInfo=lambda: (self.capacity - self.used[self.device], self.capacity),
             memcpyDefault=4,
             memcpyAsync=self._copy,
             memcpyPeerAsync=self._copy_from_peer,
         )
-        driver = types.SimpleNamespace(
-            CUDADriverError=CUDADriverError,
-            ctxGetCurrent=lambda: int(self.thread.device is not None),
-        )
         cuda = types.SimpleNamespace(
             runtime=runtime,
-            driver=driver,
-            Device=own(Device),
+            driver=types.SimpleNamespace(CUDADriverError=CUDADriverError),
             Stream=own(Stream),
             Event=Event,
             MemoryPool=own(MemoryPool),
@@ -80,8 +79,8 @@ class Machine:
             get_elapsed_time=lambda start, end: 1e3 * (end.time - start.time),
         )
         self.cupy = types.SimpleNamespace(
+            __version__="14.0.0",
             cuda=cuda,
-            RawModule=own(RawModule),
             ndarray=sharing.Shared,
             from_dlpack=sharing.from_dlpack,
         )
@@ -110,22 +109,9 @@ class Machine:
 
 
 class _ThreadState(threading.local):
-    device = stream = None
-
-
-class Device:
-    def __init__(self, machine, device):
-        self._machine, self.id, self.compute_capability = machine, device, machine.capability
-        self.attributes = {"MultiProcessorCount": machine.processors}
-
-    def use(self):
-        self._machine.set_device(self.id)
-
-    @property
-    def mem_info(self):
-        machine = self._machine
-        assert machine.device == self.id
-        return machine.capacity - machine.used[self.id], machine.capacity
+    def __init__(self):
+        self.device = self.stream = None
+        self.outer_devices = []
 
 
 class Stream:
@@ -255,30 +241,3 @@ def _pinned(size):
     pinned = block.view(_Pinned)
     pinned.block, pinned.ptr = block, block.ctypes.data
     return pinned
-
-
-class RawModule:
-    def __init__(self, machine, *, path):
-        self._machine, self._library, self._device = machine, ctypes.CDLL(path), machine.device
-
-    def get_function(self, name):
-        assert hasattr(self._library, name)
-        return self._launch
-
-    def _launch(self, grid, block, args):
-        machine, library = self._machine, self._library
-        (blocks,), (threads,) = grid, block
-        assert blocks > 0 and machine.device == machine.thread.stream.device == self._device
-        assert all(type(each) is np.int64 for each in args) and len(args) >= library.parameters()
-        words = np.array(args, np.int64)
-        machine.counts["launches"] += 1
-
-        def run():
-            functions = library.start_block, library.run_thread
-            setting = memory.tag_of(self._device), machine.backwards
-            if outcome := compiler.scheduler()(
-                *functions, words.ctypes.data, blocks, threads, *setting
-            ):
-                raise CUDADriverError(_FAILURES[outcome])
-
-        machine.thread.stream.put(run)

@@ -7,18 +7,26 @@ import numpy as np
 import pytest
 
 import glassnet as mx
+from glassnet.codegen.cuda.products import choosing
+from glassnet.codegen.cuda.products.tilings import tilings
+from glassnet.codegen.target import cuda_target
 from glassnet.runtime import tuning
 from glassnet.runtime.gpu import nvrtc
 from glassnet.runtime.watching import timing
 
 SHAPE = (1, 64, 16, 16)
-WITH_WORKSPACE = ("winograd", "direct 64x64 in parts")
+TILES = [str(tiling) for tiling in tilings("float32", cuda_target(90))]
+
+
+def has_workspace(algorithm):
+    return algorithm.startswith("winograd") or algorithm.endswith("in parts")
 
 
 @pytest.fixture(params=["cpu", "gpu"])
 def context(request, monkeypatch):
     if request.param == "gpu":
         request.getfixturevalue("gpus")
+        monkeypatch.setattr(choosing, "SUM_OF_PARTS_NS", -(10**9))  # so that parts always pay
     return mx.Context(request.param)
 
 
@@ -40,7 +48,7 @@ def timed(fresh, monkeypatch):
 
     def seconds(problem, name, options, processor):
         names.append(name)
-        return 1 if name in ("direct", "128x64") else 2
+        return 1 if name in ("direct", TILES[1]) else 2
 
     monkeypatch.setattr(tuning, "seconds", seconds)
     return names
@@ -69,7 +77,7 @@ def algorithms(symbol, context, is_train=False, executor=None, **options):
 
 def test_equal_convolutions_get_one_algorithm_in_every_layer_and_run(context):
     first, *others = algorithms(layers(3), context)
-    assert others == [first] * 2 and first.startswith(WITH_WORKSPACE)
+    assert others == [first] * 2 and has_workspace(first)
     frozen_and_trained = {"conv1_weight": "write", "conv2_weight": "add"}
     assert algorithms(layers(3), context, True, grad_req=frozen_and_trained) == [first] * 3
 
@@ -88,8 +96,8 @@ def test_identical_devices_agree_however_full_they_are(new_machine):
 
 
 def test_the_workspace_limit_is_respected(context):
-    assert algorithms(layers(workspace=4), context)[0].startswith(WITH_WORKSPACE)
-    assert not algorithms(layers(workspace=0), context)[0].startswith(WITH_WORKSPACE)
+    assert has_workspace(algorithms(layers(workspace=4), context)[0])
+    assert not has_workspace(algorithms(layers(workspace=0), context)[0])
 
 
 @pytest.mark.parametrize("attributes", [{"workspace": "lots"}, {"cudnn_tune": "best"}])
@@ -106,7 +114,7 @@ def test_timing_is_opt_in(context, timed, monkeypatch, variable, attribute, is_t
     monkeypatch.setenv("MXNET_CUDNN_AUTOTUNE_DEFAULT", variable)
     found = algorithms(layers(3, cudnn_tune=attribute), context)
     assert len(timed) == len(set(timed)) and bool(timed) == is_timed
-    assert [name.startswith(WITH_WORKSPACE) for name in found] == [not is_timed] * 3
+    assert [has_workspace(name) for name in found] == [not is_timed] * 3
 
 
 def test_the_default_that_old_files_spell_out_asks_for_timing_only_on_a_gpu(context, timed):
@@ -116,7 +124,7 @@ def test_the_default_that_old_files_spell_out_asks_for_timing_only_on_a_gpu(cont
 
 def test_only_what_fits_in_the_workspace_is_timed(context, timed):
     algorithms(layers(cudnn_tune="fastest", workspace=0), context)
-    assert timed == ([] if context == mx.cpu() else ["128x128", "128x64", "64x64"])
+    assert timed == ([] if context == mx.cpu() else TILES)
 
 
 def test_a_timing_is_remembered_on_disk_for_its_shape(context, monkeypatch, tmp_path):
@@ -167,7 +175,7 @@ def test_timing_frees_its_scratch_memory_at_once(new_machine, fresh, monkeypatch
         layers(cudnn_tune="fastest").simple_bind(mx.gpu(0), data=(1, 64, 5, 5), grad_req="null")
     finally:
         gc.enable()
-    assert len(used) == 5 and max(used) == used[0]
+    assert len(used) == 2 * len(TILES) + 1 and max(used) == used[0]
 
 
 def test_with_determinism_no_choice_depends_on_timing(context, timed, monkeypatch):
@@ -185,7 +193,7 @@ def test_with_determinism_no_kernel_adds_floats_atomically(new_machine, monkeypa
     machine, sources, cubin_of = new_machine(), [], nvrtc.cubin_of
 
     def noting(kernel, target):
-        sources.append(nvrtc.print_cuda(kernel.build(target)))
+        sources.append(nvrtc.print_cuda(kernel, target))
         return cubin_of(kernel, target)
 
     monkeypatch.setattr(nvrtc, "cubin_of", noting)
@@ -212,5 +220,5 @@ def test_the_gradient_of_indexing_follows_that_setting(new_machine, monkeypatch,
         part = x[rows]
     part.backward()
     assert x.grad.asnumpy().tolist() == [[1] * 3, [rows.count(1)] * 3]
-    sources = [nvrtc.print_cuda(kernel.build(target)) for kernel, target in kernels]
+    sources = [nvrtc.print_cuda(kernel, target) for kernel, target in kernels]
     assert any("atomicAdd" in source for source in sources) == (setting == "0")

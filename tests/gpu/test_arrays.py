@@ -203,6 +203,33 @@ def test_borrowed_memory_goes_back_only_after_the_work_on_it(emulated):
     assert_array_equal(result.asnumpy(), [2, 2, 2])
 
 
+def test_read_only_memory_stays_read_only(emulated):
+    theirs = emulated.cupy.from_dlpack(mx.nd.ones(3, mx.gpu(0)))
+    theirs._view.flags.writeable = False
+    for source in theirs, theirs.__dlpack__(max_version=(1, 0)):
+        ours = mx.nd.from_dlpack(source)
+        with pytest.raises((ValueError, mx.MXNetError), match=r"read-?only"):
+            ours += 10
+        assert_array_equal((ours * 2).asnumpy(), [2, 2, 2])
+
+
+def test_managed_memory_is_borrowed(gpus):
+    if gpus:
+        theirs = gpus.cupy.from_dlpack(mx.nd.empty(3, mx.gpu(0)))
+        theirs.kind = 13
+    else:
+        cupy = pytest.importorskip("cupy")
+        theirs = cupy.ndarray(3, "float32", cupy.cuda.malloc_managed(12))
+    theirs.fill(4)
+    assert_array_equal(mx.nd.from_dlpack(theirs).sqrt().asnumpy(), [2, 2, 2])
+
+
+def test_gpus_that_exchange_arrays_become_peers(new_machine):
+    machine = new_machine(devices=3)
+    mx.nd.ones(3, mx.gpu(0)).copyto(mx.gpu(2))
+    assert machine.driver.peers == {(0, 2), (2, 0)}
+
+
 def test_misaligned_memory_is_not_borrowed(emulated):
     kept = mx.nd.empty(4, mx.gpu(0))
     shifted = emulated.cupy.ndarray((2,), np.dtype("float32"), (kept._array.address + 1, kept))

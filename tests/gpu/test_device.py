@@ -88,14 +88,19 @@ def test_out_of_memory_first_releases_the_pool(new_machine):
     assert mx.context.gpu_memory_info(0)[0] == 100 * MEGABYTE
 
 
-@pytest.mark.parametrize("setting, most", [("", 95), ("30", 70), ("0", 100)])
-def test_the_pool_leaves_the_reserve_free(new_machine, monkeypatch, setting, most):
+@pytest.mark.parametrize("setting, most", [("", 95), ("30", 70)])
+def test_a_pool_that_reaches_the_reserve_gives_up_what_is_idle(
+    new_machine, monkeypatch, setting, most
+):
     monkeypatch.setenv("MXNET_GPU_MEM_POOL_RESERVE", setting)
     new_machine(capacity=100 * MEGABYTE)
-    kept = megabytes(most)
-    with pytest.raises(mx.MXNetError, match=f"RESERVE keeps {100 - most}%"):
-        megabytes(1)
-    assert mx.context.gpu_memory_info(0)[0] == 100 * MEGABYTE - kept.size
+    megabytes(10)
+    kept = [megabytes(most - 10)]
+    assert mx.context.gpu_memory_info(0)[0] == (100 - most) * MEGABYTE
+    kept.append(megabytes(1))
+    assert mx.context.gpu_memory_info(0)[0] == (109 - most) * MEGABYTE
+    kept.append(megabytes(109 - most))
+    assert mx.context.gpu_memory_info(0)[0] == 0
 
 
 def test_a_wrong_setting_is_refused(new_machine, monkeypatch):
@@ -105,11 +110,22 @@ def test_a_wrong_setting_is_refused(new_machine, monkeypatch):
         megabytes(1)
 
 
-def test_another_device_is_current_again_after_a_call(new_machine):
+@pytest.mark.parametrize("is_started", [False, True])
+def test_another_device_is_current_again_after_a_call(new_machine, is_started):
     runtime = new_machine().cupy.cuda.runtime
-    runtime.setDevice(0)
+    if is_started:
+        runtime.setDevice(0)
     mx.nd.array([1], mx.gpu(1))
     assert runtime.getDevice() == 0
+
+
+def test_code_that_nothing_uses_is_unloaded_once_it_has_run(new_machine, monkeypatch):
+    monkeypatch.setattr("glassnet.runtime.gpu.device.MOST_LOADED", 1)
+    machine = new_machine()
+    x = mx.nd.array(np.arange(8).reshape(2, 4), mx.gpu(0))
+    parts = x[:, 1], x[:, :2], x[:, [3, 0]]  # a kernel for each, which no plan keeps
+    assert machine.counts["modules"] == 2
+    assert [part.asnumpy().sum() for part in parts] == [6, 10, 14]
 
 
 def test_cubins_come_from_the_disk_in_a_new_process(new_machine, monkeypatch):
@@ -142,8 +158,9 @@ def test_dumped_source_compiles_on_a_machine_without_a_gpu(tmp_path, capsys):
     code = json.loads(capsys.readouterr().out)["code"]
     prelude = code.pop("prelude")
     assert len(code) == 2 and "__shfl_xor_sync" in code["function1"]
-    for source in code.values():
-        assert nvrtc.compile_cubin(prelude + source, cuda_target(75)).cubin.startswith(b"\x7fELF")
+    cubin = nvrtc.compile_cubin(prelude + "".join(code.values()), cuda_target(75)).cubin
+    assert re.search(rb"(?s)\x7fELF.*product_float32_\d+x\d+_add_", cubin)
+    assert b"reduction_maximum_subtract_exp_add_" in cubin
     with pytest.raises(mx.MXNetError, match=r"(?s)cannot compile for sm_90.*mistake"):
         nvrtc.compile_cubin("mistake", cuda_target(90))
 

@@ -1,5 +1,6 @@
 """The emulated GPU notices the faults that it is there for."""
 
+import re
 import types
 
 import numpy as np
@@ -8,6 +9,7 @@ from compiling import Compiled, random_array
 
 import glassnet as mx
 from glassnet.codegen.cuda.printer import prelude
+from glassnet.codegen.cuda.products.tilings import tilings
 from glassnet.runtime.gpu import nvrtc
 from glassnet.runtime.gpu.device import Call
 
@@ -22,7 +24,7 @@ def plant(new_machine, monkeypatch, tmp_path):
 
     def install(change):
         machine, print_cuda = new_machine(), nvrtc.print_cuda
-        monkeypatch.setattr(nvrtc, "print_cuda", lambda function: change(print_cuda(function)))
+        monkeypatch.setattr(nvrtc, "print_cuda", lambda *given: change(print_cuda(*given)))
         return machine
 
     return install
@@ -30,20 +32,24 @@ def plant(new_machine, monkeypatch, tmp_path):
 
 def without(number, statement):
     def change(source):
-        before, *after = source.split(statement, number + 1)
-        return statement.join([before, *after[:-1]]) + after[-1]
+        found = list(re.finditer(statement, source))[number]
+        return source[: found.start()] + source[found.end() :]
 
     return change
 
 
 def multiply():
-    arrays = random_array((70, 50)), random_array((50, 70))
-    Compiled(lambda a, b: a @ b, arrays, threads=4, device=mx.gpu(0)._device).check(arrays)
+    arrays, device = (random_array((72, 200)), random_array((200, 72))), mx.gpu(0)._device
+    largest = str(next(iter(tilings("float32", device.target))))
+    Compiled(lambda a, b: a @ b, arrays, device=device, chooser=lambda *_: largest).check(arrays)
 
 
-@pytest.mark.parametrize("barrier", [0, 1, 2])
-def test_a_missing_barrier_gives_a_wrong_product_in_both_orders(plant, barrier):
-    machine = plant(without(barrier, "__syncthreads();"))
+@pytest.mark.parametrize(
+    "number, wait",
+    [(0, "await_batches.*"), (0, "__sync.*"), (-2, "__sync.*"), (-1, "__sync.*")],
+)
+def test_a_missing_wait_gives_a_wrong_product_in_both_orders(plant, number, wait):
+    machine = plant(without(number, wait))
     for machine.backwards in (False, True):
         with pytest.raises(AssertionError, match="Not equal"):
             multiply()
@@ -64,7 +70,7 @@ def test_an_index_that_is_off_by_one_meets_a_guard_page(plant, shift):
 
 
 def test_a_misaligned_vector_is_an_error(plant):
-    plant(lambda source: source.replace("load<4>", "*(Pack<float, 4>*)"))
+    plant(lambda source: source.replace("& u64(15)", "& u64(0)"))
     with pytest.raises(mx.MXNetError, match="misaligned"):
         (-mx.nd.array(np.ones(1024), mx.gpu(0))[1:]).wait_to_read()
 
@@ -88,8 +94,8 @@ def test_a_kernel_cannot_reach_the_host_or_another_device(new_machine, monkeypat
 def test_spilt_registers_are_noticed(emulated):
     from emulation import compiler
 
-    sums = range(300)
-    source = f"""extern "C" __global__ void __launch_bounds__(256, 1) entry(float* x, int n) {{
+    sums = range(400)
+    source = f"""extern "C" __global__ void __launch_bounds__(256, 1) product(float* x, int n) {{
         {" ".join(f"float s{i} = 0;" for i in sums)}
         #pragma unroll 1
         for (int k = 0; k < n; ++k) {{ {" ".join(f"s{i} = fmaf(s{i}, x[k], {i});" for i in sums)} }}
@@ -115,7 +121,13 @@ def test_cupy_has_everything_that_its_stand_in_offers(emulated):
     assert emulated.cupy.cuda.runtime.memcpyDefault == cupy.cuda.runtime.memcpyDefault
     assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
     helpers = {"put", "retire", "time", "stream"}
-    for name in ("Device", "Stream", "Event", "MemoryPool"):
+    for name in ("Stream", "Event", "MemoryPool"):
         assert set(missing(getattr(stand_in, name), getattr(cupy.cuda, name))) <= helpers
-    assert list(missing(stand_in.RawModule, cupy.RawModule)) == []
-    assert list(missing(sharing.Shared, cupy.ndarray)) == []
+    assert list(missing(sharing.Shared, cupy.ndarray)) == ["kind"]
+
+
+def test_the_driver_has_everything_that_its_stand_in_offers():
+    from emulation import launching
+
+    offered = {name for name in vars(launching.Driver) if not name.startswith("_")}
+    assert offered <= set(dir(launching.real))

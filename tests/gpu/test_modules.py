@@ -1,6 +1,7 @@
 """Training, monitors, the profiler and the command line on a GPU."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -171,7 +172,7 @@ def test_run_check_dump_and_the_profiler(tmp_path, capsys):
     assert cli.main(["check", *model]) == 0
     capsys.readouterr()
     assert cli.main(["run", *model, "--profile", "--runs", "2"]) == 0
-    assert "direct 64x64" in capsys.readouterr().out
+    assert re.search(r"direct \d+x\d+", capsys.readouterr().out)
     assert cli.main(["dump", *model, "--stage", "plan", "--format", "json"]) == 0
     kernels = json.loads(capsys.readouterr().out)["kernels"].values()
     assert "reduction by teams of threads" in {kernel["algorithm"] for kernel in kernels}

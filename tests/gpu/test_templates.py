@@ -2,45 +2,12 @@
 
 import numpy as np
 import pytest
-from compiling import Compiled, convolution, in_storage_type, random_array
+from compiling import assert_close, convolution, gradients, random_array
 
-from glassnet.codegen.algorithms import algorithm_of
+import glassnet as mx
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import BY_CODE, FLOAT32, FLOAT64
-from glassnet.graph.gradients import pullback
+from glassnet.graph.dtypes import BY_CODE
 from glassnet.graph.primitives.elementwise import FUNCTIONS, Map
-from glassnet.runtime.watching import timing
-
-ALGORITHMS = ["128x128", "128x64", "64x64 in parts", "64x64"]
-
-
-@pytest.fixture
-def check(gpus, device):
-    """Runs a function with the threads in both orders, and gives the algorithms that ran."""
-
-    def run(function, *arrays, scale=1, algorithm=None, then=(), exact=True, **options):
-        chooser = algorithm and (lambda product, fits: algorithm)
-        compiled = Compiled(function, arrays, threads=4, device=device, chooser=chooser, **options)
-        with timing.recording() as runs:
-            first = compiled.check(arrays, scale)
-        if gpus is not None:
-            gpus.backwards = not gpus.backwards
-        second = compiled.check(arrays, scale)
-        assert not exact or [each.tobytes() for each in first] == [x.tobytes() for x in second]
-        for others in then:
-            compiled.check(others, scale)
-        steps = compiled.executable.plan.timed
-        return [algorithm_of(steps[position]) for position in runs[0].totals]
-
-    return run
-
-
-def gradients(function):
-    def both(*values):
-        result = function(*values)
-        return pullback([result], [result], list(values))
-
-    return both
 
 
 def test_maps_with_vectors_and_every_remainder(check):
@@ -142,64 +109,11 @@ def test_depthwise_convolution(check):
     assert "depthwise" in check(convolution(2, 1, groups=70), data, weight, parameters=[1])
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_matmul_with_an_epilogue(check, device, algorithm, dtype):
-    dense = in_storage_type(lambda x, w, b: p.maximum(x @ w.transpose(1, 0) + b, 0))
-    x, *parameters = (random_array(shape, dtype) for shape in ((131, 76), (135, 76), (135,)))
-    others = [[random_array((rows, 76), dtype), *parameters] for rows in (0, 1, 64)]
-    ran = check(dense, x, *parameters, parameters=[1, 2], algorithm=algorithm, then=others)
-    on_tensor_cores = dtype == "float16" and "mma" in device.target.features
-    assert f"matmul {algorithm}{' on tensor cores' * on_tensor_cores}" in ran
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-@pytest.mark.parametrize("algorithm", ["128x128", "64x64 in parts"])
-def test_batched_matmul_of_transposed_operands_at_any_size(check, algorithm, dtype):
-    def arrays(batch, rows, depth, columns):
-        return random_array((batch, depth, rows), dtype), random_array(
-            (batch, depth, columns), dtype
-        )
-
-    product = in_storage_type(lambda a, b: a.transpose(0, 2, 1) @ b)
-    others = [arrays(2, 5, 0, 3), arrays(1, 1, 1, 1)]
-    check(product, *arrays(2, 133, 37, 130), algorithm=algorithm, then=others)
-
-
-@pytest.mark.parametrize("dtype", ["float64", "int8", "uint8", "int32", "int64"])
-def test_matmul_in_other_dtypes(check, dtype):
-    arrays = [random_array(shape, dtype) for shape in ((70, 600), (600, 68))]
-    ran = check(lambda a, b: a @ b, *arrays, parameters=[1], scale=4)
-    assert ran == ["matmul 64x64 in parts", "sum of parts"]
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_convolution_and_both_gradients(check, algorithm, dtype):
-    data, weight = random_array((2, 20, 9, 8), dtype), random_array((132, 20, 3, 3), dtype) / 8
-    function = gradients(in_storage_type(convolution(pad=1)))
-    ran = check(function, data, weight, parameters=[1], algorithm=algorithm, scale=2)
-    assert sum(name.startswith(f"direct {algorithm}") for name in ran) == 3
-    assert dtype == "float16" or not any("tensor" in name for name in ran)
-
-
-@pytest.mark.parametrize(
-    "data, weight, options",
-    [
-        ((2, 3, 33, 29), (10, 3, 7, 7), {"stride": 2, "pad": 3}),
-        ((3, 18, 11, 10), (21, 6, 3, 2), {"groups": 3, "pad": 2, "dilation": 2}),
-        ((2, 9, 301), (67, 9, 5), {"stride": 3}),
-        ((1, 8, 5, 6, 7), (5, 8, 3, 3, 3), {"pad": 1}),
-        ((2, 40, 9, 9), (70, 40, 1, 1), {}),
-    ],
-)
-def test_convolutions_of_other_kinds(check, data, weight, options):
-    arrays = random_array(data), random_array(weight)
-    check(gradients(convolution(**options)), *arrays, parameters=[1])
-
-
-def test_a_product_keeps_infinities_and_subnormals(check):
-    left, right = np.eye(70, dtype=FLOAT32), np.full((70, 70), 1e-40, FLOAT32)
-    right[3, 69] = np.inf
-    with np.errstate(all="ignore"):
-        check(lambda a, b: (a @ b).astype(FLOAT64) * 1e40, left, right)
+@pytest.mark.parametrize("start", [1, 2, 4])
+def test_arrays_that_start_between_vectors(gpus, start):
+    values = random_array((2, 8 * 24 + start), "float16")
+    x, y = (mx.nd.array(row, mx.gpu(0), "float16")[start:].reshape(8, 24) for row in values)
+    a, b = (row[start:].reshape(8, 24).astype("float32") for row in values)
+    assert_close((x + y).asnumpy(), (a + b).astype("float16"))
+    assert_close(mx.nd.dot(x, y, transpose_b=True).asnumpy(), (a @ b.T).astype("float16"))
+    assert_close(mx.nd.dot(x, y, transpose_a=True).asnumpy(), (a.T @ b).astype("float16"))

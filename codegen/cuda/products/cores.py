@@ -2,135 +2,155 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from glassnet.codegen import functions
-from glassnet.codegen.cuda.blocks import LANES, WARP, BlockBuilder
-from glassnet.codegen.loops import Reg
+from glassnet.codegen.cuda.blocks import LANES, WARP, WIDEST, BlockBuilder
+from glassnet.codegen.cuda.products.tilings import Slice, Tiling
+from glassnet.codegen.loops import Kind, Operand, Reg
 from glassnet.codegen.templates.positions import unravel
-from glassnet.graph.dtypes import FLOAT16, FLOAT32, INT32, DType
-
-
-class Tile(NamedTuple):
-    """The part of the result that one block computes."""
-
-    rows: int
-    columns: int
-
-    def __str__(self) -> str:
-        return f"{self.rows}x{self.columns}"
+from glassnet.graph.dtypes import FLOAT32, INT32, DType
 
 
 class Core(ABC):
-    """Keeps a tile's sums in registers, and decides how a slice lies in shared memory."""
+    """Keeps a thread's share of a tile's sums in registers."""
 
-    stored: DType
-    depth: int
-    """Of one slice."""
-    runs_along_depth: bool
-
-    def pitch(self, side: int) -> int:
-        """Padding keeps the lines of a slice in different banks, and still aligned."""
-        return self.depth + 8 if self.runs_along_depth else side + LANES
-
-    def slice_size(self, side: int) -> int:
-        return self.pitch(side) * (side if self.runs_along_depth else self.depth)
-
-    def place(self, side: int, index: Reg, k: Reg) -> Reg:
-        pitch = self.pitch(side)
-        return index * pitch + k if self.runs_along_depth else k * pitch + index
+    slab: Reg
+    step: int
+    """The depth that it takes at once."""
 
     @abstractmethod
-    def multiply(self, left: Reg, right: Reg) -> None:
-        """Add the product of two slices to the sums."""
+    def multiply(self, left: Reg, right: Reg, k: Operand) -> None:
+        """Add one step of the product of two slices, from `k` in this slab's share of them."""
 
     @abstractmethod
     def results(self) -> Iterator[tuple[Reg, Reg, Reg]]:
         """This thread's sums, as vectors, each with its row and its first column."""
 
 
+def _lanes(vector: Reg) -> list[Reg]:
+    return [vector.builder.shuffle(vector, vector, [lane]) for lane in range(vector.lanes)]
+
+
 class FmaCore(Core):
-    """The threads form a square, and each takes four by four sums of every 64 by 64."""
+    """Each thread reads vectors in the direction in which a slice runs, four depths at a time.
 
-    depth, runs_along_depth = 16, False
-    _SPAN = 16 * LANES
+    Shared memory serves a warp's vectors twice as fast if the threads of each pair, or of every
+    other one, ask for the same. So pairs share their columns, and alternate threads their rows.
+    """
 
-    def __init__(self, b: BlockBuilder, tile: Tile, dtype: DType) -> None:
-        self._b, self._tile, self.stored = b, tile, dtype
-        places = unravel(b.thread, [b.constant(16)] * 2)
-        self._rows, self._columns = (
-            [place * LANES + first for first in range(0, side, self._SPAN)]
-            for place, side in zip(places, tile)
-        )
-        self._sums = [
-            [b.variable(b.constant(0, dtype, LANES)) for _ in self._columns]
-            for _ in range(len(self._rows) * LANES)
-        ]
+    step = LANES
 
-    def multiply(self, left: Reg, right: Reg) -> None:
-        b, tile = self._b, self._tile
-        with b.loop(0, self.depth) as k:
-            rows = [b.load_aligned(left + self.place(tile.rows, at, k), LANES) for at in self._rows]
-            columns = [
-                b.load_aligned(right + self.place(tile.columns, at, k), LANES)
-                for at in self._columns
-            ]
-            scalars = (b.shuffle(row, row, [lane]) for row in rows for lane in range(LANES))
-            for scalar, sums in zip(scalars, self._sums):
-                for column, total in zip(columns, sums):
-                    total.set(functions.evaluate(b, "fma", [scalar, column, total.get()]))
+    def __init__(
+        self, b: BlockBuilder, tiling: Tiling, slices: Sequence[Slice], dtype: DType
+    ) -> None:
+        down, across = tiling.rows // tiling.height, tiling.columns // tiling.width
+        near = min(across, 8)
+        extents = tiling.slabs, across // near, down // 2, near, 2
+        self.slab, far, pair, column, row = unravel(b.thread, [*map(b.constant, extents)])
+        first = self.slab * (tiling.depth // tiling.slabs)
+        self._b = b
+        self._rows = _Lines(slices[0], pair * 2 + row, down, first)
+        self._columns = _Lines(slices[1], far * near + column, across, first)
+        zero = b.constant(0, dtype)
+        self._sums = [[b.variable(zero) for _ in range(tiling.width)] for _ in range(tiling.height)]
+
+    def multiply(self, left: Reg, right: Reg, k: Operand) -> None:
+        b, rows, columns = self._b, self._rows.read(left, k), self._columns.read(right, k)
+        order = list(itertools.product(range(LANES), range(len(columns))))
+        if self._columns.run == 1:  # finish with each vector before the next is needed
+            order.sort(key=lambda each: each[1])
+        for deeper, column in order:
+            for row, sums in zip(rows, self._sums):
+                operands = row[deeper], columns[column][deeper], sums[column].get()
+                sums[column].set(functions.evaluate(b, "fma", operands))
 
     def results(self) -> Iterator[tuple[Reg, Reg, Reg]]:
-        rows = (first + lane for first in self._rows for lane in range(LANES))
-        for row, sums in zip(rows, self._sums):
-            for column, total in zip(self._columns, sums):
-                yield row, column, total.get()
+        rows, columns = self._rows, self._columns
+        for row, sums in zip(rows.indices, self._sums):
+            for at in range(0, len(sums), columns.run):
+                vector = self._b.vector([total.get() for total in sums[at : at + columns.run]])
+                yield rows.first + row, columns.first + columns.indices[at], vector
+
+
+class _Lines:
+    """The rows or columns of one thread. Its neighbours' are next to them, in other banks."""
+
+    def __init__(self, slice: Slice, place: Reg, places: int, k: Reg) -> None:
+        self.run = run = 1 if slice.runs_along_depth else LANES
+        self.first, self._slice = place * run, slice
+        self.indices = [at + i for at in range(0, slice.side, places * run) for i in range(run)]
+        self._corner = slice.place(self.first, k)
+
+    def read(self, memory: Reg, k: Operand) -> list[Sequence[Reg]]:
+        """For each line, its elements at the four depths from `k` on."""
+
+        def vector(index: int, k: Operand) -> list[Reg]:
+            pointer = memory + self._corner + self._slice.place(index, k)
+            return _lanes(memory.builder.load(pointer, LANES))
+
+        if self.run == 1:
+            return [vector(index, k) for index in self.indices]
+        squares = ([vector(at, k + more) for more in range(LANES)] for at in self.indices[::LANES])
+        return [line for square in squares for line in zip(*square)]
 
 
 class TensorCore(Core):
-    """The warps stand four down and two across, and each multiplies fragments of 16 by 8.
+    """Each warp multiplies fragments of 16 rows by fragments of 8 columns, with PTX's `mma`.
 
-    In a fragment, a thread's group of four picks a row of the left matrix and a column of the
-    right, and its place in that group picks a pair of depths. Further pairs lie eight apart.
+    Fragments consist of matrices of 8 indices by 16 bytes of depth. Of each, a thread holds a word:
+    its group of four picks the index, and its place in that group the depth.
     """
 
-    stored, depth, runs_along_depth = FLOAT16, 32, True
+    def __init__(self, b: BlockBuilder, tiling: Tiling, slices: Sequence[Slice]) -> None:
+        self._b, self._tiling, self._slices = b, tiling, slices
+        self.step = 2 * WIDEST // slices[0].itemsize
+        extents = tiling.slabs, tiling.rows // tiling.height, tiling.columns // tiling.width, WARP
+        self.slab, down, across, self._lane = unravel(b.thread, [*map(b.constant, extents)])
+        self._group, self._member = self._lane // 4, self._lane % 4
+        self._corner = down * tiling.height, across * tiling.width
+        zero, self._columns = b.constant(0, FLOAT32, 4), range(0, tiling.width, 8)
+        self._sums = {
+            row: [b.variable(zero) for _ in self._columns] for row in range(0, tiling.height, 16)
+        }
 
-    def __init__(self, b: BlockBuilder, tile: Tile) -> None:
-        self._b = b
-        down, across, group, member = unravel(b.thread, [*map(b.constant, (4, 2, WARP // 4, 4))])
-        self._group, self._pair = group, member * 2
-        height, width = tile.rows // 4, tile.columns // 2
-        self._rows = [down * height + first for first in range(0, height, 16)]
-        self._columns = [across * width + first for first in range(0, width, 8)]
-        self._sums = [
-            [b.variable(b.constant(0, FLOAT32, 4)) for _ in self._columns] for _ in self._rows
-        ]
+    def _read(self, operand: int, memory: Reg, first: int, k: Operand) -> Reg:
+        """The four matrices of 16 indices, in the order in which `mma` wants that operand's."""
+        b, tiling, slice = self._b, self._tiling, self._slices[operand]
+        slab = self.slab * (tiling.depth // tiling.slabs)
 
-    def multiply(self, left: Reg, right: Reg) -> None:
-        b = self._b
+        def place(matrix: Any) -> Operand:
+            aside, deeper = (matrix // 2, matrix % 2) if operand else (matrix % 2, matrix // 2)
+            return slice.place(aside * 8, deeper * (self.step // 2))
 
-        def fragment(matrix: Reg, first: Reg, k: Reg, indices: tuple[int, ...]) -> Reg:
-            places = (
-                self.place(0, first + self._group + index, k + self._pair + deeper)
-                for deeper in (0, 8)
-                for index in indices
-            )
-            return b.vector([b.load(b.retype(matrix + place, INT32)) for place in places])
+        memory += slice.place(self._corner[operand], slab)
+        if slice.runs_along_depth or slice.itemsize == 2:  # only halves are transposed on the way
+            line = memory + (place(self._lane // 8) + self._lane % 8 * slice.pitch)
+            load = "load_matrices" if slice.runs_along_depth else "load_transposed_matrices"
+            words = b.intrinsic(load, line + slice.place(first, k), kind=Kind(INT32, 4))
+        else:
+            own = memory + slice.place(self._group, self._member) + slice.place(first, k)
+            words = b.reinterpret(b.vector([b.load(own + place(i)) for i in range(4)]), INT32)
+        if tiling.arithmetic != "tf32":
+            return words
+        return b.vector([b.intrinsic("round_to_tf32", x, kind=x.kind) for x in _lanes(words)])
 
-        with b.loop(0, self.depth, 16) as k:
-            columns = [fragment(right, first, k, (0,)) for first in self._columns]
-            for first, sums in zip(self._rows, self._sums):
-                row = fragment(left, first, k, (0, 8))
-                for column, total in zip(columns, sums):
-                    total.set(b.multiply_tiles(row, column, total.get()))
+    def multiply(self, left: Reg, right: Reg, k: Operand) -> None:
+        b, mma = self._b, f"mma_{self._tiling.arithmetic}"
+        pairs = [self._read(1, right, first, k) for first in self._columns[::2]]
+        columns = [b.shuffle(pair, pair, half) for pair in pairs for half in ((0, 1), (2, 3))]
+        for first, sums in self._sums.items():
+            rows = self._read(0, left, first, k)
+            for column, total in zip(columns, sums):
+                total.set(b.intrinsic(mma, rows, column, total.get(), kind=Kind(FLOAT32, 4)))
 
     def results(self) -> Iterator[tuple[Reg, Reg, Reg]]:
-        for row, sums in zip(self._rows, self._sums):
+        top, left = self._corner[0] + self._group, self._corner[1] + self._member * 2
+        for row, sums in self._sums.items():
             for column, total in zip(self._columns, sums):
                 four = total.get()
                 for lower, lanes in (0, (0, 1)), (8, (2, 3)):
-                    pair = self._b.shuffle(four, four, lanes)
-                    yield row + self._group + lower, column + self._pair, pair
+                    yield top + (row + lower), left + column, self._b.shuffle(four, four, lanes)

@@ -1,18 +1,22 @@
-"""Brings slices of a matrix from global memory, through registers, into shared memory."""
+"""Copies slices of a matrix from global to shared memory, without waiting for them."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cuda.blocks import LANES, THREADS, BlockBuilder
-from glassnet.codegen.cuda.products.cores import Core
+from glassnet.codegen.cuda.blocks import THREADS, WIDEST, BlockBuilder
 from glassnet.codegen.cuda.products.operands import Matrix
+from glassnet.codegen.cuda.products.tilings import Slice
+from glassnet.codegen.cuda.vectors import are_multiples, is_aligned
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis, count
 from glassnet.codegen.steps import Argument, Arguments, Size
 from glassnet.codegen.templates.positions import unravel
-from glassnet.graph.dtypes import DType
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import INT32, INT64, DType
 
 Walk = tuple[tuple[Argument, tuple[Size, ...]], ...]
 
@@ -27,85 +31,163 @@ class Source(NamedTuple):
     side: Walk
     depth: Walk
     bounds: tuple[tuple[Argument, Argument], ...]
-    runs_along_depth: bool
-    """The direction in which neighbouring threads read."""
-    lanes: int
+    reach: Argument
+    slice: Slice
+    has_runs: bool
+    """Whether it consists of vectors, in the direction in which the slice runs."""
 
     @staticmethod
-    def of(matrix: Matrix, arguments: Arguments) -> Source:
-        add, stride = arguments.add, arguments.stride
-        assert matrix.array.buffer is not None
+    def of(matrix: Matrix, side: int, depth: int, arguments: Arguments) -> Source:
+        """For slices of `side` by `depth`."""
+        add, stride, buffer = arguments.add, arguments.stride, matrix.array.buffer
+        assert buffer is not None
 
         def walk(axes: Sequence[Axis]) -> Walk:
             return tuple((add(extent), tuple(map(stride, strides))) for extent, strides in axes)
 
-        along_depth = max((True, False), key=lambda x: _run(matrix.depth if x else matrix.side))
+        slice = Slice(side, depth, True, buffer.dtype.itemsize)
+        deep, across = (_has_runs(axes, _lanes(slice)) for axes in (matrix.depth, matrix.side))
         return Source(
-            add(matrix.array.buffer),
+            add(buffer),
             add(matrix.array.offset),
             add(matrix.batch_stride),
             add(count(matrix.side)),
             walk(matrix.side),
             walk(matrix.depth),
             tuple((add(first), add(limit)) for first, limit in matrix.bounds),
-            along_depth,
-            max(_run(matrix.depth if along_depth else matrix.side), 1),
+            add(_reach(matrix)),
+            slice._replace(runs_along_depth=deep or not across),
+            deep or across,
         )
 
 
-def _run(axes: Sequence[Axis]) -> int:
-    """How many adjacent elements can always be read at once, or 0 if none are adjacent."""
-    if not axes or axes[-1][1][0] != 1:
-        return 0
-    extent, (_, *coordinates) = axes[-1]
-    return LANES if extent % LANES == 0 and all(each == 0 for each in coordinates) else 1
+def _lanes(slice: Slice) -> int:
+    return min(WIDEST // slice.itemsize, slice.side * slice.depth // THREADS)
+
+
+def _has_runs(axes: Sequence[Axis], lanes: int) -> bool:
+    """Whether the elements from any multiple of `lanes` to the next are adjacent."""
+    if not axes:
+        return False
+    extent, (stride, *coordinates) = axes[-1]
+    is_whole = len(axes) == 1 or extent % lanes == 0
+    return stride == 1 and is_whole and all(each == 0 for each in coordinates)
+
+
+def _reach(matrix: Matrix) -> Dim:
+    """No position, coordinate or offset of an element is larger."""
+    assert matrix.array.buffer is not None
+    moves = (extent * sum(strides[1:]) for extent, strides in matrix.side + matrix.depth)
+    bounds = (abs(first) + limit for first, limit in matrix.bounds)
+    lengths = matrix.array.buffer.size, count(matrix.side), count(matrix.depth)
+    return dims.total([*lengths, *moves, *bounds])
+
+
+def is_ordinary(b: BlockBuilder, source: Source, dtype: DType) -> Reg:
+    """Whether, at this launch, 32 bits index it and any runs are whole and aligned."""
+    is_small = b.size(source.reach) < 2**31 - 2**16  # fetching runs a few slices past the end
+    if not source.has_runs:
+        return is_small
+    walks, lanes = (source.side, source.depth), _lanes(source.slice)
+    *others, (run, _) = sum(walks if source.slice.runs_along_depth else walks[::-1], ())
+    steps = [run, source.offset, source.batch_stride, *(strides[0] for _, strides in others)]
+    return is_small & are_multiples(b, steps, lanes) & is_aligned(b, source.buffer, dtype, lanes)
+
+
+class Region(NamedTuple):
+    """Of a matrix, what one block reads."""
+
+    batch: Reg
+    first: Reg
+    """Of its rows or columns."""
+    begin: Reg
+    end: Reg
+    """Of its depth."""
+
+
+class _Odometer:
+    """A position that moves by a fixed step, and so never has to divide again."""
+
+    def __init__(self, b: BlockBuilder, extents: Sequence[Reg], first: Reg, step: int) -> None:
+        self._b, self._extents, self._step = b, extents, b.constant(step, first.dtype)
+        self._position = b.variable(first)
+        self._digits = [b.variable(digit) for digit in unravel(first, extents)]
+
+    def take(self) -> tuple[Reg, list[Reg]]:
+        """Give the position and its coordinates, and move on."""
+        b, steps, carry = self._b, unravel(self._step, self._extents), self._step * 0
+        position, digits = self._position.get(), [digit.get() for digit in self._digits]
+        self._position.set(position + self._step)
+        for axis in reversed(range(len(digits))):
+            total, extent = digits[axis] + steps[axis] + carry, self._extents[axis]
+            wrapped = b.select(total >= extent, total - extent, total)
+            self._digits[axis].set(wrapped if axis else total)
+            carry = b.convert(total >= extent, total.dtype)
+        return position, digits
 
 
 class Fetcher:
-    """One thread's share of the slices of `side` rows or columns, from `first` on."""
+    """One thread's share of the slices of a region.
+
+    The thread has a few indices of its own, and takes each slice in a few rounds of one depth.
+    """
 
     def __init__(
-        self, b: BlockBuilder, source: Source, dtype: DType, core: Core, side: int,
-        batch: Reg, first: Reg,
-    ) -> None:  # fmt: skip
-        self._b, self._source, self._core, self._side, self._first = b, source, core, side, first
-        self._start = b.array(source.buffer, dtype) + b.size(source.offset)
-        self._start += batch * b.size(source.batch_stride)
-        lines, line = (side, core.depth) if source.runs_along_depth else (core.depth, side)
-        vectors = line // source.lanes
-        slow, quick = b.thread // vectors, b.thread % vectors * source.lanes
-        self._cells = [
-            (slow + more, quick) if source.runs_along_depth else (quick, slow + more)
-            for more in range(0, lines, THREADS // vectors)
-        ]
-        self._held = [b.variable(b.constant(0, dtype, source.lanes)) for _ in self._cells]
+        self, b: BlockBuilder, source: Source, dtype: DType, region: Region, is_ordinary: bool
+    ) -> None:
+        self._b, self._source, self._index_type = b, source, INT32 if is_ordinary else INT64
+        batch, first, begin, self._end = (b.convert(each, self._index_type) for each in region)
+        self._array = b.array(source.buffer, dtype)
+        self._start = self._size(source.offset) + batch * self._size(source.batch_stride)
+        slice, lanes = source.slice, _lanes(source.slice)
+        self._run = lanes if source.has_runs else 1
+        self._lanes = self._run if is_ordinary else 1
+        if slice.runs_along_depth:
+            team = slice.depth // lanes
+            index, apart = b.thread // team, THREADS // team
+            k, step = b.thread % team * self._run, team * self._run
+        else:  # eight neighbours fill all the banks
+            team = min(slice.side // lanes, max(8, THREADS // slice.depth))
+            index, apart = b.thread % team * lanes, team * lanes
+            k, step = b.thread // team, THREADS // team
+        self._corner = slice.place(index, k)
+        self._first, begin = (
+            first + b.convert(index, first.dtype),
+            begin + b.convert(k, first.dtype),
+        )
+        self._indices, self._rounds = range(0, slice.side, apart), range(0, slice.depth, step)
+        self._depth = _Odometer(b, self._extents(source.depth), begin, step)
 
-    def fetch(self, depth: Reg, end: Reg) -> None:
-        """Start loading the slice at `depth`. What lies outside the matrix comes as zero."""
-        b, source = self._b, self._source
-        for (index, k), held in zip(self._cells, self._held):
-            index, k = self._first + index, depth + k
-            across, deep = self._steps(source.side, index), self._steps(source.depth, k)
-            inside = (index < b.size(source.length)) & (k < end)
-            for (first, limit), one, other in zip(source.bounds, across[1:], deep[1:]):
-                inside &= b.apply("below", b.size(first) + one + other, b.size(limit))
-            held.set(b.load(self._start + across[0] + deep[0], source.lanes, inside))
+    def fetch(self, memory: Reg) -> None:
+        """Start on the next slice. What lies beyond the end, or out of bounds, comes as zero."""
+        b, source, size = self._b, self._source, self._size
+        rounds, length = [self._depth.take() for _ in self._rounds], size(source.length)
+        is_split, is_deep = self._lanes < self._run, source.slice.runs_along_depth
+        with b.loop(0, self._run) if is_split else contextlib.nullcontext(0) as lane:
+            for index in self._indices:
+                # Nothing is stored of a row that does not exist, so any other may stand in for it.
+                row = b.select(self._first + index < length, self._first + index, 0)
+                across = self._moves(source.side, unravel(row, self._extents(source.side)))
+                for more, (k, coordinates) in zip(self._rounds, rounds):
+                    deep = self._moves(source.depth, coordinates)
+                    exists = (k + lane if is_deep else k) < self._end
+                    if is_split and not is_deep:
+                        exists &= row + lane < length
+                    for (first, limit), one, other in zip(source.bounds, across[1:], deep[1:]):
+                        exists &= b.apply("below", size(first) + one + other, size(limit))
+                    place = memory + self._corner + lane + source.slice.place(index, more)
+                    element = self._array + (self._start + across[0] + (deep[0] + lane))
+                    b.start_copy(place, element, self._lanes, exists)
 
-    def share(self, destination: Reg) -> None:
-        b, core, source = self._b, self._core, self._source
-        for (index, k), held in zip(self._cells, self._held):
-            vector = b.convert(held.get(), core.stored)
-            place = destination + core.place(self._side, index, k)
-            if source.runs_along_depth == core.runs_along_depth:
-                b.store_aligned(place, vector)
-                continue
-            for lane in range(source.lanes):
-                b.store(place + lane * core.pitch(self._side), b.shuffle(vector, vector, [lane]))
+    def _size(self, size: Size) -> Reg:
+        return self._b.convert(self._b.size(size), self._index_type)
 
-    def _steps(self, walk: Walk, flat: Reg) -> list[Reg]:
+    def _extents(self, walk: Walk) -> list[Reg]:
+        return [self._size(extent) for extent, _ in walk]
+
+    def _moves(self, walk: Walk, coordinates: Sequence[Reg]) -> list[Reg]:
         """How far a position moves the address, and each bounded coordinate."""
-        b = self._b
-        sums = [b.constant(0)] * (1 + len(self._source.bounds))
-        for at, (_, strides) in zip(unravel(flat, [b.size(extent) for extent, _ in walk]), walk):
-            sums = [total + at * b.size(stride) for total, stride in zip(sums, strides)]
+        sums = [self._size(0)] * (1 + len(self._source.bounds))
+        for at, (_, strides) in zip(coordinates, walk):
+            sums = [total + at * self._size(stride) for total, stride in zip(sums, strides)]
         return sums

@@ -1,216 +1,168 @@
 """The template for products. A block computes one tile, a slice of the depth at a time.
 
-The next slice is on its way into registers while the present one is multiplied. The sums then pass
-through shared memory, so that the epilogue is one short loop whose accesses are coalesced.
-
-Where tiles are too few to fill the device, blocks also share out the depth. Their partial sums
-wait in the workspace for a second kernel, which adds them in a fixed order.
+The next slices are on their way into shared memory while the present one is multiplied. The sums
+then pass through that memory too, so that the epilogue is a short loop of coalesced accesses.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
-from glassnet.codegen.cuda.blocks import LANES, THREADS, BlockBuilder, blocks_for
-from glassnet.codegen.cuda.products.cores import Core, FmaCore, TensorCore, Tile
-from glassnet.codegen.cuda.products.fetching import Fetcher, Source
-from glassnet.codegen.cuda.products.operands import Product, describe
-from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.memory import axes_of, count
-from glassnet.codegen.options import Algorithm
-from glassnet.codegen.steps import Argument, Arguments, Launch
+from glassnet.codegen.cuda.blocks import LANES, THREADS, BlockBuilder, GridKernel, operations
+from glassnet.codegen.cuda.products.cores import Core, FmaCore, TensorCore
+from glassnet.codegen.cuda.products.epilogues import Epilogue
+from glassnet.codegen.cuda.products.fetching import Fetcher, Region, Source, is_ordinary
+from glassnet.codegen.cuda.products.tilings import Tiling
+from glassnet.codegen.cuda.vectors import are_multiples, suits_vectors
+from glassnet.codegen.loops import Reg
+from glassnet.codegen.steps import Argument
 from glassnet.codegen.target import Target
-from glassnet.codegen.templates.choosing import add_first, both, conditions
-from glassnet.codegen.templates.formula import Draft, Formula
-from glassnet.codegen.templates.machine import Machine
-from glassnet.codegen.templates.positions import Position, unravel
-from glassnet.graph import dims
-from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import FLOAT32, DType
-from glassnet.graph.passes.fusion import Group
-from glassnet.graph.passes.precision import holds_halves
-from glassnet.graph.records import Record
+from glassnet.codegen.templates.positions import unravel
+from glassnet.graph.dtypes import DType, widened
 
-SMALL = Tile(64, 64)
-LARGER = Tile(128, 128), Tile(128, 64)
-BAND = 64
-"""The rows of sums that fit in shared memory at once."""
-SHORTEST_PART = 256
+ROWS_AT_ONCE = 4
+"""For how many an epilogue starts its loads before it waits for the first."""
 
 
-class Epilogue(NamedTuple):
-    """A formula whose first term is the sum."""
-
-    formula: Formula
-    row_extents: tuple[Argument, ...]
-    rows_per_batch: Argument
-    columns_per_batch: Argument
-
-    @staticmethod
-    def of(draft: Draft, product: Product) -> Epilogue:
-        add, axis = draft.arguments.add, product.column_axis
-        rows = axes_of(draft.shape, product.row_axes, draft.arrays)
-        columns = draft.shape[axis], tuple(array.strides[axis] for array in draft.arrays)
-        return Epilogue(
-            draft.finish([*rows, columns]),
-            tuple(add(extent) for extent, _ in rows),
-            add(count(product.left.side) if product.batch_is_rows else 0),
-            add(0 if product.batch_is_rows else count(product.right.side)),
-        )
-
-    def finish(self, b: BlockBuilder, batch: Reg, row: Reg, column: Reg, total: Reg) -> None:
-        row += batch * b.size(self.rows_per_batch)
-        column += batch * b.size(self.columns_per_batch)
-        at = Position(b, self.formula, [*unravel(row, [*map(b.size, self.row_extents)]), column])
-        at.known[0] = total
-        at.store_all()
-
-
-class Parts(NamedTuple):
-    """The partial sums, as `(part, batch, row, column)`."""
-
-    buffer: Argument
-    number: Argument
-
-
-class ProductKernel(Record):
+class ProductKernel(GridKernel):
     dtype: DType
-    tile: Tile
-    has_halves: bool
+    """Of the operands."""
+    tiling: Tiling
     left: Source
     right: Source
     batch: Argument
     depth: Argument
-    ending: Epilogue | Parts
+    part: Argument | None
+    """The depth of each, if blocks share out the depth too."""
+    epilogue: Epilogue
 
     @property
     def variant(self) -> str:
-        parts = " in parts" * isinstance(self.ending, Parts)
-        return f"{self.tile}{parts}{' on tensor cores' * self.has_halves}"
+        unit = {"float16": " on tensor cores", "tf32": " in tf32"}.get(self.tiling.arithmetic, "")
+        return f"{self.tiling}{' in parts' if self.part else ''}{unit}"
 
-    def build(self, target: Target) -> Builder:
-        b = BlockBuilder(may_fill_registers=True)
-        tile, sources = self.tile, (self.left, self.right)
-        core = TensorCore(b, tile) if self.has_halves else FmaCore(b, tile, self.dtype)
-        parts = b.size(self.ending.number if isinstance(self.ending, Parts) else 1)
-        tiles = [(b.size(each.length) + side - 1) // side for each, side in zip(sources, tile)]
-        part, batch, *corner = unravel(b.block, [parts, b.size(self.batch), *tiles])
-        corner = [at * side for at, side in zip(corner, tile)]
-        fetchers = [
-            Fetcher(b, source, self.dtype, core, side, batch, first)
-            for source, side, first in zip(sources, tile, corner)
-        ]
-        memory = b.shared(self.dtype, BAND * (tile.columns + LANES))  # more than two slices take
-        left = b.retype(memory, core.stored)
-        slices = left, left + core.slice_size(tile.rows)
+    @property
+    def words(self) -> Iterable[object]:
+        return "product", self.dtype, self.variant, *operations(self.epilogue.formula)
 
-        share = (b.size(self.depth) + parts * core.depth - 1) // (parts * core.depth) * core.depth
-        begin, end = part * share, b.smaller((part + 1) * share, b.size(self.depth))
-        for fetcher in fetchers:
-            fetcher.fetch(begin, end)
-        with b.loop(begin, end, core.depth) as depth:
-            for fetcher, destination in zip(fetchers, slices):
-                fetcher.share(destination)
-            b.barrier()
-            for fetcher in fetchers:
-                fetcher.fetch(depth + core.depth, end)
-            core.multiply(*slices)
-            b.barrier()
-        self._finish(b, core, memory, part, batch, *corner)
-        return b
+    @property
+    def shared_bytes(self) -> int:
+        return self.tiling.stages * self._stage * self.dtype.itemsize
 
-    def _finish(
-        self, b: BlockBuilder, core: Core, memory: Reg, part: Reg, batch: Reg, top: Reg, left: Reg
-    ) -> None:
-        width, pitch = self.tile.columns, self.tile.columns + LANES
-        rows, columns = b.size(self.left.length), b.size(self.right.length)
-        height, own = b.smaller(rows - top, self.tile.rows), b.thread % width
-        with b.loop(0, height, BAND) as band:
-            for row, column, sums in core.results():
-                with b.when(b.apply("below", row - band, BAND)):
-                    b.store_aligned(memory + (row % BAND * pitch + column), sums)
-            b.barrier()
-            lines = b.thread // width, b.smaller(height - band, BAND), THREADS // width
-            with b.when(left + own < columns), b.loop(*lines) as line:
-                row, total = top + band + line, b.load(memory + (line * pitch + own))
-                if isinstance(self.ending, Parts):
-                    row += (part * b.size(self.batch) + batch) * rows
-                    b.store(
-                        b.array(self.ending.buffer, self.dtype) + row * columns + left + own, total
-                    )
-                else:
-                    self.ending.finish(b, batch, row, left + own, total)
-            b.barrier()
+    @property
+    def _stage(self) -> int:
+        return self.left.slice.size + self.right.slice.size
 
+    @property
+    def _band(self) -> int:
+        """The rows of sums that pass through shared memory at once."""
+        row = self.tiling.slabs * (self.tiling.columns + LANES) * widened(self.dtype).itemsize
+        return min(self.tiling.rows, 1 << ((self.shared_bytes // row).bit_length() - 1))
 
-class SumOfPartsKernel(Record):
-    dtype: DType
-    parts: Parts
-    extents: tuple[Argument, ...]
-    epilogue: Epilogue
-
-    def build(self, target: Target) -> Builder:
-        b = BlockBuilder()
-        batches, rows, columns = extents = list(map(b.size, self.extents))
-        size, total = batches * rows * columns, b.variable(b.constant(0, self.dtype))
-        with b.when(b.number < size):
-            with b.loop(0, b.size(self.parts.number)) as part:
-                place = b.array(self.parts.buffer, self.dtype) + b.number + part * size
-                total.set(total.get() + b.load(place))
-            batch, row, column = unravel(b.number, extents)
-            self.epilogue.finish(b, batch, row, column, total.get())
-        return b
-
-
-def add_product(machine: Machine, draft: Draft, group: Group) -> None:
-    anchor, processors = group.anchor, machine.threads
-    assert anchor is not None
-    product, dtype = describe(machine, anchor), anchor.dtype
-    has_halves = "mma" in machine.target.features and all(map(holds_halves, anchor.operands))
-    extents = product.batch, count(product.left.side), count(product.right.side)
-    depth, size = count(product.left.depth), dims.product(extents)
-
-    def blocks(tile: Tile) -> Dim:
-        return product.batch * dims.product(map(dims.ceil_div, extents[1:], tile))
-
-    def multiply(tile: Tile, arguments: Arguments, ending: Epilogue | Parts, parts: Dim) -> None:
-        left, right = (Source.of(each, arguments) for each in (product.left, product.right))
-        batch, length = arguments.add(product.batch), arguments.add(depth)
-        kernel = ProductKernel(dtype, tile, has_halves, left, right, batch, length, ending)
-        machine.launch(Launch(kernel, arguments, blocks(tile) * parts, 0, group.members))
-
-    def whole(tile: Tile) -> None:
-        own = draft.fork()
-        multiply(tile, own.arguments, Epilogue.of(own, product), 1)
-
-    def in_parts() -> None:
-        sums, arguments, own = machine.scratch(dtype, parts * size), Arguments(), draft.fork()
-        multiply(SMALL, arguments, Parts(arguments.add(sums), arguments.add(parts)), parts)
-        add, epilogue = own.arguments.add, Epilogue.of(own, product)
-        kernel = SumOfPartsKernel(
-            dtype, Parts(add(sums), add(parts)), tuple(map(add, extents)), epilogue
+    def build(self, target: Target) -> BlockBuilder:
+        tiling, sources = self.tiling, (self.left, self.right)
+        b, slices = BlockBuilder(tiling.resident), [each.slice for each in sources]
+        core = (
+            TensorCore(b, tiling, slices)
+            if tiling.uses_tensor_cores
+            else FmaCore(b, tiling, slices, self.dtype)
         )
-        machine.launch(Launch(kernel, own.arguments, blocks_for(size), cycles=0))
+        tiles = [(b.size(x.length) + x.slice.side - 1) // x.slice.side for x in sources]
+        layer, top, left = unravel(b.block, [b.size(self.batch), *tiles])
+        top, left = top * tiling.rows, left * tiling.columns
+        batch, begin, end = layer, b.constant(0), b.size(self.depth)
+        if self.part:
+            batch, begin = (
+                layer % b.size(self.batch),
+                layer // b.size(self.batch) * b.size(self.part),
+            )
+            end = b.smaller(begin + b.size(self.part), end)
+        regions = [Region(batch, first, begin, end) for first in (top, left)]
+        with b.when(Reg.__and__(*(is_ordinary(b, each, self.dtype) for each in sources))):
+            self._accumulate(b, core, regions, is_ordinary=True)
+        with b.otherwise():
+            self._accumulate(b, core, regions, is_ordinary=False)
+        self._finish(b, core, layer, top, left)
+        return b
 
-    def fills_the_device(tile: Tile) -> Dim:
-        overhangs = (length - side // 2 for length, side in zip(extents[1:], tile))
-        return functools.reduce(both, overhangs, blocks(tile) - processors + 1)
+    def _accumulate(
+        self, b: BlockBuilder, core: Core, regions: Sequence[Region], is_ordinary: bool
+    ) -> None:
+        tiling, last = self.tiling, (self.tiling.stages - 1) * self._stage
+        fetchers = [
+            Fetcher(b, source, self.dtype, region, is_ordinary)
+            for source, region in zip((self.left, self.right), regions)
+        ]
 
-    useful_parts = dims.minimum(
-        dims.floor_div(2 * processors, blocks(SMALL)), depth // SHORTEST_PART
-    )
-    parts = dims.maximum(useful_parts, 2)
-    larger = LARGER if dtype == FLOAT32 else ()  # other sums would take too many registers
-    algorithms = [
-        *(Algorithm(str(tile), fills_the_device(tile)) for tile in larger),
-        Algorithm(f"{SMALL} in parts", useful_parts - 1, parts * size * dtype.itemsize),
-        Algorithm(str(SMALL)),
-    ]
-    arms: list[Callable[[], None]] = [
-        *(functools.partial(whole, t) for t in larger),
-        in_parts,
-        functools.partial(whole, SMALL),
-    ]
-    add_first(machine, list(zip(conditions(machine, anchor, algorithms), arms)))
+        def slices(stage: Reg) -> tuple[Reg, Reg]:
+            first = b.launch_memory(self.dtype) + stage
+            return first, first + self.left.slice.size
+
+        def fetch(stage: Reg) -> None:
+            for fetcher, memory in zip(fetchers, slices(stage)):
+                fetcher.fetch(memory)
+            b.end_batch_of_copies()
+
+        with b.loop(0, last, self._stage) as stage:
+            fetch(stage)
+        oldest, free = b.variable(0), b.variable(last)
+        with b.loop(regions[0].begin, regions[0].end, tiling.depth):
+            b.await_copies(but=tiling.stages - 2)
+            b.barrier()  # the oldest slice has arrived, and the one before it is done with
+            stage, depth = oldest.get(), tiling.depth // tiling.slabs
+            if is_ordinary:
+                for k in range(0, depth, core.step):
+                    core.multiply(*slices(stage), k)
+                    if k == 0:  # whose last instructions hide the arithmetic on addresses
+                        fetch(free.get())
+            else:  # rare, so it is kept short
+                fetch(free.get())
+                with b.loop(0, depth, core.step) as each:
+                    core.multiply(*slices(stage), each)
+            free.set(stage)
+            oldest.set(b.select(stage.equals(last), 0, stage + self._stage))
+        b.await_copies()
+
+    def _finish(self, b: BlockBuilder, core: Core, layer: Reg, top: Reg, left: Reg) -> None:
+        tiling, band, pitch = self.tiling, self._band, self.tiling.columns + LANES
+        memory, epilogue = b.launch_memory(widened(self.dtype)), self.epilogue
+        height = b.smaller(b.size(self.left.length) - top, tiling.rows)
+
+        def drain(first: Reg, lanes: int) -> None:
+            vectors, lines = tiling.columns // lanes, b.smaller(height - first, band)
+            down = min(band, 32) if epilogue.runs_along_rows else max(THREADS // vectors, 1)
+            across = THREADS // down
+            if epilogue.runs_along_rows:
+                own_vector, own_line = unravel(b.thread, [b.constant(across), b.constant(down)])
+            else:
+                own_line, own_vector = unravel(b.thread, [b.constant(down), b.constant(across)])
+            reach = min(down * (ROWS_AT_ONCE if epilogue.reads_matrices else 1), max(band, down))
+            width = b.smaller(b.size(self.right.length) - left, tiling.columns)
+            with (
+                b.loop(own_vector * lanes, width, across * lanes) as column,
+                b.loop(own_line, lines, reach) as line,
+            ):
+                positions = {}
+                for more in range(0, reach, down):
+                    row = b.smaller(line + more, lines - 1) if more else line
+                    places = (memory + ((slab * band + row) * pitch + column) for slab in slabs)
+                    total = functools.reduce(Reg.__add__, (b.load(x, lanes) for x in places))
+                    positions[more] = epilogue.at(b, layer, top + first + row, left + column, total)
+                    positions[more].evaluate_stores()
+                for more, at in positions.items():
+                    with b.when(line + more < lines):
+                        at.store_all()
+
+        slabs = range(tiling.slabs)
+        is_whole = are_multiples(b, [self.right.length], LANES)
+        with b.loop(0, height if band < tiling.rows else 1, band) as first:
+            b.barrier()
+            for row, column, sums in core.results():
+                with b.when(b.apply("below", row - first, band)):
+                    b.store(memory + ((core.slab * band + row % band) * pitch + column), sums)
+            b.barrier()
+            with b.when(is_whole & suits_vectors(b, epilogue.formula, LANES)):
+                drain(first, LANES)
+            with b.otherwise():
+                drain(first, 1)

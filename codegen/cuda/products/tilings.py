@@ -1,0 +1,143 @@
+"""The ways to cut a product into tiles, and what each costs. `make tune-gpu` writes the table."""
+
+from __future__ import annotations
+
+import functools
+import json
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from glassnet.codegen.cuda.blocks import THREADS, WARP, WIDEST
+from glassnet.codegen.loops import Operand
+from glassnet.codegen.options import Options
+from glassnet.codegen.target import Target
+from glassnet.graph import dims
+from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import FLOAT16, FLOAT32, DType
+
+TABLE = Path(__file__).with_name("tilings.json")
+SHORTEST_PART = 2
+"""In slices."""
+
+Arithmetic = Literal["float32", "float16", "tf32", "other"]
+
+
+def arithmetic_of(dtype: DType, options: Options) -> Arithmetic:
+    if dtype != FLOAT32:
+        return "float16" if dtype == FLOAT16 else "other"
+    return "tf32" if options.precision == "tf32" else "float32"
+
+
+class Slice(NamedTuple):
+    """One step of the depth of an operand's tile, in shared memory. It runs as the operand does."""
+
+    side: int
+    depth: int
+    runs_along_depth: bool
+    itemsize: int
+
+    @property
+    def pitch(self) -> int:
+        """Padding puts the lines that a warp reads at once into different banks."""
+        padding = WIDEST // self.itemsize
+        return self.depth + padding if self.runs_along_depth else self.side + max(padding, 8)
+
+    @property
+    def size(self) -> int:
+        return self.pitch * (self.side if self.runs_along_depth else self.depth)
+
+    def place(self, index: Operand, k: Operand) -> Operand:
+        return index * self.pitch + k if self.runs_along_depth else index + k * self.pitch
+
+
+class Tiling(NamedTuple):
+    """A block computes `rows` by `columns` sums, and takes in `depth` products of each at a time.
+
+    Each worker, a thread or on tensor cores a warp, keeps `height` by `width` of the sums. Where
+    that takes only some of the workers, they form several slabs, which share out each slice.
+    """
+
+    arithmetic: Arithmetic
+    rows: int
+    columns: int
+    depth: int
+    height: int
+    width: int
+    stages: int
+    """The slices that are in shared memory, or on their way there."""
+    resident: int
+    """The blocks that run on a multiprocessor at once."""
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.columns}"
+
+    @property
+    def uses_tensor_cores(self) -> bool:
+        return self.arithmetic in ("float16", "tf32")
+
+    @property
+    def slabs(self) -> int:
+        workers = THREADS // WARP if self.uses_tensor_cores else THREADS
+        return workers * self.height * self.width // (self.rows * self.columns)
+
+    def fitted(self, target: Target) -> Tiling | None:
+        """With no more stages than the target has room for, if that leaves a pipeline."""
+        itemsize = {"float16": 2, "other": 8}.get(self.arithmetic, 4)
+        stage = itemsize * sum(
+            max(Slice(side, self.depth, way, itemsize).size for way in (False, True))
+            for side in (self.rows, self.columns)
+        )
+        stages = min(self.stages, target.shared_bytes // stage)
+        return self._replace(stages=stages) if stages >= 2 else None
+
+
+class Problem(NamedTuple):
+    batch: Dim
+    rows: Dim
+    columns: Dim
+    depth: Dim
+    processors: int
+
+    @property
+    def size(self) -> Dim:
+        return self.batch * self.rows * self.columns
+
+    def tiles(self, tiling: Tiling) -> Dim:
+        down = dims.ceil_div(self.rows, tiling.rows)
+        return self.batch * down * dims.ceil_div(self.columns, tiling.columns)
+
+    def parts(self, tiling: Tiling) -> Dim:
+        """Into how many to cut the depth: until the device is full, or they get too short."""
+        room = dims.floor_div(self.processors * tiling.resident, self.tiles(tiling))
+        return dims.maximum(dims.minimum(room, self.depth // (SHORTEST_PART * tiling.depth)), 2)
+
+    def slices(self, tiling: Tiling, parts: Dim) -> Dim:
+        """Of each part."""
+        return dims.ceil_div(dims.ceil_div(self.depth, tiling.depth), parts)
+
+    def work(self, tiling: Tiling, parts: Dim) -> tuple[Dim, ...]:
+        """What the busiest multiprocessor has to do, in the units of `Costs`."""
+        blocks = dims.ceil_div(self.tiles(tiling) * parts, self.processors)
+        rounds, slices = dims.ceil_div(blocks, tiling.resident), self.slices(tiling, parts)
+        return blocks, blocks * slices, rounds, rounds * slices
+
+
+class Costs(NamedTuple):
+    """In nanoseconds. A round is of blocks that run together, and hide each other's waits."""
+
+    block: int
+    slice: int
+    round: int
+    slice_of_round: int
+
+
+@functools.cache
+def tilings(arithmetic: Arithmetic, target: Target) -> dict[Tiling, Costs]:
+    """From the largest tile to the smallest."""
+    rows = json.loads(TABLE.read_text("utf-8"))["tilings"]
+    listed = ((Tiling(*tiling), Costs(*costs)) for tiling, costs in rows)
+    return {
+        fitted: costs
+        for tiling, costs in listed
+        if tiling.arithmetic == arithmetic and (fitted := tiling.fitted(target))
+    }
