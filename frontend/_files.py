@@ -9,6 +9,7 @@ import re
 import secrets
 import stat
 from collections.abc import Iterator
+from contextvars import ContextVar
 from io import BufferedReader
 from typing import BinaryIO, TypeAlias, cast
 
@@ -107,28 +108,33 @@ class Replacement:
     """A new file, which takes the place of the one called `name` only when it is committed."""
 
     def __init__(self, name: str, buffering: int = -1) -> None:
-        self.target = os.path.realpath(name)  # a link stays a link
-        mode = os.stat(name).st_mode if os.path.exists(name) else None
-        # A pipe or a device must not be replaced.
-        self.is_pending = mode is None or stat.S_ISREG(mode)
-        folder = os.path.dirname(self.target)
-        self._temporary = os.path.join(folder, f".glassnet-{secrets.token_hex(8)}.tmp")
-        path, flags = (self._temporary, "xb") if self.is_pending else (name, "wb")
-        self.file = cast(BinaryIO, open(path, flags, buffering))  # noqa: SIM115
-        if self.is_pending and mode is not None:
-            with contextlib.suppress(OSError):  # not every file system has modes
-                os.chmod(path, stat.S_IMODE(mode))
+        self.name, self.target = name, os.path.realpath(name)  # a link stays a link
+        self._temporary = hidden_beside(self.target, ".tmp")
+        with _reported("write", name):
+            earlier = os.stat(name) if os.path.exists(name) else None
+            # A pipe or a device must not be replaced.
+            self.is_pending = earlier is None or stat.S_ISREG(earlier.st_mode)
+            if self.is_pending and earlier is not None:
+                os.close(os.open(name, os.O_WRONLY))  # renaming would ignore its protection
+            path, flags = (self._temporary, "xb") if self.is_pending else (name, "wb")
+            self.file = cast(BinaryIO, open(path, flags, buffering))  # noqa: SIM115
+        self._is_regular = self.is_pending
+        if self.is_pending and earlier is not None:
+            with contextlib.suppress(OSError):  # not every file system has modes and owners
+                os.chmod(path, stat.S_IMODE(earlier.st_mode))
+                os.chown(path, earlier.st_uid, earlier.st_gid)
 
     def sync(self) -> None:
-        self.file.flush()
-        if self.is_pending:
-            os.fsync(self.file.fileno())
+        with _reported("write", self.name):
+            self.file.flush()
+            if self._is_regular:
+                os.fsync(self.file.fileno())
 
     def commit(self) -> None:
-        """Give it its name. It stays open."""
-        self.sync()
+        """Give it its name. If it is open, it stays so."""
         if self.is_pending:
-            os.replace(self._temporary, self.target)
+            with _reported("write", self.name):
+                os.replace(self._temporary, self.target)
             self.is_pending = False
 
     def close(self) -> None:
@@ -141,13 +147,47 @@ class Replacement:
                 os.remove(self._temporary)
 
 
+def hidden_beside(path: str, ending: str) -> str:
+    """An unused name in the folder of `path`."""
+    return os.path.join(os.path.dirname(path), f".glassnet-{secrets.token_hex(8)}{ending}")
+
+
+_unnamed: ContextVar[list[Replacement] | None] = ContextVar("unnamed files", default=None)
+
+
+@contextlib.contextmanager
+def saved_together() -> Iterator[list[Replacement]]:
+    """No `atomic_write` in the block replaces a file unless the block, or one around it, ends."""
+    if (outer := _unnamed.get()) is not None:
+        yield outer
+        return
+    written: list[Replacement] = []
+    token = _unnamed.set(written)
+    try:
+        yield written
+        with contextlib.ExitStack() as renames:  # which goes on to the last, even after Ctrl-C
+            for each in reversed(written):
+                renames.callback(each.commit)
+    finally:
+        _unnamed.reset(token)
+        for each in written:
+            each.close()
+
+
 @contextlib.contextmanager
 def atomic_write(path: FileName) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only once all of it is on the disk."""
     name = file_name(path)
-    with _reported("write", name), contextlib.closing(Replacement(name)) as replacement:
-        yield replacement.file
-        replacement.commit()
+    with saved_together() as written, _reported("write", name):
+        replacement = Replacement(name)
+        try:
+            yield replacement.file
+            replacement.sync()
+            replacement.file.close()
+            written.append(replacement)
+        except BaseException:
+            replacement.close()
+            raise
 
 
 @contextlib.contextmanager

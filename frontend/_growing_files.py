@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
+import multiprocessing.util
 import os
-import sys
-import weakref
 from collections.abc import Iterator
 
 from glassnet import _files
 from glassnet.graph.errors import MXNetError
 
-_open: weakref.WeakSet[GrowingFiles] = weakref.WeakSet()
+_ENDING = 40
+"""How many characters of its name a file keeps when it is set aside."""
 
 
 class GrowingFiles:
     """Files that belong together, such as records and their index.
 
-    Earlier files of these names stay whole until `close`, or for good if a write fails. Where there
-    is nothing to lose, the files appear at once. No buffer is kept, as a fork would write it twice.
+    They have their names from the start and keep no buffer, so no way of ending a process loses a
+    piece, and a fork writes none twice. Earlier files of these names are set aside until `close` or
+    the end of the process, and come back if a write fails.
     """
 
     def __init__(self, *names: str) -> None:
-        self._process = os.getpid()
-        self._parts: list[tuple[str, _files.Replacement]] = []
-        with self._abandoned_on_failure():
+        self._process, self._first = os.getpid(), names[0]
+        self._parts: list[_files.Replacement] = []
+        self._earlier: dict[str, str] = {}
+        """Where each earlier file is kept, by its own path."""
+        with self._undone_on_failure():
             for name in names:
-                with _files._reported("write", name):
-                    self._parts.append((name, _files.Replacement(name, buffering=0)))
-            if not any(os.path.isfile(name) and os.path.getsize(name) for name in names):
-                self._commit()
-        self._first = names[0]
-        _open.add(self)
+                self._parts.append(_files.Replacement(name, buffering=0))
+            for part in self._parts:
+                self._set_aside(part)
+                part.commit()
+        # Unlike `atexit`, this also runs when a child of `multiprocessing` ends.
+        self._at_exit = multiprocessing.util.Finalize(None, self._settle, exitpriority=0)
 
     def append(self, *pieces: bytes) -> None:
         """Add a piece to each of the first files."""
@@ -40,53 +42,49 @@ class GrowingFiles:
             raise MXNetError(f"only the process that opened {self._first} can write to it")
         if not self._parts:
             raise MXNetError(f"cannot write {self._first}: an earlier write failed")
-        with self._abandoned_on_failure():
-            for (name, part), piece in zip(self._parts, pieces):
+        with self._undone_on_failure():
+            for part, piece in zip(self._parts, pieces):
                 rest = memoryview(piece)
-                with _files._reported("write", name):
+                with _files._reported("write", part.name):
                     while rest:
                         rest = rest[part.file.write(rest) :]
 
     def close(self) -> None:
         if self._process == os.getpid():
-            with self._abandoned_on_failure():
-                self._commit()
-            self._abandon()
+            self._at_exit.cancel()
+            self._settle()
+            self._close_parts()
 
-    def _commit(self) -> None:
-        # All are on the disk before the first is renamed.
-        for action in _files.Replacement.sync, _files.Replacement.commit:
-            for name, part in self._parts:
-                with _files._reported("write", name):
-                    action(part)
+    def _set_aside(self, part: _files.Replacement) -> None:
+        if part.is_pending and os.path.exists(part.target):
+            place = _files.hidden_beside(
+                part.target, f"-{os.path.basename(part.target)[-_ENDING:]}"
+            )
+            with _files._reported("write", part.name):
+                os.replace(part.target, place)
+            self._earlier[part.target] = place
 
-    def _abandon(self) -> None:
+    def _settle(self) -> None:
+        """Delete the earlier files, once all that replaces them is on the disk."""
+        with self._undone_on_failure():
+            for part in self._parts:
+                part.sync()
+        while self._earlier:
+            with contextlib.suppress(OSError):
+                os.remove(self._earlier.popitem()[1])
+
+    def _close_parts(self) -> None:
         while self._parts:
-            self._parts.pop()[1].close()
+            self._parts.pop().close()
 
     @contextlib.contextmanager
-    def _abandoned_on_failure(self) -> Iterator[None]:
+    def _undone_on_failure(self) -> Iterator[None]:
         try:
             yield
-        except BaseException:
-            self._abandon()
+        except MXNetError:
+            self._close_parts()
+            while self._earlier:
+                path, place = self._earlier.popitem()
+                with contextlib.suppress(OSError):
+                    os.replace(place, path)
             raise
-
-
-def reveal(name: str) -> None:
-    """Let a reader of `name` see what this process has written to it, closed or not."""
-    for files in _own():
-        if any(part.target == os.path.realpath(name) for _, part in files._parts):
-            files._commit()
-
-
-def _own() -> list[GrowingFiles]:
-    return [files for files in list(_open) if files._process == os.getpid()]
-
-
-@atexit.register
-def _finish() -> None:
-    """A program that ends in an exception, as on Ctrl-C, has not written all that it meant to."""
-    has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    for files in _own():
-        files._abandon() if has_failed else files.close()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from glassnet import _checkpoints, symbol
 from glassnet._feed_forward import FeedForward
-from glassnet._files import FileName
+from glassnet._files import FileName, saved_together
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
 
@@ -32,11 +32,12 @@ def save_checkpoint(
     aux_params: Mapping[str, Any],
     remove_amp_cast: bool = True,
 ) -> None:
-    """Save the parameters and, unless it is None, the symbol. Each file is replaced atomically."""
+    """Save the parameters and, unless it is None, the symbol. A failure replaces neither file."""
     path = _checkpoints.parameter_path(prefix, epoch)
-    _checkpoints.save(path, arg_params, aux_params)
-    if symbol is not None:
-        symbol.save(_checkpoints.symbol_path(prefix), remove_amp_cast)
+    with saved_together():
+        _checkpoints.save(path, arg_params, aux_params)
+        if symbol is not None:
+            symbol.save(_checkpoints.symbol_path(prefix), remove_amp_cast)
     logging.getLogger().info('Saved checkpoint to "%s"', path)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from glassnet import _files
 from glassnet._errors import ArgumentError
-from glassnet._growing_files import GrowingFiles, reveal
+from glassnet._growing_files import GrowingFiles
 from glassnet.graph.dtypes import Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.io._sources import read_lines, shown
@@ -73,7 +73,6 @@ class MXRecordIO:
         if self.writable:
             self._output = GrowingFiles(*self._names())
         else:
-            reveal(self.uri)
             with _files._reported("read", self.uri):
                 self._file = io.FileIO(self.uri)
         self.is_open, self.pid, self._position = True, os.getpid(), 0
@@ -82,7 +81,7 @@ class MXRecordIO:
         return [self.uri]
 
     def close(self) -> None:
-        """A writer's file now takes the place of an earlier one."""
+        """A writer's records are now on the disk, and the file that they replace is gone."""
         if self.is_open:
             self.is_open = False
             (self._output if self.writable else self._file).close()

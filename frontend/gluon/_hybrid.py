@@ -211,8 +211,9 @@ class HybridBlock(Block):
             f"{'aux' if each.name in states else 'arg'}:{each.name}": each._reduce()
             for each in trace.parameters
         }
-        trace.current().save(f"{prefix}-symbol.json", remove_amp_cast)
-        ndarray.save(f"{prefix}-{epoch:04d}.params", arrays)
+        with _files.saved_together():
+            trace.current().save(f"{prefix}-symbol.json", remove_amp_cast)
+            ndarray.save(f"{prefix}-{epoch:04d}.params", arrays)
 
     def _description(self) -> dict[str, Any]:
         description = super()._description() | {"hybridized": False}

@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 def save(root: Block, prefix: _files.FileName) -> None:
     tree, parameters = _paths(prefix)
     text = json.dumps(_described(root, itertools.count()))
-    root.save_parameters(parameters)
-    with _files.atomic_write(tree) as file:
-        file.write(text.encode())
+    with _files.saved_together():
+        root.save_parameters(parameters)
+        with _files.atomic_write(tree) as file:
+            file.write(text.encode())
 
 
 def load(root: Block, prefix: _files.FileName) -> None:

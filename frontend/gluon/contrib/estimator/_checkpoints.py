@@ -69,8 +69,6 @@ class CheckpointHandler(Counting):
         return os.path.join(self.model_dir, f"{self.model_prefix}-{name}")
 
     def _checkpoint(self, estimator: Any) -> None:
-        if graph := getattr(estimator.net, "_cached_graph", None):
-            graph[1].save(self._path("symbol.json"))
         self._save(estimator, name := f"epoch{self.current_epoch}batch{self.current_batch}")
         if name not in self.saved_checkpoints:
             self.saved_checkpoints.append(name)
@@ -82,9 +80,12 @@ class CheckpointHandler(Counting):
             self._save(estimator, "best")
 
     def _save(self, estimator: Any, name: str) -> None:
-        # Resuming looks for parameters, so they come last and stand for a whole checkpoint.
-        estimator.trainer.save_states(self._path(f"{name}.states"))
-        estimator.net.save_parameters(self._path(f"{name}.params"))
+        with _files.saved_together():
+            if graph := getattr(estimator.net, "_cached_graph", None):
+                graph[1].save(self._path("symbol.json"))
+            estimator.trainer.save_states(self._path(f"{name}.states"))
+            # Resuming looks for parameters, so they come last and stand for a whole checkpoint.
+            estimator.net.save_parameters(self._path(f"{name}.params"))
         if self.verbose:
             estimator.logger.info("Saved %s", self._path(name))
 
