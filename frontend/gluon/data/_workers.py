@@ -1,17 +1,27 @@
-"""Loading batches ahead of their use, in other processes or threads."""
+"""Loading batches ahead of their use, in other processes or threads.
+
+The pools of `concurrent.futures` wait at exit for whatever they have begun, so with one of them a
+worker that is stuck would keep its program alive.
+"""
 
 from __future__ import annotations
 
 import collections
-import concurrent.futures as futures
+import contextlib
 import itertools
 import multiprocessing
+import multiprocessing.util
 import os
+import queue
 import random
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent import futures
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,70 +32,135 @@ from glassnet.runtime import random as random_state
 Load: TypeAlias = Callable[[Any], Any]
 """Makes the batch with the given indices."""
 
-_load: Load  # set in a worker process
+_GRACE = 1.0
+"""Seconds that a retired worker may take to end by itself while the program exits."""
 
 
 def in_threads(
     load: Load, batches: Iterable[Any], workers: int, ahead: int, timeout: float | None
 ) -> Iterator[Any]:
-    pool = futures.ThreadPoolExecutor(workers, "glassnet-loader")
-    try:
-        yield from _in_order((pool.submit(load, each) for each in batches), ahead, timeout)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    return _in_order([_Worker(load, lambda: None)] * workers, batches, ahead, timeout)
 
 
 def in_processes(
     load: Load, batches: Iterable[Any], workers: int, ahead: int, timeout: float | None
 ) -> Iterator[Any]:
-    # Forked workers inherit the data set, so that it may be large and may hold lambdas.
-    pool = futures.ProcessPoolExecutor(
-        workers, multiprocessing.get_context("fork"), _start, (load,)
-    )
     # A seed belongs to a batch, so that it does not matter which worker takes it.
-    seeds, owner = random.Random(random_state.next_key()), os.getpid()
+    seeds = random.Random(random_state.next_key())
+    jobs = ((indices, seeds.getrandbits(63)) for indices in batches)
+    processes = [_Process(load) for _ in range(workers)]
     try:
-        jobs = (pool.submit(_load_seeded, each, seeds.getrandbits(63)) for each in batches)
-        yield from _in_order(jobs, ahead, timeout)
-    except futures.BrokenExecutor as error:
-        raise MXNetError(
-            "a DataLoader worker died: it crashed, was killed, or ran out of memory; "
-            "num_workers=0 loads in this process"
-        ) from error
-    except _Late:
-        for process in list(pool._processes.values()):  # the pool would wait for them at exit
+        yield from _in_order([_Worker(p.load, p.retire) for p in processes], jobs, ahead, timeout)
+    except (_Late, KeyboardInterrupt):
+        for process in processes:
             process.kill()
         raise
-    finally:
-        if os.getpid() == owner:  # another loader's worker may collect its copy of this generator
-            pool.shutdown(wait=False, cancel_futures=True)
 
 
 class _Late(MXNetError):
     """A batch did not arrive in time."""
 
 
+class _Worker(NamedTuple):
+    load: Load
+    retire: Callable[[], None]
+
+    def serve(self, waiting: queue.SimpleQueue[tuple[Any, futures.Future[Any]] | None]) -> None:
+        for job, batch in iter(waiting.get, None):
+            if batch.set_running_or_notify_cancel():
+                try:
+                    batch.set_result(self.load(job))
+                except BaseException as error:
+                    batch.set_exception(error)
+        self.retire()
+
+
 def _in_order(
-    jobs: Iterator[futures.Future[Any]], ahead: int, timeout: float | None
+    workers: Sequence[_Worker], jobs: Iterable[Any], ahead: int, timeout: float | None
 ) -> Iterator[Any]:
-    pending = collections.deque(itertools.islice(jobs, max(ahead, 1)))
-    while pending:
-        if not futures.wait([pending[0]], timeout).done:
-            raise _Late(
-                f"a DataLoader worker gave no batch within timeout={timeout} seconds; "
-                "raise that if loading is merely slow"
-            )
-        batch = pending.popleft().result()
-        pending.extend(itertools.islice(jobs, 1))
-        yield batch
+    """What the jobs give. Each worker gets a daemon thread, and retires when the pass ends."""
+    waiting: queue.SimpleQueue[tuple[Any, futures.Future[Any]] | None] = queue.SimpleQueue()
+    pending: collections.deque[futures.Future[Any]] = collections.deque()
+    jobs, owner = iter(jobs), os.getpid()
+
+    def submit(count: int) -> None:
+        for job in itertools.islice(jobs, count):
+            pending.append(futures.Future())
+            waiting.put((job, pending[-1]))
+
+    try:
+        for worker in workers:
+            threading.Thread(None, worker.serve, "glassnet-loader", [waiting], daemon=True).start()
+        submit(max(ahead, 1))
+        while pending:
+            if not futures.wait([pending[0]], timeout).done:
+                raise _Late(
+                    f"a DataLoader worker gave no batch within timeout={timeout} seconds; "
+                    "raise that if loading is merely slow"
+                )
+            batch = pending.popleft().result()
+            submit(1)
+            yield batch
+    finally:
+        if os.getpid() == owner:  # another loader's worker may collect its copy of this generator
+            for future in pending:
+                future.cancel()
+            for _ in workers:
+                waiting.put(None)
 
 
-def _start(load: Load) -> None:
-    global _load
-    _load = load
+class _Process:
+    """A forked worker. It inherits the data set, so that may be large and may hold lambdas."""
+
+    def __init__(self, load: Load) -> None:
+        forking = multiprocessing.get_context("fork")
+        self._pipe, theirs = forking.Pipe()
+        self._process = forking.Process(target=_serve, args=(load, theirs))
+        with theirs:  # once only the worker has this end, its death shows at the other
+            self._process.start()
+        self._deadline = 0.0
+        self._at_exit = multiprocessing.util.Finalize(None, self._end, exitpriority=0)
+        self.kill = self._process.kill
+
+    def load(self, job: Any) -> Any:
+        try:
+            self._pipe.send(job)
+            batch, error, where = self._pipe.recv()
+        except (EOFError, OSError):
+            raise MXNetError(
+                "a DataLoader worker died: it crashed, was killed, or ran out of memory; "
+                "num_workers=0 loads in this process"
+            ) from None
+        if error is not None:
+            raise error from MXNetError(f"in a DataLoader worker:\n{where}")
+        return batch
+
+    def retire(self) -> None:
+        self._deadline = time.monotonic() + _GRACE
+        with self._pipe, contextlib.suppress(OSError):
+            self._pipe.send(None)
+        self._process.join()
+        self._at_exit.cancel()
+
+    def _end(self) -> None:
+        self._process.join(max(self._deadline - time.monotonic(), 0))
+        self.kill()
+
+
+def _serve(load: Load, pipe: Connection) -> None:
     Context.default_ctx = cpu()  # the parent's may be a GPU, which does not survive a fork
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    for indices, seed in iter(pipe.recv, None):
+        _seed(seed)
+        try:
+            pipe.send((load(indices), None, ""))
+        except BaseException as error:
+            where = traceback.format_exc()
+            try:
+                pipe.send((None, error, where))
+            except Exception:  # it cannot be pickled
+                pipe.send((None, MXNetError(repr(error)), where))
 
 
 def _exit_with_parent() -> None:
@@ -94,9 +169,8 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _load_seeded(indices: Any, seed: int) -> Any:
+def _seed(seed: int) -> None:
     random_state.seed(seed)
     random.seed(seed)
     # Both are Mersenne twisters, so the same seed would give them the same numbers.
     np.random.seed([random.getrandbits(32) for _ in range(2)])
-    return _load(indices)
