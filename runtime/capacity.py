@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import mmap
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,6 +45,24 @@ def require(nbytes: int, purpose: str = "") -> None:
         raise MXNetError(
             f"cannot allocate {nbytes:,} bytes{purpose and f' for {purpose}'}: "
             f"{found[1]} has room for {found[0]:,}"
+        )
+
+
+def can_map(nbytes: int) -> bool:
+    """Whether the process's own limits, such as `ulimit -v`, leave room for so much more."""
+    try:
+        mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE).close()
+    except OSError:
+        return False
+    return True
+
+
+def require_address_space(nbytes: int, purpose: str) -> None:
+    """For a library that ends the process when an allocation fails, as LLVM does."""
+    if not can_map(nbytes):
+        raise MXNetError(
+            f"cannot allocate {nbytes:,} bytes for {purpose}: the process has too little address "
+            "space left; see `ulimit -v` and `ulimit -d`"
         )
 
 

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from glassnet.runtime import capacity
 from glassnet.runtime.native import host
 
 Item = TypeVar("Item")
@@ -16,6 +17,8 @@ Result = TypeVar("Result")
 LARGE_BYTES = 2**18
 """From this size on, filling new memory takes much longer than handing the task to a thread."""
 _BYTES_PER_THREAD, _MOST_FILLING_THREADS = 2**23, 4
+_ADDRESS_SPACE_PER_THREAD = 2**28
+"""For a stack, the C library's heap for that thread, and the work."""
 
 
 def threads_for_filling(nbytes: int) -> int:
@@ -46,7 +49,10 @@ def in_threads(
         with contextlib.suppress(Exception):  # the caller repeats what has failed, and raises
             work()
 
-    helpers = [threading.Thread(target=assist) for _ in range(min(threads, len(items)) - 1)]
+    threads = min(threads, len(items))
+    if threads > 1 and not capacity.can_map(threads * _ADDRESS_SPACE_PER_THREAD):
+        threads = 1  # one would take the room that another has just found to be free
+    helpers = [threading.Thread(target=assist) for _ in range(threads - 1)]
     try:
         for helper in helpers:
             with contextlib.suppress(RuntimeError):  # no thread can be started now

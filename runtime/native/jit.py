@@ -16,10 +16,12 @@ from glassnet.codegen.cpu.llvm import ENTRY, print_llvm
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
 from glassnet.graph.collection import without_collections
-from glassnet.runtime import cache
+from glassnet.runtime import cache, capacity
 from glassnet.runtime.native import host, objects
 from glassnet.runtime.native.objects import compile_object
 from glassnet.runtime.threads import in_threads
+
+_LINKING_BYTES = 2**23
 
 _library_numbers = itertools.count()
 _lock = threading.Lock()
@@ -51,6 +53,7 @@ def load(kernel: Kernel, target: Target) -> Code:
         code = compile_object(print_llvm(kernel.build(target), target), target)
         cache.save(key, code)
     with _lock:
+        capacity.require_address_space(_LINKING_BYTES + 4 * len(code), "loading a kernel")
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         library = builder.export_symbol(ENTRY).link(_engine(), f"k{next(_library_numbers)}")
         return Code(library[ENTRY], library, was_compiled=cached is None)

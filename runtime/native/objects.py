@@ -12,10 +12,14 @@ from typing import Any
 from llvmlite import binding as llvm
 
 from glassnet.codegen.target import Target
+from glassnet.runtime import capacity
 from glassnet.runtime.native import host
 
 BENCHES = [threading.Lock() for _ in range(8)]
 """A thread compiles at one of these, with its own target machine. More would wait for the GIL."""
+
+_WORKING_BYTES, _BYTES_PER_CHARACTER = 2**25, 128
+"""More than LLVM needs to compile a module: a part for any, and a part that grows with its text."""
 
 # The loop IR arrives vectorised, hoisted and merged, so LLVM's full pipeline would only cost time.
 _PASSES = ("sroa", "simplify_cfg")
@@ -46,6 +50,8 @@ def processor(target: Target) -> tuple[str, str, str]:
 @contextlib.contextmanager
 def _optimized(source: str, target: Target) -> Iterator[tuple[Any, Any]]:
     """A module in a context of its own, and a target machine that no other thread is using."""
+    needed = _WORKING_BYTES + _BYTES_PER_CHARACTER * len(source)
+    capacity.require_address_space(needed, "compiling a kernel")
     bench = next((index for index, lock in enumerate(BENCHES) if not lock.locked()), 0)
     with (
         BENCHES[bench],

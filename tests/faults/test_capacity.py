@@ -1,8 +1,10 @@
 """What cannot fit in memory is refused at once. The machines here are made of files."""
 
 import gzip
+import sys
 
 import pytest
+import scripts
 
 import glassnet as mx
 from glassnet.runtime import capacity
@@ -110,3 +112,25 @@ def test_files_that_cannot_fit(machine, tmp_path, monkeypatch):
 def test_this_machine_cannot_hold_a_petabyte():
     with pytest.raises(mx.MXNetError, match=r"cannot allocate .* has room for"):
         mx.nd.empty(2**50, dtype="uint8")
+
+
+LITTLE_ADDRESS_SPACE = """
+import os, resource, sys, glassnet as mx
+
+data, limit = mx.nd.array([1, 2]), getattr(resource, sys.argv[1])
+field, most = {"RLIMIT_AS": 0, "RLIMIT_DATA": 5}[sys.argv[1]], resource.getrlimit(limit)[1]
+for megabytes in 4, 14, 24, 44, 100:
+    used = int(open("/proc/self/statm").read().split()[field]) * resource.getpagesize()
+    resource.setrlimit(limit, (used + megabytes * 2**20, most))
+    try:
+        print((data * data).asnumpy().tolist())
+    except mx.MXNetError as error:
+        print("address space" in str(error))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_compiling_with_little_address_space_is_an_error_that_spoils_nothing(tmp_path, limit):
+    lines = scripts.run(LITTLE_ADDRESS_SPACE, limit, GLASSNET_CACHE_DIR=str(tmp_path)).splitlines()
+    assert (lines[:3], lines[-1]) == (["True"] * 3, "[1.0, 4.0]")
