@@ -225,6 +225,7 @@ class FeedForward:
         if self._predictor is None or self._predictor.symbol is not self.symbol:
             self._predictor = self._module(data, self.ctx[0])
         module = self._predictor
-        module.bind(data.provide_data, data.provide_label, for_training=False, force_rebind=True)
-        module.set_params(self.arg_params, self.aux_params or {})
+        with module._turn:
+            module.bind(data.provide_data, data.provide_label, False, force_rebind=True)
+            module.set_params(self.arg_params, self.aux_params or {})
         return module

@@ -11,7 +11,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.ndarray import NDArray, _tape
 from glassnet.ndarray._backward import Sweep
 from glassnet.ndarray._tape import Gradients, Step, Variable, mode
-from glassnet.runtime.storage import Array
+from glassnet.runtime.storage import Array, Witness
 
 if TYPE_CHECKING:
     from glassnet.symbol import Symbol
@@ -226,8 +226,7 @@ class _Call(Step):
         self._function = function
         self._inputs = [(each.shape, each.context, each.dtype) for each in inputs]
         self._outputs = [(each.shape, each.context, each.dtype) for each in outputs]
-        storages = [each._array.storage for each in function.saved_tensors if type(each) is NDArray]
-        self._saved = [(storage, storage.last_write) for storage in storages]
+        self._saved = [Witness(x._array) for x in function.saved_tensors if type(x) is NDArray]
         self.produce(outputs)
 
     def release(self) -> None:
@@ -240,7 +239,7 @@ class _Call(Step):
         name = type(self._function).__name__
         if mode.recording:
             raise MXNetError(f"{name}: create_graph is not supported yet for autograd.Function")
-        if any(storage.last_write != then for storage, then in self._saved):
+        if any(map(Witness.saw_change, self._saved)):
             raise _tape.overwritten(f"an array that {name} saved")
         # Copies, as other steps may share a gradient and backward may write to it.
         given = [

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from threading import get_ident, local
 from typing import Any
@@ -12,15 +13,16 @@ from typing import Any
 from glassnet import _inference
 from glassnet._errors import ArgumentError, require_known
 from glassnet._execution import _arrays
-from glassnet._execution._arrays import Gradient
+from glassnet._execution._arrays import Gradient, Mirror
 from glassnet._execution._backward import Passes
 from glassnet._execution._programs import Lineage, Observer, Programs, every_name
 from glassnet._inference import Sizes
 from glassnet.context import Context
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.taps import Tap
+from glassnet.graph.operators.control.ledger import Implementations, Ledger
 from glassnet.graph.operators.registry import Role
-from glassnet.ndarray import NDArray
+from glassnet.ndarray import NDArray, _custom
 from glassnet.runtime.plans.workspace import Report
 from glassnet.runtime.storage import Array
 from glassnet.symbol import Symbol
@@ -28,6 +30,7 @@ from glassnet.symbol import Symbol
 __all__ = ["Executor"]
 
 _wrap = NDArray._wrap
+_NOTHING = contextlib.nullcontext()
 
 
 class Executor:
@@ -44,23 +47,40 @@ class Executor:
         gradients: dict[str, Gradient],
         lineage: Lineage,
         inputs: list[Array] | None = None,
-        before: Passes | None = None,
+        before: Executor | None = None,
     ) -> None:
         """The last two arguments spare a reshape the work that grows with the parameters.
 
-        `inputs` is what `bound` wraps, in the programs' order; `before` is the original's passes.
+        `inputs` is what `bound` wraps, in the programs' order; `before` is what is reshaped.
         """
         self._programs, self._ctx, self._lineage = programs, context, lineage
         self._bound, self._gradients = bound, gradients
-        self._inputs = inputs or [bound[name]._array for name in programs.inputs]
+        self._mirrors: dict[str, Mirror] = before._mirrors if before else _mirrors_of(bound)
+        self._inputs = inputs or [
+            self._mirrors[name].dense if name in self._mirrors else bound[name]._array
+            for name in programs.inputs
+        ]
         self._results: list[Array] | None = None
         self._sole_thread: int | None = get_ident()
-        self._passes = Passes(programs, self._inputs, gradients, before) if gradients else None
+        earlier = before._passes if before else None
+        self._passes: Passes | None = (
+            Passes(programs, self._inputs, gradients, earlier) if gradients else None
+        )
+        self._is_plain = not (self._mirrors or programs.network.runs_user_code)
+        self._implementations: Implementations = {}
+        self._ledger: Ledger | None = None
 
     @cached_property
     def outputs(self) -> list[NDArray]:
-        """The symbol's outputs. Each `forward` overwrites these same arrays."""
-        return [_wrap(array, self._ctx) for array in self._results or self._allocate_results()]
+        """The symbol's outputs. Each `forward` overwrites these same arrays.
+
+        One that is a variable is that variable's own array.
+        """
+        results = self._results or self._allocate_results()
+        return [
+            self._bound[node.name] if node.is_variable else _wrap(array, self._ctx)
+            for (node, _), array in zip(self._programs.network.heads, results)
+        ]
 
     @cached_property
     def output_dict(self) -> dict[str, NDArray]:
@@ -133,7 +153,8 @@ class Executor:
         with self._lineage.turn:
             heads = None if out_grads is None else self._head_gradients(out_grads)
             if self._passes is not None:
-                self._passes.backward(bool(is_train), heads, *self._taps())
+                with _NOTHING if self._is_plain else self._in_step(self._ledger):
+                    self._passes.backward(bool(is_train), heads, *self._taps())
 
     def copy_params_from(
         self,
@@ -203,6 +224,25 @@ class Executor:
         return methods.executor_text(self._programs.network, shapes, dtypes, self._ctx._device)
 
     def _run(self, training: bool) -> None:
+        if self._is_plain:
+            return self._run_program(training)
+        ledger = Ledger(self._ctx, self._implementations)
+        self._ledger = ledger if self._passes else None
+        with self._in_step(ledger):
+            return self._run_program(training)
+
+    @contextlib.contextmanager
+    def _in_step(self, ledger: Ledger | None) -> Iterator[None]:
+        """Around a pass, exchange writes with sparse arrays and with `Custom` operators."""
+        with contextlib.ExitStack() as afterwards:
+            for mirror in self._mirrors.values():
+                mirror.synchronize()
+                afterwards.callback(mirror.synchronize)
+            if ledger is not None:
+                afterwards.enter_context(_custom.using(ledger, self._programs.inputs, self._inputs))
+            yield
+
+    def _run_program(self, training: bool) -> None:
         watch, report = self._taps()
         # A callback may look at `outputs`, so they must exist before a watched run.
         results = self._results or (watch and self._allocate_results(training, watch))
@@ -214,8 +254,10 @@ class Executor:
             program = self._programs.forward.get(training, watch)
             self._results = program.run(self._inputs, results, (), report)
         if is_counted:
-            for output, array in zip(self.outputs, self._results):
-                output._array = array
+            heads = self._programs.network.heads
+            for (node, _), output, array in zip(heads, self.outputs, self._results):
+                if not node.is_variable:
+                    output._array = array
 
     @cached_property
     def _per_thread(self) -> local:
@@ -308,6 +350,8 @@ class Executor:
         gradients = self._gradients.copy()
         for name, shape in shapes.items():
             old = bound[name]
+            if old.stype != "default":
+                old = _wrap(self._mirrors[name].dense, old._context)
             would_copy = name in overwritten and old._array.storage.is_shared
             if math.prod(shape) <= old.size and not would_copy:
                 bound[name] = old._view(shape)
@@ -317,4 +361,8 @@ class Executor:
             inputs[programs.positions[name]] = bound[name]._array
             if name in gradients:
                 gradients[name] = Gradient(name, gradients[name].request, bound[name], None)
-        return Executor(programs, self._ctx, bound, gradients, self._lineage, inputs, self._passes)
+        return Executor(programs, self._ctx, bound, gradients, self._lineage, inputs, self)
+
+
+def _mirrors_of(bound: Mapping[str, NDArray]) -> dict[str, Mirror]:
+    return {name: Mirror(array) for name, array in bound.items() if array.stype != "default"}

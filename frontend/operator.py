@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from glassnet.graph.dtypes import BY_CODE, DType, Tensor, as_dtype
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.control import custom
+from glassnet.graph.operators.control.ledger import Outcome, Sizes, Types
 from glassnet.ndarray import NDArray, _eager
 from glassnet.runtime.storage import Array
 
@@ -105,7 +105,7 @@ def register(reg_name: str) -> Callable[[_Prop], _Prop]:
         if reg_name in custom.registered:
             _eager.prepare.cache_clear()  # its programs would go on calling the former class
         make: Callable[..., CustomOpProp] = prop_cls
-        custom.registered[reg_name] = lambda attributes: _Description(make(**attributes))
+        custom.registered[reg_name] = lambda texts: _Description(functools.partial(make, **texts))
         return prop_cls
 
     return decorate
@@ -119,14 +119,15 @@ def get_all_registered_operators() -> list[str]:
 class _Description:
     """A `CustomOpProp`, as the compiler asks for it."""
 
-    def __init__(self, prop: CustomOpProp) -> None:
-        self._prop = prop
+    def __init__(self, make: Callable[[], CustomOpProp]) -> None:
+        self._make = make
+        self._prop = prop = make()
         self.arguments, self.outputs = prop.list_arguments(), prop.list_outputs()
         self.states = prop.list_auxiliary_states()
         if not self.outputs:
             raise MXNetError("list_outputs must name at least one output")
 
-    def infer_shapes(self, arguments: tuple[custom.Sizes, ...]) -> list[custom.Sizes]:
+    def infer_shapes(self, arguments: tuple[Sizes, ...]) -> list[Sizes]:
         answer = self._prop.infer_shape([list(shape) for shape in arguments])
         return [as_sizes(name, shape) for name, shape in self._named("infer_shape", answer)]
 
@@ -159,66 +160,69 @@ class _Description:
             )
         return needed
 
-    def implement(self, types: custom.Types) -> _Implementation:
+    def implement(self, types: Types, context: Context | None) -> _Implementation:
         first, last = len(self.arguments), len(self.arguments) + len(self.outputs)
+        # Inference is cached, but `create_operator` may count on what it leaves on the object.
+        self.infer_shapes(tuple(shape for shape, _ in types[:first]))
+        self.infer_dtypes([dtype for _, dtype in types[:first]])
         inputs = types[:first] + types[last:]
         shapes = [list(shape) for shape, _ in inputs]
-        with cpu() as context:
-            op = self._prop.create_operator(context, shapes, [BY_CODE.index(d) for _, d in inputs])
-        return _Implementation(op, types[:first], types[first:last])
+        place = context if context and context.device_type == "cpu" else cpu()
+        with place:
+            op = self._prop.create_operator(place, shapes, [BY_CODE.index(d) for _, d in inputs])
+        return _Implementation(op, types[:first], types[first:last], place)
+
+    def renewed(self) -> _Description:
+        return _Description(self._make)
 
 
 class _Implementation:
     """A `CustomOp`, on NumPy arrays. It gets copies, so it may keep them.
 
-    They are on the CPU, and so are the arrays that it makes, whatever its caller's context is.
+    They are on a CPU's context, and so are the arrays that it makes, even if its caller's is not.
     """
 
-    def __init__(self, op: CustomOp, arguments: custom.Types, outputs: custom.Types) -> None:
-        self._op, self._arguments, self._outputs = op, arguments, outputs
+    def __init__(self, op: CustomOp, arguments: Types, outputs: Types, context: Context) -> None:
+        self._op, self._arguments, self._outputs, self._context = op, arguments, outputs, context
 
     def forward(
         self, training: bool, arguments: Sequence[Tensor], states: Sequence[Tensor]
-    ) -> list[Tensor]:
-        inputs, outputs, aux = _copies(arguments), _zeros(self._outputs), _copies(states)
-        req = ["write"] * len(outputs)
-        with cpu(), self._noticing_writes(inputs, "forward"):
+    ) -> Outcome:
+        inputs, aux = self._copies(arguments), self._copies(states)
+        outputs = self._zeros(self._outputs)
+        with self._context:
             self._op.forward(
-                is_train=training, req=req, in_data=inputs, out_data=[*outputs], aux=[*aux]
-            )
-        return [each.asnumpy() for each in (*outputs, *aux)]
+                is_train=training, req=["write"] * len(outputs), in_data=[*inputs],
+                out_data=[*outputs], aux=[*aux],
+            )  # fmt: skip
+        return _outcome([*outputs, *aux], inputs, arguments)
 
-    def backward(self, needed: Mapping[int, Tensor], states: Sequence[Tensor]) -> list[Tensor]:
+    def backward(self, needed: Mapping[int, Tensor], states: Sequence[Tensor]) -> Outcome:
         first, last = len(self._outputs), len(self._outputs) + len(self._arguments)
-        given = _copies([needed.get(i, np.empty(0, np.float32)) for i in range(first + last)])
-        gradients, aux = _zeros(self._arguments), _copies(states)
+        offered = [needed.get(i, np.empty(0, np.float32)) for i in range(first + last)]
+        given, aux = self._copies(offered), self._copies(states)
+        gradients = self._zeros(self._arguments)
         # The compiled code around the call does whatever `grad_req` asks for.
-        with cpu(), self._noticing_writes(given[first:last], "backward"):
+        with self._context:
             self._op.backward(
                 req=["write"] * len(gradients), out_grad=given[:first], in_data=given[first:last],
                 out_data=given[last:], in_grad=[*gradients], aux=[*aux],
             )  # fmt: skip
-        return [each.asnumpy() for each in (*gradients, *aux)]
+        return _outcome([*gradients, *aux], given[first:last], offered[first:last])
 
-    @contextlib.contextmanager
-    def _noticing_writes(self, inputs: Sequence[NDArray], method: str) -> Iterator[None]:
-        """Only a warning, since an operator may well use its inputs as scratch space."""
-        storages = [each._array.storage for each in inputs]
-        before = [storage.last_write for storage in storages]
-        yield
-        for index, (storage, then) in enumerate(zip(storages, before)):
-            if storage.last_write != then:
-                warnings.warn(
-                    f"{type(self._op).__name__}.{method} wrote to in_data[{index}], which is a "
-                    "copy: unlike in MXNet, nothing else sees the change. Keep what must last in "
-                    "an auxiliary state, or on the operator",
-                    stacklevel=1,
-                )
+    def _copies(self, arrays: Sequence[Tensor]) -> list[NDArray]:
+        return [NDArray._wrap(Array.from_numpy(array), self._context) for array in arrays]
+
+    def _zeros(self, types: Types) -> list[NDArray]:
+        return self._copies([np.zeros(shape, dtype) for shape, dtype in types])
 
 
-def _copies(arrays: Sequence[Tensor]) -> list[NDArray]:
-    return [NDArray._wrap(Array.from_numpy(array), cpu()) for array in arrays]
-
-
-def _zeros(types: custom.Types) -> list[NDArray]:
-    return _copies([np.zeros(shape, dtype) for shape, dtype in types])
+def _outcome(
+    results: Sequence[NDArray], inputs: Sequence[NDArray], originals: Sequence[Tensor]
+) -> Outcome:
+    written = {
+        position: array.asnumpy()
+        for position, (array, original) in enumerate(zip(inputs, originals))
+        if array._array.read().tobytes() != original.tobytes()
+    }
+    return Outcome([each.asnumpy() for each in results], written)

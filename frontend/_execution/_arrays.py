@@ -45,7 +45,7 @@ def assign(target: NDArray, value: Any, may_share: bool = False) -> None:
 
     With `may_share`, an array that was just loaded or made is only copied when either is written.
     """
-    if type(value) is not NDArray:  # a sparse one is made dense, with a warning
+    if type(value) is not NDArray or type(target) is not NDArray:
         target[...] = value
     elif (value._array.shape, value._array.dtype) != (target._array.shape, target._array.dtype):
         value.copyto(target)
@@ -79,3 +79,22 @@ class Gradient:
     @cached_property
     def array(self) -> NDArray:
         return zeros(*self._like)
+
+
+class Mirror:
+    """A dense copy of a sparse array, which is what plans read and write in its place."""
+
+    def __init__(self, sparse: Any) -> None:
+        self._sparse, self.dense = sparse, sparse._array
+        self._note_agreement()
+
+    def synchronize(self) -> None:
+        """Carry over the writes to either of the two."""
+        if self._sparse._parts is not self._parts:  # a write replaces them
+            self.dense.copy_from(self._sparse._array)
+        elif self.dense.storage.last_write != self._last_write:
+            self._sparse._copy_in(self.dense)
+        self._note_agreement()
+
+    def _note_agreement(self) -> None:
+        self._parts, self._last_write = self._sparse._parts, self.dense.storage.last_write

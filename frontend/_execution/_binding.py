@@ -65,8 +65,6 @@ def bind(
         hint = f"; the symbol has no argument {listing(unused)}" if unused else ""
         raise ArgumentError(f"no array is given for {listing(missing)}{hint}")
     for name, array in bound.items():
-        if array.stype != "default":  # the executor gets a dense copy, with a warning
-            bound[name] = NDArray._wrap(array._array, array.context)
         if array.context != context and array.context not in others:
             raise ArgumentError(f"{name} is on {array.context}, but the executor on {context}")
 
@@ -160,13 +158,18 @@ def _programs(symbol: Symbol, bound: Mapping[str, NDArray], context: Context) ->
     """
     network = symbol._runnable()
     weights = network.variables_only_behind(Role.WEIGHT)
-    arrays = {name: array._array for name, array in bound.items()}
-    places = {name: name in weights and (id(a.storage), a.offset) for name, a in arrays.items()}
+    places = {name: name in weights and _place(array) for name, array in bound.items()}
     key = network, places, context._device
     last = symbol._last_bound
     if last is None or last[0] != key:
         last = symbol._last_bound = key, Programs(network, list(bound), weights, context._device)
     return last[1]
+
+
+def _place(array: NDArray) -> tuple[int, int]:
+    if array.stype != "default":
+        return id(array), 0
+    return id(array._array.storage), array._array.offset
 
 
 def _contexts(ctx: _Spec, group2ctx: Mapping[str, _Spec] | None) -> list[Context]:

@@ -106,16 +106,24 @@ class Trace:
         _inference.require_understood(network)
         return Computation(network, [*self._read, *names], is_taped=True, parameters=names)
 
+    @cached_property
+    def _handed_on(self) -> list[tuple[int, int]]:
+        """The outputs that are inputs, with their positions among those. They share memory."""
+        heads, names = self._computation.network.heads, self._computation.inputs
+        return [(i, names.index(n.name)) for i, (n, _) in enumerate(heads) if n.is_variable]
+
     def run(self, arrays: Sequence[NDArray], values: Sequence[NDArray], hook: Hook | None) -> Any:
         """The block's result for the leaves of its arguments and the values of `parameters`."""
         inputs = [*(arrays[position] for position in self._read.values()), *values]
         like = arrays[0]
-        if hook is None:
-            return _structure.filled(self._form, self._computation.run(inputs, (), like))
 
         def report(tap: Tap, array: Array) -> None:
-            if tap.side is not Side.VARIABLE:
+            if hook and tap.side is not Side.VARIABLE:
                 hook.callback(tap.name, tap.node.op, NDArray._wrap(array, like.context))
 
-        watch = Watch(every_name, hook.inputs_too)
-        return _structure.filled(self._form, self._computation.run(inputs, (), like, watch, report))
+        watching = (Watch(every_name, hook.inputs_too), report) if hook else (None, None)
+        outputs = self._computation.run(inputs, (), like, *watching)
+        for index, position in self._handed_on:
+            if (given := inputs[position]).stype == "default":
+                outputs[index] = given._reshaped(given.shape)
+        return _structure.filled(self._form, outputs)

@@ -30,7 +30,10 @@ _TIMEOUT_SECONDS = 60
 def split_data(
     data: Any, num_slice: int, batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
-    """Copies of `num_slice` parts of a batch. Without `even_split`, the first may be longer."""
+    """`num_slice` parts of a batch: views along axis 0, and copies along any other.
+
+    Without `even_split`, the first may be longer.
+    """
     if not isinstance(data, NDArray):
         data = ndarray.array(data)
     size = data.shape[batch_axis]
@@ -41,6 +44,8 @@ def split_data(
         )
     length, longer = divmod(size, num_slice)
     bounds = (index * length + min(index, longer) for index in range(num_slice + 1))
+    if batch_axis == 0:
+        return [data[start:stop] for start, stop in itertools.pairwise(bounds)]
     return [data.slice_axis(batch_axis, *pair) for pair in itertools.pairwise(bounds)]
 
 

@@ -156,6 +156,12 @@ def _real(src: NDArray) -> NDArray:
     return src if np.dtype(src.dtype).kind == "f" else src.astype("float32")
 
 
+def _in_place(src: NDArray, changed: NDArray) -> NDArray:
+    """As in MXNet, the image itself takes the change, if it is an NDArray that can hold it."""
+    fits = isinstance(src, NDArray) and src.dtype == changed.dtype
+    return changed.copyto(src) if fits else changed
+
+
 def _factor(spread: float) -> float:
     return 1 + random.uniform(-spread, spread)
 
@@ -168,7 +174,7 @@ class BrightnessJitterAug(Augmenter):
         self.brightness = brightness
 
     def __call__(self, src: NDArray) -> Any:
-        return _real(src) * _factor(self.brightness)
+        return _in_place(src, _real(src) * _factor(self.brightness))
 
 
 class ContrastJitterAug(Augmenter):
@@ -180,7 +186,7 @@ class ContrastJitterAug(Augmenter):
 
     def __call__(self, src: NDArray) -> Any:
         factor, grey = _factor(self.contrast), _mixed(src, colour.LUMA).asnumpy().mean()
-        return _real(src) * factor + (1 - factor) * float(grey)
+        return _in_place(src, _real(src) * factor + (1 - factor) * float(grey))
 
 
 class SaturationJitterAug(Augmenter):
@@ -192,7 +198,8 @@ class SaturationJitterAug(Augmenter):
 
     def __call__(self, src: NDArray) -> NDArray:
         factor = _factor(self.saturation)
-        return _mixed(src, factor * np.eye(3) + (1 - factor) * np.outer(colour.LUMA, [1] * 3))
+        blend = factor * np.eye(3) + (1 - factor) * np.outer(colour.LUMA, [1] * 3)
+        return _in_place(src, _mixed(src, blend))
 
 
 class HueJitterAug(Augmenter):
@@ -227,7 +234,8 @@ class LightingAug(Augmenter):
     def __call__(self, src: NDArray) -> Any:
         amounts = np.random.normal(0, self.alphastd, 3) * np.asarray(self.eigval)
         real = _real(src)
-        return real + ndarray.array(np.asarray(self.eigvec) @ amounts, src.context, real.dtype)
+        shift = ndarray.array(np.asarray(self.eigvec) @ amounts, src.context, real.dtype)
+        return _in_place(src, real + shift)
 
 
 class ColorNormalizeAug(Augmenter):

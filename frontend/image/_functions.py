@@ -101,12 +101,15 @@ def fixed_crop(
     size: Sequence[int] | None = None,
     interp: int = 2,
 ) -> NDArray:
-    """The rectangle whose top left pixel is at `x0` and `y0`, resized if a `size` is given."""
+    """The rectangle whose top left pixel is at `x0` and `y0`, resized if a `size` is given.
+
+    As with any index, pixels that are adjacent in memory are shared, unless they are resized.
+    """
     size_of(src)
-    part = Region(x0, y0, w, h).of(np.asarray(src))
+    part = Region(x0, y0, w, h).of(src)
     if size is not None and tuple(size) != (w, h):
-        part = _resampling.resize(part, size[0], size[1], interp)
-    return wrap(part, src)
+        return imresize(part, size[0], size[1], interp)
+    return part if isinstance(part, NDArray) else wrap(part)
 
 
 def _cropped(

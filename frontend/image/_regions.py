@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from glassnet._errors import ArgumentError
 from glassnet.graph.dtypes import Tensor
+
+if TYPE_CHECKING:
+    from glassnet.ndarray import NDArray
+
+Pixels = TypeVar("Pixels", Tensor, "NDArray")
 
 _ATTEMPTS = 10
 
@@ -18,7 +23,7 @@ class Region(NamedTuple):
     width: int
     height: int
 
-    def of(self, pixels: Tensor) -> Tensor:
+    def of(self, pixels: Pixels) -> Pixels:
         x, y, width, height = self
         if min(x, y, width - 1, height - 1) < 0:
             raise ArgumentError(f"{self} is empty, or starts outside the image")

@@ -103,6 +103,7 @@ class Binder:
             else:
                 value = values[name]
                 _arrays.require_array(name, value, shape)
+                value = value if value.stype == "default" else value.tostype("default")
                 value = value.copyto(context) if copy else value.as_in_context(context)
                 bound[name] = value.astype(dtype, copy=False)
         return bound

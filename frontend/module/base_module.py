@@ -15,6 +15,7 @@ from glassnet import _checkpoints, ndarray
 from glassnet._errors import ArgumentError
 from glassnet._execution import _binding
 from glassnet._files import FileName, file_name
+from glassnet.graph import forking
 from glassnet.graph.errors import MXNetError
 from glassnet.initializer import Uniform
 from glassnet.io import DataBatch
@@ -40,6 +41,8 @@ class BaseModule:
         self.binded = self.params_initialized = self.optimizer_initialized = False
         self.for_training = self.inputs_need_grad = False
         self._symbol: Symbol | None = None
+        self._turn = forking.lock()
+        """Held by a thread from feeding a batch until it has read the outputs that it wants."""
 
     @property
     def symbol(self) -> Symbol | None:
@@ -130,8 +133,9 @@ class BaseModule:
             raise ArgumentError("the module has no states")
 
     def forward_backward(self, data_batch: Any) -> None:
-        self.forward(data_batch, is_train=True)
-        self.backward()
+        with self._turn:
+            self.forward(data_batch, is_train=True)
+            self.backward()
 
     def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
         """Get ready for a batch. `sparse_row_id_fn` only matters to sparse parameters."""
@@ -169,11 +173,12 @@ class BaseModule:
             _require_iterator("eval_data", eval_data, "reset")
             eval_data.reset()
         for number, batch in enumerate(itertools.islice(eval_data, num_batch)):
-            self.prepare(batch, sparse_row_id_fn)
-            self.forward(batch, is_train=False)
             pad = getattr(batch, "pad", None) or 0
-            outputs = [out[: len(out) - pad] if pad else out for out in self.get_outputs()]
-            yield [output.copy() for output in outputs], number, batch
+            with self._turn:
+                self.prepare(batch, sparse_row_id_fn)
+                self.forward(batch, is_train=False)
+                outputs = [(x[: len(x) - pad] if pad else x).copy() for x in self.get_outputs()]
+            yield outputs, number, batch
 
     def predict(
         self,
@@ -190,8 +195,9 @@ class BaseModule:
         `always_output_list`. Without `merge_batches`, it returns such a list for each batch.
         """
         if isinstance(eval_data, (NDArray, np.ndarray)):
-            self.forward(DataBatch([eval_data]), is_train=False)
-            return self.get_outputs()[0].copy()
+            with self._turn:
+                self.forward(DataBatch([eval_data]), is_train=False)
+                return self.get_outputs()[0].copy()
         steps = self.iter_predict(eval_data, num_batch, reset, sparse_row_id_fn)
         batches = [outputs for outputs, _, _ in steps]
         if not batches or not merge_batches:
@@ -218,9 +224,10 @@ class BaseModule:
         eval_metric.reset()
         nbatch = 0
         for eval_batch in itertools.islice(eval_data, num_batch):
-            self.prepare(eval_batch, sparse_row_id_fn)
-            self.forward(eval_batch, is_train=False)
-            self._measure(eval_metric, eval_batch)
+            with self._turn:
+                self.prepare(eval_batch, sparse_row_id_fn)
+                self.forward(eval_batch, is_train=False)
+                self._measure(eval_metric, eval_batch)
             for callback in _listed(batch_end_callback):
                 callback(BatchEndParam(epoch, nbatch, eval_metric, locals()))
             nbatch += 1
@@ -318,9 +325,10 @@ class BaseModule:
         self.prepare(batch, sparse_row_id_fn)
         if monitor is not None:
             monitor.tic()
-        self.forward_backward(batch)
-        self.update()
-        self._measure(metric, batch)
+        with self._turn:
+            self.forward_backward(batch)
+            self.update()
+            self._measure(metric, batch)
         if monitor is not None:
             monitor.toc_print()
 

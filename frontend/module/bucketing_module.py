@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from glassnet import _checkpoints, model, name, ndarray
 from glassnet._errors import ArgumentError
 from glassnet._execution import _binding
-from glassnet._files import FileName, file_name
+from glassnet._files import FileName, file_name, saved_together
 from glassnet._inference import Sizes
 from glassnet.context import _parse_all, _Spec
 from glassnet.graph.errors import MXNetError
@@ -105,12 +105,13 @@ class BucketingModule(BaseModule):
 
         Keys that are integers are listed in `<prefix>.buckets`, where MXNet looks for them.
         """
-        model.save_checkpoint(prefix, epoch, None, *self._default._parameters())
-        for key, bucket in self._buckets.items():
-            path = _checkpoints.symbol_path(f"{file_name(prefix)}-{key}")
-            bucket._symbol.save(path, remove_amp_cast)
-        if keys := [key for key in self._buckets if hasattr(key, "__index__")]:
-            ndarray.save(f"{file_name(prefix)}.buckets", ndarray.array(keys, dtype="int32"))
+        with saved_together():
+            model.save_checkpoint(prefix, epoch, None, *self._default._to_save())
+            for key, bucket in self._buckets.items():
+                path = _checkpoints.symbol_path(f"{file_name(prefix)}-{key}")
+                bucket._symbol.save(path, remove_amp_cast)
+            if keys := [key for key in self._buckets if hasattr(key, "__index__")]:
+                ndarray.save(f"{file_name(prefix)}.buckets", ndarray.array(keys, dtype="int32"))
 
     @property
     def symbol(self) -> Symbol:
@@ -222,12 +223,13 @@ class BucketingModule(BaseModule):
         """Run a batch in its bucket. A batch without a key belongs to the default one."""
         first = data_batch[0] if isinstance(data_batch, list) else data_batch
         key = getattr(first, "bucket_key", None)
-        self.switch_bucket(
-            self._default_bucket_key if key is None else key,
-            getattr(first, "provide_data", None),
-            getattr(first, "provide_label", None),
-        )
-        self._curr_module.forward(data_batch, is_train)
+        with self._turn:
+            self.switch_bucket(
+                self._default_bucket_key if key is None else key,
+                getattr(first, "provide_data", None),
+                getattr(first, "provide_label", None),
+            )
+            self._curr_module.forward(data_batch, is_train)
 
     def backward(self, out_grads: Any = None) -> None:
         self._curr_module.backward(out_grads)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from glassnet import _checkpoints, model
 from glassnet._errors import ArgumentError, listing, require_known
 from glassnet._execution import _binding
-from glassnet._files import FileName
+from glassnet._files import FileName, saved_together
 from glassnet._inference import Sizes
 from glassnet.context import Context, _parse_all, _require_available, _Spec, cpu
 from glassnet.graph.errors import MXNetError, did_you_mean
@@ -18,6 +18,7 @@ from glassnet.graph.operators.registry import Role
 from glassnet.io import DataDesc
 from glassnet.module import _arguments, _initialization
 from glassnet.module._binder import Binder
+from glassnet.module._copies import Copies
 from glassnet.module._executor_group import ExecutorGroup
 from glassnet.module._optimization import Optimization
 from glassnet.module.base_module import _DEFAULT_INITIALIZER, _DEFAULT_OPTIONS, BaseModule
@@ -91,6 +92,8 @@ class Module(BaseModule):
         self._bound: tuple[Binder, ExecutorGroup] | None = None
         self._loaded: tuple[str, dict[str, NDArray]] | None = None
         """The file and the parameters that `load` read, until they are bound."""
+        self._copies: list[Copies | None] = [None, None]
+        """What `get_params` last gave: the arguments, and the auxiliary states."""
         self._monitor: Monitor | None = None
         self._optimization: Optimization | None = None
         self._preload_opt_states: str | None = None
@@ -122,9 +125,10 @@ class Module(BaseModule):
         remove_amp_cast: bool = True,
     ) -> None:
         """Write `<prefix>-symbol.json`, `<prefix>-<epoch>.params` and, if asked, `.states`."""
-        if save_optimizer_states:
-            self.save_optimizer_states(_checkpoints.states_path(prefix, epoch))
-        model.save_checkpoint(prefix, epoch, self._symbol, *self._parameters(), remove_amp_cast)
+        with saved_together():
+            if save_optimizer_states:
+                self.save_optimizer_states(_checkpoints.states_path(prefix, epoch))
+            model.save_checkpoint(prefix, epoch, self._symbol, *self._to_save(), remove_amp_cast)
 
     @property
     def data_names(self) -> list[str]:
@@ -247,6 +251,8 @@ class Module(BaseModule):
         if self.params_initialized:
             arguments, states = self._parameters()
             values = arguments | states
+            for copies in filter(None, self._current_copies()):
+                values |= copies.edits()
         try:
             group = binder.bind(
                 contexts, workload, data, labels, predecessors=predecessors,
@@ -317,16 +323,46 @@ class Module(BaseModule):
         values = _initialization.given_values(
             group, arg_params, aux_params, initializer is not None, allow_missing
         )
-        _initialization.fill(group, values, initializer, self._symbol)
+        with self._turn:
+            _initialization.fill(group, values, initializer, self._symbol)
         self.params_initialized = True
+        for copies, sources in zip(self._copies, self._sources()):
+            if copies and all(values.get(name) is each for name, each in copies.arrays.items()):
+                copies.agree_with(sources)
 
     def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
-        """Copies of the parameters and of the contexts' mean auxiliary states, on the CPU."""
-        arguments, states = (
-            {name: array.copyto(_CPU) for name, array in each.items()}
-            for each in self._parameters()
-        )
+        """Copies of the parameters and of the contexts' mean auxiliary states, on the CPU.
+
+        Until the module's own values change, it gives the same dicts again, and what is written to
+        them is saved and bound. `set_params` makes the executors see it.
+        """
+        current = self._current_copies()
+        if None in current:
+            found = zip(current, self._parameters(), self._sources())
+            current = [copies or Copies(values, sources) for copies, values, sources in found]
+        self._copies = current
+        arguments, states = (copies.arrays for copies in current if copies)
         return arguments, states
+
+    def _to_save(self) -> _checkpoints.Parameters:
+        """The values of `get_params`, without making copies."""
+        pairs = zip(self._current_copies(), self._parameters())
+        arguments, states = (copies.arrays if copies else own for copies, own in pairs)
+        return arguments, states
+
+    def _current_copies(self) -> list[Copies | None]:
+        pairs = zip(self._copies, self._sources())
+        return [each if each and each.stand_for(sources) else None for each, sources in pairs]
+
+    def _sources(self) -> tuple[list[NDArray], list[NDArray]]:
+        """The arrays behind the arguments, and behind the auxiliary states."""
+        if self._loaded is not None:
+            arguments, states = self._parameters()
+            return list(arguments.values()), list(states.values())
+        group = self._ready_group()
+        bound = group.execs[0]._bound
+        replicas = [array for name in self._aux_names for array in group.arrays(name)]
+        return [bound[name] for name in self._param_names], replicas
 
     def _parameters(self) -> _checkpoints.Parameters:
         """The values, copied only to average them, or before binding those that were loaded."""
@@ -365,7 +401,8 @@ class Module(BaseModule):
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         """Run a batch of any shape. `is_train` defaults to what `bind` was told."""
         training = self.for_training if is_train is None else is_train
-        self._ready_group().forward(data_batch, bool(training))
+        with self._turn:
+            self._ready_group().forward(data_batch, bool(training))
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
         """An array for each output, or unmerged a list with one for each context.

@@ -164,15 +164,16 @@ class SequentialModule(BaseModule):
 
     def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
         first, *others = (link.module for link in self._bound_links())
-        first.forward(data_batch, is_train)
         kept = {
             field: getattr(data_batch, field, None)
             for field in ("label", "pad", "index", "bucket_key", "provide_label")
         }
-        for before, module in zip([first, *others], others):
-            data = before.get_outputs()
-            shapes = [DataDesc(name, array.shape) for name, array in zip(module.data_names, data)]
-            module.forward(DataBatch(data, provide_data=shapes, **kept), is_train)
+        with self._turn:
+            first.forward(data_batch, is_train)
+            for before, module in zip([first, *others], others):
+                data = before.get_outputs()
+                shapes = [DataDesc(name, x.shape) for name, x in zip(module.data_names, data)]
+                module.forward(DataBatch(data, provide_data=shapes, **kept), is_train)
 
     def backward(self, out_grads: Any = None) -> None:
         first, *others = self._bound_links()

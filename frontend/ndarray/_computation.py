@@ -6,7 +6,6 @@ An operator and a hybridized block are both such networks.
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,6 +13,7 @@ from glassnet.graph.errors import MXNetError
 from glassnet.graph.network import editing
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.operators.control.ledger import Ledger
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime import random
 from glassnet.runtime.plans.workspace import Report
@@ -21,9 +21,9 @@ from glassnet.runtime.programs.counting import forward_program, training_program
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.pullback import Order, PullbackProgram
 from glassnet.runtime.programs.training import Tape, TrainingProgram
-from glassnet.runtime.storage import Array
+from glassnet.runtime.storage import Array, Witness
 
-from . import _tape
+from . import _custom, _tape
 from ._tape import Gradients, Step, mode
 
 if TYPE_CHECKING:
@@ -59,8 +59,6 @@ class Computation:
         """A released tape, whose memory the next forward pass uses again."""
         options: dict[str, Any] = {"parameters": parameters, "runtime_scalars": runtime_scalars}
         self.options = options
-        self._runs_user_code = any(node.op == "Custom" for node in network.nested_nodes)
-        self._idle_twins: list[Computation] = []
 
         @functools.lru_cache(_MOST_VARIANTS)
         def forward(training: bool, watch: Watch | None) -> Program:
@@ -88,6 +86,21 @@ class Computation:
         report: Report | None = None,
     ) -> list[NDArray]:
         """New arrays for the outputs, on the context of `like`."""
+        if not self.network.runs_user_code:
+            return self._run(inputs, scalars, like, watch, report, None)
+        ledger = Ledger(like._context, is_eager=self.options["runtime_scalars"])
+        with _custom.using(ledger, self.inputs, [each._array for each in inputs]):
+            return self._run(inputs, scalars, like, watch, report, ledger)
+
+    def _run(
+        self,
+        inputs: Sequence[NDArray],
+        scalars: Sequence[float],
+        like: NDArray,
+        watch: Watch | None,
+        report: Report | None,
+        ledger: Ledger | None,
+    ) -> list[NDArray]:
         arrays, training = [each._array for each in inputs], mode.training
         wrap, context = like._wrap, like._context
         if not mode.recording:
@@ -95,8 +108,7 @@ class Computation:
             return [wrap(each, context) for each in results]
         step = _Run(self, inputs, scalars, training)
         if step.wanted and self._is_taped:
-            runner = self._twin_for(step) if self._runs_user_code else self
-            recorder = runner.recorder(training, watch, step.wanted)
+            step.ledger, recorder = ledger, self.recorder(training, watch, step.wanted)
             tape = recorder.forward(arrays, None, scalars, report, _take(self.spare), step.key)
             step.taped, results = (recorder, tape), tape.outputs
         else:
@@ -113,14 +125,6 @@ class Computation:
             for node in self.network.nodes
         )
 
-    def _twin_for(self, step: _Run) -> Computation:
-        """A copy that only `step` uses: a `CustomOp` keeps things from forward for backward."""
-        twin = _take(self._idle_twins) or Computation(
-            Network(editing.rebuild(self.network.heads)), self.inputs, True, **self.options
-        )
-        step.give_back = weakref.finalize(step, self._idle_twins.append, twin)
-        return twin
-
 
 def _take(spares: list[T]) -> T | None:
     try:
@@ -133,8 +137,8 @@ class _Run(Step):
     """A run of a computation or, with `orders`, of one of its derivatives."""
 
     __slots__ = (
-        "__weakref__", "_arrays", "_computation", "_contexts", "_key", "_orders", "_scalars",
-        "_training", "_versions", "_wrap", "give_back", "taped",
+        "_arrays", "_computation", "_contexts", "_key", "_orders", "_scalars", "_training",
+        "_witnesses", "_wrap", "ledger", "taped",
     )  # fmt: skip
 
     def __init__(
@@ -150,7 +154,7 @@ class _Run(Step):
         self._computation, self._scalars, self._training = computation, scalars, training
         self._orders, self._key = orders, key
         self.taped: tuple[TrainingProgram, Tape] | None = None
-        self.give_back: Callable[[], object] | None = None
+        self.ledger: Ledger | None = None
 
     def key(self) -> int:
         """The random key, which is the same forward and backward."""
@@ -165,15 +169,13 @@ class _Run(Step):
         if self.wanted:
             self._arrays, self._contexts = arrays, [each._context for each in inputs]
             self._wrap = inputs[0]._wrap
-            self._versions = [each.storage.last_write for each in arrays]
+            self._witnesses = list(map(Witness, arrays))
 
     def release(self) -> None:
         super().release()
         if self.taped and self._computation.keeps_memory:
             self._computation.spare[:] = [self.taped[1]]
-        if self.give_back is not None:
-            self.give_back()
-        self._arrays, self.taped = [], None
+        self._arrays, self._witnesses, self.taped, self.ledger = [], [], None, None
 
     def pull(self, gradients: Gradients, targets: Sequence[Array | None]) -> Gradients:
         given = [each for each in gradients if each is not None]
@@ -187,7 +189,7 @@ class _Run(Step):
         if self.taped and not mode.recording:
             self._pull_taped(*self.taped, gradients, results)
             return outputs
-        if self.give_back is not None:
+        if self.ledger is not None:
             raise MXNetError("create_graph is not supported yet for the Custom operator")
         present = tuple([each is not None for each in gradients])
         orders = (*self._orders, Order(present, self.wanted))
@@ -220,16 +222,19 @@ class _Run(Step):
             output.like().fill(0) if each is None else each._array
             for each, output in zip(gradients, tape.outputs)
         ]
-        recorder.backward(tape, heads, results)
+        if self.ledger is None:
+            return recorder.backward(tape, heads, results)
+        with _custom.using(self.ledger, self._computation.inputs, self._arrays):
+            return recorder.backward(tape, heads, results)
 
     def _require_intact(self, reads: Callable[[], Sequence[bool]]) -> None:
-        versions = [each.storage.last_write for each in self._arrays]
-        if versions == self._versions:
+        changes = list(map(Witness.saw_change, self._witnesses))
+        if not any(changes):
             return
         computation = self._computation
-        names = ["a gradient"] * (len(versions) - len(computation.inputs)) + [*computation.inputs]
-        for name, now, then, is_read in zip(names, versions, self._versions, reads()):
-            if is_read and now != then:
+        names = ["a gradient"] * (len(changes) - len(computation.inputs)) + [*computation.inputs]
+        for name, has_changed, is_read in zip(names, changes, reads()):
+            if has_changed and is_read:
                 operator = computation.network.heads[0].node.op
                 raise _tape.overwritten(f"{name}, on which an output of {operator} depends,")
 

@@ -11,12 +11,13 @@ from glassnet import context as contexts
 from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.operators.attributes import parser_for
+from glassnet.graph.operators.control.ledger import Ledger
 from glassnet.graph.operators.registry import Operator
 from glassnet.runtime.devices import Device
 from glassnet.runtime.programs.aliasing import may_overlap
 from glassnet.runtime.storage import Array
 
-from . import _eager, _host, _indexing, _linear, _parts, _tape
+from . import _custom, _eager, _host, _indexing, _linear, _parts, _tape
 from ._computation import Computation
 from ._tape import mode
 from .ndarray import NDArray, _wrap
@@ -99,7 +100,12 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
             if out is None or is_out_recorded:
                 return _run_special(operator, computation, inputs, scalars, out)
             program = computation.forward(mode.training, None)
-        results = program.run([each._array for each in inputs], targets, scalars)
+        arrays = [each._array for each in inputs]
+        if computation.network.runs_user_code:
+            with _custom.using(Ledger(context, is_eager=True), computation.inputs, arrays):
+                results = program.run(arrays, targets, scalars)
+        else:
+            results = program.run(arrays, targets, scalars)
     if out is not None:
         return out
     if len(results) == 1:

@@ -69,6 +69,7 @@ def _assign_on_gpu(target: Array, source: Array, key: tuple[Any, ...]) -> None:
     if len(key) == 1 and (source.shape, source.dtype) == (target.shape, target.dtype):
         target.copy_from(source)
     else:
+        target.storage.make_writable()
         elements.assign(target, key, source)
 
 

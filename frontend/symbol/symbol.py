@@ -131,8 +131,8 @@ class Symbol:
             else:
                 network = partitions.inlined(Network(editing.rebuild(self._heads)))
             _inference.require_understood(network)
-            if any(node.op == "Custom" for node in network.nested_nodes):
-                return network  # each executor needs its own objects of the user's classes
+            if network.runs_user_code:
+                return network  # an `op_type` may be registered again before the next bind
             self._frozen = (Symbol._edits, backend), network
         return self._frozen[1]
 

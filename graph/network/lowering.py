@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from glassnet.graph import ir, sizes
 from glassnet.graph import primitives as p
-from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64, DType
 from glassnet.graph.errors import MXNetError
@@ -19,6 +19,7 @@ from glassnet.graph.network.stencils import Stencil
 from glassnet.graph.network.taps import Side, Tap
 from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.registry import Role
+from glassnet.graph.primitives.compound import pass_through
 from glassnet.graph.primitives.elementwise import Cast
 from glassnet.graph.primitives.views import Reshape
 from glassnet.graph.records import Record
@@ -141,6 +142,9 @@ class _Scope(Tracer):
         super().__init__(outer.training, outer.unknowns, ranks=outer.ranks)
         self._shapes, self._dtypes = shapes, dtypes
         self._stencils: dict[Hashable, Stencil | None] = {}
+        self._holders: Mapping[str, str | None] = {}
+        self._overwritten: dict[Value, str] = {}
+        """The values that have taken the place of variables, in order."""
         self.values: Facts[Value] = Facts()
         self.variables: dict[str, Value] = {}
         self.updates: dict[str, Value] = {}
@@ -207,12 +211,23 @@ class _Scope(Tracer):
             self._stencils[key] = Stencil.of(operands, results)
         return results
 
+    def holder(self, position: int) -> str | None:
+        source = _input(position).node
+        return self._holders.get(source.name, source.name) if source.is_variable else None
+
+    def overwrite(self, position: int, value: Value) -> None:
+        entry = _input(position)
+        self.values[entry] = value = p.with_gradient(value, [self.values[entry]], pass_through)
+        if entry.node.is_variable:
+            self._overwritten[value] = entry.node.name
+
     def run(
-        self, body: Network, arguments: Sequence[Value], key: Value
+        self, body: Network, arguments: Sequence[Value], holders: Sequence[str | None], key: Value
     ) -> tuple[list[Value], dict[str, Value]]:
-        """A subgraph's outputs for values of its variables, and the new values of its states."""
+        """A subgraph's outputs for values of its variables, and the new values of those."""
         inner = _Scope(self, self._shapes, self._dtypes)
         inner.key, inner.is_enclosed = key, True
+        inner._holders = dict(zip(body.variables, holders))
         for (name, variable), value in zip(body.variables.items(), arguments, strict=True):
             inner.bind(name, Entry(variable), value.reshape(*self._shapes[Entry(variable)] or ()))
         for node, _ in body.counted.values():
@@ -221,16 +236,26 @@ class _Scope(Tracer):
             if not node.is_variable:
                 inner.add(node)
         outputs = [inner.values[head] for head in body.heads]
-        return outputs, {**inner.updates, **inner.updates_after_backward()}
+        changed = {name: value for value, name in inner._overwritten.items()}
+        states = {**inner.updates, **inner.updates_after_backward()}
+        return outputs, changed | {name: p.stop_gradient(value) for name, value in states.items()}
 
     def updates_after_backward(self) -> dict[str, Value]:
-        names, found = {value: name for name, value in self.variables.items()}, {}
+        names = {value: name for name, value in self.variables.items()} | self._overwritten
+        found = {}
         for state, value in self.late_updates:
             while isinstance(state.primitive, (Reshape, Cast)) and state not in names:
                 (state,) = state.operands  # it was marked, or widened
             if state in names:
                 found[names[state]] = value.reshape(*state.shape).astype(state.dtype)
         return found
+
+
+def _input(position: int) -> Entry:
+    """An input of the node that is being traced."""
+    node = ir.tracing.get()
+    assert node is not None
+    return node.inputs[position]
 
 
 def _scalar_inputs(node: Node) -> dict[str, Value]:

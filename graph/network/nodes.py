@@ -164,6 +164,10 @@ class Network:
         return found
 
     @cached_property
+    def runs_user_code(self) -> bool:
+        return any(node.op == "Custom" for node in self.nested_nodes)
+
+    @cached_property
     def ports(self) -> dict[Node, tuple[Identity, ...]]:
         """The ports of each known operator, at every depth."""
         return {

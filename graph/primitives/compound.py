@@ -122,6 +122,11 @@ def with_gradient(
     return with_gradients([result], inputs, rule, is_loss)[0]
 
 
+def pass_through(gradient: Value, result: Value, source: Value) -> Gradients:
+    """The rule of a result that stands in for its one input."""
+    return [gradient]
+
+
 def _no_gradients(*_: Value) -> Gradients:
     return ()
 

@@ -18,6 +18,7 @@ from glassnet.graph.primitives.compound import (
     Compound,
     Gradients,
     or_zeros,
+    pass_through,
     results_of,
     with_gradient,
 )
@@ -153,10 +154,6 @@ def _summands(value: Value | None) -> list[Value]:
     return found
 
 
-def _pass_through(gradient: Value, result: Value, computed: Value) -> Gradients:
-    return [gradient]
-
-
 def _replay(body: Graph, inputs: Sequence[Value], recorded: Mapping[Value, Value]) -> list[Value]:
     """Copy `body` onto `inputs`. What is `recorded` is differentiated, but not computed again."""
     copies = dict(zip(body.inputs, inputs, strict=True))
@@ -164,7 +161,7 @@ def _replay(body: Graph, inputs: Sequence[Value], recorded: Mapping[Value, Value
         if value not in copies:
             copy = value.with_operands(tuple(copies[each] for each in value.operands))
             known = recorded.get(value)
-            copies[value] = copy if known is None else with_gradient(known, [copy], _pass_through)
+            copies[value] = copy if known is None else with_gradient(known, [copy], pass_through)
     return [copies[value] for value in body.outputs]
 
 

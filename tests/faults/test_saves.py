@@ -1,13 +1,15 @@
 """A kill or a full disk during any save leaves the earlier file whole."""
 
+import itertools
 import json
 import signal
 
 import pytest
 import scripts
-from faults.saves import SAVES
+from faults.saves import SAVES, block, network
 
 import glassnet as mx
+from glassnet.gluon.contrib.estimator import CheckpointHandler, Estimator
 
 # The limit on a file's size stands in for the disk's. A write that passes it fails or, if the
 # signal is left to act, ends the process there and then, as a kill would.
@@ -44,6 +46,8 @@ for name, save in SAVES.items():
         for room in 0, min(map(len, earlier.values())) // 2:
             status = interrupted(save, folder, room, action)
             litter = len(list(folder.iterdir())) - len(earlier)
+            for aside in folder.glob(".glassnet-*-a.*"):  # as the user of a record writer would
+                aside.replace(folder / aside.name.rpartition("-")[2])
             found[name].append([status, contents(folder) == earlier, litter])
     save(folder, 3)
     found[name].append(contents(folder) != earlier)
@@ -86,18 +90,112 @@ def records_in(path):
     return list(iter(mx.recordio.MXRecordIO(path, "r").read, None))
 
 
+WRITING = """
+import multiprocessing, os, sys, glassnet as mx
+def write():
+    global writer
+    writer = mx.recordio.MXIndexedRecordIO(sys.argv[1] + "/a.idx", sys.argv[1] + "/a.rec", "w")
+    writer.write_idx(7, b"new")
+fork = multiprocessing.get_context("fork")
+"""
+
+
 @pytest.mark.parametrize(
-    ("ending", "status", "kept"),
-    [("pass", 0, b"new"), ("del writer", 0, b"new"), ("raise ValueError", 1, bytes(100))],
-    ids=["exit", "dropped", "exception"],
+    ("ending", "status", "files"),
+    [
+        ("write()", 0, 2),
+        ("write(); del writer", 0, 2),
+        ("write(); write()", 0, 2),
+        ("write(); raise KeyboardInterrupt", -signal.SIGINT, 2),
+        ("child = fork.Process(target=write); child.start(); child.join()", 0, 2),
+        ("with fork.Pool(1) as pool: pool.apply(write)", 0, None),
+        ("write(); os._exit(0)", 0, 4),
+        ("write(); os.kill(os.getpid(), 9)", -signal.SIGKILL, 4),
+    ],
 )
-def test_a_writer_that_is_never_closed(tmp_path, ending, status, kept):
-    SAVES["records"](tmp_path, 1)
-    script = "import sys, glassnet as mx\nwriter = mx.recordio.MXRecordIO(sys.argv[1], 'w')\n"
-    scripts.finish(
-        scripts.start(f"{script}writer.write(b'new')\n{ending}", tmp_path / "a.rec"), status
-    )
-    assert (records_in(tmp_path / "a.rec"), len(list(tmp_path.iterdir()))) == ([kept], 1)
+def test_a_writer_that_is_never_closed_loses_nothing(tmp_path, ending, status, files):
+    SAVES["indexed records"](tmp_path, 1)
+    scripts.finish(scripts.start(WRITING + ending, tmp_path), status)
+    reader = mx.recordio.MXIndexedRecordIO(tmp_path / "a.idx", tmp_path / "a.rec", "r")
+    assert (reader.keys, reader.read_idx(7)) == ([7], b"new")
+    assert files in (None, len(list(tmp_path.iterdir())))
+    for earlier in tmp_path.glob(".glassnet-*-a.rec"):
+        assert records_in(earlier) == [b"record"] * 10
+
+
+def bucketing(folder, size):
+    made = mx.mod.BucketingModule(lambda _: (network(size), ["data"], None), 1)
+    made.bind([("data", (1, 2))])
+    made.init_params()
+    made.save_checkpoint(folder / "a", 0)
+
+
+def estimator(folder, size):
+    net, loss = block(size), mx.gluon.loss.L2Loss()
+    trainer = mx.gluon.Trainer(net.collect_params(), "adam", {"wd": size})
+    CheckpointHandler(folder).epoch_end(Estimator(net, loss, trainer=trainer, context=mx.cpu()))
+
+
+WHOLES = {
+    "checkpoint": SAVES["checkpoint"],
+    "export": SAVES["export"],
+    "indexed records": SAVES["indexed records"],
+    "block with its tree": lambda folder, size: block(size).save(folder / "a"),
+    "bucketing": bucketing,
+    "estimator": estimator,
+}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("name", WHOLES)
+def test_no_part_is_replaced_unless_all_are(tmp_path, monkeypatch, name):
+    WHOLES[name](tmp_path, 1)
+    earlier = contents(tmp_path)
+    assert len(earlier) > 1
+    for failing in range(len(earlier)):
+        syncs = itertools.count()
+
+        def sync(_, syncs=syncs, failing=failing):
+            if next(syncs) == failing:
+                raise OSError(28, "No space left on device")
+
+        monkeypatch.setattr("os.fsync", sync)
+        with pytest.raises(mx.MXNetError, match="No space left"):
+            WHOLES[name](tmp_path, 2)
+        assert contents(tmp_path) == earlier
+
+
+PROTECTED = """
+import os, sys, tempfile
+from pathlib import Path
+import pytest, glassnet as mx
+from faults.test_saves import SAVES, WHOLES, contents
+
+saves = [*WHOLES.values(), *map(SAVES.get, ["arrays", "npz", "symbol", "trainer states"])]
+with tempfile.TemporaryDirectory() as root:
+    for save in saves:  # imports and compiles, while the process may read everything
+        save(Path(root), 1), save(Path(root), 2)
+if os.getuid() == 0:
+    os.setuid(65534)  # nothing is protected from root
+for save in saves:
+    with tempfile.TemporaryDirectory() as root:
+        save(folder := Path(root), 1)
+        earlier = contents(folder)
+        for name in earlier:
+            (folder / name).chmod(0o444)
+            with pytest.raises(mx.MXNetError, match=f"{name}: Permission denied"):
+                save(folder, 2)
+            assert contents(folder) == earlier
+            (folder / name).chmod(0o644)
+print(len(saves))
+"""
+
+
+def test_a_write_protected_file_stops_the_whole_save():
+    assert scripts.run(PROTECTED) == "10\n"
 
 
 def test_a_process_reads_what_it_has_written_but_not_closed(tmp_path):

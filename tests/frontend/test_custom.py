@@ -160,21 +160,6 @@ def test_an_exception_reaches_the_caller_and_spoils_nothing():
     assert executor.forward(x=nd.array([4]))[0].asscalar() == 0.25
 
 
-@pytest.mark.parametrize("method", ["forward", "backward"])
-def test_a_write_to_an_input_stays_in_the_operator_and_is_reported(method):
-    def write(self, in_data, **_):
-        in_data[0][1] = 7
-
-    def read(self, in_data, **_):
-        assert_array_equal((in_data[0] + 0).asnumpy(), DATA)
-
-    register("scribble", **{"forward": read, "backward": read, method: write})
-    with pytest.warns(UserWarning, match=rf"Op.{method} wrote to in_data\[0\]") as reported:
-        executor = trained(sym.Custom(x, op_type="scribble"), x=DATA)
-    assert len(reported) == 1
-    assert_array_equal(executor.arg_dict["x"].asnumpy(), DATA)
-
-
 def test_registering_again_replaces_the_operator():
     for value in (1, 2):
         register("fill", lambda self, out_data, v=value, **_: self.assign(out_data[0], "add", v))

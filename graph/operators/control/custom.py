@@ -6,68 +6,35 @@ User code infers shapes from numbers, not from symbols, so each new shape is tra
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Protocol
-
-import numpy as np
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import BOOL, DType, Tensor
+from glassnet.graph.dtypes import INT64, DType, Tensor
 from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.ir import Type, Value
-from glassnet.graph.operators.registry import Call, Role, Slot, operator
-
-Sizes = tuple[int, ...]
-Types = tuple[tuple[Sizes, DType], ...]
+from glassnet.graph.operators.control import ledger
+from glassnet.graph.operators.control.ledger import Description, Ledger, Site, Types
+from glassnet.graph.operators.control.wiring import Enclosing
+from glassnet.graph.operators.registry import Role, Slot, operator
 
 _KEPT_SHAPES = 16
-
-
-class Implementation(Protocol):
-    """Computes a node at one set of types. Both methods also return the states, last."""
-
-    def forward(
-        self, training: bool, arguments: Sequence[Tensor], states: Sequence[Tensor]
-    ) -> list[Tensor]: ...
-
-    def backward(self, needed: Mapping[int, Tensor], states: Sequence[Tensor]) -> list[Tensor]:
-        """The arguments' gradients, from the arrays at `Description.needed_by_backward`."""
-
-
-class Description(Protocol):
-    """A custom operator with its attributes. Types come as arguments, outputs, then states."""
-
-    arguments: Sequence[str]
-    outputs: Sequence[str]
-    states: Sequence[str]
-
-    def infer_shapes(self, arguments: tuple[Sizes, ...]) -> Sequence[Sizes]:
-        """`()` stands for an unknown shape."""
-
-    def infer_dtypes(self, arguments: Sequence[DType | None]) -> Sequence[DType | None]: ...
-
-    def needed_by_backward(self) -> Collection[int]:
-        """Positions among the outputs' gradients, the arguments and the outputs."""
-
-    def implement(self, types: Types) -> Implementation: ...
-
 
 registered: dict[str, Callable[[Mapping[str, str]], Description]] = {}
 """For each `op_type`, what describes it from a node's other attributes."""
 
 
 class CustomNode:
-    """The definition of one node. Its forward and backward passes share an implementation."""
+    """The definition of one node."""
 
     def __init__(self, description: Description) -> None:
         self.description, self.outputs = description, description.outputs
         self.inputs = [
-            *(Slot(name, Role.DATA) for name in description.arguments),
+            *(Slot(name, Role.EXPOSED) for name in description.arguments),
             *(Slot(name, Role.AUXILIARY | Role.UPDATED) for name in description.states),
         ]
-        self.implementation = functools.lru_cache(_KEPT_SHAPES)(description.implement)
         self._infer_shapes = functools.lru_cache(_KEPT_SHAPES)(description.infer_shapes)
         self._count, inputs = len(description.arguments), len(self.inputs)
         outputs = range(inputs, inputs + len(self.outputs))
@@ -98,51 +65,53 @@ class CustomNode:
 
 
 @operator("Custom", moves_data=True)
-def custom(*inputs: Value, op_type: str, definition: CustomNode, call: Call) -> list[Value]:
+def custom(*inputs: Value, op_type: str, definition: CustomNode, call: Enclosing) -> list[Value]:
     """The operator that `mx.operator.register` knows as `op_type`.
 
     Any further attributes reach its `CustomOpProp` as text.
     """
-    count, outputs = len(definition.description.arguments), len(definition.outputs)
-    types, training = definition.types(inputs[:count]), call.training
-    needed = sorted(definition.description.needed_by_backward())
+    description, training = definition.description, call.training
+    count, outputs = len(description.arguments), len(definition.outputs)
+    holders = [call.holder(position) for position in range(count)]
+    site = Site(description, definition.types(inputs[:count]), holders, call.is_enclosed)
+    needed = sorted(description.needed_by_backward())
 
-    def forward(*arrays: Tensor) -> list[Tensor]:
-        states = arrays[count : len(inputs)]
-        results = definition.implementation(types).forward(training, arrays[:count], states)
-        return [*results, np.array(True)]
+    def forward(step: Tensor, *arrays: Tensor) -> list[Tensor]:
+        calls = ledger.current.get(None) or Ledger()
+        return [step, *calls.forward(site, int(step), training, arrays)]
 
-    def backward(has_run: Tensor, *arrays: Tensor) -> list[Tensor]:
+    def backward(step: Tensor, *arrays: Tensor) -> list[Tensor]:
         states = arrays[len(needed) :]
-        results = definition.implementation(types).backward(dict(zip(needed, arrays)), states)
+        results = ledger.current.get().backward(site, int(step), dict(zip(needed, arrays)), states)
         unchanged = (a.tobytes() == b.tobytes() for a, b in zip(states, results[count:]))
-        if call.is_enclosed and not all(unchanged):
+        if site.is_enclosed and not all(unchanged):
             raise MXNetError(
                 f"in a loop or a branch, {op_type}'s backward cannot change its states"
             )
         return results
 
     def gradients(*values: Value) -> Sequence[Value]:
-        heads, results, given = (
-            values[:outputs],
-            values[outputs : 2 * outputs],
-            values[2 * outputs :],
+        rest = iter(values)
+        heads, results, given, states, arguments = (
+            list(itertools.islice(rest, length))
+            for length in (outputs, outputs, len(inputs), len(inputs) - count, count)
         )
-        *states, has_run = given[len(inputs) :]
-        offered = [*(h.astype(r.dtype) for h, r in zip(heads, results)), *given[:count], *results]
-        operands = [has_run, *(offered[position] for position in needed), *states]
-        found = p.host_call(backward, operands, [value.type for value in given[: len(inputs)]])
-        for state, value in () if call.is_enclosed else zip(given[count:], found[count:]):
+        offered = [*(h.astype(r.dtype) for h, r in zip(heads, results)), *arguments, *results]
+        operands = [next(rest), *(offered[position] for position in needed), *states]
+        found = p.host_call(backward, operands, [value.type for value in given])
+        for state, value in () if site.is_enclosed else zip(given[count:], found[count:]):
             call.after_backward(state, value)
         return found[:count]
 
-    # `has_run` makes a loop repeat each step's forward, which may leave something for its backward.
-    result_types = [*(Type(*each) for each in types[count:]), Type((), BOOL)]
-    # User code need not be pure. An operand that differs at each step keeps it inside its loop.
-    anchor = [call.random_bits(())] if call.is_enclosed else []
-    *results, has_run = p.host_call(forward, [*inputs, *anchor], result_types)
-    states, is_loss = results[outputs:], not any(position < outputs for position in needed)
-    operands = [*inputs, *states, has_run]
+    # A number that differs at each step also keeps the call inside its loop. Backward takes it from
+    # forward's results, so that forward is sure to have run.
+    step = call.random_bits(()) if site.is_enclosed else p.scalar(0, INT64)
+    types = [step.type, *(Type(*each) for each in (*site.types[count:], *site.types[:count]))]
+    step, *results = p.host_call(forward, [step, *inputs], types)
+    states, arguments = results[outputs : len(results) - count], results[len(results) - count :]
+    for position, value in enumerate(arguments):
+        call.overwrite(position, value)
+    operands, is_loss = [*inputs, *states, *arguments, step], not any(i < outputs for i in needed)
     return [*p.with_gradients(results[:outputs], operands, gradients, is_loss), *states]
 
 

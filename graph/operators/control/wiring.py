@@ -14,16 +14,23 @@ from glassnet.graph.dtypes import DType
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.network.nodes import Network
+from glassnet.graph.operators.control.ledger import PER_STEP
 from glassnet.graph.operators.registry import Call, Role, Slot
 
 
 class Enclosing(Call, Protocol):
-    """The `call` of an operator with subgraphs."""
+    """The `call` of an operator that runs other code: a subgraph, or the user's."""
 
     def run(
-        self, body: Network, arguments: Sequence[Value], key: Value
+        self, body: Network, arguments: Sequence[Value], holders: Sequence[str | None], key: Value
     ) -> tuple[list[Value], dict[str, Value]]:
-        """A subgraph's outputs and its states' new values. `key` seeds its random numbers."""
+        """A subgraph's outputs and its variables' new values. `key` seeds its random numbers."""
+
+    def holder(self, position: int) -> str | None:
+        """The outermost variable that an input is, `PER_STEP`, or None for a node's output."""
+
+    def overwrite(self, position: int, value: Value) -> None:
+        """Give later nodes `value` in the place of an input. Gradients pass it unchanged."""
 
 
 @dataclass(eq=False)
@@ -75,7 +82,7 @@ class Wiring:
             for (name, role), position in zip(body.variable_roles.items(), reads):
                 if Role.AUXILIARY in role:
                     roles[position] |= Role.AUXILIARY | Role.ENCLOSED
-                roles[position] |= role & Role.UPDATED
+                roles[position] |= role & (Role.UPDATED | Role.EXPOSED)
                 if name not in weights:
                     not_weights.add(position)
         for position in set(range(self.input_count)) - not_weights:
@@ -129,27 +136,29 @@ class Wiring:
 
     def changing(self, call: Call) -> list[int]:
         """The inputs that operators inside overwrite, in this run or in its backward pass."""
-        overwritten = Role.UPDATED | Role.AUXILIARY if call.training else Role.UPDATED
+        overwritten = Role.UPDATED | Role.EXPOSED | (Role.AUXILIARY if call.training else Role.DATA)
         return [position for position, slot in enumerate(self.inputs) if slot.role & overwritten]
 
     def run(self, call: Enclosing, index: int, inputs: Sequence[Value], key: Value) -> list[Value]:
         """A body's outputs, and then the values that it leaves in the `changing` inputs."""
         body, reads = self.bodies[index], self.reads[index]
         arguments = [inputs[position] for position in reads]
-        outputs, updates = call.run(body, arguments, p.apply("random_bits", key, index))
-        changed = {
-            position: p.stop_gradient(updates[name])
-            for name, position in zip(body.variables, reads)
-            if name in updates
-        }
+        stepped = {*self.sequences, *self.states}
+        holders = [PER_STEP if position in stepped else call.holder(position) for position in reads]
+        outputs, updates = call.run(body, arguments, holders, p.apply("random_bits", key, index))
+        changed = {i: updates[name] for name, i in zip(body.variables, reads) if name in updates}
         return [*outputs, *(changed.get(i, inputs[i]) for i in self.changing(call))]
 
-    def finish(self, call: Call, inputs: Sequence[Value], results: Sequence[Value]) -> list[Value]:
+    def finish(
+        self, call: Enclosing, inputs: Sequence[Value], results: Sequence[Value]
+    ) -> list[Value]:
         """What the operator returns, from its outputs and the last values of `changing` inputs."""
         returned = list(results[: self.output_count])
         for position, value in zip(self.changing(call), results[self.output_count :], strict=True):
-            if Role.UPDATED in self.inputs[position].role:
+            if Role.UPDATED in (role := self.inputs[position].role):
                 returned.append(value)
-            else:
+            elif Role.AUXILIARY in role and call.training:
                 call.after_backward(inputs[position], value)
+            else:
+                call.overwrite(position, value)
         return returned

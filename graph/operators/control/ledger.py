@@ -1,0 +1,143 @@
+"""Calls the code of `Custom` operators, and remembers one forward pass of those calls.
+
+The compiler repeats a forward pass wherever that suits it: to count a mask, to go back through a
+loop, or for a backward pass that was not announced. The user's code need not be pure, so it runs
+only the first time, and the ledger answers for it from then on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from glassnet.graph.dtypes import DType, Tensor
+from glassnet.graph.errors import MXNetError
+
+Sizes = tuple[int, ...]
+Types = tuple[tuple[Sizes, DType], ...]
+
+PER_STEP = "\0item or state"
+"""The holder of what a loop gives to one step. No variable can have this name."""
+
+
+class Outcome(NamedTuple):
+    results: list[Tensor]
+    """The outputs, or else the arguments' gradients, and then the states."""
+    written: dict[int, Tensor]
+    """The arguments that it has changed, by position."""
+
+
+class Implementation(Protocol):
+    """Computes a node at one set of types. It may keep things from forward for backward."""
+
+    def forward(
+        self, training: bool, arguments: Sequence[Tensor], states: Sequence[Tensor]
+    ) -> Outcome: ...
+
+    def backward(self, needed: Mapping[int, Tensor], states: Sequence[Tensor]) -> Outcome:
+        """From the arrays at `Description.needed_by_backward`."""
+
+
+class Description(Protocol):
+    """A custom operator with its attributes. Types come as arguments, outputs, then states."""
+
+    arguments: Sequence[str]
+    outputs: Sequence[str]
+    states: Sequence[str]
+
+    def infer_shapes(self, arguments: tuple[Sizes, ...]) -> Sequence[Sizes]:
+        """`()` stands for an unknown shape."""
+
+    def infer_dtypes(self, arguments: Sequence[DType | None]) -> Sequence[DType | None]: ...
+
+    def needed_by_backward(self) -> Collection[int]:
+        """Positions among the outputs' gradients, the arguments and the outputs."""
+
+    def implement(self, types: Types, context: Any) -> Implementation: ...
+
+    def renewed(self) -> Description:
+        """An equal one that shares no object of the user's with this one."""
+
+
+Implementations: TypeAlias = dict[Description, tuple[Types, Implementation]]
+
+
+class Site(NamedTuple):
+    """A node, as one trace found it."""
+
+    description: Description
+    types: Types
+    holders: Sequence[str | None]
+    """For each argument, the variable that it is, `PER_STEP`, or None for a node's output."""
+    is_enclosed: bool
+
+
+class _Call(NamedTuple):
+    implementation: Implementation
+    outcome: Outcome
+
+
+class Ledger:
+    """The calls of one forward pass, each known by its node and the step of the loops around it.
+
+    Args:
+        context: where the caller runs, which only the descriptions understand.
+        kept: an executor's implementations. As in MXNet, any other caller gets new ones for each
+            pass, and so does each step of a loop.
+        is_eager: the call stands for a new node, although its network is a cached one.
+    """
+
+    def __init__(
+        self, context: Any = None, kept: Implementations | None = None, is_eager: bool = False
+    ) -> None:
+        self._context, self._kept, self._is_eager = context, kept, is_eager
+        self._calls: dict[tuple[Description, int], _Call] = {}
+        self._written: dict[str, Tensor] = {}
+        self.undelivered: dict[str, Tensor] = {}
+        """What has been written to variables, until the caller takes it for their arrays."""
+
+    def forward(
+        self, site: Site, step: int, training: bool, inputs: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """The outputs, the states, and the arguments as the call has left them."""
+        key, count = (site.description, step), len(site.holders)
+        if key not in self._calls:
+            implementation = self._implementation(site)
+            outcome = implementation.forward(training, inputs[:count], inputs[count:])
+            self._note_writes(site, outcome)
+            self._calls[key] = _Call(implementation, outcome)
+        results, written = self._calls[key].outcome
+        return [*results, *map(written.get, range(count), inputs)]
+
+    def backward(
+        self, site: Site, step: int, needed: Mapping[int, Tensor], states: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """The arguments' gradients, and the states."""
+        holders = enumerate(site.holders, len(site.description.outputs))
+        latest = {i: self._written[n] for i, n in holders if n in self._written and i in needed}
+        implementation = self._calls[site.description, step].implementation
+        outcome = implementation.backward({**needed, **latest}, states)
+        self._note_writes(site, outcome)
+        return outcome.results
+
+    def _implementation(self, site: Site) -> Implementation:
+        description, types = site.description, site.types
+        kept = {} if self._kept is None or site.is_enclosed else self._kept
+        if description not in kept or kept[description][0] != types:
+            maker = description.renewed() if self._is_eager else description
+            kept[description] = types, maker.implement(types, self._context)
+        return kept[description][1]
+
+    def _note_writes(self, site: Site, outcome: Outcome) -> None:
+        for position, values in outcome.written.items():
+            if (holder := site.holders[position]) == PER_STEP:
+                raise MXNetError(
+                    f"it wrote to in_data[{position}], and a write to a loop's item or state is "
+                    "not supported; change a copy"
+                )
+            if holder is not None:
+                self._written[holder] = self.undelivered[holder] = values
+
+
+current: ContextVar[Ledger] = ContextVar("ledger")
