@@ -11,7 +11,8 @@ from glassnet.graph.errors import MXNetError
 from glassnet.ndarray import NDArray, _tape
 from glassnet.ndarray._backward import Sweep
 from glassnet.ndarray._tape import Gradients, Step, Variable, mode
-from glassnet.runtime.storage import Array, Witness
+from glassnet.runtime.storage import Array
+from glassnet.runtime.witnesses import Witness
 
 if TYPE_CHECKING:
     from glassnet.symbol import Symbol

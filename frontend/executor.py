@@ -129,6 +129,7 @@ class Executor:
         """
         with self._lineage.turn:
             if kwargs:
+                self._expect_forward()
                 self._assign(kwargs)
             self._run(bool(is_train))
             if self._sole_thread == get_ident():
@@ -222,6 +223,10 @@ class Executor:
         arrays = list(zip(self._programs.inputs, self._inputs))
         shapes, dtypes = {n: a.shape for n, a in arrays}, {n: a.dtype for n, a in arrays}
         return methods.executor_text(self._programs.network, shapes, dtypes, self._ctx._device)
+
+    def _expect_forward(self) -> None:
+        if self._passes is not None:
+            self._passes.expect_forward()
 
     def _run(self, training: bool) -> None:
         if self._is_plain:
@@ -359,8 +364,9 @@ class Executor:
                 allocate = _arrays.blank if name in overwritten else _arrays.zeros
                 bound[name] = allocate(name, shape, old._array.dtype, old._context)
             inputs[programs.positions[name]] = bound[name]._array
-            if name in gradients:
-                gradients[name] = Gradient(name, gradients[name].request, bound[name], None)
+            if (gradient := gradients.get(name)) is not None:
+                shared = gradient.array._view(shape) if math.prod(shape) <= old.size else None
+                gradients[name] = Gradient(name, gradient.request, bound[name], shared)
         return Executor(programs, self._ctx, bound, gradients, self._lineage, inputs, self)
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import math
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -25,6 +24,10 @@ latest_watched_change = next(_versions)
 """Is new whenever a storage that `is_watched` has been written, moved or lent."""
 
 
+class Listener(Protocol):
+    def before_write(self) -> None: ...
+
+
 class Storage:
     """A block of a device's memory that starts on a cache line.
 
@@ -38,7 +41,7 @@ class Storage:
     """
 
     __slots__ = (
-        "_is_sealed", "_loans", "_version", "_witnesses", "address", "block", "device",
+        "_is_sealed", "_listeners", "_loans", "_version", "address", "block", "device",
         "is_shared", "is_watched", "last_write", "nbytes",
     )  # fmt: skip
 
@@ -50,7 +53,7 @@ class Storage:
         self.nbytes, self.device, self._loans = nbytes, device, 0
         self._is_sealed = self.is_shared = self.is_watched = False
         self._version = self.last_write = next(_versions)
-        self._witnesses: weakref.WeakSet[Witness] | None = None
+        self._listeners: weakref.WeakSet[Listener] | None = None
 
     @property
     def version(self) -> int:
@@ -76,6 +79,8 @@ class Storage:
 
     def share(self, source: Storage) -> bool:
         """Take over the contents of `source` without a copy, if that is sealed."""
+        if self._listeners is not None:
+            self._announce_write()
         with _sharing:
             fits = (self.nbytes, self.device) == (source.nbytes, HOST)
             if not (source._is_sealed and fits) or self._loans:
@@ -87,18 +92,24 @@ class Storage:
 
     def make_writable(self) -> None:
         """Move to a block of its own, if the present one has ever been shared."""
-        if self._witnesses is not None:
-            self._call_witnesses()
+        if self._listeners is not None:
+            self._announce_write()
         if self._is_sealed:
             self._unseal()
         elif self.is_read_only:
             raise MXNetError("this would write to memory that another library shares as read-only")
 
-    def _call_witnesses(self) -> None:
+    def announce_to(self, listener: Listener) -> None:
+        """Tell `listener` of the next write before it happens, if it lives that long."""
         with _sharing:
-            witnesses, self._witnesses = list(self._witnesses or ()), None
-        for witness in witnesses:
-            witness.take_digest()
+            self._listeners = self._listeners or weakref.WeakSet()
+            self._listeners.add(listener)
+
+    def _announce_write(self) -> None:
+        with _sharing:
+            listeners, self._listeners = list(self._listeners or ()), None
+        for listener in listeners:
+            listener.before_write()
 
     def _unseal(self) -> None:
         with _sharing:
@@ -143,7 +154,7 @@ class BorrowedStorage(Storage):
     ) -> None:
         """`block` keeps the memory alive, and is of the kind that `device` allocates."""
         self.block, self.address, self.nbytes, self.device = block, address, nbytes, device
-        self.is_read_only, self._loans, self._witnesses = is_read_only, 1, None
+        self.is_read_only, self._loans, self._listeners = is_read_only, 1, None
         self._is_sealed = self.is_shared = self.is_watched = False
         self.touch()
 
@@ -277,35 +288,3 @@ class Array:
             self.address < other.address + other.nbytes
             and other.address < self.address + self.nbytes
         )
-
-
-class Witness:
-    """Tells whether an array still has the elements that it had when this was made.
-
-    A write to a storage need not touch an array that is only a part of it. So just before the first
-    one, the witness of such an array takes a digest of the elements.
-    """
-
-    __slots__ = ("__weakref__", "_array", "_digest", "_last_write")
-
-    def __init__(self, array: Array) -> None:
-        storage = array.storage
-        self._array, self._last_write = array, storage.last_write
-        self._digest: bytes | None = None
-        if array.nbytes < storage.nbytes:
-            with _sharing:
-                storage._witnesses = storage._witnesses or weakref.WeakSet()
-                storage._witnesses.add(self)
-
-    def take_digest(self) -> None:
-        if self._array.storage.last_write == self._last_write:
-            self._digest = _digest_of(self._array)
-
-    def saw_change(self) -> bool:
-        if self._array.storage.last_write == self._last_write:
-            return False
-        return self._digest is None or self._digest != _digest_of(self._array)
-
-
-def _digest_of(array: Array) -> bytes:
-    return hashlib.sha1(array.read().data, usedforsecurity=False).digest()

@@ -15,6 +15,7 @@ from glassnet.runtime import random
 from glassnet.runtime.plans.workspace import Report
 from glassnet.runtime.programs.training import Tape, TrainingProgram
 from glassnet.runtime.storage import Array
+from glassnet.runtime.witnesses import Keeper, Witness
 
 
 class Passes:
@@ -51,6 +52,14 @@ class Passes:
         self._is_traced = False
         self._earlier_states: dict[int, Array] = {}
         """What the latest forward pass has overwritten, by position among the inputs."""
+        self._keepers: dict[int, Keeper] = {}
+        """Hold on to the data of that pass, should the next be written before backward has run."""
+        self._selectors: list[Witness] = []
+        """The tape holds what follows from these indices, so it does not suit new ones."""
+
+    def expect_forward(self) -> None:
+        """Note that new data is on its way, so that the present data is not worth a copy."""
+        self._keepers = {}
 
     def inherit(self, retired: Passes) -> None:
         """Take over the memory of passes that are not expected to run again."""
@@ -64,6 +73,7 @@ class Passes:
         report: Report | None,
     ) -> list[Array]:
         self._training = self._key = self._recorder = None
+        self._keepers = {}
         self._earlier_states = {i: self._inputs[i].copy() for i in self._programs.updated}
         if training and (recorder := self._find_recorder(watch)):
             outputs = self._record(recorder, self._inputs, outputs, report).outputs
@@ -72,6 +82,8 @@ class Passes:
             outputs = program.run(self._inputs, outputs, (), report, self._draw_key)
             self._programs.typed = program
         self._training = training
+        if self._requests:
+            self._keepers = {i: Keeper(self._inputs[i]) for i in self._programs.kept}
         return outputs
 
     def backward(
@@ -88,6 +100,7 @@ class Passes:
         training = training and self._training
         recorder, tape = self._recorder, self._tape
         is_suitable = recorder and recorder.training == training and watch in (None, recorder.watch)
+        is_suitable = is_suitable and not any(map(Witness.saw_change, self._selectors))
         if recorder is None or tape is None or not is_suitable:
             recorder = self._differentiated.get(training, watch)
             tape = self._record(recorder, self._expendable_inputs(), None, None)
@@ -96,6 +109,10 @@ class Passes:
                 given = f"{len(heads)} head gradients are given for {len(tape.outputs)} outputs"
                 raise ArgumentError(f"{given}, and only those of loss layers may be left out")
             heads = [*heads, *[None] * (len(tape.outputs) - len(heads))]
+        copied = {i: k for i, k in self._keepers.items() if k.array is not self._inputs[i]}
+        for position, keeper in copied.items():
+            tape.inputs[position] = keeper.array
+        self._keepers = copied  # or each batch of a training would be copied
         recorder.backward(tape, heads, self._targets, report)
 
     @cached_property
@@ -132,6 +149,7 @@ class Passes:
         self._recorder = None
         self._tape = recorder.forward(inputs, outputs, (), report, self._tape, self._draw_key)
         self._recorder, self._programs.typed = recorder, recorder
+        self._selectors = [Witness(inputs[position]) for position in self._programs.selectors]
         return self._tape
 
     def _draw_key(self) -> int:
@@ -141,5 +159,6 @@ class Passes:
 
     def _expendable_inputs(self) -> list[Array]:
         """The inputs as the latest forward pass found them, with copies of what it overwrites."""
-        earlier = self._earlier_states
-        return [earlier[i].copy() if i in earlier else each for i, each in enumerate(self._inputs)]
+        earlier = {i: keeper.array for i, keeper in self._keepers.items()}
+        earlier |= {i: state.copy() for i, state in self._earlier_states.items()}
+        return [earlier.get(i, each) for i, each in enumerate(self._inputs)]

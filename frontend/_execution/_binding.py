@@ -110,6 +110,8 @@ def simple_bind(
             bound[name] = _from_buffers(shared.buffers, name, shape, dtype, context)
         if name in requests:
             array = gradient.array if gradient else None
+            if array is None and shared.buffers is not None:
+                array = _from_buffers(shared.buffers, f"grad of {name}", shape, dtype, context)
             gradients[name] = Gradient(name, requests[name], bound[name], array)
     programs = _programs(symbol, bound, context)
     return Executor(programs, context, bound, gradients, Lineage())._checked()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from glassnet.graph import forking
 from glassnet.graph.dtypes import FLOAT32
+from glassnet.graph.network import readers
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.lowering import ArrayType, Watch
 from glassnet.graph.network.nodes import Network
@@ -75,6 +76,18 @@ class Programs:
         """The positions of the inputs that every forward pass overwrites."""
         roles = self.network.variable_roles
         return [i for i, name in enumerate(self.inputs) if Role.UPDATED in roles[name]]
+
+    @functools.cached_property
+    def kept(self) -> list[int]:
+        """The positions of the inputs that backward takes as the forward pass found them."""
+        names = readers.settled_by_forward(self.network) - self.parameters
+        return [position for position, name in enumerate(self.inputs) if name in names]
+
+    @functools.cached_property
+    def selectors(self) -> list[int]:
+        """The positions of the indices that may be set between forward and backward."""
+        names = readers.selectors(self.network)
+        return [position for position, name in enumerate(self.inputs) if name in names]
 
     def differentiated(self, requests: tuple[tuple[str, str], ...]) -> Variants[TrainingProgram]:
         """The programs that `write` or `add` the gradients of these arguments."""

@@ -27,7 +27,8 @@ class NDArrayIter(DataIter):
     Args:
         data, label: an array, a list of arrays, or a dict of them, which is sorted by name. Those
             that are not NDArrays become float32. CSR and SciPy matrices give CSR batches.
-        shuffle: reorder the examples for each pass. As in MXNet, `numpy.random.seed` fixes how.
+        shuffle: reorder the examples for each pass. As in MXNet, `numpy.random.seed` fixes how,
+            and later writes to the given arrays are not seen.
         last_batch_handle: what becomes of the examples that do not fill a batch. "pad" repeats the
             first ones after them, "discard" drops them, and "roll_over" starts the next pass with
             them. The batch's `pad` counts those that were repeated or rolled over.
@@ -54,7 +55,8 @@ class NDArrayIter(DataIter):
         if DataDesc.get_batch_axis(layout) < 0:
             raise MXNetError(f"the layout {layout!r} has no axis N to make batches along")
         self.shuffle, self.last_batch_handle, self.layout = shuffle, last_batch_handle, layout
-        self.data, self.label = _named_arrays(data, data_name), _named_arrays(label, label_name)
+        self.data = _named_arrays(data, data_name, shuffle)
+        self.label = _named_arrays(label, label_name, shuffle)
         self.data_list = [array for _, array in self.data + self.label]
         self.num_source, self.num_data = len(self.data_list), self._count_examples()
         self.idx = np.arange(self.num_data)
@@ -152,7 +154,7 @@ def gather(array: NDArray, rows: Tensor, axis: int = 0) -> NDArray:
     return NDArray._wrap(batch, array.context)
 
 
-def _named_arrays(source: Any, name: str) -> list[tuple[str, NDArray]]:
+def _named_arrays(source: Any, name: str, copy: bool) -> list[tuple[str, NDArray]]:
     if source is None:
         return []
     if isinstance(source, Mapping):
@@ -161,8 +163,18 @@ def _named_arrays(source: Any, name: str) -> list[tuple[str, NDArray]]:
         pairs = [(f"_{i}_{name}" if source[1:] else name, each) for i, each in enumerate(source)]
     else:
         pairs = [(name, source)]
-    arrays = [(key, a if isinstance(a, NDArray) else ndarray.array(a)) for key, a in pairs]
+    arrays = [(key, _as_ndarray(each, copy)) for key, each in pairs]
     for key, array in arrays:
         if not array.ndim:
             raise MXNetError(f"{key} is one number; a list here holds whole arrays, not examples")
     return arrays
+
+
+def _as_ndarray(source: Any, copy: bool) -> NDArray:
+    if not isinstance(source, NDArray):
+        return ndarray.array(source)
+    if not copy or source.stype != "default":
+        return source.copy() if copy else source
+    twin = source._array.like()
+    twin.take_from(source._array)  # a data set that nobody writes to is not held twice
+    return NDArray._wrap(twin, source.context)

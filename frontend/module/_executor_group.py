@@ -164,6 +164,9 @@ class ExecutorGroup:
         mean: NDArray = first + differences / (len(others) + 1)
         return mean
 
+    def has_parameters_of(self, other: ExecutorGroup) -> bool:
+        return (self.param_names, self.aux_names) == (other.param_names, other.aux_names)
+
     def is_blank(self, name: str) -> bool:
         return name in self._blank
 
@@ -309,6 +312,7 @@ def _merged_shape(parts: Sequence[NDArray], axis: int) -> Sizes:
 
 def _fed(executor: Executor, values: Mapping[str, Any]) -> Executor:
     """`executor` with `values` in its arrays, reshaped first if they need that."""
+    executor._expect_forward()
     for name, value in values.items():
         if value.shape != executor._bound[name].shape:
             shapes = executor._implied_shapes({name: each.shape for name, each in values.items()})

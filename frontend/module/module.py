@@ -265,6 +265,8 @@ class Module(BaseModule):
         self._bound, self._loaded, self.binded = (binder, group), None, True
         self._context, self._work_load_list = contexts, workload
         self.params_initialized |= lender is not None
+        if lender is not None and lender._group().has_parameters_of(group):
+            self._copies = lender._copies
         if self._monitor is not None:
             for executor in group.execs[len(predecessors) :]:
                 self._monitor.install(executor)
@@ -340,7 +342,7 @@ class Module(BaseModule):
         if None in current:
             found = zip(current, self._parameters(), self._sources())
             current = [copies or Copies(values, sources) for copies, values, sources in found]
-        self._copies = current
+        self._copies[:] = current
         arguments, states = (copies.arrays for copies in current if copies)
         return arguments, states
 

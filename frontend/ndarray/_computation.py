@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from glassnet.graph.errors import MXNetError
-from glassnet.graph.network import editing
+from glassnet.graph.network import editing, readers
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.operators.control.ledger import Ledger
@@ -21,7 +21,8 @@ from glassnet.runtime.programs.counting import forward_program, training_program
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.pullback import Order, PullbackProgram
 from glassnet.runtime.programs.training import Tape, TrainingProgram
-from glassnet.runtime.storage import Array, Witness
+from glassnet.runtime.storage import Array
+from glassnet.runtime.witnesses import Keeper, Witness
 
 from . import _custom, _tape
 from ._tape import Gradients, Step, mode
@@ -118,6 +119,13 @@ class Computation:
         return outputs
 
     @functools.cached_property
+    def kept(self) -> list[int]:
+        """The inputs of a block that may be overwritten, although backward reads parts of them."""
+        names = () if self.options["runtime_scalars"] else readers.only_moved(self.network)
+        data = set(names).difference(self.options["parameters"])
+        return [position for position, name in enumerate(self.inputs) if name in data]
+
+    @functools.cached_property
     def has_loss(self) -> bool:
         """Whether it may give gradients although none arrives."""
         return any(
@@ -137,7 +145,7 @@ class _Run(Step):
     """A run of a computation or, with `orders`, of one of its derivatives."""
 
     __slots__ = (
-        "_arrays", "_computation", "_contexts", "_key", "_orders", "_scalars", "_training",
+        "_computation", "_contexts", "_key", "_orders", "_scalars", "_training",
         "_witnesses", "_wrap", "ledger", "taped",
     )  # fmt: skip
 
@@ -167,27 +175,29 @@ class _Run(Step):
     ) -> None:
         self.produce(outputs)
         if self.wanted:
-            self._arrays, self._contexts = arrays, [each._context for each in inputs]
+            self._contexts = [each._context for each in inputs]
             self._wrap = inputs[0]._wrap
             self._witnesses = list(map(Witness, arrays))
+            for position in () if self._orders else self._computation.kept:
+                self._witnesses[position] = Keeper(arrays[position])
 
     def release(self) -> None:
         super().release()
         if self.taped and self._computation.keeps_memory:
             self._computation.spare[:] = [self.taped[1]]
-        self._arrays, self._witnesses, self.taped, self.ledger = [], [], None, None
+        self._witnesses, self.taped, self.ledger = [], None, None
 
     def pull(self, gradients: Gradients, targets: Sequence[Array | None]) -> Gradients:
         given = [each for each in gradients if each is not None]
         if not given and (self._orders or not self._computation.has_loss):
             return ()
-        arrays, wrap = self._arrays, self._wrap
+        arrays, wrap = [each.array for each in self._witnesses], self._wrap
         results = [
             target or arrays[position].like() for position, target in zip(self.wanted, targets)
         ]
         outputs = [wrap(each, self._contexts[at]) for each, at in zip(results, self.wanted)]
         if self.taped and not mode.recording:
-            self._pull_taped(*self.taped, gradients, results)
+            self._pull_taped(*self.taped, arrays, gradients, results)
             return outputs
         if self.ledger is not None:
             raise MXNetError("create_graph is not supported yet for the Custom operator")
@@ -206,25 +216,34 @@ class _Run(Step):
         return [each if is_reached else None for each, is_reached in zip(outputs, flows)]
 
     def _pull_taped(
-        self, recorder: TrainingProgram, tape: Tape, gradients: Gradients, results: list[Array]
+        self,
+        recorder: TrainingProgram,
+        tape: Tape,
+        arrays: list[Array],
+        gradients: Gradients,
+        results: list[Array],
     ) -> None:
         def reads() -> list[bool]:
             # What backward updates, such as BatchNorm's statistics, it takes as they are by then.
-            backward, count = tape.passes.backward, len(tape.inputs)
+            backward = tape.passes.backward
             first, read = tape.passes.saved + len(tape.outputs), set(backward.graph.values)
+            consulted = self.ledger.read_by_backward if self.ledger else ()
             return [
-                backward.graph.inputs[index] in read and index not in backward.updated
-                for index in range(first, first + count)
+                name in consulted
+                or (backward.graph.inputs[index] in read and index not in backward.updated)
+                for index, name in enumerate(self._computation.inputs, first)
             ]
 
         self._require_intact(reads)
+        for position in self._computation.kept:
+            tape.inputs[position] = arrays[position]
         heads = [
             output.like().fill(0) if each is None else each._array
             for each, output in zip(gradients, tape.outputs)
         ]
         if self.ledger is None:
             return recorder.backward(tape, heads, results)
-        with _custom.using(self.ledger, self._computation.inputs, self._arrays):
+        with _custom.using(self.ledger, self._computation.inputs, arrays):
             return recorder.backward(tape, heads, results)
 
     def _require_intact(self, reads: Callable[[], Sequence[bool]]) -> None:

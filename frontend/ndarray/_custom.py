@@ -14,6 +14,7 @@ from . import _host
 @contextlib.contextmanager
 def using(ledger: Ledger, names: Sequence[str], arrays: Sequence[Array]) -> Iterator[None]:
     """Make calls through `ledger`. What they write to variables reaches `arrays` at the end."""
+    ledger.read = lambda name: arrays[names.index(name)].read()
     token = current.set(ledger)
     try:
         yield

@@ -39,7 +39,7 @@ class Tape:
     passes: _Passes
     axes: list[int]
     types: list[ArrayType]
-    inputs: Sequence[Array]
+    inputs: list[Array]
     words: bytes
     memory: Storage
     saved: list[Array]

@@ -220,6 +220,25 @@ def test_backward_sees_and_makes_writes():
     assert data.grad.asscalar() == sums.asscalar() == 20
 
 
+def test_backward_reads_a_label_that_was_set_after_forward():
+    define(lambda self, data, label: data, lambda self, _, data, label: label, ["data", "total"])
+    executor = op(x, total).simple_bind(mx.cpu(), x=(1,), total=(1,))
+    executor.forward(is_train=True)
+    executor.arg_dict["total"][:] = 7
+    executor.backward()
+    assert executor.grad_dict["x"].asscalar() == 7
+
+
+def test_autograd_notices_that_a_needed_input_was_overwritten():
+    define(lambda self, data: data, lambda self, _, data: data)
+    (data := nd.ones(1)).attach_grad()
+    with mx.autograd.record():
+        result = op(data)
+    data[:] = 2
+    with pytest.raises(mx.MXNetError, match="overwritten"):
+        result.backward()
+
+
 def test_an_input_that_is_only_read_counts_as_unchanged():
     define(lambda self, data: data)
     (data := nd.array([3])).attach_grad()

@@ -196,3 +196,76 @@ def test_backward_minds_only_the_elements_that_it_needs(product, write, is_harml
     else:
         with pytest.raises(mx.MXNetError, match="overwritten"):
             result.backward()
+
+
+def test_a_block_may_take_its_row_from_a_buffer_that_is_written_later():
+    block = gluon.nn.HybridLambda(lambda _, rows, w: rows.slice_axis(0, 1, 2).reshape(-1) * w)
+    block.hybridize()
+    buffer, weight = nd.arange(8).reshape(4, 2), nd.ones(2)
+    weight.attach_grad()
+    with autograd.record():
+        result = block(buffer, weight)
+    buffer[2] = 9
+    result.backward()
+    assert_array_equal(weight.grad, [2, 3])
+
+
+@pytest.mark.parametrize("is_train", [False, True])
+@pytest.mark.parametrize("prepare", [lambda a: a + 1, lambda a: a.flip(0), lambda a: a.square()])
+@pytest.mark.parametrize("size", [2, 2**13])
+def test_the_next_input_may_be_written_before_backward(prepare, is_train, size):
+    executor = (prepare(x) * sym.var("w")).simple_bind(mx.cpu(), x=(size,), w=(size,))
+    executor.forward(is_train, x=(data := nd.arange(size)))
+    executor.copy_params_from({"x": nd.array(np.zeros(size))})
+    for _ in range(2):
+        executor.backward()
+        assert_array_equal(executor.grad_dict["w"], prepare(data))
+
+
+@pytest.mark.parametrize("is_train", [False, True])
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [
+        (lambda late: sym.LinearRegressionOutput(x, late), [[-0.5, 0]]),
+        (lambda late: sym.MakeLoss(x * late), [[1, 0]]),
+        (lambda late: sym.MakeLoss(sym.pick(x, late)), [[0, 1]]),
+    ],
+)
+def test_a_label_a_coefficient_or_an_index_may_be_set_after_forward(loss, expected, is_train):
+    net = loss(sym.var("late"))
+    late = nd.zeros(1 if expected == [[0, 1]] else (1, 2))
+    executor = net.bind(mx.cpu(), [nd.zeros((1, 2)), late], {"x": nd.zeros((1, 2))})
+    executor.forward(is_train)
+    late.reshape(-1)[0] = 1
+    executor.backward()
+    assert_array_equal(executor.grad_dict["x"], expected)
+
+
+def test_executors_that_share_an_argument_share_its_gradient():
+    buffers = {}
+    first, second = ((2 * x).simple_bind(mx.cpu(), shared_buffer=buffers, x=(4,)) for _ in range(2))
+    smaller = second.reshape(x=(2,))
+    smaller.forward(is_train=True)
+    smaller.backward()
+    assert_array_equal(first.grad_dict["x"], [2, 2, 0, 0])
+
+
+def test_modules_that_share_parameters_share_what_get_params_gave():
+    first, second = ready(MODULES["plain"]()), MODULES["plain"]()
+    second.bind([("x", (4, 1))], shared_module=first)
+    first.get_params()[0]["f_weight"][:] = 7
+    assert second.get_params()[0]["f_weight"].asscalar() == 7
+
+
+def test_a_detached_sparse_array_is_a_view():
+    array = nd.eye(2).tostype("csr")
+    array.detach()[:] = 0
+    assert_array_equal(array, np.zeros((2, 2)))
+
+
+@pytest.mark.parametrize("size", [2, 2**13])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_only_an_iterator_that_does_not_shuffle_sees_later_writes(shuffle, size):
+    batches = mx.io.NDArrayIter(data := nd.array(np.zeros(size)), shuffle=shuffle)
+    data[:] = 1
+    assert next(batches).data[0].asscalar() == (not shuffle)

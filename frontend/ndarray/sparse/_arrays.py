@@ -27,7 +27,7 @@ __all__ = ["BaseSparseNDArray", "CSRNDArray", "RowSparseNDArray"]
 
 def wrap(parts: Compressed, context: Context) -> Any:
     made = object.__new__(CSRNDArray if parts.stype == CSR else RowSparseNDArray)
-    made._parts, made._context, made.writable = parts, context, True
+    made._cell, made._context, made.writable = [parts], context, True
     made._source = None
     return made
 
@@ -68,8 +68,17 @@ def _methods(operation: _binary.Binary) -> list[Callable[[Any, Any], Any]]:
 class BaseSparseNDArray(NDArray):
     """What the two sparse formats share. `data` and the indices are copies, as in MXNet."""
 
-    __slots__ = ("_parts",)
-    _parts: Compressed
+    __slots__ = ("_cell",)
+    _cell: list[Compressed]
+    """Holds the parts, which a write replaces. `detach` shares it."""
+
+    @property
+    def _parts(self) -> Compressed:
+        return self._cell[0]
+
+    @_parts.setter
+    def _parts(self, parts: Compressed) -> None:
+        self._cell[0] = parts
 
     @property
     def _array(self) -> Array:  # type: ignore[override]
@@ -172,8 +181,9 @@ class BaseSparseNDArray(NDArray):
         return self.tostype(DENSE).copyto(other)
 
     def detach(self) -> NDArray:
-        copy: NDArray = wrap(self._parts, self._context)
-        return copy
+        view: BaseSparseNDArray = wrap(self._parts, self._context)
+        view._cell = self._cell
+        return view
 
     def __getitem__(self, key: Any) -> NDArray:
         """`x[:]` is `x`. Any other key reads from a dense copy."""

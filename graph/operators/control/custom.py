@@ -73,8 +73,8 @@ def custom(*inputs: Value, op_type: str, definition: CustomNode, call: Enclosing
     description, training = definition.description, call.training
     count, outputs = len(description.arguments), len(definition.outputs)
     holders = [call.holder(position) for position in range(count)]
-    site = Site(description, definition.types(inputs[:count]), holders, call.is_enclosed)
     needed = sorted(description.needed_by_backward())
+    site = Site(description, definition.types(inputs[:count]), holders, needed, call.is_enclosed)
 
     def forward(step: Tensor, *arrays: Tensor) -> list[Tensor]:
         calls = ledger.current.get(None) or Ledger()

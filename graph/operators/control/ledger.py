@@ -7,7 +7,7 @@ only the first time, and the ledger answers for it from then on.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -70,7 +70,14 @@ class Site(NamedTuple):
     types: Types
     holders: Sequence[str | None]
     """For each argument, the variable that it is, `PER_STEP`, or None for a node's output."""
+    needed: Sequence[int]
+    """`Description.needed_by_backward`, in order."""
     is_enclosed: bool
+
+    def needed_variables(self) -> dict[int, str]:
+        """Those of `needed` that are variables, with their names."""
+        holders = enumerate(self.holders, len(self.description.outputs))
+        return {i: name for i, name in holders if i in self.needed and name and name != PER_STEP}
 
 
 class _Call(NamedTuple):
@@ -93,9 +100,17 @@ class Ledger:
     ) -> None:
         self._context, self._kept, self._is_eager = context, kept, is_eager
         self._calls: dict[tuple[Description, int], _Call] = {}
-        self._written: dict[str, Tensor] = {}
+        self._needed: set[str] = set()
+        self._written: set[str] = set()
+        self.read: Callable[[str], Tensor]
+        """Gives a variable's present values. The caller sets it before a backward pass."""
         self.undelivered: dict[str, Tensor] = {}
         """What has been written to variables, until the caller takes it for their arrays."""
+
+    @property
+    def read_by_backward(self) -> set[str]:
+        """The variables that backward will `read`, other than those that the calls have written."""
+        return self._needed - self._written
 
     def forward(
         self, site: Site, step: int, training: bool, inputs: Sequence[Tensor]
@@ -106,6 +121,7 @@ class Ledger:
             implementation = self._implementation(site)
             outcome = implementation.forward(training, inputs[:count], inputs[count:])
             self._note_writes(site, outcome)
+            self._needed.update(site.needed_variables().values())
             self._calls[key] = _Call(implementation, outcome)
         results, written = self._calls[key].outcome
         return [*results, *map(written.get, range(count), inputs)]
@@ -113,9 +129,14 @@ class Ledger:
     def backward(
         self, site: Site, step: int, needed: Mapping[int, Tensor], states: Sequence[Tensor]
     ) -> list[Tensor]:
-        """The arguments' gradients, and the states."""
-        holders = enumerate(site.holders, len(site.description.outputs))
-        latest = {i: self._written[n] for i, n in holders if n in self._written and i in needed}
+        """The arguments' gradients, and the states.
+
+        It sees variables as they are by now: a label may be set after the forward pass.
+        """
+        latest = {
+            position: self.undelivered[name] if name in self.undelivered else self.read(name)
+            for position, name in site.needed_variables().items()
+        }
         implementation = self._calls[site.description, step].implementation
         outcome = implementation.backward({**needed, **latest}, states)
         self._note_writes(site, outcome)
@@ -137,7 +158,8 @@ class Ledger:
                     "not supported; change a copy"
                 )
             if holder is not None:
-                self._written[holder] = self.undelivered[holder] = values
+                self._written.add(holder)
+                self.undelivered[holder] = values
 
 
 current: ContextVar[Ledger] = ContextVar("ledger")
