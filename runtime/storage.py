@@ -53,7 +53,7 @@ class Storage:
         self.nbytes, self.device, self._loans = nbytes, device, 0
         self._is_sealed = self.is_shared = self.is_watched = False
         self._version = self.last_write = next(_versions)
-        self._listeners: weakref.WeakSet[Listener] | None = None
+        self._listeners: set[weakref.ref[Listener]] = set()
 
     @property
     def version(self) -> int:
@@ -79,7 +79,7 @@ class Storage:
 
     def share(self, source: Storage) -> bool:
         """Take over the contents of `source` without a copy, if that is sealed."""
-        if self._listeners is not None:
+        if self._listeners:
             self._announce_write()
         with _sharing:
             fits = (self.nbytes, self.device) == (source.nbytes, HOST)
@@ -92,7 +92,7 @@ class Storage:
 
     def make_writable(self) -> None:
         """Move to a block of its own, if the present one has ever been shared."""
-        if self._listeners is not None:
+        if self._listeners:
             self._announce_write()
         if self._is_sealed:
             self._unseal()
@@ -101,15 +101,13 @@ class Storage:
 
     def announce_to(self, listener: Listener) -> None:
         """Tell `listener` of the next write before it happens, if it lives that long."""
-        with _sharing:
-            self._listeners = self._listeners or weakref.WeakSet()
-            self._listeners.add(listener)
+        self._listeners.add(weakref.ref(listener, self._listeners.discard))
 
     def _announce_write(self) -> None:
-        with _sharing:
-            listeners, self._listeners = list(self._listeners or ()), None
-        for listener in listeners:
-            listener.before_write()
+        for reference in self._listeners.copy():
+            if (listener := reference()) is not None:
+                listener.before_write()
+            self._listeners.discard(reference)
 
     def _unseal(self) -> None:
         with _sharing:
@@ -154,7 +152,7 @@ class BorrowedStorage(Storage):
     ) -> None:
         """`block` keeps the memory alive, and is of the kind that `device` allocates."""
         self.block, self.address, self.nbytes, self.device = block, address, nbytes, device
-        self.is_read_only, self._loans, self._listeners = is_read_only, 1, None
+        self.is_read_only, self._loans, self._listeners = is_read_only, 1, set()
         self._is_sealed = self.is_shared = self.is_watched = False
         self.touch()
 
