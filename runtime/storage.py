@@ -6,7 +6,7 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,10 @@ latest_watched_change = next(_versions)
 """Is new whenever a storage that `is_watched` has been written, moved or lent."""
 
 
+class Listener(Protocol):
+    def before_write(self) -> None: ...
+
+
 class Storage:
     """A block of a device's memory that starts on a cache line.
 
@@ -37,8 +41,8 @@ class Storage:
     """
 
     __slots__ = (
-        "_is_sealed", "_loans", "_version", "address", "block", "device", "is_shared",
-        "is_watched", "last_write", "nbytes",
+        "_is_sealed", "_listeners", "_loans", "_version", "address", "block", "device",
+        "is_shared", "is_watched", "last_write", "nbytes",
     )  # fmt: skip
 
     is_borrowed = False
@@ -49,6 +53,7 @@ class Storage:
         self.nbytes, self.device, self._loans = nbytes, device, 0
         self._is_sealed = self.is_shared = self.is_watched = False
         self._version = self.last_write = next(_versions)
+        self._listeners: set[weakref.ref[Listener]] = set()
 
     @property
     def version(self) -> int:
@@ -74,6 +79,8 @@ class Storage:
 
     def share(self, source: Storage) -> bool:
         """Take over the contents of `source` without a copy, if that is sealed."""
+        if self._listeners:
+            self._announce_write()
         with _sharing:
             fits = (self.nbytes, self.device) == (source.nbytes, HOST)
             if not (source._is_sealed and fits) or self._loans:
@@ -85,10 +92,22 @@ class Storage:
 
     def make_writable(self) -> None:
         """Move to a block of its own, if the present one has ever been shared."""
+        if self._listeners:
+            self._announce_write()
         if self._is_sealed:
             self._unseal()
         elif self.is_read_only:
             raise MXNetError("this would write to memory that another library shares as read-only")
+
+    def announce_to(self, listener: Listener) -> None:
+        """Tell `listener` of the next write before it happens, if it lives that long."""
+        self._listeners.add(weakref.ref(listener, self._listeners.discard))
+
+    def _announce_write(self) -> None:
+        for reference in self._listeners.copy():
+            if (listener := reference()) is not None:
+                listener.before_write()
+            self._listeners.discard(reference)
 
     def _unseal(self) -> None:
         with _sharing:
@@ -133,7 +152,7 @@ class BorrowedStorage(Storage):
     ) -> None:
         """`block` keeps the memory alive, and is of the kind that `device` allocates."""
         self.block, self.address, self.nbytes, self.device = block, address, nbytes, device
-        self.is_read_only, self._loans = is_read_only, 1
+        self.is_read_only, self._loans, self._listeners = is_read_only, 1, set()
         self._is_sealed = self.is_shared = self.is_watched = False
         self.touch()
 
