@@ -1,12 +1,13 @@
 """Times networks on a GPU beside PyTorch's eager mode, and matmul beside cuBLAS.
 
-Networks go from a NumPy array to a NumPy array. PyTorch is timed twice: in strict float32, as
-glassnet computes, and with its default of TF32 for convolutions. A wrong answer gets no time.
+Networks go from a NumPy array to a NumPy array. Both engines run them in strict float32, which is
+glassnet's default, and in TF32, which is PyTorch's for convolutions. A wrong answer gets no time.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -38,23 +39,26 @@ def network_row(workload: Workload, folder: Path, seconds: float, torch_device: 
     import torch
 
     model, data = prepare(workload, folder), seeded.uniform("data", workload.shape)
-    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
-    ours, theirs = (
-        engines.module_step("glassnet", model, "gpu"),
-        engines.torch_step(model, torch_device),
-    )
-    if (error := relative_error(ours(data), theirs(data))) > workload.tolerance:
-        return f"wrong answer: off by {error:.1e}"
-    own, strict = (median_seconds(lambda step=step: step(data), seconds) for step in (ours, theirs))
-    torch.backends.cudnn.allow_tf32 = True
-    theirs(data)  # which chooses its algorithms again
-    default = median_seconds(lambda: theirs(data), seconds)
-    return f"{1e3 * own:9.3f} ms   PyTorch {strict / own:5.2f}   with TF32 {default / own:5.2f}"
+    torch.backends.cudnn.benchmark, cells = True, []
+    for precision, tolerance in ("float32", workload.tolerance), ("tf32", 2e-2):
+        os.environ["GLASSNET_PRECISION"] = precision
+        torch.backends.cudnn.allow_tf32 = precision == "tf32"
+        torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+        steps = (
+            engines.module_step("glassnet", model, "gpu"),
+            engines.torch_step(model, torch_device),
+        )
+        if (error := relative_error(*(step(data) for step in steps))) > tolerance:
+            return f"wrong answer in {precision}: off by {error:.1e}"
+        own, peer = (median_seconds(lambda step=step: step(data), seconds) for step in steps)
+        cells.append(f"{1e3 * own:9.3f} ms   PyTorch {peer / own:5.2f} in {precision}")
+    return "".join(cells)
 
 
 def matmul_row(size: int, dtype: str, seconds: float, torch_device: str) -> str:
     import torch
 
+    os.environ["GLASSNET_PRECISION"], torch.backends.cuda.matmul.allow_tf32 = "float32", False
     factors = [seeded.uniform(name, (size, size)).astype(dtype) for name in ("left", "right")]
     ours = [mx.nd.array(each, mx.gpu(), dtype) for each in (*factors, factors[0])]
     theirs = [torch.from_numpy(each).to(torch_device, copy=True) for each in (*factors, factors[0])]

@@ -6,13 +6,14 @@ import functools
 import os
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
 from glassnet import _files, _model_files, symbol
 from glassnet._errors import ArgumentError, listing, require_known
-from glassnet._execution import _numpy_inputs
+from glassnet._execution import _binding, _numpy_inputs
+from glassnet.codegen.options import Precision
 from glassnet.context import Context, _parse, _require_available, _Spec
 from glassnet.executor import Executor
 from glassnet.graph import forking
@@ -34,6 +35,7 @@ def load(
     *,
     outputs: Names = None,
     params: _files.FileName | None = None,
+    precision: Precision | None = None,
 ) -> Predictor:
     """A saved model, ready to be called on NumPy arrays of any shape.
 
@@ -42,12 +44,18 @@ def load(
         context: the device that it runs on.
         outputs: the layers whose values a call returns, unless it names others.
         params: the parameter file, in any format. By default it is that of the highest epoch.
+        precision: `"tf32"` lets a GPU round the factors of float32 products to 11 significant
+            bits, and `"float32"` forbids that. By default `GLASSNET_PRECISION` decides.
     """
     context = _require_available(_parse(context))
+    if precision not in (None, *get_args(Precision)):
+        raise ArgumentError(f"precision must be one of {get_args(Precision)}, not {precision!r}")
+    if precision == "tf32" and context.device_type != "gpu":
+        raise ArgumentError(f"precision='tf32' needs a GPU, but the context is {context}")
     files = _model_files.locate(path)
     if params is not None:
         files = files._replace(parameters=os.path.expanduser(_files.file_name(params)))
-    return Predictor(files, context, outputs)
+    return Predictor(files, context, outputs, precision)
 
 
 class Predictor:
@@ -59,14 +67,20 @@ class Predictor:
         context: the device that it runs on.
     """
 
-    def __init__(self, files: _model_files.Files, context: Context, outputs: Names) -> None:
+    def __init__(
+        self,
+        files: _model_files.Files,
+        context: Context,
+        outputs: Names,
+        precision: Precision | None,
+    ) -> None:
         """`glassnet.load` makes one."""
         graph, arrays = _model_files.read(files)
         self.symbol, self.context = graph, context
         self.params = MappingProxyType({n: a.as_in_context(context) for n, a in arrays.items()})
         self._outputs = _frozen(outputs)
         self._part = functools.lru_cache(_KEPT)(
-            functools.partial(_Part, files, graph, self.params, context)
+            functools.partial(_Part, files, graph, self.params, context, precision)
         )
         self._part(self._outputs)  # so that a mistake shows now
 
@@ -124,11 +138,13 @@ class _Part:
         whole: Symbol,
         arrays: Mapping[str, NDArray],
         context: Context,
+        precision: Precision | None,
         outputs: str | tuple[str, ...] | None,
     ) -> None:
         self.symbol = whole[:] if outputs is None else _layers(whole, outputs)
         self._network = network = self.symbol._runnable()
         self._context, self._known = context, whole._network().variables
+        self._precision = precision
         labels = network.variables_only_behind(Role.LABEL)
         weights = network.variables_only_behind(Role.WEIGHT).union(network.auxiliary_states)
         needed = [name for name in network.variables if name not in labels]
@@ -169,7 +185,9 @@ class _Part:
     def _bind(self, values: Mapping[str, Tensor]) -> Executor:
         arrays: dict[str, Any] = {**self._saved, **values}
         with self._binding:  # one after the other, executors come to share their compiled code
-            return self.symbol.bind(self._context, arrays, aux_states=arrays)
+            return _binding.bind(
+                self.symbol, self._context, arrays, None, "null", arrays, None, self._precision
+            )
 
 
 def _fed(executor: Executor, values: Mapping[str, Tensor]) -> Executor:

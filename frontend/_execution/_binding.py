@@ -15,6 +15,7 @@ from glassnet._execution import _arrays, _numpy_inputs
 from glassnet._execution._arrays import Gradient
 from glassnet._execution._programs import Lineage, Programs
 from glassnet._inference import Sizes
+from glassnet.codegen.options import Precision
 from glassnet.context import Context, _parse, _require_available, _Spec
 from glassnet.executor import Executor
 from glassnet.graph.collection import without_collections
@@ -51,6 +52,7 @@ def bind(
     grad_req: Requests,
     aux_states: Arrays | None,
     group2ctx: Mapping[str, _Spec] | None,
+    precision: Precision | None = None,
 ) -> Executor:
     network = symbol._runnable()
     context, *others = _contexts(ctx, group2ctx)
@@ -77,7 +79,7 @@ def bind(
             if array.stype != "default":
                 raise ArgumentError(f"the gradient of {name} must be dense, not {array.stype}")
             gradients[name] = Gradient(name, requests.get(name, "null"), bound[name], array)
-    programs = _programs(symbol, bound, context)
+    programs = _programs(symbol, bound, context, precision)
     return Executor(programs, context, bound, gradients, Lineage())._checked()
 
 
@@ -153,7 +155,12 @@ def gradient_requests(network: Network, grad_req: Requests) -> dict[str, str]:
     return {name: request for name, request in requests.items() if request != "null"}
 
 
-def _programs(symbol: Symbol, bound: Mapping[str, NDArray], context: Context) -> Programs:
+def _programs(
+    symbol: Symbol,
+    bound: Mapping[str, NDArray],
+    context: Context,
+    precision: Precision | None = None,
+) -> Programs:
     """New programs, or the last ones if the symbol is bound to the same weights again.
 
     Programs cache what they derive from weights, so executors with different ones do not share.
@@ -161,10 +168,11 @@ def _programs(symbol: Symbol, bound: Mapping[str, NDArray], context: Context) ->
     network = symbol._runnable()
     weights = network.variables_only_behind(Role.WEIGHT)
     places = {name: name in weights and _place(array) for name, array in bound.items()}
-    key = network, places, context._device
+    key = network, places, context._device, precision
     last = symbol._last_bound
     if last is None or last[0] != key:
-        last = symbol._last_bound = key, Programs(network, list(bound), weights, context._device)
+        programs = Programs(network, list(bound), weights, context._device, precision)
+        last = symbol._last_bound = key, programs
     return last[1]
 
 

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from glassnet.codegen.options import Precision
 from glassnet.graph import forking
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.network import readers
@@ -56,6 +57,7 @@ class Programs:
         inputs: Sequence[str],
         parameters: Collection[str],
         device: Device = HOST,
+        precision: Precision | None = None,
     ) -> None:
         """`device` only matters to a network without variables."""
         self.network, self.inputs = network, tuple(inputs)
@@ -63,7 +65,11 @@ class Programs:
         self.parameters = frozenset(self.positions.keys() & parameters)
         self.resizable = [name for name in inputs if name not in self.parameters]
         self.solver = ShapeSolver(network)
-        self._options: dict[str, Any] = {"parameters": self.parameters, "device": device}
+        self._options: dict[str, Any] = {
+            "parameters": self.parameters,
+            "device": device,
+            "precision": precision,
+        }
         self.forward: Variants[Program] = Variants(
             functools.partial(forward_program, network, inputs, **self._options)
         )

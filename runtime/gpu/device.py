@@ -69,10 +69,9 @@ class Gpu(Device):
     def model(self) -> str:
         return f"{self._properties['name'].decode()} with {self.processors} multiprocessors"
 
-    @property
-    def options(self) -> Options:
-        """What to compile with, as the environment now stands."""
-        precision = settings.choice("GLASSNET_PRECISION", get_args(Precision))
+    def options(self, precision: Precision | None) -> Options:
+        """What to compile with. Unless it is given, the environment decides the precision."""
+        precision = precision or settings.choice("GLASSNET_PRECISION", get_args(Precision))
         if precision == "tf32" and not self.target.has_tensor_cores:
             raise MXNetError(f"TF32 needs compute capability 8.0, but {self} is {self.target.name}")
         return Options(self.target, self.processors, precision=precision)

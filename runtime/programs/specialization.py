@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from glassnet.codegen.options import Options
+from glassnet.codegen.options import Options, Precision
 from glassnet.graph import dims, sizes
 from glassnet.graph.collection import without_collections
 from glassnet.graph.errors import MXNetError
@@ -84,6 +84,7 @@ class Specializer(ABC, Generic[Key, Code]):
         watch: which tensors are reported.
         runtime_scalars: take the nodes' `Scalar` attributes from each call.
         device: where it runs if it has no inputs. Otherwise it runs where they are.
+        precision: that of products on a GPU, in place of the environment's.
         options, threads: replace what the device would choose.
     """
 
@@ -97,6 +98,7 @@ class Specializer(ABC, Generic[Key, Code]):
         watch: Watch | None = None,
         runtime_scalars: bool = False,
         device: Device = HOST,
+        precision: Precision | None = None,
         options: Options | None = None,
         threads: pool.Pool | None = None,
     ) -> None:
@@ -104,6 +106,7 @@ class Specializer(ABC, Generic[Key, Code]):
         self.position_of = {name: index for index, name in enumerate(inputs)}.__getitem__
         self.training, self.watch, self.runtime_scalars = training, watch, runtime_scalars
         self._device, self._options, self._threads = device, options, threads
+        self._precision = precision
         positions = [index for index, name in enumerate(inputs) if name in self.parameters]
         self._split = Split(positions, len(inputs))
         self._traces: collections.deque[tuple[object, _Traced[Code]]] = collections.deque(
@@ -207,7 +210,7 @@ class Specializer(ABC, Generic[Key, Code]):
             from glassnet.runtime.gpu.queue import Queue
 
             processor = queue = Queue(device)
-            options = queue.device.options
+            options = queue.device.options(self._precision)
         return processor, self._options or tuning.configured(options, processor)
 
 

@@ -136,6 +136,21 @@ def test_tf32_rounds_the_factors_and_only_on_request(gpus, monkeypatch):
         product()
 
 
+def test_a_loaded_model_has_a_precision_of_its_own(gpus, monkeypatch, tmp_path):
+    net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, no_bias=True, name="fc")
+    mx.model.save_checkpoint(
+        prefix := str(tmp_path / "m"), 0, net, {"fc_weight": mx.nd.ones((1, 1))}, {}
+    )
+    x = np.float32([[1 + 3 * 2**-12]])
+    assert mx.load(prefix, "gpu", precision="tf32")(x).item() == 1 + 2**-10
+    monkeypatch.setenv("GLASSNET_PRECISION", "tf32")
+    assert mx.load(prefix, "gpu", precision="float32")(x).item() == x.item()
+    with pytest.raises(mx.MXNetError, match="needs a GPU"):
+        mx.load(prefix, precision="tf32")
+    with pytest.raises(mx.MXNetError, match="must be one of"):
+        mx.load(prefix, "gpu", precision="half")
+
+
 def test_an_old_gpu_widens_halves_and_refuses_tf32(new_machine, monkeypatch):
     new_machine(capability=61)
     x = mx.nd.ones((40, 300), mx.gpu(0), "float16")
