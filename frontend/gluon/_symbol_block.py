@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,7 +53,8 @@ class SymbolBlock(HybridBlock):
                     allow_deferred_init=True,
                     differentiable=Role.AUXILIARY not in network.variable_roles[name],
                 )
-        common = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071 (these are no paths)
+        columns = zip(*self._params)
+        common = len(list(itertools.takewhile(lambda letters: len({*letters}) == 1, columns)))
         self._reg_params = {name[common:]: each for name, each in self._params.items()}
         self._clear_cached_op()
 

@@ -161,7 +161,7 @@ def write_npz(file: BinaryIO, arrays: Mapping[str, Tensor], is_list: bool = Fals
 
 def _is_safetensors(head: bytes) -> bool:
     """MXNet's magic number is a valid length too, but zeros follow it."""
-    return head[4:9] == b"\0\0\0\0{"
+    return head[4:8] == bytes(4) and head[8:].lstrip(b" \t\n\r").startswith(b"{")
 
 
 def _safetensors() -> Any:

@@ -32,9 +32,9 @@ def assert_same(found, expected):
         assert_array_equal(np.asarray(found[name]), values, strict=True)
 
 
-def safetensors_bytes(dtype, shape, data, header_bytes=0):
+def safetensors_bytes(dtype, shape, data, header_bytes=0, indent=""):
     entry = {"dtype": dtype, "shape": shape, "data_offsets": [0, len(data)]}
-    header = json.dumps({"w": entry}).ljust(header_bytes).encode()
+    header = (indent + json.dumps({"w": entry})).ljust(header_bytes).encode()
     return struct.pack("<Q", len(header)) + header + data
 
 
@@ -69,6 +69,13 @@ def test_mxnets_format_loads_under_any_name(suffix, tmp_path):
 
 def test_a_header_whose_length_is_mxnets_magic_number():
     loaded = nd.load_frombuffer(safetensors_bytes("U8", [2], b"\1\2", header_bytes=0x112))
+    assert loaded["w"].asnumpy().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("indent", [" ", "\r\n\t  "])
+@pytest.mark.parametrize("header_bytes", [0, 0x112])
+def test_a_header_may_start_with_white_space(indent, header_bytes):
+    loaded = nd.load_frombuffer(safetensors_bytes("U8", [2], b"\1\2", header_bytes, indent))
     assert loaded["w"].asnumpy().tolist() == [1, 2]
 
 

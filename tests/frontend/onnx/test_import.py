@@ -52,6 +52,14 @@ def test_the_result_serves_a_module(classifier):
     assert_agrees(module.get_outputs()[0].asnumpy(), classifier, {"image": image})
 
 
+@pytest.mark.parametrize("length", [1, 5])
+def test_batch_normalization_takes_one_axis_for_a_batch_of_one_channel(model, length):
+    values = dict(zip("gbmv", np.float32([[2], [1], [0.5], [4]])))
+    graph = "(float[n] x) => (float[n] y) { y = BatchNormalization<epsilon = 0.0>(x, g, b, m, v) }"
+    x = random(length)
+    np.testing.assert_allclose(mx.load(model(graph, **values))(x), x + 0.5, atol=1e-6, strict=True)
+
+
 def test_metadata(classifier):
     assert mx.contrib.onnx.get_model_metadata(classifier) == {
         "input_tensor_data": [("image", (0, 3, 8, 8))],

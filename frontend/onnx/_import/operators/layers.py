@@ -80,7 +80,9 @@ def batch_norm(
         raise unsupported("training_mode")
     coefficients = (each.astype(widened(x.dtype)) for each in vectors)
     options = {"eps": epsilon, "momentum": momentum, "fix_gamma": False, "use_global_stats": True}
-    return emit("BatchNorm", x, *coefficients, axis=min(x.ndim - 1, 1), **options)
+    if x.ndim == 1:  # a batch of one channel
+        return f.squeeze(emit("BatchNorm", f.unsqueeze(x, 1), *coefficients, axis=1, **options), 1)
+    return emit("BatchNorm", x, *coefficients, axis=1, **options)
 
 
 @converts("InstanceNormalization")
