@@ -48,7 +48,13 @@ setup(
         "glassnet.codegen.cuda": ["prelude.cuh"],
         "glassnet.codegen.cuda.products": ["tilings.json"],
     },
-    install_requires=["numpy>=1.24", "llvmlite>=0.45", "networkx>=3.0", "tqdm>=4.66"],
+    install_requires=[
+        "numpy>=1.24",
+        "numpy>=2; sys_platform == 'win32'",  # earlier ones make integers of 32 bits there
+        "llvmlite>=0.45",
+        "networkx>=3.0",
+        "tqdm>=4.66",
+    ],
     extras_require={
         "image": ["pillow>=10.1"],
         "safetensors": ["safetensors>=0.4"],
@@ -78,7 +84,7 @@ setup(
             "pillow>=10.1",
             "build",
             "mpi4py>=4.0",
-            "mpich>=4.2",
+            "mpich>=4.2; sys_platform != 'win32'",
             "cuda-bindings>=13,<14; sys_platform == 'linux'",
             "nvidia-cuda-nvrtc>=13,<14; sys_platform == 'linux'",
             "nvidia-cuda-nvdisasm>=13,<14; sys_platform == 'linux'",

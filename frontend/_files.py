@@ -15,7 +15,7 @@ from typing import BinaryIO, TypeAlias, cast
 
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.text import decode
-from glassnet.runtime import capacity
+from glassnet.runtime import capacity, system
 
 FileName: TypeAlias = "str | bytes | os.PathLike[str]"
 
@@ -117,12 +117,11 @@ class Replacement:
             if self.is_pending and earlier is not None:
                 os.close(os.open(name, os.O_WRONLY))  # renaming would ignore its protection
             path, flags = (self._temporary, "xb") if self.is_pending else (name, "wb")
-            self.file = cast(BinaryIO, open(path, flags, buffering))  # noqa: SIM115
+            self.file = cast(BinaryIO, open(path, flags, buffering, opener=system.renamable))  # noqa: SIM115
         self._is_regular = self.is_pending
         if self.is_pending and earlier is not None:
             with contextlib.suppress(OSError):  # not every file system has modes and owners
-                os.chmod(path, stat.S_IMODE(earlier.st_mode))
-                os.chown(path, earlier.st_uid, earlier.st_gid)
+                system.copy_access(name, path)
 
     def sync(self) -> None:
         with _reported("write", self.name):

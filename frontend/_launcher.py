@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from types import TracebackType
 from typing import NoReturn
 
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+from glassnet.runtime import system
+
+# Slurm comes last: `mpirun` may use it to start one helper of its own on each machine.
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _WATCHDOG = """
-import os, select, signal, sys
-process, seconds, reason = sys.argv[1:]
-if not select.select([sys.stdin], [], [], int(seconds))[0]:
+import os, sys, threading
+process, signal, seconds, reason = sys.argv[1:]
+(parent := threading.Thread(target=os.read, args=(0, 1), daemon=True)).start()
+parent.join(min(int(seconds), threading.TIMEOUT_MAX))
+if parent.is_alive():
     print("glassnet:", reason, file=sys.stderr, flush=True)
-    os.kill(int(process), signal.SIGKILL)
+    os.kill(int(process), int(signal))
 """
 
 
 def launched_ranks() -> int:
-    """How many processes Open MPI's or MPICH's launcher has started, or else 1."""
+    """How many processes Open MPI's or MPICH's launcher or Slurm's `srun` has started, or 1."""
     sizes = (os.environ.get(name, "") for name in _SIZE_VARIABLES)
     return next((int(size) for size in sizes if size.isdecimal()), 1)
 
@@ -50,7 +54,7 @@ def end_job(reason: str = "") -> NoReturn:
         sys.stderr.write(reason and f"glassnet: {reason}\n")
         sys.stderr.flush()
         sys.stdout.flush()
-    os.kill(os.getpid(), signal.SIGKILL)
+    os.kill(os.getpid(), system.KILL)
     os._exit(1)
 
 
@@ -59,7 +63,7 @@ def deadline(seconds: int, reason: str) -> Iterator[None]:
     """End the job if the block takes longer. A thread cannot: mpi4py starts MPI with the GIL."""
     import subprocess  # every program that reads data imports this module, and few come here
 
-    arguments = map(str, [os.getpid(), seconds, reason])
+    arguments = map(str, [os.getpid(), system.KILL.value, seconds, reason])
     command = [sys.executable, "-I", "-S", "-c", _WATCHDOG, *arguments]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as watchdog:
         try:

@@ -125,7 +125,8 @@ def _start() -> Job:
     if job.size == 1 and (launched := _launcher.launched_ranks()) > 1:
         raise MXNetError(
             f"{launched} ranks were launched, but MPI sees only this one; "
-            "start them with the mpirun of the MPI library that mpi4py loads"
+            "start them with the mpirun of the MPI library that mpi4py loads, or give srun the "
+            "--mpi=... that this library needs"
         )
     return job
 

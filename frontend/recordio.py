@@ -23,6 +23,7 @@ from glassnet._growing_files import GrowingFiles
 from glassnet.graph.dtypes import Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.io._sources import read_lines, shown
+from glassnet.runtime import system
 
 __all__ = [
     "IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img",
@@ -74,7 +75,7 @@ class MXRecordIO:
             self._output = GrowingFiles(*self._names())
         else:
             with _files._reported("read", self.uri):
-                self._file = io.FileIO(self.uri)
+                self._file = io.FileIO(self.uri, opener=system.renamable)
         self.is_open, self.pid, self._position = True, os.getpid(), 0
 
     def _names(self) -> list[str]:
@@ -133,7 +134,7 @@ class MXRecordIO:
 
     def _bytes_at(self, offset: int, length: int) -> bytes:
         with _files._reported("read", self.uri):
-            return os.pread(self._file.fileno(), length, offset)
+            return system.read_at(self._file.fileno(), length, offset)
 
     def _record_at(self, offset: int) -> tuple[bytes, int]:
         """The record that starts at `offset`, and where the next one does."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import os
 import sys
 from collections.abc import Iterator
+
+from glassnet.graph import forking
 
 _MANY = 10_000
 _FEWEST_PAUSES = 8
@@ -57,4 +58,4 @@ def _resume() -> None:
 
 
 # The thread that would have resumed it does not live on in a forked child.
-os.register_at_fork(after_in_child=lambda: _resume() if _is_paused else None)
+forking.register(after_in_child=lambda: _resume() if _is_paused else None)

@@ -15,13 +15,16 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 _LONGEST_WAIT = 60
 """Seconds. The forking thread may itself be what an import is waiting for."""
 
 _locks: weakref.WeakSet[Any] = weakref.WeakSet()
+
+register: Callable[..., None] = getattr(os, "register_at_fork", lambda **hooks: None)
+"""`os.register_at_fork`, which has nothing to do on a system that cannot fork."""
 
 
 def lock() -> threading.RLock:
@@ -70,4 +73,4 @@ def _free_locks() -> None:
             each._at_fork_reinit()
 
 
-os.register_at_fork(before=_settle, after_in_parent=_imp.release_lock, after_in_child=_free_locks)
+register(before=_settle, after_in_parent=_imp.release_lock, after_in_child=_free_locks)

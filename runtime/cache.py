@@ -7,9 +7,10 @@ import functools
 import hashlib
 import os
 import re
-import sys
 import threading
 from pathlib import Path
+
+from glassnet.runtime import system
 
 LIMIT_BYTES = 256 * 2**20
 _DIGEST_BYTES = 32
@@ -19,8 +20,7 @@ _ENTRY = re.compile(r"[0-9a-f]{64}(\.\d+\.\d+)?\.kernel")
 def directory() -> Path:
     if chosen := os.environ.get("GLASSNET_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "glassnet")
+    return system.user_cache() / "glassnet"
 
 
 def key_of(*parts: str) -> str:

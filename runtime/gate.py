@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+
+from glassnet.graph import forking
 
 
 class Gate:
     def __init__(self) -> None:
         self._open()
-        os.register_at_fork(after_in_child=self._open)
+        forking.register(after_in_child=self._open)
 
     def _open(self) -> None:
         self._lock = threading.Lock()

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from glassnet.runtime import capacity
+from glassnet.runtime import system
 from glassnet.runtime.native import host
 
 Item = TypeVar("Item")
@@ -50,7 +50,7 @@ def in_threads(
             work()
 
     threads = min(threads, len(items))
-    if threads > 1 and not capacity.can_map(threads * _ADDRESS_SPACE_PER_THREAD):
+    if threads > 1 and not system.can_map(threads * _ADDRESS_SPACE_PER_THREAD):
         threads = 1  # one would take the room that another has just found to be free
     helpers = [threading.Thread(target=assist) for _ in range(threads - 1)]
     try:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import functools
 import math
-import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -20,7 +18,7 @@ from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.operators.nn.tuning import asks_for_timing
 from glassnet.graph.primitives.contraction import Convolution, WeightGradient
-from glassnet.runtime import cache, settings
+from glassnet.runtime import cache, settings, system
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.workspace import Processor
 from glassnet.runtime.storage import Array
@@ -89,10 +87,7 @@ def _alone_among_processes() -> Iterator[None]:
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):
             cache.directory().mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder = os.open(cache.directory(), os.O_RDONLY)
-            held.callback(os.close, folder)
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            held.callback(fcntl.flock, folder, fcntl.LOCK_UN)  # a forked child has it open too
+            held.enter_context(system.locked(cache.directory()))
         yield
 
 

@@ -1,6 +1,7 @@
 import functools
 import os
 import shutil
+import sys
 import tempfile
 
 import pytest
@@ -12,6 +13,11 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="glassnet-tests-")
         config.add_cleanup(folder.cleanup)
         os.environ["GLASSNET_CACHE_DIR"] = folder.name
+
+
+def pytest_runtest_setup(item):
+    if sys.platform == "win32" and item.get_closest_marker("posix"):
+        pytest.skip("it needs a POSIX system")
 
 
 @pytest.fixture

@@ -36,8 +36,9 @@ class Field(enum.IntEnum):
     THREADS = LINE + 1
     SLEEPING = 2 * LINE
     JOINED = 2 * LINE + 1
-    # The addresses of these functions of the C library, or zeros where it lacks them.
-    SCHED_GETCPU, SCHED_GETAFFINITY, SCHED_SETAFFINITY = range(2 * LINE + 2, 2 * LINE + 5)
+    # The addresses of the system's functions. Those that find and choose cores may be zeros.
+    LOCK, UNLOCK, WAIT, WAKE_ALL, GIVE_WAY = range(2 * LINE + 2, 2 * LINE + 7)
+    GET_CORE, GET_AFFINITY, SET_AFFINITY = range(2 * LINE + 7, 2 * LINE + 10)
     MUTEX = 3 * LINE
     CONDITION = 4 * LINE
     CURSORS = 5 * LINE  # a line for each thread: the next item of its share, and the share's end
@@ -46,7 +47,8 @@ class Field(enum.IntEnum):
 class Log(enum.IntEnum):
     """Where things stand in the array of words in which a timed runner records its launches."""
 
-    CLOCK, CAPACITY, COUNT = range(3)
+    CLOCK = 0  # its number for `clock_gettime`, or the ticks in a second for a counter
+    CAPACITY, COUNT = 1, 2
     RECORDS = 3  # for each launch: its position, and the nanoseconds at its start and its end
 
 
@@ -72,14 +74,15 @@ class Runner(Record):
     """`run(pool, instructions, frame, position)` returns the position at which it stopped.
 
     That is a `YIELD`, the launch of a kernel that is not loaded, or anywhere after much work.
-    A `timed` runner takes a `Log` as one more argument, and also stops when that is full. It is a
-    function of its own, so that the other pays nothing for it.
+    A runner with a `clock` takes a `Log` as one more argument, and also stops when that is full. It
+    is a function of its own, so that the other pays nothing for it.
     """
 
-    timed: bool = False
+    clock: str = ""
+    """`clock_gettime`, or the name of a function that stores a count of ticks."""
 
     def build(self, target: Target) -> Builder:
-        b = Builder(parameters=4 + self.timed)
+        b = Builder(parameters=5 if self.clock else 4)
         pool, instructions, frame = (b.pointer(each, INT64) for each in b.parameters[:3])
         position = b.variable(b.parameters[3] & (1 << PIECE_SHIFT) - 1)
         piece, spent = b.variable(b.parameters[3] >> PIECE_SHIFT), b.variable(0)
@@ -98,8 +101,8 @@ class Runner(Record):
                     with b.when(kernel.equals(0)):
                         b.finish(here)
                     call = [kernel, b.address(frame), operands[1]]
-                    if self.timed:  # a profile counts launches, so they stay whole
-                        with _recorded(b, here):
+                    if self.clock:  # a profile counts launches, so they stay whole
+                        with _recorded(b, self.clock, here):
                             _launch(b, pool, call, b.constant(0), items, cycles)
                     else:
                         first, count = _piece(b, pool, items, cycles, piece.get())
@@ -129,7 +132,7 @@ class Worker(Record):
         gate, worker = pool + Field.GATE, b.atomic("add", pool + Field.JOINED, 1) + 1
         seen, next_move = b.variable(0), b.variable(0)
         with b.forever():
-            with _waiting(b) as rounds:
+            with _waiting(b, pool) as rounds:
                 b.leave_if(_job(b.atomic("load", gate)).differs(seen.get()))
                 with b.when(rounds > SPINS + YIELDS):
                     _sleep(b, pool, seen.get())
@@ -164,13 +167,19 @@ class Copier(Record):
 
 
 @contextlib.contextmanager
-def _recorded(b: Builder, position: Reg) -> Iterator[None]:
+def _recorded(b: Builder, clock: str, position: Reg) -> Iterator[None]:
     """Log the time that the body takes. With no room for that, return from the runner instead."""
-    log, timespec = b.pointer(b.parameters[4], INT64), b.stack(INT64, 2)
+    log, reading = b.pointer(b.parameters[4], INT64), b.stack(INT64, 2)
 
     def now() -> Reg:
-        b.call("clock_gettime", b.load(log + Log.CLOCK), timespec)
-        return b.load(timespec) * 10**9 + b.load(timespec + 1)
+        setting = b.load(log + Log.CLOCK)
+        if clock == "clock_gettime":
+            b.call(clock, setting, reading)
+            return b.load(reading) * 10**9 + b.load(reading + 1)
+        b.call(clock, reading)
+        ticks = b.load(reading)
+        seconds = ticks // setting
+        return seconds * 10**9 + (ticks - seconds * setting) * 10**9 // setting
 
     count = b.load(log + Log.COUNT)
     with b.when(count >= b.load(log + Log.CAPACITY)):
@@ -187,7 +196,7 @@ def _job(gate: Reg) -> Reg:
 
 
 @contextlib.contextmanager
-def _waiting(b: Builder) -> Iterator[Reg]:
+def _waiting(b: Builder, pool: Reg) -> Iterator[Reg]:
     """Repeat the body, ever more politely, until it leaves. Gives the number of rounds so far."""
     rounds = b.variable(0)
     with b.forever():
@@ -197,12 +206,12 @@ def _waiting(b: Builder) -> Iterator[Reg]:
         with b.when(count < SPINS):
             b.effect("spin", INDEX)
         with b.otherwise():
-            b.call("sched_yield")
+            b.call(b.load(pool + Field.GIVE_WAY))
 
 
 def _current_core(b: Builder, pool: Reg) -> Reg:
     """The number of this thread's core, or a larger one than any core has."""
-    core, function = b.variable(-1), b.load(pool + Field.SCHED_GETCPU)
+    core, function = b.variable(-1), b.load(pool + Field.GET_CORE)
     with b.when(function.differs(0)):
         core.set(b.call(function))
     return core.get() & 0xFFFFFFFF
@@ -211,7 +220,7 @@ def _current_core(b: Builder, pool: Reg) -> Reg:
 def _move_off(b: Builder, pool: Reg, core: Reg) -> None:
     """Leave the caller's core, where a scheduler may keep a woken thread for seconds on end."""
     mask, size = b.stack(INT64, MASK_WORDS), MASK_WORDS * INT64.itemsize
-    get, set = (b.load(pool + each) for each in (Field.SCHED_GETAFFINITY, Field.SCHED_SETAFFINITY))
+    get, set = (b.load(pool + each) for each in (Field.GET_AFFINITY, Field.SET_AFFINITY))
     with b.when(core < 8 * size), b.when((b.call(get, 0, size, mask) & 0xFFFFFFFF).equals(0)):
         word = mask + (core >> 6)
         allowed = b.load(word)
@@ -220,12 +229,19 @@ def _move_off(b: Builder, pool: Reg, core: Reg) -> None:
             b.call(set, 0, size, mask)
 
 
+@contextlib.contextmanager
+def _locked(b: Builder, pool: Reg) -> Iterator[None]:
+    b.call(b.load(pool + Field.LOCK), pool + Field.MUTEX)
+    yield
+    b.call(b.load(pool + Field.UNLOCK), pool + Field.MUTEX)
+
+
 def _sleep(b: Builder, pool: Reg, seen: Reg) -> None:
-    b.call("pthread_mutex_lock", pool + Field.MUTEX)
-    b.atomic("xchg", pool + Field.SLEEPING, 1)
-    with b.when(_job(b.atomic("load", pool + Field.GATE)).equals(seen)):
-        b.call("pthread_cond_wait", pool + Field.CONDITION, pool + Field.MUTEX)
-    b.call("pthread_mutex_unlock", pool + Field.MUTEX)
+    with _locked(b, pool):
+        b.atomic("xchg", pool + Field.SLEEPING, 1)
+        with b.when(_job(b.atomic("load", pool + Field.GATE)).equals(seen)):
+            # Windows also takes a timeout, here none, and flags. POSIX does not look at them.
+            b.call(b.load(pool + Field.WAIT), pool + Field.CONDITION, pool + Field.MUTEX, -1, 0)
 
 
 def _piece(b: Builder, pool: Reg, items: Reg, cycles: Reg, index: Reg) -> tuple[Reg, Reg]:
@@ -256,14 +272,12 @@ def _launch(b: Builder, pool: Reg, call: list[Reg], first: Reg, items: Reg, cycl
             b.store(cursor, first + share * items // shares)
             b.store(cursor + 1, first + (share + 1) * items // shares)
         b.atomic("add", pool + Field.GATE, 3 * OPEN)  # the next job, and open
-        with b.when(b.atomic("load", pool + Field.SLEEPING).differs(0)):
-            b.call("pthread_mutex_lock", pool + Field.MUTEX)
+        with b.when(b.atomic("load", pool + Field.SLEEPING).differs(0)), _locked(b, pool):
             b.atomic("xchg", pool + Field.SLEEPING, 0)
-            b.call("pthread_cond_broadcast", pool + Field.CONDITION)
-            b.call("pthread_mutex_unlock", pool + Field.MUTEX)
+            b.call(b.load(pool + Field.WAKE_ALL), pool + Field.CONDITION)
         _work(b, pool, b.constant(0))
         b.atomic("sub", pool + Field.GATE, OPEN)
-        with _waiting(b):
+        with _waiting(b, pool):
             b.leave_if((b.atomic("load", pool + Field.GATE) & (OPEN - 1)).equals(0))
         b.atomic("xchg", pool + Field.BUSY, 0)
 

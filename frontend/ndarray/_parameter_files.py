@@ -20,7 +20,6 @@ from __future__ import annotations
 import contextlib
 import io
 import math
-import os
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
@@ -29,7 +28,7 @@ from glassnet import _files, context
 from glassnet.graph.dtypes import BOOL, BY_CODE, FLOAT32, INT64, UINT8, DType, Tensor
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.limits import MOST_AXES
-from glassnet.runtime import capacity, threads
+from glassnet.runtime import capacity, system, threads
 from glassnet.runtime.storage import Array
 
 from . import _open_formats
@@ -171,16 +170,14 @@ class _Reader:
         """Have several threads read the large blocks. `read` reports whatever goes wrong."""
         large = [block for block in blocks if block.nbytes >= threads.LARGE_BYTES]
         count = threads.threads_for_filling(sum(block.nbytes for block in large))
-        if count > 1 and isinstance(self._file, io.BufferedReader) and hasattr(os, "preadv"):
+        if count > 1 and isinstance(self._file, io.BufferedReader) and system.read_into:
             self._ahead = threads.in_threads(self._read_beside_others, large, count)
 
     def _read_beside_others(self, block: _Block) -> Array | None:
         with contextlib.suppress(OSError, MXNetError):
             array = Array(block.shape, block.dtype)
-            if (
-                os.preadv(self._file.fileno(), [_bytes_of(array.write())], block.start)
-                == array.nbytes
-            ):
+            place = self._file.fileno(), [_bytes_of(array.write())], block.start
+            if system.read_into and system.read_into(*place) == array.nbytes:
                 return array
         return None
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import os
 from dataclasses import dataclass
 
 from glassnet.graph import forking
@@ -35,7 +34,7 @@ class Session:
         self._is_finished = self._is_unsaved = False
         self._next_dump = 0.0
         atexit.register(self._save_at_exit)
-        os.register_at_fork(after_in_child=self._leave_to_parent)
+        forking.register(after_in_child=self._leave_to_parent)
 
     def switch(self, *, running: bool, paused: bool = False) -> None:
         with self.lock:

@@ -102,5 +102,5 @@ def environment(*args: Any) -> Iterator[None]:
 @contextlib.contextmanager
 def discard_stderr() -> Iterator[None]:
     """Silence `sys.stderr` for a while."""
-    with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere):
+    with open(os.devnull, "w", encoding="utf-8") as nowhere, contextlib.redirect_stderr(nowhere):
         yield

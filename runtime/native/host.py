@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import math
 import os
 import platform
-from pathlib import Path
 
 from llvmlite import binding as llvm
 
 from glassnet.codegen.target import TARGETS, Target
 from glassnet.graph.errors import MXNetError
-from glassnet.runtime import settings
+from glassnet.runtime import settings, system
 
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _LOCAL_RANK_COUNTS = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
@@ -53,30 +50,14 @@ def thread_count() -> int:
         if not (asked.isdecimal() and 1 <= int(asked) <= 1024):
             raise MXNetError(f"OMP_NUM_THREADS={asked} is not a number from 1 to 1024")
         return int(asked)
-    own, ranks = _allowed_cores(0), _local_ranks()
+    own, ranks = system.allowed_cores(0), _local_ranks()
     # A launcher may have bound each rank to cores of its own, so its mask is the one to divide.
-    cores = max(own, _allowed_cores(os.getppid())) if ranks > 1 else own
-    shared = min(cores, cgroup_quota(Path("/sys/fs/cgroup")) or cores)
+    cores = max(own, system.allowed_cores(os.getppid())) if ranks > 1 else own
+    shared = int(min(cores, system.cpu_quota()))
     return max(1, min(own, shared // ranks))
-
-
-def _allowed_cores(process: int) -> int:
-    with contextlib.suppress(AttributeError, OSError):
-        return len(os.sched_getaffinity(process))
-    return os.cpu_count() or 1
 
 
 def _local_ranks() -> int:
     """How many processes an MPI launcher has started on this machine."""
     counts = (os.environ.get(name, "") for name in _LOCAL_RANK_COUNTS)
     return next((int(count) for count in counts if count.isdecimal()), 1) or 1
-
-
-def cgroup_quota(root: Path) -> int | None:
-    """The cores' worth of time that a container may use, under cgroups version 2 or 1."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # no such file, or the word "max"
-            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
-            if quota > 0:
-                return math.ceil(quota / period)
-    return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
 import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -15,8 +14,9 @@ from llvmlite import binding as llvm
 from glassnet.codegen.cpu.llvm import ENTRY, print_llvm
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
+from glassnet.graph import forking
 from glassnet.graph.collection import without_collections
-from glassnet.runtime import cache, capacity
+from glassnet.runtime import cache, capacity, system
 from glassnet.runtime.native import host, objects
 from glassnet.runtime.native.objects import compile_object
 from glassnet.runtime.threads import in_threads
@@ -29,7 +29,7 @@ _lock = threading.Lock()
 # hooks run in reverse, so that one is taken last, as it is in compiling and linking.
 _llvmlite_lock = getattr(getattr(llvm.ffi.lib, "_lock", None), "_lock", threading.Lock())  # private
 for _each in _llvmlite_lock, _lock, *objects.BENCHES:
-    os.register_at_fork(
+    forking.register(
         before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release
     )
 
@@ -76,6 +76,6 @@ def load_all(kernels: Iterable[Kernel], target: Target) -> dict[Kernel, Code]:
 def _engine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    engine = llvm.create_lljit_compiler(use_jit_link=True)
+    engine = llvm.create_lljit_compiler(use_jit_link=system.HAS_JITLINK)
     engine._owned = True  # never freed: the pool's threads run its code until the process ends
     return engine

@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import binding as llvm
 
 from glassnet.codegen.target import Target
-from glassnet.runtime import capacity
+from glassnet.runtime import capacity, system
 from glassnet.runtime.native import host
 
 BENCHES = [threading.Lock() for _ in range(8)]
@@ -40,11 +40,16 @@ def assembly(source: str, target: Target) -> str:
 @functools.cache
 def processor(target: Target) -> tuple[str, str, str]:
     """LLVM's triple, processor name and features for `target`."""
-    native = target in host.runnable_targets()
-    triple = llvm.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
+    if target in host.runnable_targets():
+        # The older linker is dependable only on ELF, which can hold code for any system.
+        triple = llvm.get_process_triple() + ("" if system.HAS_JITLINK else "-elf")
+    else:
+        triple = f"{target.architecture}-unknown-linux-gnu"
     # A generic model gives the same code on every machine with the instruction set.
     name = "x86-64-v3" if target.architecture == "x86_64" else "generic"
-    return triple, name, ",".join(f"+{feature}" for feature in target.features)
+    # LLVM 20 uses no 512-bit register without this, and later versions do not report it.
+    features = target.features + ("evex512",) * ("avx512f" in target.features)
+    return triple, name, ",".join(f"+{feature}" for feature in features)
 
 
 @contextlib.contextmanager
@@ -95,5 +100,7 @@ def _target_machine(target: Target, bench: int) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     triple, name, features = processor(target)
-    options = {"cpu": name, "features": features, "opt": 2, "reloc": "pic", "codemodel": "small"}
+    # The older linker may put a kernel's constants, or a function that it calls, at any distance.
+    reloc, model = ("pic", "small") if system.HAS_JITLINK else ("static", "large")
+    options = {"cpu": name, "features": features, "opt": 2, "reloc": reloc, "codemodel": model}
     return llvm.Target.from_triple(triple).create_target_machine(**options)

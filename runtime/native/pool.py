@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -22,6 +20,7 @@ from glassnet.codegen.cpu.runner import (
 )
 from glassnet.graph import forking
 from glassnet.graph.dtypes import INT64
+from glassnet.runtime import system
 from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.native import host, jit
 from glassnet.runtime.storage import Array
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 RECORDS_PER_CALL = 1024
 """The timed runner returns to have its log emptied after this many launches."""
 
-_libc = ctypes.CDLL(None)
 _RUN = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 _RUN_TIMED = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
 
@@ -55,7 +53,7 @@ class Pool:
         # The threads use this state and code even while the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         self._start()
-        os.register_at_fork(after_in_child=self._start)
+        forking.register(after_in_child=self._start)
 
     def runner(self, plan: Plan, frame: Array) -> Callable[[int], int]:
         return functools.partial(self._run, self.address, plan.instructions.address, frame.address)
@@ -65,7 +63,7 @@ class Pool:
     ) -> Callable[[int], int]:
         memory = Array((Log.RECORDS + RECORDS_PER_CALL * RECORD_WORDS,), INT64)
         log, context = memory.write(), (self.address, plan.instructions.address, frame.address)
-        log[[Log.CLOCK, Log.CAPACITY]] = time.CLOCK_MONOTONIC, RECORDS_PER_CALL
+        log[[Log.CLOCK, Log.CAPACITY]] = system.CLOCK[1], RECORDS_PER_CALL
 
         def run(position: int) -> int:
             log[Log.COUNT] = 0
@@ -78,7 +76,7 @@ class Pool:
 
     @functools.cached_property
     def _run_timed(self) -> Callable[[int, int, int, int, int], int]:
-        self._timed_runner = jit.load(Runner(timed=True), host.runnable_targets()[0])
+        self._timed_runner = jit.load(Runner(clock=system.CLOCK[0]), host.runnable_targets()[0])
         return _RUN_TIMED(self._timed_runner.address)
 
     def copy(self, destination: int, source: int, nbytes: int) -> None:
@@ -94,18 +92,15 @@ class Pool:
         state = self._state.write()
         state[:] = 0
         state[Field.THREADS] = self.threads
-        for field in Field.SCHED_GETCPU, Field.SCHED_GETAFFINITY, Field.SCHED_SETAFFINITY:
-            function = getattr(_libc, field.name.lower(), None)
-            state[field] = ctypes.cast(function or 0, ctypes.c_void_p).value or 0
-        _libc.pthread_mutex_init(self._field(Field.MUTEX), None)
-        _libc.pthread_cond_init(self._field(Field.CONDITION), None)
+        for field, address in system.thread_functions().items():
+            state[Field[field]] = address
+        system.initialize_lock(self._field(Field.MUTEX), self._field(Field.CONDITION))
         for _ in range(self.threads - 1):
             # A thread that cannot be started is no loss: the others take over its share.
-            thread, work = ctypes.c_void_p(), ctypes.c_void_p(self._worker.address)
-            _libc.pthread_create(ctypes.byref(thread), None, work, self._field(0))
+            system.start_thread(self._worker.address, self.address)
 
-    def _field(self, field: int) -> ctypes.c_void_p:
-        return ctypes.c_void_p(self.address + field * INT64.itemsize)
+    def _field(self, field: int) -> int:
+        return self.address + field * INT64.itemsize
 
 
 _pool: Pool | None = None

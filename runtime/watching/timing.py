@@ -5,19 +5,17 @@ from __future__ import annotations
 import collections
 import contextlib
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from glassnet.graph.network.nodes import Node
+from glassnet.runtime import system
 from glassnet.runtime.watching.workload import Work, Workload
 
 MOST_SPANS = 100_000
 
-
-def now() -> int:
-    """Nanoseconds on the clock that the native runner reads."""
-    return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+now = system.now
+"""Nanoseconds on the clock that the native runner reads."""
 
 
 class Total(NamedTuple):

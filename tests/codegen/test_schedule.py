@@ -11,7 +11,7 @@ from glassnet.codegen.target import TARGETS
 from glassnet.graph import primitives as p
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Type
-from glassnet.runtime.native import jit
+from glassnet.runtime.native import jit, objects
 
 
 def recurrence(xs, state, weight):
@@ -142,3 +142,13 @@ def test_every_template_compiles_for_every_instruction_set(name):
     assert len(one_of_each) == 13
     for kernel in dict.fromkeys(kernels):
         assert jit.compile_object(print_llvm(kernel.build(target), target), target)
+
+
+@pytest.mark.parametrize(
+    ("name", "register"), [("avx512", "zmm"), ("avx2", "ymm"), ("neon", ".4s")]
+)
+def test_code_uses_the_widest_registers_of_its_target(name, register):
+    target, arrays = TARGETS[name], [random_array((1000,))]
+    steps = Compiled(lambda x: [x * x], arrays, [], target).executable.plan.schedule.steps
+    (kernel,) = (step.kernel for step in flattened(steps) if isinstance(step, Launch))
+    assert register in objects.assembly(print_llvm(kernel.build(target), target), target)

@@ -64,14 +64,16 @@ def test_a_rank_with_fewer_batches_ends_the_job():
     assert "rank 0 is at a training step, but rank 1 is at the end of epoch 0" in failure(UNEVEN)
 
 
-def test_without_a_launcher_there_is_one_rank_but_not_under_a_foreign_one(monkeypatch):
+@pytest.mark.parametrize("variable", ["OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
+def test_without_a_launcher_there_is_one_rank_but_not_under_a_foreign_one(variable, monkeypatch):
     pytest.importorskip("mpi4py")
     command = [
         sys.executable,
         "-c",
         "import glassnet as mx; print(mx.kv.create('dist_sync').num_workers)",
     ]
+    monkeypatch.setenv("SLURM_NTASKS", "2")  # as in a batch script, which is one process
     assert subprocess.check_output(command, text=True, timeout=PATIENCE) == "1\n"
-    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    monkeypatch.setenv(variable, "2")
     refused = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert "2 ranks were launched, but MPI sees only this one" in refused.stderr

@@ -1,3 +1,4 @@
+import math
 import os
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 from launching import mpirun, succeeded
 
 import glassnet as mx
+from glassnet.runtime import system
 from glassnet.runtime.native import host
 
 
@@ -45,6 +47,6 @@ def test_what_cannot_work_is_refused(name, variables, message, monkeypatch):
 )
 def test_ranks_divide_a_machine_of_16_cores(variables, own, quota, threads, monkeypatch):
     monkeypatch.setattr(os, "environ", variables)
-    monkeypatch.setattr(host, "_allowed_cores", lambda process: 16 if process else own)
-    monkeypatch.setattr(host, "cgroup_quota", lambda root: quota)
+    monkeypatch.setattr(system, "allowed_cores", lambda process: 16 if process else own)
+    monkeypatch.setattr(system, "cpu_quota", lambda: quota or math.inf)
     assert host.thread_count() == threads

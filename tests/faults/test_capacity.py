@@ -32,7 +32,7 @@ def machine(tmp_path, monkeypatch):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
-        monkeypatch.setattr(capacity, "_ROOT", tmp_path)
+        monkeypatch.setattr("glassnet.runtime.system.posix._ROOT", str(tmp_path))
         monkeypatch.setattr(capacity, "_granted", {})
 
     return become

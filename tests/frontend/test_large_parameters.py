@@ -1,6 +1,5 @@
 """Large parameters are read by several threads, and shared with a Module until one is written."""
 
-import os
 import weakref
 
 import numpy as np
@@ -28,7 +27,7 @@ def weights(monkeypatch):
 def test_a_file_loads_whole(weights, tmp_path, monkeypatch, reads_fall_short):
     mx.nd.save(tmp_path / "large.params", weights)
     if reads_fall_short:
-        monkeypatch.setattr(os, "preadv", lambda *arguments: 7)
+        monkeypatch.setattr("glassnet.runtime.system.read_into", lambda *arguments: 7)
     loaded = mx.nd.load(tmp_path / "large.params")
     np.testing.assert_equal({name: array.asnumpy() for name, array in loaded.items()}, weights)
 

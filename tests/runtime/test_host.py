@@ -105,23 +105,6 @@ except KeyboardInterrupt:
     assert python(script) == ["7.0", "0.0"]
 
 
-@pytest.mark.parametrize(
-    "files, cores",
-    [
-        ({"cpu.max": "250000 100000\n"}, 3),
-        ({"cpu.max": "max 100000\n"}, None),
-        ({"cpu/cpu.cfs_quota_us": "100000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
-        ({}, None),
-    ],
-)
-def test_cgroup_quota(files, cores, tmp_path):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert host.cgroup_quota(tmp_path) == cores
-
-
 def test_without_winograd_a_huge_value_stays_in_its_own_windows(monkeypatch):
     monkeypatch.setenv("GLASSNET_WINOGRAD", "0")
     data = np.ones((1, 16, 32, 32), "float32")

@@ -12,6 +12,7 @@ import itertools
 import multiprocessing
 import multiprocessing.util
 import os
+import pickle
 import queue
 import random
 import signal
@@ -21,6 +22,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -28,6 +30,7 @@ import numpy as np
 from glassnet.context import Context, cpu
 from glassnet.graph.errors import MXNetError
 from glassnet.runtime import random as random_state
+from glassnet.runtime import system
 
 Load: TypeAlias = Callable[[Any], Any]
 """Makes the batch with the given indices."""
@@ -48,13 +51,25 @@ def in_processes(
     # A seed belongs to a batch, so that it does not matter which worker takes it.
     seeds = random.Random(random_state.next_key())
     jobs = ((indices, seeds.getrandbits(63)) for indices in batches)
-    processes = [_Process(load) for _ in range(workers)]
+    packed = load if system.START_METHOD == "fork" else _pickled(load)
+    processes = [_Process(packed) for _ in range(workers)]
     try:
         yield from _in_order([_Worker(p.load, p.retire) for p in processes], jobs, ahead, timeout)
     except (_Late, KeyboardInterrupt):
         for process in processes:
             process.kill()
         raise
+
+
+def _pickled(load: Load) -> bytes:
+    """For workers that cannot inherit it."""
+    try:
+        return bytes(ForkingPickler.dumps(load))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise MXNetError(
+            "on this system a DataLoader's processes need a data set and a batchify_fn that can "
+            f"be pickled, or else pass thread_pool=True: {error}"
+        ) from error
 
 
 class _Late(MXNetError):
@@ -110,12 +125,15 @@ def _in_order(
 
 
 class _Process:
-    """A forked worker. It inherits the data set, so that may be large and may hold lambdas."""
+    """A worker. A forked one inherits the data set, so that may be large and may hold lambdas."""
 
-    def __init__(self, load: Load) -> None:
-        forking = multiprocessing.get_context("fork")
-        self._pipe, theirs = forking.Pipe()
-        self._process = forking.Process(target=_serve, args=(load, theirs))
+    def __init__(self, load: Load | bytes) -> None:
+        starting: Any = multiprocessing.get_context(system.START_METHOD)
+        self._pipe, theirs = starting.Pipe()
+        # A pickle waits for the first job, as `start` would block until the worker had read it.
+        self._unsent = load if isinstance(load, bytes) else None
+        inherited = None if self._unsent else load
+        self._process = starting.Process(target=_serve, args=(inherited, theirs))
         with theirs:  # once only the worker has this end, its death shows at the other
             self._process.start()
         self._deadline = 0.0
@@ -124,12 +142,15 @@ class _Process:
 
     def load(self, job: Any) -> Any:
         try:
-            self._pipe.send(job)
+            self._pipe.send((*job, self._unsent))
+            self._unsent = None
             batch, error, where = self._pipe.recv()
         except (EOFError, OSError):
+            causes = "it crashed, was killed, or ran out of memory"
+            if system.START_METHOD == "spawn":
+                causes += ", or the program lacks `if __name__ == '__main__':`"
             raise MXNetError(
-                "a DataLoader worker died: it crashed, was killed, or ran out of memory; "
-                "num_workers=0 loads in this process"
+                f"a DataLoader worker died: {causes}; num_workers=0 loads in this process"
             ) from None
         if error is not None:
             raise error from MXNetError(f"in a DataLoader worker:\n{where}")
@@ -147,13 +168,15 @@ class _Process:
         self.kill()
 
 
-def _serve(load: Load, pipe: Connection) -> None:
+def _serve(load: Load | None, pipe: Connection) -> None:
     Context.default_ctx = cpu()  # the parent's may be a GPU, which does not survive a fork
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    for indices, seed in iter(pipe.recv, None):
-        _seed(seed)
+    for indices, seed, pickled in iter(pipe.recv, None):
         try:
+            if load is None:
+                load, pickled = pickle.loads(pickled), None
+            _seed(seed)
             pipe.send((load(indices), None, ""))
         except BaseException as error:
             where = traceback.format_exc()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -95,13 +96,14 @@ class DataLoader:
         return len(self._batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
+        load = functools.partial(_load, self._dataset, self._batchify_fn)
         if self._num_workers:
             run = _workers.in_threads if self._thread_pool else _workers.in_processes
             batches = run(
-                self._load, self._batch_sampler, self._num_workers, self._prefetch, self._timeout
+                load, self._batch_sampler, self._num_workers, self._prefetch, self._timeout
             )
         else:
-            batches = (self._load(indices) for indices in self._batch_sampler)
+            batches = (load(indices) for indices in self._batch_sampler)
         return (_moved(batch, self._pinned) for batch in batches) if self._pinned else batches
 
     def refresh(self) -> None:
@@ -110,8 +112,9 @@ class DataLoader:
     def clean(self) -> None:
         """Drop the batches loaded ahead for the next pass, of which there are none."""
 
-    def _load(self, indices: Any) -> Any:
-        return self._batchify_fn([self._dataset[index] for index in indices])
+
+def _load(dataset: Any, batchify_fn: Callable[[list[Any]], Any], indices: Any) -> Any:
+    return batchify_fn([dataset[index] for index in indices])
 
 
 def _moved(batch: Any, target: context.Context) -> Any:

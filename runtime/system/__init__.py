@@ -1,0 +1,18 @@
+"""All that depends on the operating system. Both sides define these names, and `posix` explains.
+
+Only the hooks around a fork stand lower, in `graph.forking`, because the graph's locks need them.
+"""
+
+import sys
+
+if sys.platform == "win32":
+    from glassnet.runtime.system.windows import *  # noqa: F403
+else:
+    from glassnet.runtime.system.posix import *  # noqa: F403
+
+# ruff: noqa: F405
+__all__ = [
+    "CLOCK", "HAS_JITLINK", "KILL", "START_METHOD", "allowed_cores", "can_map", "copy_access",
+    "cpu_quota", "initialize_lock", "locked", "memory_budgets", "now", "read_at", "read_into",
+    "renamable", "start_thread", "thread_functions", "user_cache",
+]  # fmt: skip

@@ -1,0 +1,189 @@
+"""Linux and macOS."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import mmap
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from glassnet.graph.limits import MOST_BYTES
+
+assert sys.platform != "win32"
+
+_libc = ctypes.CDLL(None)
+
+# Machine code and its threads
+
+HAS_JITLINK = True
+"""Whether llvmlite has LLVM's newer linker, which keeps a kernel's sections close together."""
+
+CLOCK = "clock_gettime", time.CLOCK_MONOTONIC
+"""The function with which native code takes the time, and the number that it needs for that."""
+
+
+def now() -> int:
+    """Nanoseconds on `CLOCK`."""
+    return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+
+
+def thread_functions() -> dict[str, int]:
+    """The addresses of the functions that the pool calls, by their fields. It can do without 0s."""
+    names = {
+        "LOCK": "pthread_mutex_lock",
+        "UNLOCK": "pthread_mutex_unlock",
+        "WAIT": "pthread_cond_wait",
+        "WAKE_ALL": "pthread_cond_broadcast",
+        "GIVE_WAY": "sched_yield",
+        "GET_CORE": "sched_getcpu",
+        "GET_AFFINITY": "sched_getaffinity",
+        "SET_AFFINITY": "sched_setaffinity",
+    }
+    return {
+        field: ctypes.cast(getattr(_libc, name, 0), ctypes.c_void_p).value or 0
+        for field, name in names.items()
+    }
+
+
+def initialize_lock(mutex: int, condition: int) -> None:
+    """Make a mutex and a condition variable at these addresses, for the `thread_functions`."""
+    _libc.pthread_mutex_init(ctypes.c_void_p(mutex), None)
+    _libc.pthread_cond_init(ctypes.c_void_p(condition), None)
+
+
+def start_thread(function: int, argument: int) -> None:
+    """Call native code in a new thread, if there can be one."""
+    thread = ctypes.byref(ctypes.c_void_p())
+    _libc.pthread_create(thread, None, ctypes.c_void_p(function), ctypes.c_void_p(argument))
+
+
+# Processes
+
+START_METHOD = "fork"
+"""How `multiprocessing` should start a worker."""
+
+KILL = signal.SIGKILL
+"""With this, `os.kill` ends a process whatever it is doing."""
+
+
+# Files
+
+read_at = os.pread
+"""Bytes from an offset of a descriptor that several threads may be reading in this way."""
+
+read_into: Callable[[int, list[Any], int], int] | None = os.preadv
+"""`os.preadv`, if the system has a read that leaves a descriptor's position alone."""
+
+renamable: Callable[[str, int], int] | None = None
+"""The `opener` for a file that may be renamed or deleted while it is open."""
+
+
+def user_cache() -> Path:
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual))
+
+
+def copy_access(source: str, destination: str) -> None:
+    """Give a file the permissions and the owner of another."""
+    status = os.stat(source)
+    os.chmod(destination, status.st_mode & 0o7777)
+    os.chown(destination, status.st_uid, status.st_gid)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other process has locked the folder."""
+    import fcntl
+
+    with contextlib.ExitStack() as held:
+        descriptor = os.open(folder, os.O_RDONLY)
+        held.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child has it open too
+        yield
+
+
+# Limits. Linux states them in files, of which macOS has none.
+
+_ROOT = ""
+
+
+def allowed_cores(process: int) -> int:
+    """How many cores a process may run on. This one is 0."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return len(os.sched_getaffinity(process))
+    return os.cpu_count() or 1
+
+
+def cpu_quota() -> float:
+    """The cores' worth of time that this process may use. It may be infinite."""
+    least = math.inf
+    for folder in _cgroups("cpu"):
+        words = _text(f"{folder}/cpu.max").split()  # version 2
+        words = words or [_text(f"{folder}/cpu.cfs_{each}_us") for each in ("quota", "period")]
+        with contextlib.suppress(ValueError):  # no such file, or the word "max"
+            quota, period = map(int, words)
+            if quota > 0:
+                least = min(least, math.ceil(quota / period))
+    return least
+
+
+def can_map(nbytes: int) -> bool:
+    """Whether the process's own limits, such as `ulimit -v`, leave room for so much more."""
+    try:
+        mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE).close()
+    except OSError:
+        return False
+    return True
+
+
+def memory_budgets() -> Iterator[tuple[str, float, int]]:
+    """Limits that kill a process: whose each is, its bytes, and those that cannot be dropped."""
+    machine = {name: 1024 * size for name, size in _table(f"{_ROOT}/proc/meminfo").items()}
+    swap = machine.get("SwapFree", 0)
+    if "MemTotal" in machine:
+        used = machine.get("AnonPages", 0) + machine.get("Shmem", 0)
+        yield "this machine", machine["MemTotal"] + swap, used
+    for folder in _cgroups("memory"):
+        if (limit := _limit(f"{folder}/memory.max")) < math.inf:  # version 2
+            total, names = limit + min(swap, _limit(f"{folder}/memory.swap.max")), ("anon", "shmem")
+        else:
+            limit = _limit(f"{folder}/memory.limit_in_bytes")
+            total = min(limit + swap, _limit(f"{folder}/memory.memsw.limit_in_bytes"))
+            names = "total_rss", "total_shmem"
+        if total < MOST_BYTES:
+            usage = _table(f"{folder}/memory.stat")
+            yield "this process's cgroup", total, sum(usage.get(name, 0) for name in names)
+
+
+def _cgroups(controller: str) -> Iterator[str]:
+    """The folders of this process's group and of those above it. A container sees only the top."""
+    for line in _text(f"{_ROOT}/proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            top = f"{_ROOT}/sys/fs/cgroup/{controllers and controller}"
+            steps = path.rstrip("/").split("/")
+            yield from ("/".join([top, *steps[1:end]]) for end in range(len(steps), 0, -1))
+
+
+def _limit(path: str) -> float:
+    return int(text) if (text := _text(path).strip()).isdecimal() else math.inf
+
+
+def _table(path: str) -> dict[str, int]:
+    rows = map(str.split, _text(path).replace(":", " ").splitlines())
+    return {row[0]: int(row[1]) for row in rows if row[1:] and row[1].isdecimal()}
+
+
+def _text(path: str) -> str:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return os.fsdecode(file.read())
+    return ""
