@@ -1,4 +1,4 @@
-"""The processes of a job, and what they do together. Nothing else calls MPI."""
+"""The processes of a job, and what they do together. Only `_heartbeat` also calls MPI."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import itertools
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from glassnet import _launcher
@@ -19,7 +19,7 @@ from glassnet.graph.errors import MXNetError
 MESSAGE_BYTES = 4 << 20
 """Longer buffers are cut: MPI's scratch then stays in the cache, and its counts within 32 bits."""
 
-_JOIN_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 _SPIN_SECONDS, _LONGEST_NAP = 0.002, 0.02
 _DMLC_VARIABLES = ("DMLC_ROLE", "DMLC_PS_ROOT_URI", "DMLC_NUM_WORKER", "DMLC_NUM_SERVER")
 
@@ -31,16 +31,21 @@ class Job:
     the program is such a block too, and that is how an early exit is noticed.
     """
 
-    def __init__(self, mpi: Any) -> None:
+    def __init__(self, mpi: Any, patience: int) -> None:
         self._mpi, self._world = mpi, mpi.COMM_WORLD.Dup()
         self.rank: int = self._world.rank
         self.size: int = self._world.size
         self._process, self._lock = os.getpid(), threading.Lock()
         self._unfinished: str | None = None
         """The block that this rank is in, or that an exception has thrown it out of."""
+        self._stop_beating: Callable[[], None] = lambda: None
         if self.size > 1:
             _launcher.end_job_on_exception()
             atexit.register(self._leave)
+            if self._world.allreduce(mpi.Query_thread(), mpi.MIN) == mpi.THREAD_MULTIPLE:
+                from glassnet._heartbeat import Heartbeat  # few that import this module come here
+
+                self._stop_beating = Heartbeat(mpi, patience, lambda: self._unfinished).stop
 
     @contextlib.contextmanager
     def together(self, action: str, details: Sequence[str] = ()) -> Iterator[None]:
@@ -97,6 +102,7 @@ class Job:
             self.agree("the end of the program")
         except BaseException as error:
             _launcher.end_job(str(error))
+        self._stop_beating()
 
 
 _job: Job | None = None
@@ -120,8 +126,9 @@ def _start() -> Job:
             f"{found[0]} is set, but glassnet has no parameter servers and does not work under "
             "MXNet's launch.py; unset the DMLC variables and start with `mpirun -n N python ...`"
         )
+    patience = _timeout("GLASSNET_SILENCE_TIMEOUT")
     with _deadline():
-        job = Job(_library())
+        job = Job(_library(), patience)
     if job.size == 1 and (launched := _launcher.launched_ranks()) > 1:
         raise MXNetError(
             f"{launched} ranks were launched, but MPI sees only this one; "
@@ -144,13 +151,18 @@ def _library() -> Any:
     return MPI
 
 
+def _timeout(variable: str) -> int:
+    seconds = os.environ.get(variable, "").strip() or str(_TIMEOUT_SECONDS)
+    if not (seconds.isdecimal() and 0 < int(seconds) < 10**9):
+        raise MXNetError(f"{variable}={seconds} is not a positive number of seconds")
+    return int(seconds)
+
+
 def _deadline() -> contextlib.AbstractContextManager[None]:
     """A rank that exits before it joins tells no one, so the others may wait only so long."""
-    seconds = os.environ.get("GLASSNET_JOIN_TIMEOUT", "").strip() or str(_JOIN_SECONDS)
-    if not (seconds.isdecimal() and 0 < int(seconds) < 10**9):
-        raise MXNetError(f"GLASSNET_JOIN_TIMEOUT={seconds} is not a positive number of seconds")
+    seconds = _timeout("GLASSNET_JOIN_TIMEOUT")
     return _launcher.deadline(
-        int(seconds),
+        seconds,
         f"some rank has not created its kvstore within {seconds} s, and may have exited; "
         "if it needs longer, set GLASSNET_JOIN_TIMEOUT",
     )

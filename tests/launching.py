@@ -15,23 +15,31 @@ PATIENCE = 300
 
 def mpirun(ranks, *arguments, cwd=None, **variables):
     """The finished job of `python *arguments`, with both streams in `stdout`."""
+    before = _segments()
+    job = finished(start(ranks, arguments, cwd, variables))
+    if job.returncode:
+        _remove_abandoned(_segments() - before)
+    return job
+
+
+def start(ranks, arguments, cwd, variables, within=(), options=()):
+    """The launcher's process. `within` is a command that runs it, and `options` are its own."""
     pytest.importorskip("mpi4py")
     folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     launcher = shutil.which("mpirun", path=folders) or pytest.skip("there is no mpirun")
-    command = [launcher, "-n", str(ranks), sys.executable, *map(str, arguments)]
+    command = map(str, [*within, launcher, *options, "-n", ranks, sys.executable, *arguments])
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    before = _segments()
-    with subprocess.Popen(
-        command, cwd=cwd, env=os.environ | variables, text=True, **streams
-    ) as job:
+    return subprocess.Popen([*command], cwd=cwd, env=os.environ | variables, text=True, **streams)
+
+
+def finished(job):
+    with job:
         try:
             output, _ = job.communicate(timeout=PATIENCE)
         except subprocess.TimeoutExpired:
             job.terminate()  # which the launcher passes on to the ranks
             pytest.fail(f"the job hung:\n{job.communicate()[0]}")
-    if job.returncode:
-        _remove_abandoned(_segments() - before)
-    return subprocess.CompletedProcess(command, job.returncode, output)
+    return subprocess.CompletedProcess(job.args, job.returncode, output)
 
 
 def succeeded(job):

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from launching import PATIENCE, mpirun
+from launching import PATIENCE, mpirun, succeeded
 
 PROGRAM = """
 import os, signal, sys, threading
@@ -58,6 +58,18 @@ def test_a_rank_that_raises_before_it_joins_ends_the_job():
 def test_a_rank_that_never_joins_is_given_up():
     program = PROGRAM.format(before="sys.exit(0)", after="pass")
     assert "not created its kvstore within 1 s" in failure(program, GLASSNET_JOIN_TIMEOUT="1")
+
+
+def test_a_silent_rank_is_given_up():
+    program = PROGRAM.format(before="pass", after="os.kill(os.getpid(), signal.SIGSTOP)")
+    output = failure(program, GLASSNET_SILENCE_TIMEOUT="1")
+    assert "at a barrier, rank 0 has heard nothing from rank 1 for 1 s" in output
+
+
+def test_a_program_may_finalize_mpi_itself_and_go_on():
+    ending = "from mpi4py import MPI; wait(1.5); MPI.Finalize(); wait(1.5); print('done')"
+    program = PROGRAM.format(before="pass", after="pass") + "wait = threading.Event().wait\n"
+    assert succeeded(mpirun(2, "-c", program + ending)).count("done") == 2
 
 
 def test_a_rank_with_fewer_batches_ends_the_job():
