@@ -57,7 +57,7 @@ setup(
     ],
     extras_require={
         "image": ["pillow>=10.1"],
-        "safetensors": ["safetensors>=0.4"],
+        "safetensors": ["safetensors>=0.4.5"],
         "sparse": ["scipy>=1.10"],
         "bench": ["matplotlib>=3.7", "onnx>=1.16"],
         "onnx": ["onnx>=1.16"],
@@ -78,7 +78,7 @@ setup(
             "ruff",
             "mypy",
             "types-tqdm",
-            "safetensors>=0.4",
+            "safetensors>=0.4.5",
             "scikit-learn",
             "scipy>=1.10",
             "pillow>=10.1",

@@ -6,6 +6,9 @@ import tempfile
 
 import pytest
 
+# These guard memory with `mprotect` as soon as they are imported.
+collect_ignore = ["fuzzing", "gpu", "runtime/test_hostile_indices.py"] * (sys.platform == "win32")
+
 
 def pytest_configure(config):
     """Tests leave the user's kernel cache alone, unless one is named."""
@@ -43,6 +46,8 @@ def _emulated_machine():
 @pytest.fixture
 def gpus(monkeypatch):
     """Two emulated GPUs, whose machine it gives. Under `make test-gpu`, the real ones and None."""
+    if sys.platform == "win32":
+        pytest.skip("the emulated GPU needs a POSIX system")
     import emulation
 
     if emulation.USES_HARDWARE:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -67,6 +68,8 @@ def main(options: argparse.Namespace) -> None:
             description
         )
     if output is None:
+        if format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # the format's, whatever the system's is
         sys.stdout.write(content)
     else:
         with _files.atomic_write(output) as file:

@@ -60,11 +60,13 @@ def machine(tmp_path, monkeypatch):
         ),
     ],
 )
+@pytest.mark.posix
 def test_room(machine, files, mebibytes, owner):
     machine(files)
     assert capacity.room()[0] == mebibytes * MIB and owner in capacity.room()[1]
 
 
+@pytest.mark.posix
 def test_arrays_count_before_they_are_touched(machine):
     machine(MACHINE | VERSION_2)
     first = mx.nd.empty(200 * MIB, dtype="uint8")
@@ -74,6 +76,7 @@ def test_arrays_count_before_they_are_touched(machine):
     assert mx.nd.empty(200 * MIB, dtype="uint8").size == 200 * MIB
 
 
+@pytest.mark.posix
 def test_results_and_scratch_memory_count(machine):
     machine(MACHINE | VERSION_2)
     column = mx.nd.ones((2**14, 1))
@@ -84,6 +87,7 @@ def test_results_and_scratch_memory_count(machine):
         mx.sym.dot(mx.sym.dot(x, x, transpose_b=True), x).eval(x=column)
 
 
+@pytest.mark.posix
 def test_a_bind_is_refused_before_its_first_array_is_made(machine, monkeypatch):
     machine(MACHINE | VERSION_2)
     shapes = {f"x{n}": (MIB,) for n in range(100)}
@@ -92,6 +96,7 @@ def test_a_bind_is_refused_before_its_first_array_is_made(machine, monkeypatch):
         mx.sym.add_n(*map(mx.sym.var, shapes)).simple_bind(mx.cpu(), **shapes)
 
 
+@pytest.mark.posix
 def test_files_that_cannot_fit(machine, tmp_path, monkeypatch):
     mx.nd.save(parameters := tmp_path / "a.params", [mx.nd.ones(MIB // 8)] * 5)
     (packed := tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"1\n" * 2 * MIB))

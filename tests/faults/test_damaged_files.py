@@ -14,6 +14,7 @@ import glassnet as mx
 from glassnet.image import _lists
 
 
+@pytest.mark.posix
 def test_damaged_files_load_rightly_or_are_refused_by_name_and_place():
     fuzz = "import runpy; runpy.run_module('fuzzing.files', run_name='__main__')"
     *formats, total = scripts.run(fuzz, "--count", 2000, OMP_NUM_THREADS="1").splitlines()

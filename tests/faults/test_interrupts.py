@@ -5,11 +5,13 @@ import scripts
 
 
 @pytest.mark.parametrize("when", ["at_every_line_of_a_step", "while_compiling"])
+@pytest.mark.posix
 def test_an_interrupt(when):
     assert scripts.run(f"from faults import interrupting; interrupting.{when}()") == "whole\n"
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])
+@pytest.mark.posix
 def test_an_interrupt_inside_one_long_kernel(threads):
     """One kernel adds up 70 trillion terms, none of which is stored."""
     script = """

@@ -33,6 +33,7 @@ def test_every_damaged_entry_is_a_miss(folder):
     assert cache.load(KEY) is None and len(cache.entries()) == 2
 
 
+@pytest.mark.posix
 def test_a_read_only_cache(folder):
     """The superuser may write anywhere, so the refusal is the audit hook's."""
     refuse = f"""
@@ -46,6 +47,7 @@ sys.addaudithook(refuse)
     assert scripts.run(refuse + RUN) == "right\n" and not cache.entries()
 
 
+@pytest.mark.posix
 def test_a_cache_on_a_full_disk_is_left_without_litter(folder):
     full = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
     assert scripts.run(full + RUN, PYTHONDONTWRITEBYTECODE="1") == "right\n"

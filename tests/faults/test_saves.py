@@ -62,11 +62,13 @@ def outcomes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", SAVES)
+@pytest.mark.posix
 def test_a_full_disk_is_an_error_that_leaves_the_earlier_file_and_nothing_else(outcomes, name):
     assert outcomes[name][:2] == [[10, True, 0]] * 2
 
 
 @pytest.mark.parametrize("name", SAVES)
+@pytest.mark.posix
 def test_a_kill_leaves_the_earlier_file_and_the_next_save_works(outcomes, name):
     assert [each[:2] for each in outcomes[name][2:4]] == [[-signal.SIGXFSZ, True]] * 2
     assert outcomes[name][4]
@@ -110,9 +112,10 @@ fork = multiprocessing.get_context("fork")
         ("child = fork.Process(target=write); child.start(); child.join()", 0, 2),
         ("with fork.Pool(1) as pool: pool.apply(write)", 0, None),
         ("write(); os._exit(0)", 0, 4),
-        ("write(); os.kill(os.getpid(), 9)", -signal.SIGKILL, 4),
+        ("write(); os.kill(os.getpid(), 9)", -9, 4),
     ],
 )
+@pytest.mark.posix
 def test_a_writer_that_is_never_closed_loses_nothing(tmp_path, ending, status, files):
     SAVES["indexed records"](tmp_path, 1)
     scripts.finish(scripts.start(WRITING + ending, tmp_path), status)
@@ -194,6 +197,7 @@ print(len(saves))
 """
 
 
+@pytest.mark.posix
 def test_a_write_protected_file_stops_the_whole_save():
     assert scripts.run(PROTECTED) == "10\n"
 

@@ -27,6 +27,7 @@ BOTH_KINDS = pytest.mark.parametrize("threads", ["", "threads"])
 @pytest.mark.parametrize(
     "work", ["list(loader())", "batches = iter(loader()); next(batches); threading.Event().wait()"]
 )
+@pytest.mark.posix
 def test_ctrl_c_ends_it(threads, work):
     process = scripts.start(PROGRAM + work, threads)
     assert process.stdout.readline() == "stuck\n"
@@ -38,5 +39,6 @@ def test_ctrl_c_ends_it(threads, work):
 @pytest.mark.parametrize(
     ("work", "status"), [("next(iter(loader()))", 0), ("list(loader(timeout=0.5))", 1)]
 )
+@pytest.mark.posix
 def test_it_ends_by_itself(threads, work, status):
     scripts.finish(scripts.start(PROGRAM + work, threads), status)

@@ -148,6 +148,7 @@ for name in sys.argv[1:]:
     ],
     ids=["import", "locks"],
 )
+@pytest.mark.posix
 def test_a_fork_while_another_thread_holds_a_lock(places):
     assert scripts.run(FORK + STOPPED, *places, OMP_NUM_THREADS="3").split() == places
 
@@ -175,6 +176,7 @@ running.wait()
 """
 
 
+@pytest.mark.posix
 def test_forks_amid_busy_threads():
     forks = "for n in range(10): fork_and(lambda: work.check(shared, n))\nprint('done')"
     assert scripts.run(FORK + BUSY + forks, OMP_NUM_THREADS="3") == "done\n"

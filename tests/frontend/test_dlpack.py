@@ -198,6 +198,7 @@ def between_guards(values, at_end):
 
 
 @pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.posix
 def test_kernels_need_no_alignment_and_no_room_around_an_array(at_end):
     rng = np.random.default_rng(0)
     image, weight, matrix = (

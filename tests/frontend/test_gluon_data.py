@@ -18,7 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 NUMBERS = data.SimpleDataset(range(10))
 PIXELS = np.random.default_rng(0).integers(0, 256, (8, 10, 3), "uint8")
-WORKERS = [{}, {"num_workers": 2}, {"num_workers": 2, "thread_pool": True}]
+FORKED = pytest.param({"num_workers": 2}, marks=pytest.mark.posix)  # only they can have lambdas
+WORKERS = [{}, FORKED, {"num_workers": 2, "thread_pool": True}]
 
 
 def test_views_of_a_data_set():
@@ -62,18 +63,21 @@ def test_an_exception_reaches_the_caller(workers):
         list(data.DataLoader(NUMBERS.transform(lambda n: 1 / (n - 7)), 2, **workers))
 
 
+@pytest.mark.posix
 def test_a_dead_worker_is_an_error():
     fatal = NUMBERS.transform(lambda n: n if n < 7 else os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(mx.MXNetError, match="worker died"):
         list(data.DataLoader(fatal, 2, num_workers=2))
 
 
+@pytest.mark.posix
 def test_a_stuck_worker_is_an_error():
     stuck = NUMBERS.transform(lambda n: threading.Event().wait())
     with pytest.raises(mx.MXNetError, match=r"timeout=0\.1"):
         list(data.DataLoader(stuck, 2, num_workers=1, timeout=0.1))
 
 
+@pytest.mark.posix
 def test_workers_draw_different_numbers_that_the_seed_fixes():
     def draw(_):
         return [random.random(), np.random.rand(), mx.nd.random.uniform().asscalar()]

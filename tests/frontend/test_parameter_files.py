@@ -174,7 +174,7 @@ def test_other_kinds_of_file_are_recognised(content, message, tmp_path):
 def test_system_errors_name_the_file(tmp_path):
     with pytest.raises(mx.MXNetError, match=r"cannot read .*absent: No such file"):
         nd.load(tmp_path / "absent")
-    with pytest.raises(mx.MXNetError, match=r"cannot write .*absent/a: No such file"):
+    with pytest.raises(mx.MXNetError, match=r"cannot write .*absent.a: (No such file|.*[Pp]ath)"):
         nd.save(tmp_path / "absent" / "a", [])
 
 
@@ -194,6 +194,7 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(tmp_path):
     assert path.read_bytes() == b"earlier" and os.listdir(tmp_path) == ["a"]
 
 
+@pytest.mark.posix
 def test_saving_keeps_permissions_and_links(tmp_path):
     plain, saved, link = tmp_path / "plain", tmp_path / "saved", tmp_path / "link"
     plain.touch()
@@ -206,6 +207,7 @@ def test_saving_keeps_permissions_and_links(tmp_path):
     assert len(nd.load(saved)) == 1
 
 
+@pytest.mark.posix
 def test_a_pipe_carries_a_file(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=nd.save, args=(pipe, nd.array(VALUES)), daemon=True).start()

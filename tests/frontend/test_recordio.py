@@ -49,6 +49,7 @@ def test_copies_and_threads_read_undisturbed(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.posix
 def test_a_forked_process_has_its_own_position(tmp_path):
     records = [bytes([n]) * 10_000 for n in range(6)]
     reader = MXIndexedRecordIO(*written(tmp_path, records), "r")

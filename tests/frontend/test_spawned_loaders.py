@@ -1,7 +1,10 @@
 """A DataLoader whose workers cannot inherit anything, as on Windows."""
 
+import math
+import os
 import subprocess
 import sys
+import time
 
 import pytest
 import scripts
@@ -40,6 +43,7 @@ def main():
     np.testing.assert_allclose(plain.reshape(7, 3), [[n / 255, 0.2, 1] for n in range(7)], 1e-6)
     np.testing.assert_array_equal(images, plain)
     np.testing.assert_array_equal(noise, same_noise)
+    assert len(list(data.DataLoader([1], 1, num_workers=2))) == 1  # one gets no job
     print(len(set(noise)))
 
 """
@@ -55,7 +59,7 @@ def run(program, folder):
 
 def test_an_mxnet_program_gets_the_same_batches_from_any_number_of_workers(tmp_path):
     done = run(PROGRAM + "if __name__ == '__main__': main()", tmp_path)
-    assert (done.returncode, done.stdout) == (0, "7\n"), done.stderr
+    assert (done.stderr, done.returncode, done.stdout) == ("", 0, "7\n")
 
 
 def test_a_program_without_a_main_guard_is_told_so(tmp_path):
@@ -63,8 +67,17 @@ def test_a_program_without_a_main_guard_is_told_so(tmp_path):
     assert done.returncode == 1 and "lacks `if __name__" in done.stderr.splitlines()[-1]
 
 
-def test_what_cannot_be_pickled_is_refused(monkeypatch):
+@pytest.mark.parametrize(
+    ("transform", "timeout", "error", "message"),
+    [
+        (lambda n: n, None, MXNetError, "pickled, or else pass thread_pool=True.*lambda"),
+        (math.asin, None, ValueError, None),
+        (os._exit, None, MXNetError, "worker died"),
+        (time.sleep, 0.1, MXNetError, "timeout=0.1"),
+    ],
+)
+def test_what_goes_wrong_is_an_error(transform, timeout, error, message, monkeypatch):
     monkeypatch.setattr(system, "START_METHOD", "spawn")
-    samples = data.SimpleDataset([1, 2]).transform(lambda n: n)
-    with pytest.raises(MXNetError, match=r"pickled, or else pass thread_pool=True.*lambda"):
-        list(data.DataLoader(samples, 2, num_workers=1))
+    samples = data.SimpleDataset([10**4]).transform(transform)
+    with pytest.raises(error, match=message):
+        list(data.DataLoader(samples, 1, num_workers=1, timeout=timeout))

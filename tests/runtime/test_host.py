@@ -33,6 +33,7 @@ def test_any_number_of_threads_gives_the_same_bits():
     assert len({python(PRODUCT, OMP_NUM_THREADS=count)[0] for count in ("1", "2", "7")}) == 1
 
 
+@pytest.mark.posix
 def test_a_forked_child_has_a_pool_of_its_own():
     script = (
         PRODUCT + "if (child := os.fork()):\n  assert not os.waitpid(child, 0)[1]\nprint(digest())"
@@ -87,6 +88,7 @@ def test_threads_that_share_one_program_get_their_own_answers():
     assert wrong == [None] * 4
 
 
+@pytest.mark.posix
 def test_an_interrupt_stops_a_long_run_and_leaves_the_executor_usable():
     script = """
 import signal, glassnet as mx

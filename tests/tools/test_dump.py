@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import shutil
@@ -167,3 +168,10 @@ def test_overlays_are_measured_for_the_viewer_only(dump):
 def test_text_is_not_written_under_a_pictures_name(dump, tmp_path):
     assert "dot -Tsvg" in dump(*MODEL, "-o", "graph.SVG", status=1)
     assert not (tmp_path / "graph.SVG").exists()
+
+
+def test_dot_is_utf_8_whatever_the_systems_encoding_is(tmp_path, monkeypatch):
+    mx.sym.relu(mx.sym.var("数据")).save(tmp_path / "named.json")
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert cli.main(["dump", str(tmp_path / "named.json"), "--format", "dot"]) == 0
+    assert "数据".encode() in stream.buffer.getvalue()

@@ -1,5 +1,7 @@
 """The commands and `glassnet.load` take the same names for a model, and explain the wrong ones."""
 
+import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +56,8 @@ def test_a_parameter_file_names_its_own_epoch():
 
 def test_a_folder_is_answered_with_its_models(capsys):
     advice = "saved is a folder; name a model in it: saved/net-symbol.json, saved/net.onnx"
-    with pytest.raises(mx.MXNetError, match=advice):
+    advice = advice.replace("/", os.sep)
+    with pytest.raises(mx.MXNetError, match=re.escape(advice)):
         mx.load("saved")
     assert cli.main(["run", "saved"]) == 1
     assert advice in capsys.readouterr().err
@@ -64,7 +67,7 @@ def test_a_folder_is_answered_with_its_models(capsys):
 def test_a_folder_is_no_prefix_to_convert_to(target, capsys):
     before = set(Path().rglob("*"))
     assert cli.main(["convert", "saved/net.onnx", target]) == 1
-    assert str(Path(target, "model")) in capsys.readouterr().err
+    assert os.path.join(target.strip("."), "model") in capsys.readouterr().err
     assert set(Path().rglob("*")) == before
 
 

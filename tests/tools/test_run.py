@@ -132,9 +132,12 @@ def test_the_process_exits_with_the_status():
 
 
 @pytest.mark.parametrize("command", ["run -o", "run --record", "dump -o"])
-@pytest.mark.parametrize("name", ["model-0010.params", "./link"])
+@pytest.mark.parametrize(
+    "name", ["model-0010.params", pytest.param("./link", marks=pytest.mark.posix)]
+)
 def test_the_parameters_that_were_found_are_never_overwritten(command, name, capsys):
-    Path("link").symlink_to("model-0010.params")
+    if not Path(name).exists():
+        Path(name).symlink_to("model-0010.params")
     before = Path(name).read_bytes()
     assert cli.main([*command.split(), name, "model-symbol.json", "--input", "x.npy"]) == 1
     assert "is an input" in capsys.readouterr().err and Path(name).read_bytes() == before

@@ -21,7 +21,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple, TypeAlias
 
@@ -142,6 +142,8 @@ class _Process:
 
     def load(self, job: Any) -> Any:
         try:
+            if self._unsent:
+                self._await_greeting()
             self._pipe.send((*job, self._unsent))
             self._unsent = None
             batch, error, where = self._pipe.recv()
@@ -156,11 +158,18 @@ class _Process:
             raise error from MXNetError(f"in a DataLoader worker:\n{where}")
         return batch
 
+    def _await_greeting(self) -> None:
+        """On Windows, the pipe does not show the death of a worker that has not yet taken it."""
+        if self._pipe not in wait([self._pipe, self._process.sentinel]):
+            raise EOFError
+        self._pipe.recv()
+
     def retire(self) -> None:
         self._deadline = time.monotonic() + _GRACE
-        with self._pipe, contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):
             self._pipe.send(None)
-        self._process.join()
+        with self._pipe:  # a worker that has had no job may yet greet
+            self._process.join()
         self._at_exit.cancel()
 
     def _end(self) -> None:
@@ -172,6 +181,8 @@ def _serve(load: Load | None, pipe: Connection) -> None:
     Context.default_ctx = cpu()  # the parent's may be a GPU, which does not survive a fork
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if load is None:
+        pipe.send("ready")
     for indices, seed, pickled in iter(pipe.recv, None):
         try:
             if load is None:

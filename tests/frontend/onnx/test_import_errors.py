@@ -110,6 +110,7 @@ def external(tmp_path):
     return save_with
 
 
+@pytest.mark.posix
 def test_external_data_is_read_also_through_a_caches_links(external, tmp_path):
     path, snapshot = external(length=8), tmp_path / "snapshot"
     snapshot.mkdir()
@@ -119,6 +120,7 @@ def test_external_data_is_read_also_through_a_caches_links(external, tmp_path):
         np.testing.assert_array_equal(mx.onnx.import_model(each)[1]["w"].asnumpy(), random(2))
 
 
+@pytest.mark.posix
 def test_external_data_stays_in_the_folder(external, tmp_path):
     (tmp_path / "model" / "link.bin").symlink_to(tmp_path / "w.bin")
     (tmp_path / "model" / "up").symlink_to(tmp_path)
@@ -138,6 +140,7 @@ def test_external_data_stays_in_the_folder(external, tmp_path):
         ({"length": 4}, "takes 8 bytes"),
     ],
 )
+@pytest.mark.posix
 def test_external_data_that_does_not_fit(place, message, external, tmp_path):
     os.mkfifo(tmp_path / "model" / "pipe")
     with pytest.raises(mx.MXNetError, match=f"the tensor 'w': .*{message}"):
