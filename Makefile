@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 # Runs a command with the package laid out as links in $$tree, for what does not follow setup.py.
 with_links = tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && mkdir "$$tree/glassnet" && \
@@ -10,7 +10,7 @@ with_links = tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && mkdir "$$tree/g
 # An editable install, unlike any other, comes without it. That doubles the time to start.
 bytecode = $(BIN)/python -m compileall -q frontend graph codegen runtime tools
 
-.PHONY: demo test fuzz fuzz-files lint types bench test-gpu tune-gpu bench-gpu visit-gpu clean
+.PHONY: demo test fuzz fuzz-files lint types release-check bench test-gpu tune-gpu bench-gpu visit-gpu clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -33,7 +33,15 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 
 types: $(VENV)/.installed-dev
-	@$(call with_links,MYPYPATH="$$tree" $(BIN)/mypy --cache-dir="$$tree/cache" -p glassnet)
+	@$(call with_links,MYPYPATH="$$tree" $(BIN)/mypy --cache-dir="$$tree/cache" -p glassnet $(ARGS))
+
+# What is too slow for every change, or needs root. docs/installing.md says what it runs.
+release-check: $(VENV)/.installed-dev
+	$(MAKE) types ARGS='--platform win32'
+	.ci/systems/actionlint
+	$(BIN)/python -m pytest -q -m namespaces tests/distributed
+	.ci/systems/check wine
+	.ci/systems/check qemu
 
 bench: $(VENV)/.installed-bench
 	$(bytecode)
