@@ -63,7 +63,7 @@ def deadline(seconds: int, reason: str) -> Iterator[None]:
     """End the job if the block takes longer. A thread cannot: mpi4py starts MPI with the GIL."""
     import subprocess  # every program that reads data imports this module, and few come here
 
-    arguments = map(str, [os.getpid(), system.KILL.value, seconds, reason])
+    arguments = map(str, [os.getpid(), int(system.KILL), seconds, reason])
     command = [sys.executable, "-I", "-S", "-c", _WATCHDOG, *arguments]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as watchdog:
         try:

@@ -7,7 +7,6 @@ import ctypes
 import math
 import mmap
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -69,7 +68,7 @@ def start_thread(function: int, argument: int) -> None:
 START_METHOD = "fork"
 """How `multiprocessing` should start a worker."""
 
-KILL = signal.SIGKILL
+KILL = 9  # SIGKILL, without the import of `signal` at every start
 """With this, `os.kill` ends a process whatever it is doing."""
 
 

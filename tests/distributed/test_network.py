@@ -113,7 +113,7 @@ def test_a_slow_rank_is_waited_for_and_the_bits_are_those_of_one_machine(network
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("os.kill(os.getpid(), 9)", "Killed (signal 9)"),
+        ("os.kill(os.getpid(), 9)", f"RUNNING AT {ADDRESSES[1]}\n=   EXIT CODE: 9"),
         ("os.system('ip link set wire down')", "rank 0 has heard nothing from rank 1 for 5 s"),
     ],
     ids=["a rank is killed", "the link is cut"],
