@@ -173,7 +173,7 @@ def sweep(arithmetic: Arithmetic, gpu: Gpu) -> Times:
     times: Times = {(tiling, in_parts): [] for tiling in fitting for in_parts in (False, True)}
     runs = [{cut: compiled(case, *cut, gpu) for cut in times} for case in CASES]
     plans = (executable.plan for each in runs for executable in each.values())
-    gpu.load_all(list({k for plan in plans for ks in plan.kernels.values() for k in ks}))
+    gpu.load_all(k for plan in plans for each in plan.kernels.values() for k in each)
     for case, executables in zip(CASES, runs):
         first = None
         for cut, found in times.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,9 @@ class Device(ABC):
     @abstractmethod
     def release(self) -> None:
         """Give freed memory back to the system."""
+
+    def load_all(self, kernels: Iterable[Any]) -> None:  # noqa: B027
+        """A hint that these will run soon. A device that keeps code itself gets them ready."""
 
 
 class Host(Device):

@@ -97,6 +97,8 @@ def _alone_among_processes() -> Iterator[None]:
 
 
 def _fastest(problem: Problem, names: Sequence[str], options: Options, processor: Processor) -> str:
+    plans = (_executable(problem, name, options, processor).plan for name in names)
+    processor.device.load_all(k for plan in plans for each in plan.kernels.values() for k in each)
     times = dict.fromkeys(names, math.inf)
     for name in names:
         try:
@@ -109,14 +111,11 @@ def _fastest(problem: Problem, names: Sequence[str], options: Options, processor
     return min(names, key=times.__getitem__)
 
 
-def seconds(problem: Problem, name: str, options: Options, processor: Processor) -> float:
-    """The shortest of a few runs of one algorithm, on zeros."""
-    device = processor.device
+def _executable(problem: Problem, name: str, options: Options, processor: Processor) -> Executable:
     with sizes.Assumptions().active():
         inputs = tuple(p.placeholder("operand", Type(*each)) for each in problem.operands)
-        result = problem.primitive(*inputs)
-        executable = Executable(
-            Graph(inputs, (result,)),
+        return Executable(
+            Graph(inputs, (problem.primitive(*inputs),)),
             options._replace(chooser=lambda product, fits: name),
             processor,
             words=0,
@@ -125,6 +124,12 @@ def seconds(problem: Problem, name: str, options: Options, processor: Processor)
             taps=[],
             largest_kept_arena=math.inf,
         )
+
+
+def seconds(problem: Problem, name: str, options: Options, processor: Processor) -> float:
+    """The shortest of a few runs of one algorithm, on zeros."""
+    device, executable = processor.device, _executable(problem, name, options, processor)
+    (result,) = executable.graph.outputs
     operands = [Array(*each, device=device).fill(0) for each in problem.operands]
     results = [
         Array(tuple(dims.evaluate(n, {}) for n in result.shape), result.dtype, device=device)

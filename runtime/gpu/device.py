@@ -1,4 +1,4 @@
-"""One GPU. Every call that glassnet makes to CuPy for its work stands in this file."""
+"""One GPU's memory and stream. Every call that glassnet makes to CuPy for its work is here."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import gc
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -216,10 +216,10 @@ class Gpu(Device):
 
     # Kernels
 
-    def load_all(self, kernels: Sequence[Any]) -> None:
+    def load_all(self, kernels: Iterable[Any]) -> None:
         """NVRTC runs without the GIL, so all cores work on those that have to be compiled."""
         with without_collections():
-            in_threads(self.load, kernels, host.thread_count())
+            in_threads(self.load, list(dict.fromkeys(kernels)), host.thread_count())
 
     def _load(self, kernel: GridKernel) -> Function:
         cubin = nvrtc.cubin_of(kernel, self.target)

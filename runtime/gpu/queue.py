@@ -117,7 +117,7 @@ class _Runner:
             kernel = self._plan.kernels[position][-1]
             if kernel not in self._loaded:
                 due = dict.fromkeys([kernel, *self._plan.due(self._frame.tolist())])
-                self._gpu.load_all([each for each in due if each not in self._loaded])
+                self._gpu.load_all(each for each in due if each not in self._loaded)
                 self._loaded.update(due)
             self._functions[position] = self._gpu.load(kernel)
         return self._functions[position]
