@@ -10,7 +10,7 @@ with_links = tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && mkdir "$$tree/g
 # An editable install, unlike any other, comes without it. That doubles the time to start.
 bytecode = $(BIN)/python -m compileall -q frontend graph codegen runtime tools
 
-.PHONY: demo test fuzz fuzz-files lint types bench test-gpu tune-gpu bench-gpu visit-gpu clean
+.PHONY: demo test fuzz fuzz-files digest lint types bench test-gpu tune-gpu bench-gpu visit-gpu clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -27,6 +27,9 @@ fuzz: $(VENV)/.installed-dev
 
 fuzz-files: $(VENV)/.installed-dev
 	PYTHONPATH=tests:tests/graph/operators $(BIN)/python -m fuzzing.files $(ARGS)
+
+digest: $(VENV)/.installed
+	@$(BIN)/python tests/digest.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
