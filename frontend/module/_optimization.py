@@ -15,6 +15,7 @@ from glassnet._execution import _arrays
 from glassnet._files import FileName, file_name
 from glassnet.graph.errors import MXNetError
 from glassnet.module._executor_group import ExecutorGroup
+from glassnet.module._sparse_gradients import row_sparse_gradients
 from glassnet.ndarray import NDArray
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class _Step(NamedTuple):
     """Each context's gradients, or nothing if `totals` are the only ones."""
     copies: list[list[NDArray]]
     """The other contexts' weights."""
+    by_rows: list[bool]
 
     def only(self, names: Collection[str]) -> _Step:
         fields: Sequence[list[Any]] = self
@@ -121,7 +123,10 @@ class Optimization:
         return step
 
     def _apply(self, step: _Step) -> None:
-        self.updater(step.keys, step.totals, step.weights)
+        totals = step.totals
+        if any(step.by_rows):
+            totals = [x.tostype("row_sparse") if yes else x for x, yes in zip(totals, step.by_rows)]
+        self.updater(step.keys, totals, step.weights)
         for weight, copies in zip(step.weights, step.copies):
             for copy in copies:
                 weight.copyto(copy)
@@ -156,12 +161,16 @@ class Optimization:
         keys = [self._keys[name] for name in names]
         arrays, gradients = list(map(group.arrays, names)), list(map(group.gradients, names))
         weights = [each[0] for each in arrays]
+        sparse = row_sparse_gradients(group.execs[0]._programs.network)
+        by_rows = [name in sparse for name in names]
         if len(group.execs) == 1 and not self._is_foreign:
-            return _Step(names, keys, weights, [each[0] for each in gradients], [], [])
+            return _Step(names, keys, weights, [each[0] for each in gradients], [], [], by_rows)
         totals = [
             _arrays.blank(n, w.shape, w._array.dtype, w.context) for n, w in zip(names, weights)
         ]
-        return _Step(names, keys, weights, totals, gradients, [each[1:] for each in arrays])
+        return _Step(
+            names, keys, weights, totals, gradients, [each[1:] for each in arrays], by_rows
+        )
 
 
 def _store(given: Any) -> Any:

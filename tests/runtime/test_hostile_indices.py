@@ -16,7 +16,9 @@ from glassnet.graph.operators.registry import Role
 nd = mx.nd
 POSITIONS = {
     **dict.fromkeys(["take", "batch_take", "one_hot", "gather_nd", "scatter_nd"], "indices"),
-    **dict.fromkeys(["Embedding", "_ravel_multi_index", "_unravel_index"], "data"),
+    **dict.fromkeys(
+        ["Embedding", "_contrib_SparseEmbedding", "_ravel_multi_index", "_unravel_index"], "data"
+    ),
     **dict.fromkeys(["SequenceMask", "SequenceLast", "SequenceReverse", "RNN"], "sequence_length"),
     **dict.fromkeys(["SoftmaxOutput", "SVMOutput", "softmax_cross_entropy"], "label"),
     **dict.fromkeys(["ROIPooling", "_contrib_ROIAlign", "_contrib_RROIAlign"], "rois"),

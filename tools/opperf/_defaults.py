@@ -113,6 +113,7 @@ _TABLE: dict[str, dict[str, Any]] = {
     "pick": {"index": _indices(N, N)},
     "fill_element_0index": {"mhs": VECTOR, "rhs": _indices(N, N)},
     "Embedding": {"data": _indices(N, N), "input_dim": N, "output_dim": N},
+    "_contrib_SparseEmbedding": {"data": _indices(N, N), "input_dim": N, "output_dim": N},
     "gather_nd scatter_nd _scatter_set_nd": {"indices": _indices(N, 1, N)},
     "_contrib_index_copy": {"index_vector": np.arange(N, dtype=np.float32)},
     "_contrib_boolean_mask": {"index": _indices(2, N)},

@@ -53,12 +53,7 @@ def take(
     return p.take(a, _positions(indices, a.shape[p.normalize_axis(axis, a.ndim)], mode), axis)
 
 
-@rearranges(
-    "Embedding",
-    "_contrib_SparseEmbedding",
-    output_types=lambda common: [common],
-    ignored=["sparse_grad"],
-)
+@rearranges("Embedding", output_types=lambda common: [common], ignored=["sparse_grad"])
 def embedding(
     data: Index, weight: Table, *, input_dim: int, output_dim: int, dtype: DType = FLOAT32
 ) -> Value:
@@ -66,11 +61,24 @@ def embedding(
     return p.take(weight, data, 0)
 
 
-@embedding.requires
-def _(input_dim: int, output_dim: int) -> dict[str, Shape]:
+@rearranges(
+    "_contrib_SparseEmbedding", output_types=lambda common: [common], ignored=["sparse_grad"]
+)
+def sparse_embedding(
+    data: Index, weight: Table, *, input_dim: int, output_dim: int, dtype: DType = FLOAT32
+) -> Value:
+    """`Embedding` with `sparse_grad`: a Module updates only the rows that were looked up."""
+    return p.take(weight, data, 0)
+
+
+def _table(input_dim: int, output_dim: int) -> dict[str, Shape]:
     if min(input_dim, output_dim) < 1:
         raise MXNetError("input_dim and output_dim must be positive")
     return {"weight": (input_dim, output_dim)}
+
+
+embedding.requires(_table)
+sparse_embedding.requires(_table)
 
 
 def _without(shape: Shape, axis: int) -> Shape:

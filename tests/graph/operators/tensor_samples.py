@@ -235,7 +235,8 @@ def _indexing():
     yield sample("take", [grid, array([2, 0], "int32")], lambda x, _: x[[2, 0]], mode="raise")
     rows = np.array([[0, 1], [2, 2]])
     for table in (grid, np.float16(grid)):
-        yield exact("Embedding", [wild, table], lambda _, w: w[rows], input_dim=3, output_dim=4)
+        for name in "Embedding", "_contrib_SparseEmbedding":
+            yield exact(name, [wild, table], lambda _, w: w[rows], input_dim=3, output_dim=4)
     chosen = array([-1, 2, 5], "int32")
     yield sample("pick", [grid, chosen], lambda x, _: x[range(3), [0, 2, 3]])
     attrs = {"mode": "wrap", "keepdims": True}
