@@ -1,8 +1,9 @@
 """The template for products against the interpreter, in every tiling."""
 
-import importlib.metadata
 import re
+import shutil
 import subprocess
+import sysconfig
 
 import numpy as np
 import pytest
@@ -182,14 +183,16 @@ def test_partial_sums_take_no_room_where_tiles_fill_the_device():
 
 
 def test_the_main_loop_of_a_large_float16_product_is_mostly_tensor_work(tmp_path):
+    if not (
+        tool := shutil.which("nvdisasm", path=f"{sysconfig.get_path('platlib')}/nvidia/cu13/bin")
+    ):
+        pytest.skip("this needs nvdisasm")
     arrays, target = [np.empty((4096, 4096), "float16")] * 2, cuda_target(90)
     product = in_storage_type(lambda a, b: a @ b)
     (launch,) = Compiled(product, arrays, [0, 1], target, threads=132).launches[:1]
     source = prelude() + print_cuda(launch.kernel, target)
     cubin, log = nvrtc.compile_cubin(source, target, ["--ptxas-options=-v"])
     (path := tmp_path / "product.cubin").write_bytes(cubin)
-    files = importlib.metadata.files("nvidia-cuda-nvdisasm")
-    tool = next(each.locate() for each in files if each.name == "nvdisasm")
     listing = subprocess.run([tool, "-c", path], capture_output=True, text=True, check=True).stdout
     loops = re.finditer(r"(?ms)(?=^(\.L_\w+):$(.*?)BRA[^\n]*`\(\1\))", listing)
     bodies = (re.findall(r"\*/\s+(?:@\S+ )?([A-Z][\w.]*)", loop[2]) for loop in loops)
