@@ -19,13 +19,16 @@ from glassnet.symbol import Symbol
 
 _NORMALIZATIONS = ("BatchNorm", "BatchNorm_v1", "_contrib_SyncBatchNorm")
 _LAYERS = ("Convolution", "Deconvolution", "FullyConnected")
+_LARGEST_OFFSET = 1024
+"""In standard deviations. A folded mean is rounded with the bias, and a larger one would show."""
 
 
 @built_in
 def fold_batch_norm(symbol: Symbol, args: Parameters, aux: Parameters) -> Model:
     """Merge each BatchNorm into the convolution or dense layer before it. For inference only.
 
-    One stays if something else reads the layer's output, or if a value that it needs is not given.
+    One stays if something else reads the layer's output, if a value that it needs is not given,
+    or if its mean is so large that folding would lose digits.
     """
     from glassnet import ndarray  # the other passes do without the compiler
     from glassnet.ndarray._adoption import adopted
@@ -93,8 +96,11 @@ def _folded(layer: Node, norm: Node, values: Parameters) -> tuple[Tensor, Tensor
         raise MXNetError(f"{norm}: {wrong[0]} should have {channels} values, as {layer.name} has")
     wide = {name: vector.astype(FLOAT64).ravel() for name, vector in known.items()}
     with np.errstate(all="ignore"):
-        scale = wide.get("gamma", 1) / np.sqrt(wide["moving_var"] + norm.instance.attributes["eps"])
-        bias = (wide.get("bias", 0) - wide["moving_mean"]) * scale + wide["beta"]
+        deviation = np.sqrt(wide["moving_var"] + norm.instance.attributes["eps"])
+        scale, offset = wide.get("gamma", 1) / deviation, wide.get("bias", 0) - wide["moving_mean"]
+        if (abs(offset) > _LARGEST_OFFSET * deviation).any():
+            return None
+        bias = offset * scale + wide["beta"]
         results = _scaled(layer, weight, scale).astype(weight.dtype), bias.astype(weight.dtype)
     return results if all(np.isfinite(each).all() for each in results) else None
 

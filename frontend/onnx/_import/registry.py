@@ -24,8 +24,8 @@ CONVERTERS: dict[str, Converter] = {}
 EXPANDED = frozenset(
     """
     Attention BlackmanWindow Celu CenterCropPad DynamicQuantizeLinear GeGLU HammingWindow HannWindow
-    MeanVarianceNormalization Mish NegativeLogLikelihoodLoss RotaryEmbedding Shrink
-    SoftmaxCrossEntropyLoss SwiGLU Swish ThresholdedRelu
+    Mish NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss SwiGLU Swish
+    ThresholdedRelu
     """.split()  # noqa: SIM905
 )
 """The operators that are imported as the function bodies with which ONNX defines them."""

@@ -44,31 +44,46 @@ def _channel_means(data: Value, axis: int) -> Value:
     return data.mean(_other_axes(data, axis), keepdims=True).reshape(data.shape[axis])
 
 
+def _first_elements(data: Value, axis: int) -> Value:
+    """One of each channel, or zeros if the batch is empty."""
+    for other in _other_axes(data, axis):
+        data = p.narrow(data, other, 0, dims.minimum(data.shape[other], 1))
+    return data.sum(_other_axes(data, axis))
+
+
 def _batch_statistics(data: Value, axis: int) -> tuple[Value, Value]:
-    """Each channel's mean and biased variance, in one sweep where a wider type allows it."""
+    """Each channel's mean and biased variance, in one sweep where a wider type allows it.
+
+    The sweep measures from one of the channel's elements, so that a large mean does not cancel.
+    """
     if data.dtype == FLOAT64:
         mean, _, variance = moments(data, _other_axes(data, axis))
         return mean.reshape(data.shape[axis]), variance.reshape(data.shape[axis])
-    wide = data.astype(FLOAT64)
-    mean, square = _channel_means(wide, axis), _channel_means(wide * wide, axis)
-    return mean.astype(data.dtype), p.maximum(square - mean * mean, 0).astype(data.dtype)
+    origin, wide = _first_elements(data, axis).astype(FLOAT64), data.astype(FLOAT64)
+    distance = wide - p.along(origin, axis, data.ndim)
+    mean, square = _channel_means(wide, axis), _channel_means(distance * distance, axis)
+    variance = p.maximum(square - (mean - origin) * (mean - origin), 0)
+    return mean.astype(data.dtype), variance.astype(data.dtype)
 
 
 def _gradients_through_statistics(
     axis: int, gradient: Value, _: Value, *inputs: Value
 ) -> list[Value]:
-    """One sweep finds two means for each channel, and a second one applies their coefficients."""
+    """One sweep finds two means for each channel, and a second one applies their coefficients.
+
+    Each spells `data - mean` in a way of its own. A shared difference would be stored, which costs
+    more than to subtract again.
+    """
     data, gamma, _, mean, inverse = inputs
     spread = functools.partial(p.along, axis=axis, ndim=data.ndim)
     count = dims.product(data.shape[other] for other in _other_axes(data, axis))
     wide = gradient.astype(FLOAT64)
-    products = wide * (data - spread(mean)).astype(FLOAT64)
+    products = wide * (data + spread(-mean)).astype(FLOAT64)
     means = _channel_means(wide, axis), _channel_means(products, axis)
     drift, covariance = (each.astype(data.dtype) for each in means)
     scale = gamma * inverse
-    slope = -scale * inverse * inverse * covariance
-    offset = -scale * drift - slope * mean
-    through_data = p.fma(gradient, spread(scale), p.fma(data, spread(slope), spread(offset)))
+    through_variance = (spread(mean) - data) * spread(scale * inverse * inverse * covariance)
+    through_data = p.fma(gradient - spread(drift), spread(scale), through_variance)
     return [through_data, covariance * inverse * count, drift * count]
 
 
@@ -89,7 +104,8 @@ def _normalize(
     mean, variance = statistics = moving if momentum is None else _batch_statistics(data, axis)
     deviation = p.sqrt(variance + eps)
     scale = gamma / deviation
-    result = p.fma(data, spread(scale), spread(beta - mean * scale))
+    # Folding the mean into `beta` would save a subtraction, and lose `beta` beside a large mean.
+    result = p.fma(data - spread(mean), spread(scale), spread(beta))
     if momentum is not None:
         rule = functools.partial(_gradients_through_statistics, axis)
         result = p.with_gradient(result, [data, gamma, beta, mean, 1 / deviation], rule)

@@ -158,6 +158,17 @@ def group_norm(
     return result * f.along(scale, 1, x.ndim) + f.along(bias, 1, x.ndim)
 
 
+@converts("MeanVarianceNormalization")
+def mean_variance_norm(
+    x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
+) -> Tensor:
+    """ONNX's own definition takes the squared mean from the mean square, which cancels."""
+    wide, folded = f.widen(x), axes or range(x.ndim)
+    centered = wide - f.reduce("mean", wide, folded)
+    deviation = emit("sqrt", f.reduce("mean", emit("square", centered), folded))
+    return (centered / (deviation + epsilon)).astype(x.dtype)
+
+
 @converts("LpNormalization")
 def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     wide = f.widen(x)
