@@ -11,7 +11,13 @@ from glassnet.graph.dtypes import FLOAT32, FLOAT64
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Floats
-from glassnet.graph.operators.onnx.formulas import Formulas, integers, numbers, with_shape_sources
+from glassnet.graph.operators.onnx.formulas import (
+    Formulas,
+    Number,
+    integers,
+    numbers,
+    with_shape_sources,
+)
 from glassnet.graph.operators.registry import operator
 from glassnet.graph.operators.tensor.unary import real
 
@@ -73,6 +79,12 @@ def _mixed(data: Value, axis: int, taps: Value, weights: Value) -> Value:
     return sum(rest, first)
 
 
+def _are_equal(left: Number, right: Number) -> bool:
+    if isinstance(left, float) or isinstance(right, float):
+        return left == right
+    return sizes.is_known(left - right) and sizes.equal(left, right)
+
+
 @operator("_onnx_resize", input_names=with_shape_sources("data"))
 def resize(
     *inputs: Value,
@@ -91,6 +103,7 @@ def resize(
     """Resample `axis` to `size`. `scale` is a numerator and a denominator.
 
     `tf_crop_and_resize` samples only a `region` of the axis, and gives `outside` beyond its ends.
+    A whole axis at a scale of one, such as the batch, is left alone under every alignment.
     """
     data = inputs[0]
     axis = p.normalize_axis(axis, data.ndim)
@@ -99,7 +112,7 @@ def resize(
     ratio = numbers(scale, [each.shape for each in inputs])
     if len(ratio) != 2 or len(region) != 2:
         raise MXNetError(f"scale {scale} and region {region} should each be two numbers")
-    if old == new and ratio[0] == ratio[1] and not alignment.startswith("tf_"):
+    if _are_equal(*ratio) and _are_equal(old, new) and region == (0, 1):
         return data
     # A float32 scale of 0.6 only picks the neighbours that 0.6 does if float32 divides by it.
     dtype = FLOAT32 if mode == "nearest" and isinstance(ratio[0], float) else FLOAT64

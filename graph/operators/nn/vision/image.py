@@ -88,7 +88,8 @@ def resize(data: Value, *, size: Ints = (), keep_ratio: bool = False, interp: in
         if interp == 0:
             result = p.take(result, p.iota(target) * length / target, axis)
         else:
-            centres = (p.iota(target, result.dtype) + 0.5) * length / target - 0.5
+            spacing = p.scalar(length, result.dtype) / target
+            centres = (p.iota(target, result.dtype) + 0.5) * spacing - 0.5
             result = (linear if interp == 1 else cubic)(result, axis, centres)
     if result.dtype == data.dtype:
         return result

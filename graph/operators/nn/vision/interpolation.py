@@ -22,7 +22,13 @@ def _total(terms: Iterator[Value]) -> Value:
 
 
 def _weighted(data: Value, axis: int, taps: Sequence[tuple[Value, Value]]) -> Value:
-    return _total(p.take(data, at, axis) * p.along(share, axis, data.ndim) for at, share in taps)
+    """An element without a share adds nothing, even a NaN. So a size that stays is a copy."""
+
+    def term(at: Value, shares: Value) -> Value:
+        share = p.along(shares, axis, data.ndim)
+        return p.where(p.equal(share, 0), -0.0, p.take(data, at, axis) * share)
+
+    return _total(itertools.starmap(term, taps))
 
 
 def linear(data: Value, axis: int, positions: Value) -> Value:

@@ -114,6 +114,8 @@ def bilinear_resize(
         resized = functools.partial(_new_length, mode)
         targets = tuple(map(resized, data.shape[2:], (height, width), (scale_height, scale_width)))
     for axis, target in enumerate(targets, 2):
+        if target == data.shape[axis]:
+            continue
         length = p.scalar(data.shape[axis], data.dtype)
         count, index = p.scalar(target, data.dtype), p.iota(target, data.dtype)
         if align_corners:
