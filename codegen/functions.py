@@ -209,6 +209,20 @@ def _divide_integers(b: Builder, x: Reg, y: Reg) -> Reg:
     return b.select(y.equals(0), 0, b.select(by_minus_one, -x, quotient))
 
 
+def _integer_power(b: Builder, x: Reg, exponent: Reg) -> Reg:
+    """By repeated squaring. Only 1 and -1 have a negative power that is not cut to zero."""
+    lanes = max(x.lanes, exponent.lanes)
+    result, square = b.variable(b.constant(1, x.dtype, lanes)), b.variable(x)
+    bits = b.variable(exponent)
+    with b.loop(0, 8 * x.dtype.itemsize):
+        product, factor, rest = result.get(), square.get(), bits.get()
+        result.set(b.select((rest & 1).differs(0), product * factor, product))
+        square.set(factor * factor)
+        bits.set(rest >> 1)
+    is_fraction = (exponent < 0) & x.differs(1) & x.differs(-1)
+    return b.select(is_fraction, 0, result.get())
+
+
 def _random_bits(b: Builder, key: Reg, counter: Reg) -> Reg:
     state = key + counter * RANDOM_INCREMENT
     for shift, multiplier in RANDOM_ROUNDS:
@@ -231,5 +245,6 @@ _INTEGER: dict[str, Callable[..., Reg]] = {
     "fma": lambda b, x, y, z: x * y + z,
     "divide": _divide_integers,
     "remainder": lambda b, x, y: b.select(y.equals(0), 0, x - _divide_integers(b, x, y) * y),
+    "power": _integer_power,
     "random_bits": _random_bits,
 }

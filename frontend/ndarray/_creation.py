@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from glassnet import context as contexts
 from glassnet.graph.dtypes import FLOAT32, DType, as_dtype
 from glassnet.graph.errors import MXNetError
+from glassnet.graph.operators.tensor.creation import count_steps
 from glassnet.runtime.storage import Array
 
 from . import _functions, _host
@@ -101,12 +102,17 @@ def arange(
     """The numbers from `start` up to but without `stop`, each `repeat` times, as with `range`."""
     if infer_range:
         raise MXNetError("arange: infer_range needs a graph to infer from; use mx.sym.arange")
-    start, stop = (0.0, float(start)) if stop is None else (float(start), float(stop))
-    if step == 0 or repeat < 1 or not math.isfinite(steps := (stop - start) / float(step)):
-        raise MXNetError(f"arange cannot go from {start} to {stop} by {step}, {repeat} times each")
-    like = empty(max(math.ceil(steps), 0) * repeat, ctx, dtype)
-    # Unlike `_arange`, this form takes its length and its numbers at run time.
-    return like._apply("_contrib_arange_like", start=start, step=step, repeat=repeat)
+    if repeat < 1:
+        raise MXNetError(f"arange: repeat must be positive, not {repeat}")
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    start, stop, step = (int(x) if isinstance(x, Integral) else float(x) for x in bounds)
+    like = empty(count_steps(start, stop, step) * repeat, ctx, dtype)
+    # Unlike `_arange`, this form takes its length and its numbers at run time, but as float64.
+    if like.dtype != np.int64 or max(abs(start), abs(step)) <= 2**53:
+        return like._apply("_contrib_arange_like", start=start, step=step, repeat=repeat)
+    first, stride = (array([int(x)], ctx, dtype) for x in (start, step))
+    numbers: NDArray = first + stride * like._apply("_contrib_arange_like", repeat=repeat)
+    return numbers
 
 
 def linspace(

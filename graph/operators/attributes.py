@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import re
 import types
 import typing
@@ -15,6 +17,8 @@ from glassnet.graph.errors import MXNetError
 
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
+Number: TypeAlias = int | float
+"""A float, unless it is written as an integer. That keeps all the digits of an int64."""
 Parser: TypeAlias = Callable[[str], Any]
 
 # NumPy 2 prints its scalars as `np.int64(32)`, and programs pass such text on.
@@ -59,11 +63,20 @@ def _integer(text: str) -> int:
     return value
 
 
+def _number(text: str) -> Number:
+    try:
+        return _integer(text)
+    except ValueError:
+        return float(text)
+
+
 def _reader(annotation: Any) -> tuple[Parser, str]:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if annotation == Number:
+        return _number, "a number"
     if origin in (typing.Union, types.UnionType):
-        (inner,) = (argument for argument in arguments if argument is not type(None))
-        parse, expected = _reader(inner)
+        others = (argument for argument in arguments if argument is not type(None))
+        parse, expected = _reader(functools.reduce(operator.or_, others))
         return lambda text: None if text == "None" else parse(text), f"{expected} or None"
     if origin is tuple:
         item, expected = _reader(arguments[0])

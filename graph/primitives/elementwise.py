@@ -43,7 +43,10 @@ def _fma(left: Tensor, right: Tensor, addend: Tensor) -> Any:
 
 
 def _power(base: Tensor, exponent: Tensor) -> Any:
-    """NumPy may take a square root for the exponent 0.5, which differs at -inf and -0."""
+    if base.dtype.kind != "f":
+        natural = np.where(exponent < 0, exponent & 1, exponent)
+        return np.where((exponent < 0) & (abs(base) != 1), 0, base**natural)
+    # NumPy may take a square root for the exponent 0.5, which differs at -inf and -0.
     unsigned = (exponent == 0.5) & ((base == 0) | np.isinf(base))
     return np.power(np.where(unsigned, abs(base), base), exponent)
 
@@ -91,7 +94,7 @@ FUNCTIONS: dict[str, Function] = {
     "or": Function(np.bitwise_or, "iub"),
     "select": Function(np.where, "fiub"),
     "random_bits": Function(_random_bits, "i"),  # 64 bits from an int64 key and counter
-    "power": Function(_power, "f"),
+    "power": Function(_power, "fiu"),  # integers wrap; a negative power is 1 / x ** -n
     "erf": Function(_from_math(math.erf, lambda x: math.nan), "f"),
     "gamma": Function(
         _from_math(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), "f"

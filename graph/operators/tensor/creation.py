@@ -7,10 +7,10 @@ import math
 
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, DType
+from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
-from glassnet.graph.operators.attributes import Ints
+from glassnet.graph.operators.attributes import Ints, Number
 from glassnet.graph.operators.registry import Call, Scalar, operator
 from glassnet.graph.operators.tensor.unary import elementwise
 
@@ -56,6 +56,14 @@ def ones_like(data: Value) -> Value:
     return p.full(data.shape, 1, data.dtype)
 
 
+def count_steps(start: Number, stop: Number, step: Number) -> int:
+    """How many of `start`, `start + step`, ... come before `stop`. Integers are not rounded."""
+    if step == 0 or not abs(steps := (stop - start) / step) < 2**63:
+        raise MXNetError(f"cannot count from {start} to {stop} in steps of {step}")
+    is_whole = isinstance(stop - start + step, int)
+    return max(math.ceil(-((start - stop) // step) if is_whole else steps), 0)
+
+
 def _progression(length: Dim, start: Value, step: Value, repeat: int, dtype: DType) -> Value:
     if repeat < 1:
         raise MXNetError(f"repeat must be positive, not {repeat}")
@@ -67,9 +75,9 @@ def _progression(length: Dim, start: Value, step: Value, repeat: int, dtype: DTy
 @creates("_arange")
 def arange(
     *,
-    start: float,
-    stop: float | None = None,
-    step: float = 1.0,
+    start: Number,
+    stop: Number | None = None,
+    step: Number = 1.0,
     repeat: int = 1,
     infer_range: bool = False,
     dtype: DType = FLOAT32,
@@ -83,10 +91,9 @@ def arange(
         length = call.unknown(0)
     else:
         start, stop = (0, start) if stop is None else (start, stop)
-        if step == 0 or not abs(steps := (stop - start) / step) < 2**63:
-            raise MXNetError(f"cannot count from {start} to {stop} in steps of {step}")
-        length = max(math.ceil(steps), 0) * repeat
-    return _progression(length, p.scalar(start, FLOAT64), p.scalar(step, FLOAT64), repeat, dtype)
+        length = count_steps(start, stop, step) * repeat
+    first, stride = (p.constant(x, INT64 if isinstance(x, int) else FLOAT64) for x in (start, step))
+    return _progression(length, first, stride, repeat, dtype)
 
 
 @creates("_contrib_arange_like", numbered_inputs=True, moves_data=True)

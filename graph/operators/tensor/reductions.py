@@ -89,7 +89,9 @@ def norm(
     """The sum of magnitudes (`ord=1`) or the Euclidean length (`ord=2`) over `axis`."""
     if ord not in (1, 2):
         raise MXNetError(f"ord must be 1 or 2, not {ord}")
-    axes, wide = _axes(data, axis), data.astype(FLOAT64)  # in which no float32 square overflows
+    # In float64 no float32 square overflows, but a sum of large integers would round.
+    is_whole = ord == 1 and data.dtype.kind != "f"
+    axes, wide = _axes(data, axis), data.astype(INT64 if is_whole else FLOAT64)
     total = _fold("add", abs(wide) if ord == 1 else wide * wide, axes)
     result = total if ord == 1 else p.sqrt(total)
     return _finish(result.astype(data.dtype if out_dtype is None else out_dtype), axes, keepdims)

@@ -10,7 +10,7 @@ from exporting import exported, run
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 from samples import assert_same
 
-from glassnet import MXNetError
+from glassnet import MXNetError, sym
 from glassnet.graph.operators.registry import Role
 
 REFUSED = {
@@ -77,3 +77,13 @@ def test_sample(sample):
 def test_refused(sample):
     with pytest.raises(MXNetError, match=rf"{sample.op_name} \(op\): .*ONNX"):
         _export(sample, True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])
+def test_integer_powers_are_exact(dtype):
+    x, n = sym.var("x"), sym.var("n")
+    network = sym.Group([sym.broadcast_power(x, n), x**39, x**-3])._network()
+    arrays = {"x": np.array([3, -1, 2, 0, -7], dtype), "n": np.array([39, -3, -1, 0, 21], dtype)}
+    wanted = [[3**39, -1, 0, 1, -(7**21)], arrays["x"] ** 39, [0, -1, 0, 0, 0]]
+    for got, want in zip(run(exported(network, arrays), arrays), wanted, strict=True):
+        np.testing.assert_array_equal(got, np.array(want).astype(dtype))

@@ -6,6 +6,8 @@ import functools
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import BOOL, FLOAT32, INT32, INT64, INT64_LIMIT, DType, widened
 from glassnet.graph.ir import Type, Value
@@ -34,6 +36,8 @@ def expand(value: Value) -> Value | None:
             return call_on(f"Bitwise{function.title()}", *operands)
         case Map("divide") if dtype.kind != "f" and (literal(operands[1]) or 0) <= 0:
             return _quotient(*operands)
+        case Map("power") if dtype.kind != "f":
+            return _integer_power(*operands)
         case Map(function) if function in _FORMULAS:
             return _FORMULAS[function](*operands)
     return None
@@ -74,6 +78,16 @@ def _quotient(dividend: Value, divisor: Value) -> Value:
     """Integer division, which must not trap on zero, or on the lowest number over -1."""
     traps = p.equal(divisor, 0) | p.equal(divisor, -1)
     return p.where(traps, dividend * divisor, call_on("Div", dividend, p.where(traps, 1, divisor)))
+
+
+def _integer_power(base: Value, exponent: Value) -> Value:
+    """By repeated squaring, because runtimes compute `Pow` in floating point."""
+    largest = min(abs(literal(exponent) or math.inf), np.iinfo(base.dtype).max)
+    result = p.where((exponent < 0) & p.not_equal(abs(base), 1), 0, p.full((), 1, base.dtype))
+    for bit in range(int(largest).bit_length()):
+        result = p.where(p.equal(exponent & (1 << bit), 0), result, result * base)
+        base *= base
+    return result
 
 
 def _remainder(dividend: Value, divisor: Value) -> Value:

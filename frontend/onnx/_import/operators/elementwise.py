@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable
 
-from glassnet.graph.dtypes import BOOL, FLOAT64
+from glassnet.graph.dtypes import BOOL, FLOAT64, INT64
 
 from .. import functions as f
 from ..reading import dtype_of
@@ -74,7 +74,8 @@ def mean(*operands: Tensor) -> Tensor:
 def power(x: Tensor, y: Tensor) -> Tensor:
     if x.dtype == y.dtype or ((x.dtype.kind, y.dtype.kind) == ("f", "i") and y.literal is not None):
         return x ** y.astype(x.dtype)
-    return (x.astype(FLOAT64) ** y.astype(FLOAT64)).astype(x.dtype)
+    common = FLOAT64 if "f" in (x.dtype.kind, y.dtype.kind) else INT64
+    return (x.astype(common) ** y.astype(common)).astype(x.dtype)
 
 
 @converts("Mod")

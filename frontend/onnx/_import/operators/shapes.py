@@ -55,6 +55,23 @@ def constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
     return f.expand(fill, f.measured(shape, "the shape"))
 
 
+def _steps(end: Tensor, first: Tensor, step: Tensor) -> Tensor:
+    """`ceil((end - first) / step)`. Integers are divided first, as the difference may overflow."""
+    if step.dtype.kind == "f":
+        end, first, step = (each.astype(FLOAT64) for each in (end, first, step))
+        return emit("ceil", (end - first) / step)
+    step = step.astype(INT64)
+
+    def divided(number: Tensor) -> tuple[Tensor, Tensor]:
+        """The floor of the quotient, and the size of the remainder."""
+        truncated, rest = number / step, emit("broadcast_mod", number, step)
+        is_floor = (truncated * step + rest).equals(number)
+        return f.where(is_floor, truncated, truncated - 1), emit("abs", rest)
+
+    (upper, beyond), (lower, ahead) = divided(end.astype(INT64)), divided(first.astype(INT64))
+    return f.where(step.equals(0), f.END, upper - lower + (ahead < beyond).astype(INT64))
+
+
 @converts("Range")
 def arithmetic_sequence(
     start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1
@@ -65,8 +82,7 @@ def arithmetic_sequence(
             "ceil(({} - {}) / {})", *(only(each.elements("it"), "it") for each in bounds)
         )
     else:
-        end, first, step = (each.astype(FLOAT64) for each in bounds)
-        length = only(f.measured(emit("ceil", (end - first) / step), "a range"), "a bound")
+        length = only(f.measured(_steps(*bounds), "a range"), "a bound")
     first, step = (f.squeeze(each, *range(each.ndim)) for each in (start, delta))
     return emit("_onnx_range", first, step, length=Sizes([length]))
 
