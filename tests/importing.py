@@ -93,7 +93,8 @@ def save_medley(path):
 
         peak = ReduceMax<keepdims = 0>(flat)
         count = Cast<to = 7>(peak)
-        counted = Range(zero, count, one)
+        counts = Range(zero, count, one)
+        counted = Add(counts, first)
     }"""
     return save(
         path,

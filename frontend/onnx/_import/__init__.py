@@ -2,15 +2,19 @@
 
 `graphs` walks the model and hands each node to its converter in `operators`. Converters compute on
 `tensors`, which know their rank and dtype, and for shape arithmetic their elements (`folding`).
-Where such elements shape a result, they end up as formulas in a node's attributes (`sizes`).
+Where such elements shape a result, they end up as formulas in a node's attributes (`sizes`),
+and the variables that they came from are pinned to their values.
 """
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
+
+import onnx
 
 from glassnet import _files, ndarray
 from glassnet.graph.dtypes import Tensor as Array
@@ -21,7 +25,7 @@ from glassnet.symbol import Symbol
 
 from . import reading
 from .graphs import Walk
-from .tensors import KnownShape, Stored
+from .tensors import KnownShape, Stored, Tensor
 
 
 class Imported(NamedTuple):
@@ -37,7 +41,7 @@ def load(model_file: _files.FileName) -> Imported:
     path = _files.file_name(model_file)
     model = reading.read_model(path)
     try:
-        inputs, outputs = Walk(model, path).run()
+        inputs, outputs = _converted(model, path)
     except MXNetError as error:
         error.args = (f"{path}: {error}",)
         raise
@@ -54,10 +58,29 @@ def load(model_file: _files.FileName) -> Imported:
     )
 
 
+def _converted(model: onnx.ModelProto, path: str) -> tuple[list[Tensor], list[Tensor]]:
+    """The inputs and outputs. Sizes follow a weight or an input that is also computed with."""
+    inputs, outputs = Walk(model, path).run()
+    defaults = reading.inputs_with_defaults(model)
+    changeable = {
+        node.name
+        for node in reachable([each.entry for each in outputs])
+        if isinstance(node, Stored) and node.is_pinned and node.is_initializer
+        if node.array.dtype.kind == "f" or node.name in defaults
+    }
+    if changeable:
+        with contextlib.suppress(MXNetError):  # something needs a constant, so they become such
+            return Walk(model, path, opaque=changeable).run()
+    return inputs, outputs
+
+
 def _finished(
     heads: Sequence[Entry], inputs: Sequence[Node], source: str
 ) -> tuple[list[Entry], dict[str, Array]]:
-    """The graph in plain nodes with different names, and the values of its parameters."""
+    """The graph in plain nodes with different names, and the values of its parameters.
+
+    What is pinned is no parameter, because a change would reach only some of its users.
+    """
     nodes, names, taken = reachable(heads), {}, set[str]()
     variables = [node for node in nodes if node.is_variable]
     # Who comes first keeps a name that several have.
@@ -67,10 +90,15 @@ def _finished(
         names[node] = next(each for each in candidates if each not in taken)
         taken.add(names[node])
     copies: dict[Node, Node] = {}
+    arrays: dict[str, Array] = {}
     for node in nodes:
         operands = tuple(Entry(copies[each.node], each.output) for each in node.inputs)
-        copies[node] = Node(node.op, names[node], node.attrs, operands, source)
-    arrays = {names[node]: node.array for node in variables if isinstance(node, Stored)}
+        op, attrs = node.op, node.attrs
+        if isinstance(node, Stored) and node.is_pinned:
+            op, attrs = node.frozen()
+        elif isinstance(node, Stored):
+            arrays[names[node]] = node.array
+        copies[node] = Node(op, names[node], attrs, operands, source)
     return [Entry(copies[each.node], each.output) for each in heads], arrays
 
 

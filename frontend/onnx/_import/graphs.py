@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 import onnx
@@ -17,7 +17,7 @@ from glassnet.graph.network.nodes import Entry, Node
 
 from . import functions, operators, reading, sizes
 from .registry import CONVERTERS, EXPANDED, OPSETS, Converter, unsupported
-from .tensors import Tensor, emit, only, stored, variable
+from .tensors import Tensor, emit, initializer, only, variable
 
 __all__ = ["Walk", "operators"]
 
@@ -48,10 +48,14 @@ def _nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
 
 
 class Walk:
-    """The conversion of one model. `path` is its file, beside which external data lies."""
+    """The conversion of one model. `path` is its file, beside which external data lies.
 
-    def __init__(self, model: onnx.ModelProto, path: str) -> None:
-        self._model, self._path = model, path
+    It takes the values of the `opaque` initializers for unknown.
+    """
+
+    def __init__(self, model: onnx.ModelProto, path: str, opaque: Container[str] = ()) -> None:
+        self._model, self._path, self._opaque = model, path, opaque
+        self._defaults = reading.inputs_with_defaults(model)
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._converted = 0
 
@@ -88,8 +92,10 @@ class Walk:
         if graph.sparse_initializer:
             raise unsupported("a sparse initializer")
         for tensor in graph.initializer:
-            array = reading.read_tensor(tensor, self._path)
-            scope.tensors[tensor.name] = stored(array, tensor.name, is_trained=True)
+            name, array = tensor.name, reading.read_tensor(tensor, self._path)
+            scope.tensors[name] = initializer(
+                array, name, is_input=name in self._defaults, is_followed=name not in self._opaque
+            )
         self._nodes(graph.node, scope)
         return [_find(each.name, scope) for each in graph.output]
 

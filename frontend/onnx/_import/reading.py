@@ -102,3 +102,9 @@ def _beside(model_path: str, location: str) -> str:
     if not (is_plain and any(path.startswith(os.path.join(home, "")) for home in homes)):
         raise MXNetError(f"its data is said to be in {location!r}, outside the model's folder")
     return path
+
+
+def inputs_with_defaults(model: onnx.ModelProto) -> set[str]:
+    """The initializers that may be fed. Before version 4 of the format, all had to be inputs."""
+    inputs = {each.name for each in model.graph.input if model.ir_version >= 4}
+    return inputs.intersection(each.name for each in model.graph.initializer)

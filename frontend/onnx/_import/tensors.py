@@ -43,6 +43,15 @@ class Stored(Node):
     """A variable whose value the model holds."""
 
     array: Array
+    is_initializer = False
+    is_pinned = False
+    """Whether the import has built on that value, which therefore must not change."""
+
+    def frozen(self) -> tuple[str, dict[str, str]]:
+        """The operator and attributes of a constant with its value."""
+        numbers = self.array if self.array.dtype.kind == "f" else self.array.astype(dtypes.INT64)
+        attributes = {"values": numbers.ravel(), "shape": numbers.shape, "dtype": self.array.dtype}
+        return "_onnx_constant", {key: format_attribute(each) for key, each in attributes.items()}
 
 
 class DependsOnData(MXNetError):
@@ -76,6 +85,8 @@ class Tensor:
     dtype: DType
     contents: Array | None = None
     """Its elements, if they are few and known: numbers, or objects that are `Element`s."""
+    sources: frozenset[Stored] = frozenset()
+    """The variables whose values in the file `contents` follows from."""
     parts: Sequence[Tensor] = ()
     """What it was concatenated from. Some of those may be known where the whole is not."""
 
@@ -105,8 +116,10 @@ class Tensor:
         return size
 
     def elements(self, what: str) -> list[Element]:
+        """To ask for them pins their sources."""
         if self.contents is None:
             raise DependsOnData(what, self.entry)
+        _pin(self.sources)
         return list(self.contents.astype(object).flat)
 
     def numbers(self, what: str) -> list[Any]:
@@ -122,7 +135,7 @@ class Tensor:
     def literal(self) -> float | None:
         """Its value, if it is a constant without axes."""
         is_literal = self.contents is not None and folding.is_numeric(self.contents)
-        return self.number("it") if is_literal and not self.ndim else None
+        return self.number("it") if is_literal and not self.ndim and not self.sources else None
 
     def astype(self, dtype: DType) -> Tensor:
         return self if dtype == self.dtype else emit("Cast", self, dtype=dtype)
@@ -136,6 +149,11 @@ class Tensor:
     __lt__, __le__ = _comparison("broadcast_lesser"), _comparison("broadcast_lesser_equal")
     __gt__, __ge__ = _comparison("broadcast_greater"), _comparison("broadcast_greater_equal")
     equals = _comparison("broadcast_equal")
+
+
+def _pin(sources: frozenset[Stored]) -> None:
+    for source in sources:
+        source.is_pinned = True
 
 
 def only(items: Sequence[Any], what: str) -> Any:
@@ -161,20 +179,35 @@ def scalar(value: float, dtype: DType) -> Tensor:
     )
 
 
-def stored(array: Array, name: str = "", is_trained: bool = False) -> Tensor:
-    """A parameter. What MXNet's files cannot hold, for lack of axes or elements, is a node."""
+def initializer(array: Array, name: str, is_input: bool, is_followed: bool) -> Tensor:
+    """A parameter that users know by `name`. One without axes gets one, if it may be fed."""
+    if is_input and not array.ndim:
+        vector = _parameter(array.reshape(1), name, is_followed, is_trained=False)
+        return emit("_onnx_reshape", vector, shape=Sizes(), allow_zero=True)
+    if not array.ndim or not array.size:
+        return stored(array)
+    return _parameter(array, name, is_followed, is_trained=array.dtype.kind == "f")
+
+
+def stored(array: Array) -> Tensor:
+    """A constant. What MXNet's files cannot hold, for lack of axes or elements, is a node."""
     if not array.ndim:
         return scalar(array.item(), array.dtype)
     if not array.size:
         empty = _node("_onnx_expand", [scalar(0, array.dtype)], {"shape": Sizes(array.shape)})[0]
         return Tensor(Entry(empty), array.shape, array.dtype, array)
+    return _parameter(array, "", is_followed=True, is_trained=False)
+
+
+def _parameter(array: Array, name: str, is_followed: bool, is_trained: bool) -> Tensor:
     attrs = {**_declarations(array.shape, array.dtype), DECLARED_WEIGHT: "True"}
-    if not is_trained or array.dtype.kind != "f":
+    if not is_trained:
         attrs |= {"__lr_mult__": "0", "__wd_mult__": "0"}
     node = Stored(VARIABLE, name, attrs)
-    node.array = array
-    contents = array if array.size <= folding.LARGEST else None
-    return Tensor(Entry(node), array.shape, array.dtype, contents)
+    node.array, node.is_initializer = array, bool(name)
+    if not is_followed or array.size > folding.LARGEST:
+        return Tensor(Entry(node), array.shape, array.dtype)
+    return Tensor(Entry(node), array.shape, array.dtype, array, frozenset([node]))
 
 
 def from_elements(elements: Array | Sequence[Element] | Element, dtype: DType) -> Tensor:
@@ -218,15 +251,24 @@ def emit_all(op: str, *operands: Tensor, **attributes: Any) -> list[Tensor]:
         folded = folding.fold(node, known, every_dtype, lambda arrays: _run(node, arrays))
     if not folded:
         return [Tensor(entry, *type) for entry, type in zip(node.outputs, types)]
-    return [_known(*each) for each in zip(node.outputs, folded, (dtype for _, dtype in types))]
+    sources = frozenset[Stored]().union(*(each.sources for each in inputs))
+    return [
+        _simplified(Tensor(entry, contents.shape, dtype, contents, sources), contents)
+        for entry, contents, (_, dtype) in zip(node.outputs, folded, types)
+    ]
 
 
-def _known(entry: Entry, contents: Array, dtype: DType) -> Tensor:
-    """Integers replace their computation. Reals keep it, as they may come from trained weights."""
-    is_numeric = folding.is_numeric(contents)
-    if dtype.kind != "f" or (is_numeric and not contents.ndim):
-        return from_elements(contents, dtype)
-    return Tensor(entry, contents.shape, dtype, contents)
+def _simplified(result: Tensor, contents: Array) -> Tensor:
+    """Sizes, integers and single numbers replace their computation, unless it reads parameters."""
+    if not folding.is_numeric(contents):
+        is_replaced = result.dtype.kind != "f"
+    else:
+        is_live = any(source.is_initializer for source in result.sources)
+        is_replaced = not is_live and (result.dtype.kind != "f" or not contents.ndim)
+    if not is_replaced:
+        return result
+    _pin(result.sources)
+    return from_elements(contents, result.dtype)
 
 
 def _node(

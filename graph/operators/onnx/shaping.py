@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 from typing import Annotated, Literal
 
+import numpy as np
+
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, INT64, DType
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
-from glassnet.graph.operators.attributes import Ints
+from glassnet.graph.operators.attributes import Ints, Number
 from glassnet.graph.operators.onnx.formulas import Formulas, integers, with_shape_sources
 from glassnet.graph.operators.registry import Call, Role, operator
 from glassnet.graph.operators.tensor.binary import modulo
@@ -39,6 +41,12 @@ def scalar(*, value: str, dtype: DType) -> Value:
         return p.constant(float(value) if dtype.kind == "f" else int(value), dtype)
     except (ValueError, OverflowError):
         raise MXNetError(f"{value!r} is no value of {dtype}") from None
+
+
+@operator("_onnx_constant")
+def constant(*, values: tuple[Number, ...], shape: Ints, dtype: DType) -> Value:
+    """An array of `shape` that holds `values`."""
+    return p.reshape(p.constant(np.array(values, dtype), dtype), shape)
 
 
 @shaped("_onnx_sizes", input_names=with_shape_sources())
