@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from glassnet.codegen.cpu import maps
-from glassnet.codegen.cpu.products import winograd
+from glassnet.codegen.cpu.products import balance, winograd
 from glassnet.codegen.cpu.products.contraction import contraction_launch
 from glassnet.codegen.cpu.products.minimal_filtering import MinimalFilter
 from glassnet.codegen.cpu.products.operands import describe
@@ -16,7 +16,7 @@ from glassnet.codegen.cpu.transposition import transposition_launch
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.options import Algorithm
 from glassnet.codegen.steps import Choose, Launch
-from glassnet.codegen.templates.choosing import conditions
+from glassnet.codegen.templates.choosing import both, conditions
 from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.machine import Machine
 from glassnet.codegen.templates.windows import slides
@@ -58,7 +58,8 @@ def _winograd_variants(machine: Machine, anchor: Value) -> list[tuple[MinimalFil
     """The forms that some size may take, each with the number that is then positive."""
     if not (forms := winograd.variants(anchor) if machine.options.winograd else {}):
         return []
-    numbers = conditions(machine, anchor, [*forms.values(), Algorithm("direct")])
+    chosen = conditions(machine, anchor, [*forms.values(), Algorithm("direct")])
+    numbers = [both(each, balance.windows_are_filled(anchor)) for each in chosen]
     return [(form, n) for form, n in zip(forms, numbers) if not isinstance(n, int) or n > 0]
 
 
@@ -74,7 +75,7 @@ def _add_variants(
     anchor: Value,
     variants: Sequence[tuple[MinimalFilter, Dim]],
 ) -> None:
-    """Winograd at sizes where it pays. The direct form at others, or if a result is not finite."""
+    """Winograd at sizes where it pays. The direct form at others, or if Winograd gives up."""
     product, data = describe(machine, anchor), machine.stored(anchor.operands[0])
     if data.strides[1] != 1:
         data = machine.rearranged(anchor.operands[0], channels_last(data.shape))

@@ -26,6 +26,8 @@ _IN_WORDS = {
     "direct": "direct convolution, {} register tiles",
     "winograd": "Winograd convolution {}",
     "filter": "Winograd transform of weights",
+    "filter survey": "survey of weights for Winograd, by filter",
+    "channel survey": "survey of weights for Winograd, by channel",
     "depthwise": "depthwise convolution",
     "pooling": "pooling over sliding windows",
     "map": "elementwise loop",

@@ -139,6 +139,6 @@ def test_every_template_compiles_for_every_instruction_set(name):
     kernels = [Runner(), Worker(), *(launch.kernel for launch in launches)]
     kernels += [each for launch in launches for each in launch.arguments if hasattr(each, "build")]
     one_of_each = {type(kernel).__name__: kernel for kernel in kernels}
-    assert len(one_of_each) == 13
+    assert len(one_of_each) == 15
     for kernel in dict.fromkeys(kernels):
         assert jit.compile_object(print_llvm(kernel.build(target), target), target)

@@ -12,6 +12,7 @@ from compiling import random_array
 import glassnet as mx
 from glassnet.runtime import cache
 from glassnet.runtime.native import host
+from glassnet.runtime.watching import timing
 
 PRODUCT = """
 import hashlib, os, numpy as np, glassnet as mx
@@ -122,15 +123,15 @@ def test_cgroup_quota(files, cores, tmp_path):
     assert host.cgroup_quota(tmp_path) == cores
 
 
-def test_without_winograd_a_huge_value_stays_in_its_own_windows(monkeypatch):
+def test_winograd_can_be_turned_off(monkeypatch):
     monkeypatch.setenv("GLASSNET_WINOGRAD", "0")
-    data = np.ones((1, 16, 32, 32), "float32")
-    data[0, 0, 10, 10] = 1e30
     net = mx.sym.Convolution(
         mx.sym.var("x"), mx.sym.ones((16, 16, 3, 3)), kernel=(3, 3), num_filter=16, no_bias=True
     )
-    (result,) = net.eval(x=mx.nd.array(data))
-    assert (result.asnumpy() != 16 * 9).sum() == 16 * 9
+    with timing.recording() as runs:
+        net.eval(x=mx.nd.ones((1, 16, 32, 32)))
+    ran = {total.work.algorithm.split()[0] for run in runs for total in run.totals.values()}
+    assert "direct" in ran and "winograd" not in ran
     monkeypatch.setenv("GLASSNET_WINOGRAD", "off")
     with pytest.raises(mx.MXNetError, match="GLASSNET_WINOGRAD=off"):
         host.allows_winograd()

@@ -1,8 +1,7 @@
 """The template for 3x3 convolutions with fewer multiplications.
 
-The image is cut into overlapping square patches. For a block of patches, a thread transforms them,
-multiplies each position of the transform by its own matrix, and transforms the products back.
-A dilation spreads each patch out, so that several of them interleave.
+For a block of `patches`, a thread transforms them, multiplies each position of the transform by
+its own matrix, and transforms the products back. It gives up if they are out of `balance`.
 """
 
 from __future__ import annotations
@@ -10,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from glassnet.codegen.cpu.products import balance
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.minimal_filtering import (
     LARGE,
@@ -17,11 +17,12 @@ from glassnet.codegen.cpu.products.minimal_filtering import (
     MinimalFilter,
     in_two_dimensions,
 )
+from glassnet.codegen.cpu.products.patches import Image, Patch, first_output, patch_grid
 from glassnet.codegen.cpu.products.routines import Routine
 from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
-from glassnet.codegen.cpu.vectors import Width, fold_lanes, sweep, walk
+from glassnet.codegen.cpu.vectors import fold_lanes, sweep, walk
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.memory import Strided, zeros
+from glassnet.codegen.memory import Strided
 from glassnet.codegen.options import Algorithm
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
@@ -61,7 +62,7 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
         return {}
 
     def products(form: MinimalFilter) -> Dim:
-        return form.inputs**2 * dims.product(_grid(value, form)[1:])
+        return form.inputs**2 * dims.product(patch_grid(value, form)[1:])
 
     # Patches that hang over the edge of a small image, or of a widely dilated one, waste work.
     direct = DIRECT_PRODUCTS * dims.product(value.shape[2:])
@@ -70,32 +71,13 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
     def algorithm(form: MinimalFilter) -> Algorithm:
         planes, weights = form.inputs**2, form.inputs**2 * channels * filters
         fewest = FEWEST_PATCHES * (1 if weights <= CACHED_WEIGHTS else 2)
-        spare_patches = dims.product(_grid(value, form)) - fewest
+        spare_patches = dims.product(patch_grid(value, form)) - fewest
         pays = dims.minimum(spare_patches, to_beat[form] - products(form)) + 1
         # Only what one thread works in counts, because no choice may depend on the threads.
         elements = weights + planes * TABLE_ROWS * (channels + filters)
         return Algorithm(f"winograd F({form.outputs},3)", pays, elements * FLOAT32.itemsize)
 
     return {form: algorithm(form) for form in (LARGE, SMALL)}
-
-
-def _grid(value: Value, form: MinimalFilter) -> list[Dim]:
-    """The number of images, and of patches down and across each."""
-    assert isinstance(value.primitive, Convolution)
-
-    def patches(length: Dim, dilation: int) -> Dim:
-        if dilation == 1:
-            return dims.ceil_div(length, form.outputs)
-        span = form.outputs * dilation
-        return length // span * dilation + dims.minimum(length % span, dilation)
-
-    dilations = [window.dilation for window in value.primitive.windows]
-    return [value.shape[0], *map(patches, value.shape[2:], dilations)]
-
-
-def _origin(b: KernelBuilder, form: MinimalFilter, patch: Reg, dilation: Size) -> Reg:
-    """The first output of a patch along one axis. Each `dilation` patches fill a span together."""
-    return patch + patch // b.size(dilation) * b.size(dilation) * (form.outputs - 1)
 
 
 class FilterKernel(Record):
@@ -127,20 +109,6 @@ class FilterKernel(Record):
         return b
 
 
-class Image(NamedTuple):
-    """The input, whose channels are contiguous."""
-
-    data: Argument
-    offset: Argument
-    strides: tuple[Argument, ...]
-    lengths: tuple[Argument, ...]
-    before: tuple[Argument, ...]
-    dilations: tuple[Size, ...]
-    channels: Argument
-    width: Width
-    zeros: Argument
-
-
 class Plane(NamedTuple):
     """A scratch array of each worker's: a plane for each position of the transform."""
 
@@ -158,41 +126,24 @@ class PatchTransform(Record):
     image: Image
     grid: tuple[Argument, ...]
     transformed: Plane
+    survey: Argument
+    direct: Argument
 
     def build(self, target: Target) -> Builder:
         b, image, size = KernelBuilder(more=1), self.image, self.form.inputs
         table = b.pointer(b.more[0], INT64)
-        channels, pitch, pixels = (
-            b.size(image.channels),
-            b.size(self.transformed.pitch),
-            b.stack(INT64, size**2),
-        )
-        with walk(b, list(map(b.size, self.grid)), b.begin, b.end) as (patch, (number, *corner)):
-            first = (
-                b.array(image.data, FLOAT32)
-                + b.size(image.offset)
-                + number * b.size(image.strides[0])
-            )
-            origin = [_origin(b, self.form, *each) for each in zip(corner, image.dilations)]
-            with b.loop(0, size) as y:
-                for x in range(size):
-                    pixel, inside = first, b.constant(True, BOOL)
-                    for axis, step in enumerate((y, b.constant(x))):
-                        at = origin[axis] - b.size(image.before[axis])
-                        at += step * b.size(image.dilations[axis])
-                        inside &= b.apply("below", at, b.size(image.lengths[axis]))
-                        pixel += at * b.size(image.strides[axis + 1])
-                    b.store(
-                        pixels + y * size + x,
-                        b.select(inside, b.address(pixel), b.size(image.zeros)),
-                    )
-            row = self.transformed.start(b, self.form) + (patch - b.begin) * channels
-            b.store(table + (patch - b.begin), b.address(row))
+        channels, pitch = b.size(image.channels), b.size(self.transformed.pitch)
+        with walk(b, list(map(b.size, self.grid)), b.begin, b.end) as (index, coordinates):
+            patch = Patch(b, self.form, image, coordinates)
+            with b.when(~balance.is_balanced(b, patch, self.survey)):
+                b.store(b.array(self.direct, BOOL), True)
+                b.finish(0)
+            row = self.transformed.start(b, self.form) + (index - b.begin) * channels
+            b.store(table + (index - b.begin), b.address(row))
 
             def transform(channel: Reg, mask: Reg | None) -> None:
                 def load(y: int, x: int) -> Reg:
-                    pixel = b.pointer(b.load(pixels + (y * size + x)), FLOAT32)
-                    return b.load(pixel + channel, image.width.lanes, mask)
+                    return b.load(patch.pixel(y, x) + channel, image.width.lanes, mask)
 
                 place, columns = (
                     row + channel,
@@ -223,7 +174,7 @@ class WinogradKernel(Record):
     filters: Argument
     blocks: Argument
     shares: Argument
-    redo: Argument
+    direct: Argument
     epilogue: Epilogue
     transform: Routine
 
@@ -240,6 +191,8 @@ class WinogradKernel(Record):
             block, share = unravel(item, [blocks, shares])
             patches = split_evenly(images * down * across, blocks, block)
             self.transform.call(b, *patches, table)
+            with b.when(b.load(b.array(self.direct, BOOL))):  # by this thread or by another
+                b.finish(0)
             with b.loop(*split_evenly((filters + width - 1) // width, shares, share)) as panel:
                 self._multiply(b, patches[1] - patches[0], table, panel)
                 columns = [panel * width, b.smaller((panel + 1) * width, filters)]
@@ -293,7 +246,7 @@ class WinogradKernel(Record):
                     for x, vector in enumerate(row):
                         b.store(results + lane + (y * side + x) * width, vector)
                     poison.set(b.apply("fma", sum(row[1:], row[0]), 0, poison.get()))
-            origin = [_origin(b, self.form, *each) for each in zip(corner, self.dilations)]
+            origin = [first_output(b, self.form, *each) for each in zip(corner, self.dilations)]
             steps = list(map(b.size, self.dilations))
             extents = [
                 b.smaller((b.size(length) - at + (step - 1)) // step, side)
@@ -305,12 +258,13 @@ class WinogradKernel(Record):
                     b, results + (down * side + across) * width, pixel, *columns
                 )
         with b.when(fold_lanes(b, "add", poison.get()).differs(0)):
-            b.store(b.array(self.redo, BOOL), True)
+            b.store(b.array(self.direct, BOOL), True)
 
 
 def _transformed_weights(
     machine: Machine, weight: Value, form: MinimalFilter, tile: Tile
-) -> Strided:
+) -> tuple[Strided, Strided]:
+    """The weights for each position of the transform, and their survey."""
     source = machine.stored(weight).transposed([2, 3, 1, 0])
     matrices = source._replace(shape=(1, *source.shape), strides=(0, *source.strides))
     _, panels, _, _, channels, width = tile.packed_shape(matrices.shape)
@@ -329,7 +283,7 @@ def _transformed_weights(
         machine.launch(
             Launch(kernel, arguments, panels * channels, dims.product(result.shape) // 4)
         )
-    return result
+        return result, balance.surveyed(machine, weight, packed, tile.lanes)
 
 
 def _split(patches: Dim, weights: Strided, threads: int) -> tuple[Dim, Dim]:
@@ -344,28 +298,19 @@ def _split(patches: Dim, weights: Strided, threads: int) -> tuple[Dim, Dim]:
     return blocks, dims.minimum(dims.ceil_div(threads, blocks), panels)
 
 
-def _image(
-    arguments: Arguments, data: Strided, convolution: Convolution, channels: int, lanes: int
-) -> Image:
-    assert data.buffer is not None
-    add = arguments.add
-    return Image(
-        data=add(data.buffer),
-        offset=add(data.offset),
-        strides=tuple(add(data.strides[axis]) for axis in (0, 2, 3)),
-        lengths=tuple(map(add, data.shape[2:])),
-        before=tuple(add(window.before) for window in convolution.windows),
-        dilations=tuple(arguments.stride(window.dilation) for window in convolution.windows),
-        channels=add(channels),
-        width=Width(lanes, channels % lanes != 0),
-        zeros=add(zeros(FLOAT32, channels)),
-    )
-
-
 def winograd_launch(
-    machine: Machine, draft: Draft, value: Value, data: Strided, form: MinimalFilter, redo: Strided
+    machine: Machine,
+    draft: Draft,
+    value: Value,
+    data: Strided,
+    form: MinimalFilter,
+    direct: Strided,
 ) -> Launch:
-    """`redo` is set if a result is not finite: one infinity turns a whole patch into NaNs."""
+    """It sets `direct` if its results must not stand.
+
+    That is so if a patch is not balanced, or if a result is not finite: one infinity turns a whole
+    patch into NaNs.
+    """
     assert isinstance(value.primitive, Convolution)
     add, target, threads = draft.arguments.add, machine.target, machine.threads
     filters, channels = value.shape[1], value.operands[1].shape[1]
@@ -373,10 +318,10 @@ def winograd_launch(
     # Layers with many filters tend to have few patches, so that threads must share the panels.
     sharers = min(threads, max(filters // 64, threads // 4, 1))
     tile, planes = Tile.fitting(FLOAT32, filters, target, sharers), form.inputs**2
-    weights = _transformed_weights(machine, value.operands[1], form, tile)
-    assert weights.buffer is not None and redo.buffer is not None
+    weights, survey = _transformed_weights(machine, value.operands[1], form, tile)
+    assert weights.buffer and survey.buffer and direct.buffer
 
-    grid = _grid(value, form)
+    grid = patch_grid(value, form)
     patches = dims.product(grid)
     blocks, shares = _split(patches, weights, threads)
     rows = dims.ceil_div(patches, blocks)
@@ -389,8 +334,15 @@ def winograd_launch(
         return Plane(arguments.add(buffer), arguments.add(pitch(row)))
 
     own = Arguments()
-    image = _image(own, data, value.primitive, channels, tile.lanes)
-    transform = PatchTransform(form, image, tuple(map(own.add, grid)), plane(own, channels))
+    image = Image.of(own, data, value.primitive, channels, tile.lanes)
+    transform = PatchTransform(
+        form,
+        image,
+        grid=tuple(map(own.add, grid)),
+        transformed=plane(own, channels),
+        survey=own.add(survey.buffer),
+        direct=own.add(direct.buffer),
+    )
     pixels = [
         (value.shape[axis], tuple(a.strides[axis] for a in draft.arrays)) for axis in (0, 2, 3)
     ]
@@ -408,7 +360,7 @@ def winograd_launch(
         filters=add(filters),
         blocks=add(blocks),
         shares=add(shares),
-        redo=add(redo.buffer),
+        direct=add(direct.buffer),
         epilogue=Epilogue.of(draft, pixels, 1, filters, tile, target),
         transform=Routine.add(draft.arguments, transform, own),
     )
