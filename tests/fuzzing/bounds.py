@@ -2,7 +2,8 @@
 
 What IEEE 754 defines, and all integer work, has one right answer. A library function may be off by
 a few units in the last place, and a sum by what any order of its terms can cost. Where such an
-error decides a comparison, an index or an overflow, the element is left open.
+error decides a comparison, an index or an overflow, the element is left open. A fast algorithm gets
+no more room than the plain one.
 """
 
 import itertools
@@ -11,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glassnet.codegen.cpu.products.winograd import FEWEST_CHANNELS
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, extremes
 from glassnet.graph.primitives.compound import CustomGradient, HostCall, Result
 from glassnet.graph.primitives.contraction import (
@@ -32,8 +32,6 @@ _CORRECTLY_ROUNDED = (
 _SLACK = {**dict.fromkeys(_CORRECTLY_ROUNDED.split(), 0), "fma": 1, "gamma": 64, "log_gamma": 64}
 _USUAL_SLACK = 6
 """In machine epsilons, for the errors of the kernel and of NumPy together."""
-_WINOGRAD_ERROR = 2.0**-14
-"""As a share of the largest pixel times the sum of a filter's magnitudes."""
 
 
 class Bounds(NamedTuple):
@@ -96,8 +94,8 @@ def same(left, right):
 
 
 class Interpreter:
-    def __init__(self, size, winograd):
-        self.size, self.winograd = size, winograd
+    def __init__(self, size):
+        self.size = size
         self.has_guessed = False
         """Whether a host call or a branch was skipped, because its operands were not certain."""
 
@@ -147,7 +145,7 @@ class Interpreter:
             case MatMul() | ReduceWindows(fold="add"):
                 return _sum(meaning, operands)
             case Convolution() | TransposedConvolution() | WeightGradient():
-                return self._convolution(value, meaning, *operands)
+                return _convolution(meaning, *operands)
             case Reduce(fold="multiply"):
                 return _product(meaning, *operands)
             case Reduce() | ReduceWindows():
@@ -178,27 +176,11 @@ class Interpreter:
                 whole.low[step], whole.high[step] = result
         return [*states, *(Bounds.between(*each) for each in collected)]
 
-    def _convolution(self, value, meaning, data, weight):
-        error = 0.0
-        if self.winograd and _may_transform(value, weight.low.shape):
-            others = (1, 2, 3) if isinstance(value.primitive, Convolution) else (0, 2, 3)
-            filters = _magnitude(weight).sum(others)[:, None, None]
-            largest = math.inf if data.open.any() else _magnitude(data).max(initial=0)
-            error = _WINOGRAD_ERROR * largest * filters + 2.0**-135
-        # A kernel may or may not multiply the zeros of the padding, which shows if that gives NaN.
-        is_finite = all(np.isfinite(end).all() for end in weight)
-        return Bounds.between(*_sum(meaning, [data, weight], error=error), open=not is_finite)
 
-
-def _may_transform(value, weight_shape):
-    """Whether Winograd's algorithm may compute `value`, or some of its phases."""
-    if (value.ndim, value.dtype) != (4, FLOAT32) or value.primitive.groups > 1:
-        return False
-    if isinstance(value.primitive, Convolution):
-        plain = all((w.kernel, w.stride) == (3, 1) for w in value.primitive.windows)
-        return plain and weight_shape[1] >= FEWEST_CHANNELS
-    is_deep = weight_shape[0] >= FEWEST_CHANNELS and min(weight_shape[2:]) >= 3
-    return is_deep and isinstance(value.primitive, TransposedConvolution)
+def _convolution(meaning, data, weight):
+    # A kernel may or may not multiply the zeros of the padding, which shows if that gives NaN.
+    is_finite = all(np.isfinite(end).all() for end in weight)
+    return Bounds.between(*_sum(meaning, [data, weight], padded=True), open=not is_finite)
 
 
 def _any(masks):
@@ -287,8 +269,11 @@ def _is_irregular(function, operands, low, high):
     return False
 
 
-def _sum(meaning, operands, longest=math.inf, error=0.0):
-    """`meaning` adds up elements, or products of two. At most `longest` roundings pile up."""
+def _sum(meaning, operands, longest=math.inf, padded=False):
+    """`meaning` adds up elements, or products of two. At most `longest` roundings pile up.
+
+    If they are `padded`, all sums are as long as the longest.
+    """
     dtype = operands[0].low.dtype
     ones = [np.ones(each.low.shape) for each in operands]
     open = False
@@ -302,11 +287,12 @@ def _sum(meaning, operands, longest=math.inf, error=0.0):
     middles, radii = zip(*(each.centred() for each in operands))
     middle, magnitudes = meaning(*middles), list(map(_magnitude, operands))
     total, info = meaning(*magnitudes), np.finfo(dtype)
-    roundings = np.minimum(meaning(*ones), longest) + 4
+    terms = meaning(*ones)
+    roundings = np.minimum(terms.max(initial=0) if padded else terms, longest) + 4
     rounding = roundings * (float(info.eps) * total + float(info.smallest_subnormal))
     if all(each.is_exact and same(np.trunc(each.low), each.low).all() for each in operands):
         rounding = np.where(total <= 2.0**info.nmant, 0, rounding)  # whole numbers add exactly
-    error = error + rounding
+    error = rounding
     for position, operand in enumerate(operands):
         if not operand.is_exact:
             error = error + meaning(

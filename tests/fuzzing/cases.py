@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 import glassnet as mx
+from fuzzing.textures import TEXTURES
 from glassnet.graph.dtypes import convert
 from glassnet.graph.network.nodes import Entry, Node
 from glassnet.graph.operators.registry import Role
@@ -28,6 +29,8 @@ class Variable(NamedTuple):
     """The share of elements that are replaced by `HOSTILE` ones."""
     takes_turns: bool = False
     """Whether each round has only one of those, the next."""
+    texture: str = ""
+    """One of `TEXTURES`."""
 
     def draw(self, shape, rng, round):
         dtype = np.dtype(self.dtype)
@@ -39,6 +42,8 @@ class Variable(NamedTuple):
             data = rng.integers(-3, 4, shape)
         else:
             data = rng.normal(size=shape)
+        if self.texture:
+            data = TEXTURES[self.texture](np.asarray(data), rng)
         data = convert(np.asarray(data), dtype)
         if self.hostility:
             choices = [HOSTILE[round % len(HOSTILE)]] if self.takes_turns else HOSTILE
@@ -69,6 +74,7 @@ class Case:
     cpu: str = ""
     threads: int = 1
     winograd: bool = True
+    gradient_texture: str = ""
 
     def symbol(self):
         return mx.sym.Symbol(map(self.entries().get, self.heads))
@@ -95,7 +101,8 @@ class Case:
             round -= round % 2 * (name in self.weights)
         else:
             shape, dtype = type
-            variable = Variable(np.dtype(dtype).name, "whole" if self.seed % 3 == 0 else "real")
+            style, texture = "real" if self.seed % 3 else "whole", self.gradient_texture
+            variable = Variable(np.dtype(dtype).name, style, texture=texture)
         rng = np.random.default_rng([self.seed, round, zlib.crc32(name.encode())])
         return variable.draw(shape, rng, round)
 
@@ -132,13 +139,14 @@ class Case:
     def __str__(self):
         lines = [
             f"{name}: {each.dtype}, {each.style}{', hostile' * bool(each.hostility)}, "
+            + f"{each.texture}, " * bool(each.texture)
             + " then ".join(str(s) for s, _ in itertools.groupby(r[name] for r in self.rounds))
             for name, each in self.variables.items()
         ]
         for name, op, attrs, inputs in self.steps:
             arguments = [*inputs, *(f"{key}={value}" for key, value in attrs.items())]
             lines.append(f"{name} = {op}({', '.join(arguments)})")
-        settings = "heads", "requests", "training", "cpu", "threads", "winograd"
+        settings = "heads", "requests", "training", "cpu", "threads", "winograd", "gradient_texture"
         return "\n".join([*lines, ", ".join(f"{key}={getattr(self, key)}" for key in settings)])
 
 

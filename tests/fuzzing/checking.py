@@ -176,7 +176,7 @@ def _judge(case, round, results, watch):
     }
     random.seed(case.seed)
     inputs["key"] = np.int64(random.next_key())
-    interpreter = Interpreter(traced.size, case.winograd)
+    interpreter = Interpreter(traced.size)
     try:
         interpreter.run(graph, list(map(Bounds.exactly, inputs.values())), observe)
     except MXNetError as refusal:

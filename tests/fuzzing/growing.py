@@ -8,6 +8,7 @@ from fuzzing import layers, machine
 from fuzzing.cases import ENCLOSING, Case, Step, Variable
 from fuzzing.checking import trace
 from fuzzing.layers import Tensor
+from fuzzing.textures import TEXTURES
 from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.dtype_inference import infer_dtypes
@@ -48,7 +49,10 @@ class _Grower:
         rng = self.rng
         self.variables, self.shapes, self.steps, self.tensors = {}, {}, [], []
         self.training, self.is_hostile = rng.random() < 0.5, rng.random() < 0.3
-        self.style = rng.choice(["real", "real", "whole"])
+        self.style, self.roughness = (
+            rng.choice(["real", "real", "whole"]),
+            rng.choice([0, 0.3, 0.7]),
+        )
         for _ in range(rng.choice([1, 2, 3, 4, 6, 9])):
             any(self.add(*each) for each in layers.proposals(rng, self.pick, self.operators))
         if not self.steps:
@@ -60,6 +64,7 @@ class _Grower:
         rng.shuffle(heads)
         case = Case(self.seed, self.variables, self.steps, heads, [self.shapes], self.training)
         case.cpu, case.threads = rng.choice(machine.instruction_sets()), rng.choice([2, 3, 5])
+        case.gradient_texture = self.texture()
         if not _runs(case):
             return None
         if rng.random() < 0.5 and _runs(differentiated := case.but(requests=self.requests(case))):
@@ -69,6 +74,9 @@ class _Grower:
         for _ in range(rng.choice([0, 1, 2, 3])):
             case.rounds.append(self.next_shapes(case))
         return case
+
+    def texture(self):
+        return self.rng.choice(list(TEXTURES)) if self.rng.random() < self.roughness else ""
 
     def pick(self):
         if not self.tensors or self.rng.random() < 0.1:
@@ -102,7 +110,9 @@ class _Grower:
         tensor = tensor._replace(name=f"v{len(self.variables)}")
         style = rng.choice(["sample", "mixed", self.style]) if tensor.values else self.style
         hostility = rng.choice([0, 0.002, 0.1, 0.5]) if self.is_hostile else 0
-        self.variables[tensor.name] = Variable(tensor.dtype, style, tensor.values, hostility)
+        texture = self.texture() if style == self.style else ""
+        variable = Variable(tensor.dtype, style, tensor.values, hostility, texture=texture)
+        self.variables[tensor.name] = variable
         self.shapes[tensor.name] = tensor.shape
         if not role & PRIVATE:
             self.tensors.append(tensor)

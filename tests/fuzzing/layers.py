@@ -130,6 +130,17 @@ def convolution(rng, x):
     return op, attrs, [x, *[Tensor()] * (2 - attrs["no_bias"])]
 
 
+def deep_convolution(rng, x):
+    """One that Winograd's algorithm may take, on an image of its own if `x` is too thin."""
+    if len(x.shape) != 4 or x.shape[1] < 16:
+        lengths = _several(rng, 2, range(6, 27))
+        x = Tensor((rng.randint(1, 3), rng.choice(CHANNELS[5:]), *lengths), "float32")
+    attrs = {"kernel": (3, 3), "num_filter": rng.choice(CHANNELS), "no_bias": rng.random() < 0.5}
+    attrs.update(pad=_several(rng, 2, [0, 1, 1, 1, 2, 3]), dilate=_several(rng, 2, [1, 1, 1, 2, 3]))
+    op = rng.choice(["Convolution", "Convolution", "Deconvolution"])
+    return op, attrs, [x, *[Tensor()] * (2 - attrs["no_bias"])]
+
+
 def pooling(rng, x):
     rank = len(x.shape) - 2
     attrs = {
@@ -255,7 +266,7 @@ def _unsampled(op, rng, x):
 
 LAYERS = [
     *[convolution, elementwise, binary, view] * 3,
-    *[pooling, reduction, concatenation] * 2,
+    *[deep_convolution, pooling, reduction, concatenation] * 2,
     *[dense, product, normalization, along_an_axis, lookup, recurrence],
 ]
 OPERATORS = sorted({registry.find(name).name for name in registry.names()})

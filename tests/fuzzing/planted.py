@@ -6,7 +6,9 @@ Use an empty kernel cache, which then holds wrong code.
 import itertools
 
 from glassnet.codegen import functions
+from glassnet.codegen.cpu.products import balance
 from glassnet.graph import dims, sizes
+from glassnet.graph.dtypes import BOOL
 from glassnet.runtime.plans import arena
 from glassnet.runtime.storage import Storage
 
@@ -18,6 +20,10 @@ def exp_loses_five_bits():
 
 def maximum_drops_nan():
     functions._REAL["maximum"] = lambda b, x, y: b.select(x > y, x, y)
+
+
+def winograd_never_gives_up():
+    balance.is_balanced = lambda b, patch, survey: b.constant(True, BOOL)
 
 
 def cells_lack_a_byte():

@@ -57,6 +57,11 @@ def test_a_small_error_is_found_and_shrunk_to_its_node(planted):
     assert len(case.rounds) == 1 and not case.requests
 
 
+def test_a_fast_algorithm_is_held_to_the_bound_of_the_plain_one(planted):
+    with planted("winograd_never_gives_up") as worker:
+        assert first_failure(worker).finding.kind == "wrong value"
+
+
 def test_a_hang_is_a_finding(planted):
     with planted("tracing_never_ends", "relu", cpu_seconds=1) as worker:
         assert worker.run(0).finding.kind == "hang"
