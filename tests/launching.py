@@ -15,10 +15,10 @@ PATIENCE = 300
 
 def mpirun(ranks, *arguments, cwd=None, **variables):
     """The finished job of `python *arguments`, with both streams in `stdout`."""
-    before = _segments()
+    before = shared_segments()
     job = finished(start(ranks, arguments, cwd, variables))
     if job.returncode:
-        _remove_abandoned(_segments() - before)
+        remove_abandoned(shared_segments() - before)
     return job
 
 
@@ -47,11 +47,11 @@ def succeeded(job):
     return job.stdout
 
 
-def _segments():
+def shared_segments():
     return set(Path("/dev/shm").glob("mpich_shm_*"))
 
 
-def _remove_abandoned(segments):
+def remove_abandoned(segments):
     """MPICH leaves a failed job's shared memory behind, and a container has little of it."""
     mapped = ""
     for process in Path("/proc").glob("[0-9]*"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from launching import finished, mpirun, start, succeeded
+from launching import finished, mpirun, remove_abandoned, shared_segments, start, succeeded
 
 import glassnet as mx
 
@@ -83,9 +83,11 @@ class Network:
 
 @pytest.fixture
 def network(tmp_path):
+    before = shared_segments()
     (made := Network(tmp_path)).connect()
     yield made
     made.remove()
+    remove_abandoned(shared_segments() - before)
 
 
 @pytest.fixture(scope="module")
