@@ -130,7 +130,7 @@ def test_optimizers_update_their_state():
         (lambda x: x + x.astype("int32"), "dtype"),
         (lambda x: nd.random.normal(shape=2, out=x), r"out has \(2, 3\)"),
         (lambda x: nd.random.normal(dtype="float64", out=x), "out has float32"),
-        (lambda x: nd.arange(0, 1, 0), "cannot go from"),
+        (lambda x: nd.arange(0, 1, 0), "cannot count from"),
     ],
 )
 def test_bad_calls_name_their_cause(call, message):

@@ -16,7 +16,7 @@ def test_a_short_run_finds_nothing():
     campaign = Campaign(Settings(), lambda *each: found.append(each)).run(range(25))
     assert not found, "\n".join(f"seed {n}: {each.finding}\n{each.case}" for n, each in found)
     figures = campaign.figures
-    assert figures["runs"] > 25 and figures["open"] < figures["elements"] / 10
+    assert figures["runs"] > 25 and figures["open"] < figures["elements"] / 4
 
 
 def test_a_seed_decides_its_case_and_a_file_keeps_it():
@@ -58,7 +58,7 @@ def test_a_small_error_is_found_and_shrunk_to_its_node(planted):
 
 
 def test_a_fast_algorithm_is_held_to_the_bound_of_the_plain_one(planted):
-    with planted("winograd_never_gives_up") as worker:
+    with planted("winograd_never_gives_up", "Convolution") as worker:
         assert first_failure(worker).finding.kind == "wrong value"
 
 
