@@ -32,6 +32,10 @@ def planted(tmp_path, monkeypatch):
     )
 
 
+def case_with(**fields):
+    return Case.from_json(json.dumps(json.loads(grow(7).to_json()) | {"heads": ["n0:0"]} | fields))
+
+
 def first_failure(worker):
     return next(outcome for outcome in map(worker.run, range(100)) if outcome.finding)
 
@@ -58,8 +62,16 @@ def test_a_small_error_is_found_and_shrunk_to_its_node(planted):
 
 
 def test_a_fast_algorithm_is_held_to_the_bound_of_the_plain_one(planted):
-    with planted("winograd_never_gives_up", "Convolution") as worker:
-        assert first_failure(worker).finding.kind == "wrong value"
+    attrs = {"kernel": "(3, 3)", "pad": "(1, 1)", "num_filter": "32", "no_bias": "True"}
+    case = case_with(
+        variables={"x": ["float32", "mixed", [0] * 9999 + [1e9]], "w": ["float32", "real"]},
+        steps=[["n0", "Convolution", attrs, ["x", "w"]]],
+        rounds=[{"x": [1, 32, 32, 32], "w": [32, 32, 3, 3]}],
+        requests={},
+        winograd=True,
+    )
+    with planted("winograd_never_gives_up") as worker:
+        assert worker.run(case).finding.kind == "wrong value"
 
 
 def test_a_hang_is_a_finding(planted):
@@ -73,10 +85,9 @@ def test_three_gradients_may_add_up_in_any_order():
         "seed": 110752,
         "variables": {"v0": ["float32", "real", [], 0, False]},
         "steps": [["n0", "Pad", widths, ["v0"]]],
-        "heads": ["n0:0"],
         "rounds": [{"v0": [4, 1, 4, 1, 1]}],
         "requests": {"v0": "add"},
     }
-    case = Case.from_json(json.dumps(json.loads(grow(7).to_json()) | fields))
+    case = case_with(**fields)
     with Worker(Settings()) as worker:
         assert worker.run(case).finding is None
