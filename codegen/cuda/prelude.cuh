@@ -16,13 +16,6 @@ extern __shared__ __align__(16) u8 launch_memory[];
 
 __device__ inline u32 shared_address(const void* p) { return __cvta_generic_to_shared(p); }
 
-// A kernel may start before the last one has ended. Here it waits for that, and lets the next start.
-__device__ inline void follow_last_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
 __device__ inline float widen(f16 x) {
   float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits)); return y;
 }

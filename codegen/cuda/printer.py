@@ -13,7 +13,6 @@ from glassnet.codegen.loops import Block, Branch, Kind, Loop, Reg
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, UINT8, DType
 
-_ACCESSES = frozenset({"load", "store", "intrinsic", "procedure"})
 _FLOATS = {FLOAT16: "f16", FLOAT32: "float", FLOAT64: "double"}
 # In these forms, `s` is the cast that gives an operand its sign, and `f` the suffix for floats.
 _FORMS = {
@@ -91,10 +90,6 @@ def _conversion(old: DType, new: DType) -> str:
     return f"({_scalar(new)}){_sign(new) if old.kind == 'f' else _sign(old)}{{0}}"
 
 
-def _may_touch_memory(statement: Reg | Loop | Branch) -> bool:
-    return not isinstance(statement, Reg) or statement.op in _ACCESSES
-
-
 class _Printer:
     def __init__(self, function: BlockBuilder) -> None:
         self._function = function
@@ -104,11 +99,7 @@ class _Printer:
         self._depth = self._arguments = 0
 
     def kernel(self, name: str) -> str:
-        statements = self._function.body.statements
-        first = next(i for i, each in enumerate(statements) if _may_touch_memory(each))
-        self._block(Block(0, statements[:first]))
-        self._do("  follow_last_kernel();")
-        self._block(Block(0, statements[first:]))
+        self._block(self._function.body)
         parameters = ", ".join(f"u64 a{position}" for position in range(self._arguments))
         bounds = ", ".join(str(each) for each in (THREADS, self._function.resident) if each)
         header = f'extern "C" __global__ void __launch_bounds__({bounds}) {name}({parameters}) {{'

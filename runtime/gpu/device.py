@@ -58,8 +58,6 @@ class Gpu(Device):
             self._properties = properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.target = cuda_target(10 * properties["major"] + properties["minor"])
         self.processors: int = properties["multiProcessorCount"]
-        if properties["major"] >= 9:
-            self._context.overlap_launches()
         self.load = functools.lru_cache(MOST_LOADED)(self._load)
 
     def __repr__(self) -> str:

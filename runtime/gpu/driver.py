@@ -1,6 +1,6 @@
 """A device's context and its kernels, through CUDA's driver.
 
-CuPy's modules would do for neither: it never unloads one, and cannot let launches overlap.
+CuPy's modules would not do, as it never unloads one.
 """
 
 from __future__ import annotations
@@ -17,8 +17,6 @@ from glassnet.codegen.cuda.blocks import THREADS, GridKernel
 from glassnet.graph.errors import MXNetError
 
 MOST_BLOCKS = 2**31 - 1
-_OVERLAPS_IN_GRAPHS = 12030
-"""The first version of the driver that records overlapping launches."""
 
 
 @functools.cache
@@ -49,7 +47,6 @@ class Context:
         self._check(*self._api.cuInit(0))
         self._device = self._check(*self._api.cuDeviceGet(index))
         self._handle = self._check(*self._api.cuDevicePrimaryCtxRetain(self._device))
-        self._attributes: list[Any] = []
 
     def _check(self, status: Any, result: Any = None) -> Any:
         if status:
@@ -64,17 +61,6 @@ class Context:
             yield
         finally:
             self._api.cuCtxPopCurrent()
-
-    def overlap_launches(self) -> None:
-        """Let a kernel start before the last has ended. It waits before it touches memory."""
-        api = self._api
-        if self._check(*api.cuDriverGetVersion()) >= _OVERLAPS_IN_GRAPHS:
-            attribute = api.CUlaunchAttribute()
-            attribute.id = (
-                api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-            )
-            attribute.value.programmaticStreamSerializationAllowed = 1
-            self._attributes = [attribute]
 
     # The rest needs the context to be current.
 
@@ -109,8 +95,6 @@ class Context:
         config.gridDimX, config.blockDimX = blocks, THREADS
         config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
         config.sharedMemBytes, config.hStream = function.shared_bytes, stream
-        if self._attributes:
-            config.attrs, config.numAttrs = self._attributes, len(self._attributes)
         values = array.array("q", words)
         first, count = values.buffer_info()
         places = array.array("q", range(first, first + 8 * count, 8))

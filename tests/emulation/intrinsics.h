@@ -1,7 +1,6 @@
 // The instructions that the prelude writes in PTX, as the PTX manual defines them.
 static float widen(f16 x) { return as<_Float16>(x); }
 static f16 narrow(float x) { return as<f16>((_Float16)x); }
-static void follow_last_kernel() {}
 
 static u32 round_to_tf32(u32 x) {
   return (x & 0x7fffffff) > 0x7f800000 ? 0x7fffffff : (x + 0xfff + (x >> 13 & 1)) & ~0x1fff;

@@ -31,17 +31,13 @@ def _library(image):
 class Driver:
     """A context is its device's number. The types of arguments are the real ones."""
 
-    CUlaunchConfig, CUlaunchAttribute = real.CUlaunchConfig, real.CUlaunchAttribute
-    CUlaunchAttributeID, CUfunction_attribute = real.CUlaunchAttributeID, real.CUfunction_attribute
+    CUlaunchConfig, CUfunction_attribute = real.CUlaunchConfig, real.CUfunction_attribute
 
     def __init__(self, machine):
         self._machine, self.peers = machine, set()
 
     def cuInit(self, flags):
         return (_FINE,)
-
-    def cuDriverGetVersion(self):
-        return _FINE, 13000
 
     def cuDeviceGet(self, index):
         return _FINE, index
