@@ -2,13 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-# Runs a command with the package laid out as links in $$tree, for what does not follow setup.py.
-with_links = tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && mkdir "$$tree/glassnet" && \
-	ln -s "$(CURDIR)"/frontend/* "$(CURDIR)"/graph "$(CURDIR)"/codegen "$(CURDIR)"/runtime \
-		"$(CURDIR)"/tools "$$tree/glassnet" && $(1)
-
 # An editable install, unlike any other, comes without it. That doubles the time to start.
-bytecode = $(BIN)/python -m compileall -q frontend graph codegen runtime tools
+bytecode = $(BIN)/python -m compileall -q glassnet graph codegen runtime tools
 
 .PHONY: demo test fuzz fuzz-files digest lint types release-check bench test-gpu tune-gpu bench-gpu visit-gpu clean
 
@@ -22,21 +17,21 @@ MINUTES ?= 60
 JOBS ?= 2
 SEED ?= 0
 fuzz: $(VENV)/.installed-dev
-	PYTHONPATH=tests:tests/graph/operators $(BIN)/python -m fuzzing \
+	PYTHONPATH=tests:tests/support:tests/graph/operators $(BIN)/python -m fuzzing \
 		--minutes $(MINUTES) --jobs $(JOBS) --seed $(SEED) $(ARGS)
 
 fuzz-files: $(VENV)/.installed-dev
-	PYTHONPATH=tests:tests/graph/operators $(BIN)/python -m fuzzing.files $(ARGS)
+	PYTHONPATH=tests:tests/support:tests/graph/operators $(BIN)/python -m fuzzing.files $(ARGS)
 
 digest: $(VENV)/.installed
-	@$(BIN)/python tests/digest.py $(ARGS)
+	@$(BIN)/python tests/support/digest.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
 types: $(VENV)/.installed-dev
-	@$(call with_links,MYPYPATH="$$tree" $(BIN)/mypy --cache-dir="$$tree/cache" -p glassnet $(ARGS))
+	$(BIN)/mypy glassnet $(ARGS)
 
 # What is too slow for every change, or needs root. docs/installing.md says what it runs.
 release-check: $(VENV)/.installed-dev
@@ -53,13 +48,13 @@ bench: $(VENV)/.installed-bench
 
 # On a machine with a GPU. These install nothing: PYTHON must have what docs/gpu.md lists.
 test-gpu:
-	@$(call with_links,GLASSNET_TEST_HARDWARE=1 PYTHONPATH="$$tree" $(PYTHON) -m pytest -q tests/gpu $(ARGS))
+	GLASSNET_TEST_HARDWARE=1 PYTHONPATH="$(CURDIR)" $(PYTHON) -m pytest -q tests/gpu $(ARGS)
 
 tune-gpu:
-	@$(call with_links,PYTHONPATH="$$tree" $(PYTHON) benchmarks/gpu_tuning.py $(ARGS))
+	PYTHONPATH="$(CURDIR)" $(PYTHON) benchmarks/gpu_tuning.py $(ARGS)
 
 bench-gpu:
-	@$(call with_links,PYTHONPATH="$$tree" $(PYTHON) benchmarks/gpu.py $(ARGS))
+	PYTHONPATH="$(CURDIR)" $(PYTHON) benchmarks/gpu.py $(ARGS)
 
 visit-gpu:
 	@$(MAKE) test-gpu

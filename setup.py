@@ -1,4 +1,4 @@
-"""Packaging. Each top-level source folder is mapped to its place under `glassnet`."""
+"""Packaging. A build reads the four linked folders where they are, and so needs no links."""
 
 import os
 import subprocess
@@ -8,13 +8,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
-FOLDERS = {
-    "glassnet": "frontend",
-    "glassnet.graph": "graph",
-    "glassnet.codegen": "codegen",
-    "glassnet.runtime": "runtime",
-    "glassnet.tools": "tools",
-}
+LINKED = {f"glassnet.{folder}": folder for folder in ("graph", "codegen", "runtime", "tools")}
 
 
 class BuildWithStubs(build_py):
@@ -37,22 +31,25 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.10",
-    package_dir=FOLDERS,
+    package_dir={"glassnet": "glassnet", **LINKED},
     packages=[
-        *FOLDERS,
-        *(f"{name}.{sub}" for name, folder in FOLDERS.items() for sub in find_packages(folder)),
+        *find_packages(include=["glassnet*"], exclude=[f"{name}*" for name in LINKED]),
+        *(f"glassnet.{name}" for name in find_packages(include=[f"{f}*" for f in LINKED.values()])),
     ],
     package_data={
         "glassnet": ["py.typed", "_alias/path/mxnet.py"],
-        "glassnet._dump": ["page/*"],
+        "glassnet._inspection.dumps": ["page/*"],
         "glassnet.codegen.cuda": ["prelude.cuh"],
         "glassnet.codegen.cuda.products": ["tilings.json"],
     },
     install_requires=[
         "numpy>=1.24",
         "numpy>=2; sys_platform == 'win32'",  # earlier ones make integers of 32 bits there
-        "llvmlite>=0.45",
+        "llvmlite>=0.45,<0.51",  # see runtime/native/llvmlite_private.py
+        "charset-normalizer>=3.3",
+        "filelock>=3.12",
         "networkx>=3.0",
+        "platformdirs>=4.0",
         "tqdm>=4.66",
     ],
     extras_require={

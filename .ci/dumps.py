@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import glassnet as mx
-from glassnet._dump import dot, stages, text, viewer
-from glassnet._dump.description import STAGES
-from glassnet._dump.subject import Subject
+from glassnet._inspection.dumps import dot, stages, text, viewer
+from glassnet._inspection.dumps.description import STAGES
+from glassnet._inspection.dumps.subject import Subject
 from glassnet.tools import cli
 
 

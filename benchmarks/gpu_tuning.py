@@ -29,8 +29,8 @@ from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.primitives.contraction import WeightGradient
 from glassnet.runtime.gpu.device import Call, Gpu
 from glassnet.runtime.gpu.queue import Queue
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
-from glassnet.runtime.storage import Array
 
 MOST_KEPT = 5
 """Each one more costs every plan some time to describe, and some networks a kernel to compile."""

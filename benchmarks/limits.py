@@ -14,8 +14,8 @@ from glassnet.codegen.loops import Builder
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import FLOAT32
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.native import jit
-from glassnet.runtime.storage import Array
 
 ATTEMPTS = 5
 

@@ -15,8 +15,8 @@ from glassnet.codegen.steps import Choose, Launch, Repeat, Step
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.programs.program import Program
-from glassnet.runtime.storage import Array
 
 THREADS = 64
 BANDS = [(1, 15), (16, 63), (64, 127), (128, 255), (256, None)]

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from glassnet.graph import dims
+from glassnet.graph.analyses.layout import Order, reshape_blocks, row_major
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 from glassnet.graph.ir import Primitive
-from glassnet.graph.passes.layout import Order, reshape_blocks, row_major
 from glassnet.graph.primitives.views import Broadcast, Reshape, Slice, Transpose, replaced
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from glassnet.codegen.target import Target
+from glassnet.graph.analyses.fusion import LARGEST_GROUP
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.fusion import LARGEST_GROUP
 
 Precision: TypeAlias = Literal["float32", "tf32"]
 """What the factors of float32 products are rounded to."""

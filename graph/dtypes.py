@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 
 DType: TypeAlias = np.dtype[Any]
 Tensor: TypeAlias = npt.NDArray[Any]

@@ -10,10 +10,10 @@ import operator
 from collections import defaultdict
 from collections.abc import Sequence
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, ir
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT16, widened
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Patch, Value
 from glassnet.graph.primitives.compound import Compound, CustomGradient, Gradients, Result
 from glassnet.graph.primitives.views import concatenate, full, replaced, reshape

@@ -10,10 +10,10 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from glassnet._support.records import Record
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
-from glassnet.graph.records import Record
 
 if TYPE_CHECKING:
     from glassnet.graph.network.nodes import Node

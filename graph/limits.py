@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 
 MOST_NODES = 10_000_000
 """In one graph, counting its variables."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from glassnet._support.records import Record
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, Tensor, convert
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Primitive, Sizer, Type, Value
@@ -24,7 +25,6 @@ from glassnet.graph.primitives.indexing import Scatter
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.sources import Constant, Iota, Size
 from glassnet.graph.primitives.windows import ReduceWindows
-from glassnet.graph.records import Record
 
 _ERROR = {FLOAT16: 2.0**-9, FLOAT32: 2.0**-17, FLOAT64: 2.0**-46}
 """The relative error that one operation is forgiven: 64 units in the last place, 2 in float16."""

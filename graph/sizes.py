@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Literal, NamedTuple
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims
 from glassnet.graph.dims import Atom, Dim, Expr, Shape
-from glassnet.graph.errors import MXNetError
 
 
 class Undecided(Exception):

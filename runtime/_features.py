@@ -6,7 +6,7 @@ import importlib.util
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from glassnet.graph.errors import MXNetError, did_you_mean
+from glassnet._support.errors import MXNetError, did_you_mean
 
 _NAMES = (
     "CUDA", "CUDNN", "NCCL", "CUDA_RTC", "TENSORRT", "CPU_SSE", "CPU_SSE2", "CPU_SSE3",

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TypeVar
 
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 
 Word = TypeVar("Word", bound=str)
 

@@ -9,19 +9,19 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.options import Options
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.operators.nn.tuning import asks_for_timing
 from glassnet.graph.primitives.contraction import Convolution, WeightGradient
 from glassnet.runtime import cache, settings, system
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.workspace import Processor
-from glassnet.runtime.storage import Array
 
 RUNS = 5
 MOST_REMEMBERED = 4096

@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 GUIDES = sorted((ROOT / "docs").glob("*.md"))
-FOLDERS = "benchmarks|codegen|docs|examples|frontend|graph|runtime|tests|tools"
+FOLDERS = "benchmarks|codegen|docs|examples|glassnet|graph|runtime|tests|tools"
 
 each_page = pytest.mark.parametrize("page", [README, *GUIDES], ids=lambda page: page.name)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from glassnet._text import printable as printable
+from glassnet._support.text import printable as printable
 
 
 def tell(message: str) -> None:

@@ -10,14 +10,15 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from glassnet import _files, _inference, _model_files
-from glassnet._errors import listing, require_known
-from glassnet._execution import _arrays, _binding, _numpy_inputs
-from glassnet._inference import Sizes
+from glassnet._formats.files import HEAD_BYTES, Kind, reading, recognise
+from glassnet._models import model_files
+from glassnet._support.errors import MXNetError, listing, require_known
 from glassnet.context import Context, _parse, _require_available
+from glassnet.executor import _arrays, _binding, _numpy_inputs
 from glassnet.graph.dtypes import BY_CODE, DType, Tensor
-from glassnet.graph.errors import MXNetError
+from glassnet.graph.network import queries
 from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.queries import Sizes
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
@@ -54,7 +55,7 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
         raise MXNetError(f"{path} has no value for {listing(absent)}")
 
     given = shapes | {name: value.shape for name, value in (saved | values).items()}
-    known = _inference.known_shapes(network, given)
+    known = queries.known_shapes(network, given)
     _require_shapes(network, known, labels)
     dtypes = {name: array._array.dtype for name, array in saved.items()}
     dtypes |= {} if absent else _own_dtypes(network, dtypes, values)
@@ -83,7 +84,7 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
 
 def read(options: ModelOptions, context: Context) -> tuple[Symbol, dict[str, NDArray]]:
     """The graph, and the saved values of its variables."""
-    graph, saved = _model_files.read(_model_files.Files(options.symbol, options.params))
+    graph, saved = model_files.read(model_files.Files(options.symbol, options.params))
     return graph, {name: array.as_in_context(context) for name, array in saved.items()}
 
 
@@ -101,9 +102,9 @@ def with_names(
 
 
 def _load_input(name: str, path: str, shape: Sizes | None) -> Tensor:
-    with _files.reading(os.path.expanduser(path)) as file:
-        kind = _files.recognise(file.peek(_files.HEAD_BYTES))
-        if kind is not _files.Kind.NUMPY:
+    with reading(os.path.expanduser(path)) as file:
+        kind = recognise(file.peek(HEAD_BYTES))
+        if kind is not Kind.NUMPY:
             raise MXNetError(f"{path} is not a .npy file{f': it is {kind}' if kind else ''}")
         try:
             value: Tensor = np.lib.format.read_array(file, allow_pickle=False)
@@ -118,7 +119,7 @@ def _load_input(name: str, path: str, shape: Sizes | None) -> Tensor:
 
 def _require_shapes(network: Network, known: Collection[str], labels: Collection[str]) -> None:
     if unknown := [name for name in network.variables if name not in known and name not in labels]:
-        names = _inference.inputs_among(network, unknown)
+        names = queries.inputs_among(network, unknown)
         raise MXNetError(
             f"these inputs need a shape: {listing(names, most=40)}\n"
             "give each as --shape NAME=SIZES (such as 1,3,224,224) or as --input NAME=FILE.npy"

@@ -8,7 +8,7 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 from glassnet.tools._console import note
 
 _MODEL_SUFFIXES = (".json", ".onnx", ".params", ".safetensors")
@@ -55,7 +55,7 @@ def names_a_model(word: str) -> bool:
 
 
 def read_model_options(options: argparse.Namespace) -> ModelOptions:
-    from glassnet import _model_files
+    from glassnet._models import model_files
 
     symbol = options.symbol
     for words in (*options.shape, *options.input):
@@ -68,7 +68,7 @@ def read_model_options(options: argparse.Namespace) -> ModelOptions:
     shapes = _by_name("--shape", [text for words in options.shape for text in _rejoined(words)])
     inputs = _by_name("--input", [text for words in options.input for text in words])
     sizes = {name: _parse_sizes(text) for name, text in shapes.items()}
-    graph, found = _model_files.locate(symbol)
+    graph, found = model_files.locate(symbol)
     if found and not options.params:
         note(f"using the parameters in {found}")
     return ModelOptions(graph, options.params or found, sizes, inputs, options.context)

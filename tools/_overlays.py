@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from glassnet._execution._programs import Observer, every_name
 from glassnet.executor import Executor
+from glassnet.executor._programs import Observer, every_name
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.taps import Tap
 from glassnet.runtime.watching.statistics import Statistics

@@ -24,7 +24,7 @@ def add_backward_argument(parser: argparse.ArgumentParser) -> None:
 def prepare(options: ModelOptions, backward: bool = False) -> tuple[Executor, Callable[[], None]]:
     """An executor, and a function that runs it from the same state every time."""
     from glassnet import ndarray, random
-    from glassnet._execution import _arrays
+    from glassnet.executor import _arrays
     from glassnet.graph.operators.registry import Role
     from glassnet.tools import _model
 

@@ -8,7 +8,7 @@ import sys
 from types import ModuleType
 
 import glassnet
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,8 +16,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from glassnet import _operator_help, _operators
-from glassnet.graph.network.symbol_json import RESERVED_KEYS
+from glassnet._formats.symbol_json import RESERVED_KEYS
+from glassnet._operators import documentation, functions
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.registry import Operator
 
@@ -53,7 +53,7 @@ def _stub(path: Path) -> str | None:
     own = {name for statement in kept for name in _names(statement, path.parent)}
     operators = (
         _definition(name, operator, _KINDS[package])
-        for name, spelling in sorted(_operators.spellings(str(namespace)).items())
+        for name, spelling in sorted(functions.spellings(str(namespace)).items())
         if name not in own and (operator := registry.find(spelling))
     )
     heading = repr(ast.get_docstring(module))
@@ -110,7 +110,7 @@ def _definition(name: str, operator: Operator, kind: str) -> str:
     hints |= {key: f"{_accepted(each.annotation)} | str" for key, each in facts.attributes.items()}
 
     parameters = []
-    for each in _operators.signature(operator, list(keywords)).parameters.values():
+    for each in functions.signature(operator, list(keywords)).parameters.values():
         if each.kind is each.VAR_POSITIONAL:
             parameters.append(f"*{each.name}: {hints[each.name]}")
             continue
@@ -122,7 +122,7 @@ def _definition(name: str, operator: Operator, kind: str) -> str:
 
     has_one_output = not (callable(operator.outputs) or operator.definer or operator.outputs[1:])
     result = f"_{kind}" if has_one_output or kind == "Symbol" else "_Any"
-    docstring = _operator_help.text(operator)
+    docstring = documentation.text(operator)
     return f"def {name}({', '.join(parameters)}) -> {result}:\n    {docstring!r}"
 
 

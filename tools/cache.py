@@ -6,7 +6,7 @@ import argparse
 import os
 from collections.abc import Collection
 
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 from glassnet.tools._console import printable
 
 

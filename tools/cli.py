@@ -14,7 +14,7 @@ import sys
 from collections.abc import Sequence
 
 import glassnet
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 from glassnet.tools import (
     _console,
     _script,

@@ -5,8 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
-from glassnet._errors import listing
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError, listing
 from glassnet.tools import _options
 from glassnet.tools._console import note
 
@@ -21,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    from glassnet._model_files import is_onnx
+    from glassnet._models.model_files import is_onnx
 
     names = [name for name in (options.source, options.target) if name is not None]
     for words in options.shape:
@@ -37,13 +36,13 @@ def main(options: argparse.Namespace) -> None:
 
 def _export(options: argparse.Namespace) -> None:
     from glassnet import cpu
-    from glassnet.onnx._export import api
+    from glassnet.onnx import _exporting
     from glassnet.tools import _model
 
     as_for_run = {**vars(options), "symbol": options.source, "input": [], "context": "cpu"}
     given = _options.read_model_options(argparse.Namespace(**as_for_run))
     _options.refuse_overwriting(given, options.target)
-    checkpoint = api.Checkpoint(*_model.read(given, cpu()))
+    checkpoint = _exporting.Checkpoint(*_model.read(given, cpu()))
     if absent := checkpoint.absent_weights():
         source = (
             f"{given.params} has"
@@ -58,12 +57,13 @@ def _export(options: argparse.Namespace) -> None:
             "give each as --shape NAME=SIZES (such as 1,3,224,224)"
         )
     model = checkpoint.export(shapes, {})
-    api.save(model, options.target)
-    print(*api.signature(model), sep="\n")
+    _exporting.save(model, options.target)
+    print(*_exporting.signature(model), sep="\n")
 
 
 def _import(options: argparse.Namespace) -> None:
-    from glassnet import _checkpoints, model, onnx
+    from glassnet import model, onnx
+    from glassnet._models import checkpoints
 
     if options.params or options.shape:
         raise MXNetError("--params and --shape are for export; an ONNX file holds its own")
@@ -71,7 +71,7 @@ def _import(options: argparse.Namespace) -> None:
     if os.path.basename(prefix) in ("", ".", ".."):
         example = os.path.join(prefix, "model")
         raise MXNetError(f"a checkpoint's prefix starts its files' names, as in: {example}")
-    files = _checkpoints.symbol_path(prefix), _checkpoints.parameter_path(prefix, 0)
+    files = checkpoints.symbol_path(prefix), checkpoints.parameter_path(prefix, 0)
     _options.refuse_overwriting(_options.ModelOptions(options.source, None, {}, {}, "cpu"), *files)
     model.save_checkpoint(prefix, 0, *onnx.import_model(options.source))
     note(f"wrote {' and '.join(files)}")

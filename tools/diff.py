@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from glassnet._text import printable
+from glassnet._support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from glassnet import _model_files
-    from glassnet._dump.comparison import Comparison
+    from glassnet._inspection.dumps.comparison import Comparison
+    from glassnet._models import model_files
 
-    files = (_model_files.locate(path) for path in (options.old, options.new))
-    graphs = (_model_files.read(each._replace(parameters=None))[0] for each in files)
+    files = (model_files.locate(path) for path in (options.old, options.new))
+    graphs = (model_files.read(each._replace(parameters=None))[0] for each in files)
     comparison = Comparison(*(graph._network() for graph in graphs))
     differences = list(comparison.differences())
     renamed = sum(old.name != new.name for old, new in comparison.pairs.items())

@@ -8,13 +8,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from glassnet import _files
-from glassnet._dump.description import STAGES, Description
-from glassnet.graph.errors import MXNetError
+from glassnet._formats.files import atomic_write
+from glassnet._inspection.dumps.description import STAGES, Description
+from glassnet._support.errors import MXNetError
 from glassnet.tools import _options
 
 if TYPE_CHECKING:
-    from glassnet._dump.subject import Subject
+    from glassnet._inspection.dumps.subject import Subject
 
 FORMATS = ("text", "json", "dot", "html")
 _FORMAT_OF_SUFFIX = {".json": "json", ".dot": "dot", ".gv": "dot", ".html": "html", ".htm": "html"}
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    from glassnet._dump import dot, stages, text
+    from glassnet._inspection.dumps import dot, stages, text
     from glassnet.context import _parse
 
     model, output = _options.read_model_options(options), options.output
@@ -72,7 +72,7 @@ def main(options: argparse.Namespace) -> None:
             sys.stdout.reconfigure(encoding="utf-8")  # the format's, whatever the system's is
         sys.stdout.write(content)
     else:
-        with _files.atomic_write(output) as file:
+        with atomic_write(output) as file:
             file.write(content.encode())
 
 
@@ -89,7 +89,7 @@ def _format_of(output: str | None) -> str:
 def _page(
     description: Description, model: _options.ModelOptions, profile: bool, statistics: bool
 ) -> str:
-    from glassnet._dump import viewer
+    from glassnet._inspection.dumps import viewer
     from glassnet.tools import _overlays
 
     if not (profile or statistics):
@@ -104,7 +104,7 @@ def _page(
 
 def _subject(options: _options.ModelOptions) -> Subject:
     """The network with the types of its saved parameters and of the inputs that are given."""
-    from glassnet._dump.subject import Subject, variable_roles
+    from glassnet._inspection.dumps.subject import Subject, variable_roles
     from glassnet.context import _parse, _require_available
     from glassnet.tools import _model
 

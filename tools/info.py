@@ -7,7 +7,7 @@ import platform
 from collections.abc import Callable
 
 import glassnet
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 from glassnet.tools._console import printable
 
 

@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from glassnet import _files
+from glassnet._formats import files
+from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.tools import _console, _options, _running
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     # Importing the compiler takes a while, which `--help` should not wait for.
     from glassnet import debug
-    from glassnet._execution._summaries import summarize
+    from glassnet.executor._summaries import summarize
     from glassnet.tools import _profile
 
     model_options = _options.read_model_options(options)
@@ -100,19 +100,19 @@ def _monitor(executor: Executor, run: Callable[[], None], pattern: str) -> None:
 
 
 def _print_table(title: str, rows: Sequence[Statistics]) -> None:
-    from glassnet._execution._summaries import Columns
+    from glassnet.executor._summaries import Columns
 
     columns = Columns(title, (row.name for row in rows))
     print(columns.heading, *map(columns.row, rows), sep="\n")
 
 
 def _save(path: str, names: Sequence[str], outputs: Sequence[Tensor]) -> None:
-    from glassnet.ndarray._open_formats import write_npz
+    from glassnet._formats.open_formats import write_npz
 
     members: dict[str, Tensor] = {}
     for position, (name, output) in enumerate(zip(names, outputs)):
         while name in members:
             name = f"{name}_{position}"
         members[name] = output
-    with _files.atomic_write(path) as file:
+    with files.atomic_write(path) as file:
         write_npz(file, members)

@@ -21,11 +21,11 @@ from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.machine import Machine
 from glassnet.codegen.templates.windows import slides
 from glassnet.graph import dims
+from glassnet.graph.analyses.fusion import Group
+from glassnet.graph.analyses.layout import Order, channels_last
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.fusion import Group
-from glassnet.graph.passes.layout import Order, channels_last
 
 
 def add_kernels(machine: Machine, draft: Draft, group: Group) -> None:

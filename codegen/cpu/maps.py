@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from glassnet._support.records import Record
 from glassnet.codegen.cpu.vectors import Width, choose_width, sweep, walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, axes_of, count
@@ -15,9 +16,8 @@ from glassnet.codegen.templates.formula import Draft, Formula
 from glassnet.codegen.templates.positions import Position
 from glassnet.codegen.templates.windows import fold_window
 from glassnet.graph import dims
+from glassnet.graph.analyses.layout import Order, row_major
 from glassnet.graph.dims import Dim
-from glassnet.graph.passes.layout import Order, row_major
-from glassnet.graph.records import Record
 
 CHUNK = 4096
 """A long innermost loop is cut into pieces of this length, which threads can share."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
+from glassnet._support.records import Record
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.maps import Chunked
 from glassnet.codegen.cpu.vectors import Width, choose_width, fold_lanes, sweep, walk
@@ -20,8 +21,7 @@ from glassnet.codegen.templates.machine import Machine
 from glassnet.codegen.templates.positions import Position, nest
 from glassnet.codegen.templates.sweeps import nothing, rows_of, sweep_numbers
 from glassnet.graph import dims
-from glassnet.graph.passes.fusion import Group
-from glassnet.graph.records import Record
+from glassnet.graph.analyses.fusion import Group
 
 Sweep = Callable[[int, Callable[[Position], None]], None]
 Finish = Callable[[str, Reg], Reg]

@@ -6,10 +6,10 @@ import contextlib
 import enum
 from collections.abc import Iterator
 
+from glassnet._support.records import Record
 from glassnet.codegen.loops import INDEX, Builder, Reg
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import INT64, UINT8
-from glassnet.graph.records import Record
 
 
 class Opcode(enum.IntEnum):

@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from glassnet._support.records import Record
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.maps import Chunked
 from glassnet.codegen.cpu.vectors import choose_width
@@ -23,10 +24,9 @@ from glassnet.codegen.templates.formula import Draft, Formula, Term
 from glassnet.codegen.templates.positions import Position
 from glassnet.codegen.templates.windows import Sliding
 from glassnet.graph import dims
+from glassnet.graph.analyses.layout import Order, channels_last
 from glassnet.graph.dtypes import BOOL
-from glassnet.graph.passes.layout import Order, channels_last
 from glassnet.graph.primitives.reductions import identity
-from glassnet.graph.records import Record
 
 LARGEST_WINDOW = 49
 RUN = 64

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from glassnet._support.records import Record
 from glassnet.codegen.cpu.vectors import walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, Strided, axes_of, count
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
+from glassnet.graph.analyses.layout import Order
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT32, DType
-from glassnet.graph.passes.layout import Order
-from glassnet.graph.records import Record
 
 STRIP = 64
 """One item of work writes rows of up to this many elements."""

@@ -7,6 +7,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 
+from glassnet._support.records import Record
 from glassnet.codegen.loops import INDEX, Kind, Operand, Reg
 from glassnet.codegen.steps import ArgumentReader, Size
 from glassnet.codegen.target import Target
@@ -14,7 +15,6 @@ from glassnet.codegen.templates.formula import Formula
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import DType
-from glassnet.graph.records import Record
 
 THREADS = 256
 """In every block of every kernel. A launch's items are its blocks."""

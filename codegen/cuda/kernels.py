@@ -9,8 +9,8 @@ from glassnet.codegen.steps import Launch
 from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.machine import Machine
 from glassnet.codegen.templates.windows import slides
-from glassnet.graph.passes.fusion import Group
-from glassnet.graph.passes.layout import Order
+from glassnet.graph.analyses.fusion import Group
+from glassnet.graph.analyses.layout import Order
 
 
 def add_kernels(machine: Machine, draft: Draft, group: Group) -> None:

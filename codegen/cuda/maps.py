@@ -16,8 +16,8 @@ from glassnet.codegen.templates.formula import Draft, Formula
 from glassnet.codegen.templates.positions import Position, nest, unravel
 from glassnet.codegen.templates.windows import Sliding, fold_window
 from glassnet.graph import dims
+from glassnet.graph.analyses.layout import Order, row_major
 from glassnet.graph.dtypes import DType
-from glassnet.graph.passes.layout import Order, row_major
 
 Combination = Literal["add", "add atomically", "replace"]
 

@@ -25,8 +25,8 @@ from glassnet.codegen.templates.machine import Machine
 from glassnet.codegen.templates.positions import Position, unravel
 from glassnet.codegen.templates.sweeps import Rows, nothing, rows_of, sweep_numbers
 from glassnet.graph import dims
+from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.dims import Dim
-from glassnet.graph.passes.fusion import Group
 from glassnet.graph.primitives.reductions import accumulator_type
 
 WARPS = THREADS // WARP

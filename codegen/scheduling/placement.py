@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator, Mapping
 
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
+from glassnet.graph.analyses.layout import Order
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.layout import Order
 from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.views import Concatenate, Reshape, Transpose
 

@@ -13,8 +13,8 @@ from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Arguments, Choose, Launch, Once, Step
 from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.machine import Copy
+from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.fusion import Group
 
 
 class Situation(NamedTuple):

@@ -28,13 +28,13 @@ from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.codegen.templates.machine import Copy, Templates
 from glassnet.codegen.templates.windows import define_window, slides
 from glassnet.graph import dims
+from glassnet.graph.analyses import fusion
+from glassnet.graph.analyses.fusion import Group
+from glassnet.graph.analyses.hoisting import find_invariants
+from glassnet.graph.analyses.layout import Order, choose_layouts, order_to_reshape, row_major
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.passes import fusion
-from glassnet.graph.passes.fusion import Group
-from glassnet.graph.passes.hoisting import find_invariants
-from glassnet.graph.passes.layout import Order, choose_layouts, order_to_reshape, row_major
 from glassnet.graph.passes.simplify import repeated_scalar
 from glassnet.graph.primitives.compound import Compound, Result
 from glassnet.graph.primitives.control import Branch, Scan

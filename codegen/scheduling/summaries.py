@@ -13,9 +13,9 @@ from glassnet.codegen.steps import Report
 from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims, statistics
 from glassnet.graph import primitives as p
+from glassnet.graph.analyses.layout import Order
 from glassnet.graph.dtypes import FLOAT64
 from glassnet.graph.ir import Graph, Type, Value
-from glassnet.graph.passes.layout import Order
 from glassnet.graph.primitives.views import Reshape, Transpose
 
 ROW = 4096

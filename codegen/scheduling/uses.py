@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.passes.fusion import Group
 from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.views import View

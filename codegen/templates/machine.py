@@ -11,11 +11,11 @@ from glassnet.codegen.options import Options
 from glassnet.codegen.steps import Launch, Step
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft
+from glassnet.graph.analyses.fusion import Group
+from glassnet.graph.analyses.layout import Order
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.fusion import Group
-from glassnet.graph.passes.layout import Order
 
 
 class Copy(NamedTuple):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, axes_of
 from glassnet.codegen.templates.formula import Draft, Term
-from glassnet.graph.passes.fusion import Group
+from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.primitives.reductions import accumulator_type, identity
 
 

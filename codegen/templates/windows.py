@@ -14,10 +14,10 @@ from glassnet.codegen.steps import Argument
 from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.codegen.templates.machine import Machine
 from glassnet.codegen.templates.positions import Position
+from glassnet.graph.analyses.layout import channels_last
 from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.convolutions import is_depthwise
-from glassnet.graph.passes.layout import channels_last
 from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.reductions import Fold, identity
 from glassnet.graph.primitives.views import replaced

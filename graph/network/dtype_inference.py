@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import BY_CODE, FLOAT32, DType, as_dtype, widened
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.fixed_point import Facts, settle
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.tracing import explain

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 from glassnet.graph.network.nodes import PARTITION, VARIABLE, Entry, Network, Node, reachable
 
 Replacer: TypeAlias = Callable[[Node, Sequence[Entry]], Sequence[Entry] | None]

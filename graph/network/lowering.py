@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from glassnet._support.errors import MXNetError
+from glassnet._support.records import Record
 from glassnet.graph import ir, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64, DType
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Type, Value, attributed_to
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.fixed_point import Facts
@@ -22,7 +23,6 @@ from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.compound import pass_through
 from glassnet.graph.primitives.elementwise import Cast
 from glassnet.graph.primitives.views import Reshape
-from glassnet.graph.records import Record
 
 ArrayType = tuple[tuple[int, ...], DType]
 

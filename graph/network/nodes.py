@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from glassnet.graph.errors import MXNetError, did_you_mean
+from glassnet._support.errors import MXNetError, did_you_mean
 from glassnet.graph.limits import require_nodes
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.registry import Instance, Role

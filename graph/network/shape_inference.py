@@ -9,11 +9,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping, Sequence
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT32
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type
 from glassnet.graph.limits import require_axes
 from glassnet.graph.network.fixed_point import Facts, settle

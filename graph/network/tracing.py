@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, ir, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import FLOAT64, INT64, DType, widened
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value, attributed_to
 from glassnet.graph.limits import require_axes
 from glassnet.graph.network.nodes import Node

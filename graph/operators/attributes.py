@@ -12,8 +12,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import as_dtype
-from glassnet.graph.errors import MXNetError
 
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]

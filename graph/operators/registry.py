@@ -22,13 +22,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
-from glassnet.graph.collection import without_collections
+from glassnet._support.collection import without_collections
+from glassnet._support.errors import MXNetError, did_you_mean
+from glassnet._support.records import Record
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
-from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Parser, parser_for
-from glassnet.graph.records import Record
 
 Rule: TypeAlias = Callable[..., Any]
 

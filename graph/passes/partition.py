@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from glassnet.graph import ir
 from glassnet.graph import primitives as p
+from glassnet.graph.analyses.fusion import inlined_scalars
+from glassnet.graph.analyses.layout import Order, choose_layouts
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.passes.fusion import inlined_scalars
-from glassnet.graph.passes.layout import Order, choose_layouts
 from glassnet.graph.primitives.compound import Compound
 from glassnet.graph.primitives.elementwise import Cast, Elementwise, Map
 from glassnet.graph.primitives.reductions import Reduce

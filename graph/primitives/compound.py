@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import BOOL, Tensor, widened
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.views import full
 

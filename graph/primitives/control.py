@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import ir, sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.gradients import pullback
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Sizer, Type, Value

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Tensor, convert
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Operand, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.compound import with_gradient
 from glassnet.graph.primitives.derivatives import DERIVATIVES

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT64, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.elementwise import broadcast_shapes
 from glassnet.graph.primitives.reductions import require_arithmetic

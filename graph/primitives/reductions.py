@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Tensor, extremes
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Axes, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.elementwise import equal, where
 from glassnet.graph.primitives.views import broadcast_to, normalize_axes, squeeze

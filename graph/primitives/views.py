@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Axes, Patch, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.sources import scalar
 

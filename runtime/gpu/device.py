@@ -14,16 +14,16 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from glassnet._support.collection import without_collections
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.cuda.blocks import GridKernel
 from glassnet.codegen.options import Options, Precision
 from glassnet.codegen.target import cuda_target
-from glassnet.graph.collection import without_collections
 from glassnet.graph.dtypes import UINT8, DType, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.runtime import settings
-from glassnet.runtime.devices import HOST, Device
 from glassnet.runtime.gpu import nvrtc
 from glassnet.runtime.gpu.driver import Context, Function
+from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.native import host
 from glassnet.runtime.threads import in_threads
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 from glassnet.runtime.gpu.device import Gpu
 
 _opened: dict[int, Gpu] = {}

@@ -13,8 +13,8 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.cuda.blocks import THREADS, GridKernel
-from glassnet.graph.errors import MXNetError
 
 MOST_BLOCKS = 2**31 - 1
 

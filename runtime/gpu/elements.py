@@ -11,11 +11,11 @@ from glassnet.codegen.cuda import maps
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Launch
 from glassnet.codegen.templates.formula import Draft, Term
+from glassnet.graph.analyses.layout import row_major
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, INT64, DType, Tensor
-from glassnet.graph.passes.layout import row_major
 from glassnet.runtime import tuning
 from glassnet.runtime.gpu.device import Call, Gpu
-from glassnet.runtime.storage import Array
+from glassnet.runtime.memory.storage import Array
 
 Key = tuple[Any, ...]
 """A NumPy index that has an Ellipsis, and so never gives a scalar."""

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.cuda.blocks import GridKernel
 from glassnet.codegen.cuda.printer import prelude, print_cuda
 from glassnet.codegen.target import Target
-from glassnet.graph.errors import MXNetError
 from glassnet.runtime import cache
 
 # Every fused multiply-add is explicit, so that a monitor's taps change no bit.

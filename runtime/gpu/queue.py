@@ -16,11 +16,11 @@ import numpy as np
 from glassnet.codegen.cpu.runner import Opcode
 from glassnet.codegen.steps import Kernel
 from glassnet.graph.dtypes import UINT8, Tensor
-from glassnet.runtime.devices import Device
 from glassnet.runtime.gpu.device import Call, Gpu
 from glassnet.runtime.gpu.driver import Function
+from glassnet.runtime.memory.devices import Device
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.plan import Plan
-from glassnet.runtime.storage import Array
 from glassnet.runtime.watching.timing import now
 
 FEWEST_RECORDED = 3

@@ -8,8 +8,8 @@ import platform
 
 from llvmlite import binding as llvm
 
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.target import TARGETS, Target
-from glassnet.graph.errors import MXNetError
 from glassnet.runtime import settings, system
 
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}

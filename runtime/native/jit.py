@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import llvmlite
 from llvmlite import binding as llvm
 
+from glassnet._support import forking
+from glassnet._support.collection import without_collections
 from glassnet.codegen.cpu.llvm import ENTRY, print_llvm
 from glassnet.codegen.steps import Kernel
 from glassnet.codegen.target import Target
-from glassnet.graph import forking
-from glassnet.graph.collection import without_collections
-from glassnet.runtime import cache, capacity, system
+from glassnet.runtime import cache, system
+from glassnet.runtime.memory import capacity
 from glassnet.runtime.native import host, objects
 from glassnet.runtime.native.objects import compile_object
 from glassnet.runtime.threads import in_threads

@@ -12,7 +12,8 @@ from typing import Any
 from llvmlite import binding as llvm
 
 from glassnet.codegen.target import Target
-from glassnet.runtime import capacity, system
+from glassnet.runtime import system
+from glassnet.runtime.memory import capacity
 from glassnet.runtime.native import host
 
 BENCHES = [threading.Lock() for _ in range(8)]

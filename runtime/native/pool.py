@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from glassnet._support import forking
 from glassnet.codegen.cpu.runner import (
     COPIED_BYTES,
     LINE,
@@ -18,12 +19,11 @@ from glassnet.codegen.cpu.runner import (
     Runner,
     Worker,
 )
-from glassnet.graph import forking
 from glassnet.graph.dtypes import INT64
 from glassnet.runtime import system
-from glassnet.runtime.devices import HOST, Device
+from glassnet.runtime.memory.devices import HOST, Device
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.native import host, jit
-from glassnet.runtime.storage import Array
 from glassnet.runtime.threads import in_threads
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Choose, Once, Repeat, Step, buffers_of, flattened
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.runtime.devices import ALIGNMENT
+from glassnet.runtime.memory.devices import ALIGNMENT
 
 Arm = tuple[bool, ...]
 """For each choice on the way to some steps: whether the data makes it, and which way it goes."""

@@ -11,10 +11,10 @@ from glassnet.graph import sizes
 from glassnet.graph.ir import Graph
 from glassnet.graph.network.nodes import Node
 from glassnet.graph.network.taps import Tap
+from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.plans.parameters import Split
 from glassnet.runtime.plans.plan import Plan
 from glassnet.runtime.plans.workspace import Processor, Report, Workspace
-from glassnet.runtime.storage import Array, Storage
 from glassnet.runtime.watching.timing import Stopwatch, listeners
 from glassnet.runtime.watching.workload import Workload
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Collection, Sequence
 
-from glassnet.runtime import storage
-from glassnet.runtime.storage import Array
+from glassnet.runtime.memory import storage
+from glassnet.runtime.memory.storage import Array
 
 Picker = Callable[[Sequence[Array]], tuple[Array, ...]]
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.cpu.runner import Opcode
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.scheduling.schedule import Schedule
@@ -19,11 +20,10 @@ from glassnet.codegen.target import Target
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.dtypes import INT32, INT64
-from glassnet.graph.errors import MXNetError
-from glassnet.runtime.devices import HOST, Device
+from glassnet.runtime.memory.devices import HOST, Device
+from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.native import jit
 from glassnet.runtime.plans import arena
-from glassnet.runtime.storage import Array, Storage
 
 
 class Region(NamedTuple):

@@ -9,16 +9,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.steps import HostStep
 from glassnet.codegen.steps import Report as ReportStep
 from glassnet.graph.dtypes import INT64, UINT8, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.taps import Tap
 from glassnet.graph.primitives.compound import HostCall
-from glassnet.runtime.devices import HOST, Device
+from glassnet.runtime.memory.devices import HOST, Device
+from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.plans.parameters import Snapshot
 from glassnet.runtime.plans.plan import Exit, Plan, Region
-from glassnet.runtime.storage import Array, Storage
 from glassnet.runtime.watching.statistics import Statistics
 from glassnet.runtime.watching.timing import Stopwatch, now
 

@@ -22,10 +22,10 @@ from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime import random
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.workspace import Report
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.training import Tape, TrainingProgram
-from glassnet.runtime.storage import Array
 
 
 class _Probe(Program):

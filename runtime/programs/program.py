@@ -10,13 +10,13 @@ from glassnet.graph import sizes
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.runtime import random
-from glassnet.runtime.devices import Device
+from glassnet.runtime.memory.aliasing import InPlace, find_in_place, may_overlap, separated
+from glassnet.runtime.memory.devices import Device
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.plan import Plan
 from glassnet.runtime.plans.workspace import Report
-from glassnet.runtime.programs.aliasing import InPlace, find_in_place, may_overlap, separated
 from glassnet.runtime.programs.specialization import Specializer, require_types, words_of
-from glassnet.runtime.storage import Array
 
 
 class _Forward(NamedTuple):

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.primitives.compound import or_zeros
-from glassnet.runtime.devices import Device
+from glassnet.runtime.memory.aliasing import separated
+from glassnet.runtime.memory.devices import Device
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
-from glassnet.runtime.programs.aliasing import separated
 from glassnet.runtime.programs.specialization import Specializer, require_device, words_of
-from glassnet.runtime.storage import Array
 
 
 class Order(NamedTuple):

@@ -11,22 +11,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from glassnet._support.collection import without_collections
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.options import Options, Precision
 from glassnet.graph import dims, sizes
-from glassnet.graph.collection import without_collections
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import ArrayType, Lowered, Watch, lower
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.taps import Tap
 from glassnet.graph.passes.pipeline import optimize
 from glassnet.runtime import random, tuning
-from glassnet.runtime.devices import HOST, Device
+from glassnet.runtime.memory.devices import HOST, Device
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.native import host, pool
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.parameters import Split
 from glassnet.runtime.plans.workspace import Processor
-from glassnet.runtime.storage import Array
 
 MOST_SPECIALIZATIONS = 16
 KEPT_ARENA_BYTES = 2**20

@@ -7,20 +7,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import UINT8
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.differentiation import Requests, differentiate
 from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.passes.partition import partition
 from glassnet.runtime import random
-from glassnet.runtime.devices import ALIGNMENT, Device
+from glassnet.runtime.memory.aliasing import separated
+from glassnet.runtime.memory.devices import ALIGNMENT, Device
+from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.workspace import Report
-from glassnet.runtime.programs.aliasing import separated
 from glassnet.runtime.programs.specialization import Specializer, require_types, type_of, words_of
-from glassnet.runtime.storage import Array, Storage
 
 
 class _Passes(NamedTuple):

@@ -29,10 +29,10 @@ from glassnet.graph.passes import pipeline
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.graph.primitives.views import View
 from glassnet.graph.reference import Noise, interpret_wide
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.plan import Plan
 from glassnet.runtime.plans.workspace import Workspace
-from glassnet.runtime.storage import Array
 
 TOLERANCE = {FLOAT16: 4e-3, FLOAT32: 1e-4, FLOAT64: 1e-10}
 """A smaller error, relative to an element plus a typical element, needs no explanation."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from glassnet.codegen.algorithms import algorithm_of
 from glassnet.codegen.memory import Buffer
 from glassnet.codegen.steps import HostStep, Launch, buffers_of
-from glassnet.graph import costs, dims, sizes
+from glassnet.graph import dims, sizes
+from glassnet.graph.analyses import costs
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
 from glassnet.graph.network.nodes import Node

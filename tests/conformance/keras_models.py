@@ -63,7 +63,7 @@ MODELS = {
 
 def main(name, folder, route=None):
     if route:
-        sys.path.append(str(Path(__file__).parents[1]))
+        sys.path.append(str(Path(__file__).parents[1] / "support"))
         importlib.import_module("emulated_gpu")
     restore_old_libraries()
     os.environ["KERAS_BACKEND"] = "mxnet"

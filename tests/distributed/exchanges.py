@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import glassnet as mx
-from glassnet import _mpi, gluon
+from glassnet import gluon
+from glassnet._distributed import mpi
 from glassnet.runtime.native import host
 
 kv = mx.kv.create("dist_sync")
@@ -17,7 +18,7 @@ TOTAL = sum(range(1, RANKS + 1))
 
 
 def everyones(value):
-    return _mpi.join().gather("a check", value)
+    return mpi.join().gather("a check", value)
 
 
 def check_ranks_are_numbered():

@@ -9,7 +9,7 @@ import threading
 import numpy as np
 from faults import work
 
-from glassnet.runtime.devices import HOST
+from glassnet.runtime.memory.devices import HOST
 
 
 def interrupted(job, line):

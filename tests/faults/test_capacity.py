@@ -7,7 +7,7 @@ import pytest
 import scripts
 
 import glassnet as mx
-from glassnet.runtime import capacity
+from glassnet.runtime.memory import capacity
 
 MIB = 2**20
 MACHINE = {"proc/meminfo": "MemTotal: 1024000 kB\nAnonPages: 102400 kB\nSwapFree: 0 kB\n"}
@@ -91,7 +91,9 @@ def test_results_and_scratch_memory_count(machine):
 def test_a_bind_is_refused_before_its_first_array_is_made(machine, monkeypatch):
     machine(MACHINE | VERSION_2)
     shapes = {f"x{n}": (MIB,) for n in range(100)}
-    monkeypatch.setattr("glassnet.runtime.devices.Host.allocate", lambda *_: pytest.fail("made"))
+    monkeypatch.setattr(
+        "glassnet.runtime.memory.devices.Host.allocate", lambda *_: pytest.fail("made")
+    )
     with pytest.raises(mx.MXNetError, match="419,430,400 bytes for the arguments"):
         mx.sym.add_n(*map(mx.sym.var, shapes)).simple_bind(mx.cpu(), **shapes)
 

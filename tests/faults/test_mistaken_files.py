@@ -8,7 +8,7 @@ import pytest
 from fuzzing.files import clean
 
 import glassnet as mx
-from glassnet.image import _lists
+from glassnet._formats import image_lists
 from glassnet.tools._options import _parse_sizes
 
 
@@ -39,7 +39,7 @@ TEXT = {
         clean.libsvm,
         lambda path: rows(mx.io.LibSVMIter(data_libsvm=path, data_shape=4, batch_size=1)),
     ),
-    "image list": (clean.image_lists, lambda path: repr(_lists.read(path))),
+    "image list": (clean.image_lists, lambda path: repr(image_lists.read(path))),
     "record index": (clean.indices, read_index),
 }
 READERS = TEXT | {

@@ -141,7 +141,7 @@ for name in sys.argv[1:]:
             "glassnet.runtime.native.pool:__init__",
             "glassnet.graph.network.nodes:instance",
             "glassnet.gluon._hybrid:_new_trace",
-            "glassnet.executor:_assign",
+            "glassnet.executor._executor:_assign",
             "glassnet.graph.passes.pipeline:optimize",
             "llvmlite.binding.ffi:__enter__:__del__",
         ],

@@ -14,10 +14,10 @@ import numpy as np
 import glassnet as mx
 from fuzzing import machine
 from fuzzing.bounds import Bounds, Interpreter, same
+from glassnet._support.errors import MXNetError
 from glassnet.graph import gradients, ir, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import UINT8
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.differentiation import differentiate
 from glassnet.graph.network.lowering import Watch, lower
 from glassnet.graph.operators.registry import Role

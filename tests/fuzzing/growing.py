@@ -9,8 +9,8 @@ from fuzzing.cases import ENCLOSING, Case, Step, Variable
 from fuzzing.checking import trace
 from fuzzing.layers import Tensor
 from fuzzing.textures import TEXTURES
+from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import as_dtype
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.shape_inference import ShapeInference

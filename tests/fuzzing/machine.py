@@ -13,12 +13,12 @@ from unittest import mock
 import numpy as np
 
 from glassnet.codegen.memory import Buffer, Lifetime
-from glassnet.runtime.devices import HOST, Host
+from glassnet.runtime.memory.devices import HOST, Host
+from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.native import host, pool
 from glassnet.runtime.plans import arena
 from glassnet.runtime.plans.workspace import Workspace
 from glassnet.runtime.programs import training
-from glassnet.runtime.storage import Array, Storage
 
 LARGEST_BUFFER = 2**30
 

@@ -9,8 +9,8 @@ from glassnet.codegen import functions
 from glassnet.codegen.cpu.products import balance
 from glassnet.graph import dims, sizes
 from glassnet.graph.dtypes import BOOL
+from glassnet.runtime.memory.storage import Storage
 from glassnet.runtime.plans import arena
-from glassnet.runtime.storage import Storage
 
 
 def exp_loses_five_bits():

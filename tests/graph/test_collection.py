@@ -2,7 +2,7 @@ import gc
 import sys
 import weakref
 
-from glassnet.graph.collection import without_collections
+from glassnet._support.collection import without_collections
 
 
 class Ring:

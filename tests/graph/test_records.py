@@ -3,7 +3,7 @@ from typing import ClassVar
 
 import pytest
 
-from glassnet.graph.records import Record
+from glassnet._support.records import Record
 
 
 class Point(Record):

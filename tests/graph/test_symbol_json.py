@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import glassnet as mx
-from glassnet.graph.network import symbol_json
+from glassnet._formats import symbol_json
 
 
 def variable(name, **fields):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import glassnet as mx
-from glassnet.runtime.devices import HOST, LARGE_COPY
+from glassnet.runtime.memory.devices import HOST, LARGE_COPY
 from glassnet.runtime.native import jit
 from glassnet.runtime.native.pool import Pool
 

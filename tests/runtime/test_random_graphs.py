@@ -11,10 +11,10 @@ import glassnet as mx
 from glassnet.codegen.options import Options
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.operators.registry import Role
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.native import host
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.training import TrainingProgram
-from glassnet.runtime.storage import Array
 
 EVERYTHING = Watch(lambda name: True, inputs_too=True)
 

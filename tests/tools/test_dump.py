@@ -10,7 +10,7 @@ from llvmlite import binding as llvm
 
 import glassnet as mx
 from glassnet import nd, sym
-from glassnet._dump.description import STAGES
+from glassnet._inspection.dumps.description import STAGES
 from glassnet.tools import cli
 from glassnet.tools.dump import FORMATS
 

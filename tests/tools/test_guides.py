@@ -11,12 +11,13 @@ import pytest
 from resnet import resnet
 
 import glassnet as mx
-from glassnet import _operators, profiler
+from glassnet import profiler
+from glassnet._operators import functions
 from glassnet.graph.operators import registry
 from glassnet.graph.passes import pipeline
 from glassnet.graph.primitives.elementwise import Map
-from glassnet.passes import _registry
 from glassnet.profiler._session import session
+from glassnet.symbol import _passes
 from glassnet.tools import cli
 
 ROOT = Path(__file__).parents[2]
@@ -66,17 +67,17 @@ def follow(page):
 def folder(tmp_path, monkeypatch):
     """Where the examples run. What they register or start ends with the test."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_registry, "_passes", dict(_registry._passes))
+    monkeypatch.setattr(_passes, "_passes", dict(_passes._passes))
     monkeypatch.setattr(session, "settings", session.settings)
     operators = set(registry.names())
-    _operators.spellings.cache_clear()
+    functions.spellings.cache_clear()
     yield
     profiler.set_state("stop")
     for name in set(registry.names()) - operators:
         del registry._operators[name]
         for module in (mx.nd, mx.nd.op, mx.sym, mx.sym.op):
             vars(module).pop(name, None)
-    _operators.spellings.cache_clear()
+    functions.spellings.cache_clear()
 
 
 def provide_the_users_files(page):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import glassnet as mx
-from glassnet import _operators
+from glassnet._operators import functions
 from glassnet.graph.operators import registry
 from glassnet.tools import _stubs
 
@@ -31,7 +31,7 @@ def test_a_stub_declares_the_functions_that_its_module_makes(stubs, package, nam
     tree = ast.parse((stubs / package / f"{name}.pyi").read_text("utf-8"))
     declared = {each.name: each for each in tree.body if isinstance(each, ast.FunctionDef)}
     assert "__getattr__" not in declared
-    for key in _operators.spellings("op" if name == "__init__" else name):
+    for key in functions.spellings("op" if name == "__init__" else name):
         function = getattr(module, key)
         if function.__module__ != module.__name__:  # one that is imported hides the operator
             assert key not in declared

@@ -11,9 +11,9 @@ import pytest
 from resnet import resnet
 
 from glassnet import sym
-from glassnet._dump import stages, viewer
-from glassnet._dump.blocks import find_blocks
-from glassnet._dump.subject import Subject
+from glassnet._inspection.dumps import stages, viewer
+from glassnet._inspection.dumps.blocks import find_blocks
+from glassnet._inspection.dumps.subject import Subject
 
 ODD = '</script><b>"x\\'
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from glassnet import _operators, ndarray, symbol
-from glassnet._errors import ArgumentError
+from glassnet import ndarray, symbol
+from glassnet._operators import functions
+from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.context import Context
 from glassnet.executor import Executor
 from glassnet.graph.dtypes import FLOAT32, DType, widened
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.registry import Operator, Role
 from glassnet.ndarray import NDArray, _eager
@@ -120,7 +120,7 @@ def _operator_of(function: Callable[..., Any]) -> Operator | None:
     if not hasattr(function, "__signature__") or "glassnet.ndarray" not in function.__module__:
         return None
     namespace = function.__module__.rpartition(".")[2].replace("ndarray", "op")
-    return registry.find(_operators.spellings(namespace).get(name_of(function), ""))
+    return registry.find(functions.spellings(namespace).get(name_of(function), ""))
 
 
 def _is_array(value: object) -> bool:

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from glassnet import _files
-from glassnet.graph.errors import MXNetError, did_you_mean
+from glassnet._formats import files
+from glassnet._support.errors import MXNetError, did_you_mean
 from glassnet.tools import _options
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def main(options: argparse.Namespace) -> None:
     if options.output is None:
         sys.stdout.write(_report(operators, options))
     else:
-        with _files.atomic_write(options.output) as file:  # a wrong path is noticed at once
+        with files.atomic_write(options.output) as file:  # a wrong path is noticed at once
             file.write(_report(operators, options).encode())
 
 

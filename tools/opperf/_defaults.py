@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from glassnet import symbol
+from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.operators.registry import Operator
 from glassnet.ndarray import _eager
 from glassnet.symbol.symbol import _apply

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glassnet._errors import ArgumentError
+from glassnet._support.errors import ArgumentError
 from glassnet.context import _parse, _require_available, _Spec
 from glassnet.graph.dtypes import as_dtype
 

@@ -20,6 +20,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from glassnet._support.records import Record
 from glassnet.codegen.cpu.products.patches import Image, Patch
 from glassnet.codegen.cpu.vectors import fold_lanes, sweep
 from glassnet.codegen.loops import Builder, Reg
@@ -33,7 +34,6 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, INT32
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.contraction import Convolution
-from glassnet.graph.records import Record
 
 PIXEL_RATIO = 12
 """By how much the fullest part of a patch may exceed the emptiest."""

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from glassnet._support.records import Record
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.operands import Product
 from glassnet.codegen.cpu.products.routines import Routine
@@ -32,7 +33,6 @@ from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT8, INT64, DType
 from glassnet.graph.ir import Value
-from glassnet.graph.records import Record
 
 BLOCK_TILES = 16
 """The most row tiles that share one pass over a panel."""

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
 from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims
+from glassnet.graph.analyses.layout import channels_last, row_major
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.convolutions import THIN
-from glassnet.graph.passes.layout import channels_last, row_major
 from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
 from glassnet.graph.primitives.windows import Window
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from glassnet._support.records import Record
 from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Operand, Reg
 from glassnet.codegen.memory import Strided
@@ -12,7 +13,6 @@ from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT8, INT64, DType
-from glassnet.graph.records import Record
 
 TABLE_ROWS = 136
 """The distance between two taps in a table of row addresses, and so the most rows in a block."""

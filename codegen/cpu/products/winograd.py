@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from glassnet._support.records import Record
 from glassnet.codegen.cpu.products import balance
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.minimal_filtering import (
@@ -34,7 +35,6 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, FLOAT32, INT8, INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.contraction import Convolution
-from glassnet.graph.records import Record
 
 FEWEST_CHANNELS = 16
 FEWEST_PATCHES = 16

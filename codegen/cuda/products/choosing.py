@@ -25,8 +25,8 @@ from glassnet.codegen.templates.choosing import add_first, conditions
 from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims
+from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.dims import Dim
-from glassnet.graph.passes.fusion import Group
 
 SUM_OF_PARTS_NS = 2000
 PARTIAL_SUMS_PER_NS = 400

@@ -9,11 +9,11 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from glassnet._support.errors import MXNetError, did_you_mean
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import INT64, DType, Tensor
-from glassnet.graph.errors import MXNetError, did_you_mean
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.control import ledger
 from glassnet.graph.operators.control.ledger import Description, Ledger, Site, Types

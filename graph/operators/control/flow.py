@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dtypes import BOOL
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.operators.attributes import Ints

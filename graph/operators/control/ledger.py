@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import DType, Tensor
-from glassnet.graph.errors import MXNetError
 
 Sizes = tuple[int, ...]
 Types = tuple[tuple[Sizes, DType], ...]

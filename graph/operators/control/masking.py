@@ -6,11 +6,11 @@ from typing import Annotated
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import INT64, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.registry import Call, Role, operator
 

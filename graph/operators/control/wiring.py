@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.operators.control.ledger import PER_STEP

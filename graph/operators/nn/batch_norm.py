@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from typing import Annotated, Any, cast
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64, DType, widened
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.geometry import require_rank
 from glassnet.graph.operators.nn.normalization import moments, with_statistics

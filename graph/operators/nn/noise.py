@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, DType
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Call, operator

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Axes, Value
 from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.nn.geometry import per_group, require_rank

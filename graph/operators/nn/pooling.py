@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.nn.geometry import (

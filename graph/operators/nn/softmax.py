@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64, INT64, DType
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Axes, Value
 from glassnet.graph.operators.registry import Index, operator
 

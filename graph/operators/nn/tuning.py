@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 
 if TYPE_CHECKING:
     from glassnet.graph.network.nodes import Node

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Literal
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import INT64
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, operator
 from glassnet.graph.operators.tensor.matrix import product

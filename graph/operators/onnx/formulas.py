@@ -23,9 +23,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Role, Rule, Slot
 

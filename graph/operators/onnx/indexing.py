@@ -8,11 +8,11 @@ from typing import Literal, NoReturn
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT32, INT64, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, operator
 from glassnet.graph.operators.tensor.reshaping import rearranges

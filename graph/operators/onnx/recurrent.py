@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.geometry import require_rank
 from glassnet.graph.operators.nn.recurrent import run_over_time

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, FLOAT64
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Floats
 from glassnet.graph.operators.onnx.formulas import (

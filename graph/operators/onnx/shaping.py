@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, INT64, DType
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints, Number
 from glassnet.graph.operators.onnx.formulas import Formulas, integers, with_shape_sources

@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT64, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.nn.detection import greedy

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import math
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints, Number
 from glassnet.graph.operators.registry import Call, Scalar, operator

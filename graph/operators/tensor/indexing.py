@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import FLOAT32, INT64, DType, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Index, Role, Scalar

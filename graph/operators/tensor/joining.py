@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from typing import Literal
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Scalar

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import FLOAT64, INT64, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.registry import Operator, Scalar, operator
 from glassnet.graph.operators.tensor.creation import diagonal_offsets

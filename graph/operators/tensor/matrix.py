@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from typing import Literal
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import operator
 from glassnet.graph.operators.tensor.creation import diagonal_offsets

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 from glassnet.graph.limits import MOST_PORTS
 
 

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.registry import operator
 from glassnet.graph.operators.tensor.reshaping import rearranges

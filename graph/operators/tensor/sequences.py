@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import INT64
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, Scalar
 from glassnet.graph.operators.tensor.reshaping import rearranges

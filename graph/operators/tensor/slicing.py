@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple, TypeAlias
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import BOOL
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Index, Scalar

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.registry import Index, operator
 

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import BOOL, FLOAT64, DType
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, Scalar, operator
 from glassnet.graph.operators.tensor.names import numbered, output_names

@@ -17,9 +17,9 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import glassnet as mx
+from glassnet._formats import image_lists
+from glassnet._support.text import decode
 from glassnet.graph.operators import registry
-from glassnet.graph.text import decode
-from glassnet.image import _lists
 
 from . import clean, damage
 
@@ -211,7 +211,7 @@ def read_mnist(path, content, draw):
 
 
 def read_image_list(path, content, draw):
-    entries = _lists.read(path).items()
+    entries = image_lists.read(path).items()
     lines = [line.strip() for line in lines_of(content) if re.search(r"\d", line)]
     for (key, (labels, name)), line in zip(entries, lines, strict=True):
         fields = line.split("\t" if "\t" in line else ";" if ";" in line else ",")

@@ -9,10 +9,10 @@ import pytest
 from samples import Sample, assert_same
 
 import glassnet as mx
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.training import TrainingProgram
-from glassnet.runtime.storage import Array
 
 HEAD = 3.0
 _random = np.random.default_rng(0)

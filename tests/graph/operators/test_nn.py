@@ -8,8 +8,8 @@ from nn_samples import SAMPLES
 from nn_sampling import f32, normal
 from samples import Sample
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.network.lowering import Watch, lower
 from glassnet.graph.network.nodes import Entry

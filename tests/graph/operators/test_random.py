@@ -5,7 +5,7 @@ import pytest
 from samples import Sample, assert_same
 
 import glassnet as mx
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 from glassnet.graph.operators import registry
 
 COUNT = 40_000

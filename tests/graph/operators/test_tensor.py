@@ -9,7 +9,7 @@ from tensor_samples import SAMPLES, assigned
 from tensor_sampling import array, rand
 
 import glassnet as mx
-from glassnet.graph.errors import MXNetError
+from glassnet._support.errors import MXNetError
 from glassnet.graph.operators import registry
 
 TESTED_ELSEWHERE = (".random", ".choices")  # by test_random

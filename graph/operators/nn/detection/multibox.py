@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import BOOL, INT64, Tensor
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Floats
 from glassnet.graph.operators.nn.detection import greedy

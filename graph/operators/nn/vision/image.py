@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
@@ -9,7 +10,6 @@ from glassnet.graph.dtypes import (
     FLOAT32,
     extremes,
 )
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Floats, Ints
 from glassnet.graph.operators.nn.geometry import require_positive

@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives, sizes
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Operator, operator
 from glassnet.graph.primitives import exp, log

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, Tensor, widened
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Call, Scalar, operator

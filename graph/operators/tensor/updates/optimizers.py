@@ -10,10 +10,10 @@ import functools
 import math
 from typing import Annotated
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT32
-from glassnet.graph.errors import MXNetError
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, Role, Scalar, State, operator
 from glassnet.graph.operators.tensor.names import numbered

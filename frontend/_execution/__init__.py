@@ -1,1 +1,0 @@
-"""What executors are made of: bound arrays, their programs, and the backward pass."""

@@ -1,5 +1,0 @@
-"""The forerunner of `mx.autograd`. It can be imported, but is not supported yet."""
-
-from glassnet import _errors
-
-__getattr__ = _errors.not_supported_module("mx.contrib.autograd", "use mx.autograd")

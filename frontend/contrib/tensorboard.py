@@ -1,5 +1,0 @@
-"""A callback that logs to TensorBoard. It can be imported, but is not supported yet."""
-
-from glassnet import _errors
-
-__getattr__ = _errors.not_supported_module("mx.contrib.tensorboard", "log from a callback")

@@ -1,5 +1,0 @@
-"""Vocabularies and pretrained word vectors. It can be imported, but is not supported yet."""
-
-from glassnet import _errors
-
-__getattr__ = _errors.not_supported_module("mx.contrib.text", "there are no text utilities")

@@ -1,9 +1,0 @@
-"""The exceptions that programs import from `mxnet.error`."""
-
-from glassnet.graph.errors import MXNetError
-
-__all__ = ["InternalError", "MXNetError"]
-
-
-class InternalError(MXNetError):
-    """A fault of the library, not of the program that uses it."""

@@ -1,0 +1,1 @@
+"""Every file format but ONNX, on NumPy arrays."""

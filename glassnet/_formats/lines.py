@@ -1,0 +1,82 @@
+"""The bytes and lines of data files, however they were saved."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import re
+import zlib
+from typing import NamedTuple
+
+from glassnet._formats.files import HEAD_BYTES, FileName, file_name, recognise
+from glassnet._formats.files import read_bytes as read_file
+from glassnet._support.errors import MXNetError
+from glassnet._support.text import decode
+from glassnet.runtime.memory import capacity
+
+_GZIP, _BEST_COMPRESSION = b"\x1f\x8b", 1032
+_TYPOGRAPHY = {"\ufeff": "", "\u2212": "-", "\u00a0": " ", "\r\n": "\n", "\r": "\n"}
+
+SPREADSHEET_ERROR = re.compile(r"#[A-Z]+(/0)?[!?]|#N/A|###+[,;\t]")
+"""A cell such as `#DIV/0!`. It starts like a comment, but stands for a value."""
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    text: str
+
+    def error(self, problem: str) -> MXNetError:
+        return MXNetError(f"{self.file}, line {self.number}: {problem}")
+
+
+def files_in(path: FileName) -> list[str]:
+    """`path` itself or, for a folder, its visible files in the order of their names."""
+    name = file_name(path)
+    if not os.path.isdir(name):
+        return [name]
+    paths = [os.path.join(name, each) for each in sorted(os.listdir(name)) if each[0] not in "._"]
+    if not (files := [each for each in paths if os.path.isfile(each)]):
+        raise MXNetError(f"cannot read {name}: the folder has no files")
+    return files
+
+
+def read_bytes(name: str) -> bytes:
+    """A file's contents, unpacked if it is gzip'd. One of a kind that is no data is refused."""
+    contents = read_file(name)
+    if contents.startswith(_GZIP):
+        try:
+            _require_room_to_unpack(name, contents)
+            contents = gzip.decompress(contents)
+        except (OSError, EOFError, zlib.error, MemoryError) as error:
+            raise MXNetError(f"cannot unpack {name}: {str(error) or 'it is too large'}") from None
+    if kind := recognise(contents[:HEAD_BYTES]):
+        raise MXNetError(f"cannot read {name}: it is {kind}")
+    return contents
+
+
+def _require_room_to_unpack(name: str, packed: bytes) -> None:
+    """A gzip file does not say how large it is, so one that might not fit is measured."""
+    most, size = _BEST_COMPRESSION * len(packed), 0
+    if most >= capacity.LARGE and most > (room := capacity.room()[0]):
+        with gzip.open(io.BytesIO(packed)) as file:
+            while size <= room and (piece := file.read(2**20)):
+                size += len(piece)
+        capacity.require(size, f"the unpacked contents of {name}")
+
+
+def read_lines(name: str) -> list[Line]:
+    """The lines that are neither blank nor comments."""
+    text = decode(read_bytes(name)).rstrip("\x1a")
+    for typed, plain in _TYPOGRAPHY.items():
+        text = text.replace(typed, plain)
+    return [
+        Line(name, number, line)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.lstrip()[:1] not in ("", "#") or SPREADSHEET_ERROR.match(line.lstrip())
+    ]
+
+
+def shown(field: str) -> str:
+    return repr(field if len(field) <= 40 else f"{field[:40]}...")

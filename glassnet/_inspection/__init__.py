@@ -1,0 +1,1 @@
+"""Ways to look into a network: dumps of its compilation, and monitors of its runs."""

@@ -1,0 +1,1 @@
+"""The monitors behind `glassnet.debug`."""

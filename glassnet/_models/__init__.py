@@ -1,0 +1,1 @@
+"""A saved model's files, as a symbol and NDArrays."""

@@ -1,0 +1,80 @@
+"""Finds and reads the files of a saved model, for `glassnet.load` and for the commands."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from typing import NamedTuple
+
+from glassnet import symbol
+from glassnet._formats.files import FileName, file_name
+from glassnet._models import checkpoints
+from glassnet._support.errors import MXNetError, listing
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+
+_PARAMETER_SUFFIXES = (".params", ".safetensors", ".npz")
+
+
+class Files(NamedTuple):
+    graph: str
+    """A symbol file, or an ONNX file."""
+    parameters: str | None
+
+
+def is_onnx(path: str) -> bool:
+    return path.lower().endswith(".onnx")
+
+
+def locate(name: FileName) -> Files:
+    """The files that a checkpoint's prefix, or any one of them, stands for."""
+    path = os.path.expanduser(file_name(name))
+    stem, suffix = os.path.splitext(path)
+    if suffix.lower() in _PARAMETER_SUFFIXES:
+        return Files(_symbol_file(path, stem, re.sub(r"-\d+$", "", stem)), path)
+    is_file = os.path.exists(path) and not os.path.isdir(path)  # or a pipe
+    if not (is_file or suffix.lower() in (".json", ".onnx")):
+        path = _symbol_file(path, path)
+    return Files(path, _parameters_beside(path))
+
+
+def _parameters_beside(graph: str) -> str | None:
+    """`model-0010.params` for `model-symbol.json`: the highest epoch, or else one without any."""
+    if is_onnx(graph) or not os.path.exists(graph):
+        return None
+    prefix = re.sub(r"[-_.]symbol$", "", os.path.splitext(graph)[0])
+    if epochs := checkpoints.saved_epochs(prefix):
+        return epochs[max(epochs)]
+    # An .npz file of that name is as likely to hold outputs.
+    return next(filter(os.path.lexists, (f"{prefix}.params", f"{prefix}.safetensors")), None)
+
+
+def read(files: Files) -> tuple[Symbol, dict[str, NDArray]]:
+    """The graph, and the saved values of its variables. A parameter file overrides ONNX's own."""
+    if is_onnx(files.graph):
+        from glassnet.contrib import onnx
+
+        graph, arguments, states = onnx.import_model(files.graph)
+        arrays = {**arguments, **states}
+    else:
+        graph, arrays = symbol.load(files.graph), {}
+    if files.parameters is not None:
+        arguments, states = checkpoints.load(files.parameters)
+        arrays |= arguments | states
+    variables = graph._network().variables
+    return graph, {name: array for name, array in arrays.items() if name in variables}
+
+
+def _symbol_file(given: str, *prefixes: str) -> str:
+    names = [
+        f"{each}{end}" for end in ("-symbol.json", ".json") for each in dict.fromkeys(prefixes)
+    ]
+    if found := next(filter(os.path.lexists, names), None):
+        return found
+    if os.path.isdir(given):
+        patterns = (os.path.join(glob.escape(given), end) for end in ("*symbol.json", "*.onnx"))
+        inside = sorted(name for pattern in patterns for name in glob.glob(pattern))
+        advice = f"name a model in it: {listing(inside)}" if inside else "name a model's file"
+        raise MXNetError(f"{given} is a folder; {advice}")
+    raise MXNetError(f"cannot find the symbol file of {given}; looked for {', '.join(names)}")

@@ -1,0 +1,229 @@
+"""`glassnet.load`: a saved model as a function of NumPy arrays."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, TypeAlias, get_args
+
+import numpy as np
+
+from glassnet import symbol
+from glassnet._formats.files import FileName, file_name
+from glassnet._models import model_files
+from glassnet._support import forking
+from glassnet._support.errors import ArgumentError, MXNetError, listing, require_known
+from glassnet.codegen.options import Precision
+from glassnet.context import Context, _parse, _require_available, _Spec
+from glassnet.executor import Executor, _binding, _numpy_inputs
+from glassnet.graph.dtypes import DType, Tensor
+from glassnet.graph.operators.registry import Role
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+
+Names: TypeAlias = str | Sequence[str] | None
+
+_KEPT = 16
+"""How many choices of outputs a predictor keeps compiled, and for each how many of input types."""
+
+
+def load(
+    path: FileName,
+    context: _Spec = None,
+    *,
+    outputs: Names = None,
+    params: FileName | None = None,
+    precision: Precision | None = None,
+) -> Predictor:
+    """A saved model, ready to be called on NumPy arrays of any shape.
+
+    Args:
+        path: a checkpoint's prefix, its symbol file, its parameter file, or an .onnx file.
+        context: the device that it runs on.
+        outputs: the layers whose values a call returns, unless it names others.
+        params: the parameter file, in any format. By default it is that of the highest epoch.
+        precision: `"tf32"` lets a GPU round the factors of float32 products to 11 significant
+            bits, and `"float32"` forbids that. By default `GLASSNET_PRECISION` decides.
+    """
+    context = _require_available(_parse(context))
+    if precision not in (None, *get_args(Precision)):
+        raise ArgumentError(f"precision must be one of {get_args(Precision)}, not {precision!r}")
+    if precision == "tf32" and context.device_type != "gpu":
+        raise ArgumentError(f"precision='tf32' needs a GPU, but the context is {context}")
+    files = model_files.locate(path)
+    if params is not None:
+        files = files._replace(parameters=os.path.expanduser(file_name(params)))
+    return Predictor(files, context, outputs, precision)
+
+
+class Predictor:
+    """A network with its weights, in inference mode. Any number of threads may call it at once.
+
+    Attributes:
+        symbol: the whole network.
+        params: its weights and auxiliary states. The next call sees what is written into them.
+        context: the device that it runs on.
+    """
+
+    def __init__(
+        self,
+        files: model_files.Files,
+        context: Context,
+        outputs: Names,
+        precision: Precision | None,
+    ) -> None:
+        """`glassnet.load` makes one."""
+        graph, arrays = model_files.read(files)
+        self.symbol, self.context = graph, context
+        self.params = MappingProxyType({n: a.as_in_context(context) for n, a in arrays.items()})
+        self._outputs = _frozen(outputs)
+        self._part = functools.lru_cache(_KEPT)(
+            functools.partial(_Part, files, graph, self.params, context, precision)
+        )
+        self._part(self._outputs)  # so that a mistake shows now
+
+    def __repr__(self) -> str:
+        return f"<Predictor ({listing(self.inputs)}) -> {listing(self.outputs)} @{self.context}>"
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of what a call must be given."""
+        return self._part(self._outputs).inputs.copy()
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of what a call returns."""
+        return self._part(self._outputs).symbol.list_outputs()
+
+    def __call__(
+        self, data: Any = None, /, *more: Any, outputs: Names = None, **inputs: Any
+    ) -> Any:
+        """Run the network, and return new NumPy arrays.
+
+        Args:
+            data: the only input, or a dict of inputs. Several may also be given as keywords.
+            more: refused, as a graph does not record the order of its inputs.
+            outputs: the name of a layer, for its value, or a list of names, for a list of values.
+                Without any, the result is the network's output, or a list if it has several.
+        """
+        names = self._outputs if outputs is None else _frozen(outputs)
+        part = self._part(names)
+        if more:
+            raise ArgumentError(
+                f"give the model its inputs by name: {listing(part.inputs, most=40)}"
+            )
+        if data is not None:
+            given = data if isinstance(data, Mapping) else {self._only_input(part): data}
+            if twice := given.keys() & inputs.keys():
+                raise ArgumentError(f"two values are given for {listing(twice)}")
+            inputs.update(given)
+        results = part.run(inputs)
+        return results if isinstance(names, tuple) or len(results) > 1 else results[0]
+
+    def _only_input(self, part: _Part) -> str:
+        names = list(dict.fromkeys([*self.inputs, *part.inputs]))
+        if len(names) != 1:
+            raise ArgumentError(f"give the model its inputs by name: {listing(names, most=40)}")
+        return names[0]
+
+
+class _Part:
+    """What computes some outputs. Each call takes an executor of its own; all share the weights."""
+
+    def __init__(
+        self,
+        files: model_files.Files,
+        whole: Symbol,
+        arrays: Mapping[str, NDArray],
+        context: Context,
+        precision: Precision | None,
+        outputs: str | tuple[str, ...] | None,
+    ) -> None:
+        self.symbol = whole[:] if outputs is None else _layers(whole, outputs)
+        self._network = network = self.symbol._runnable()
+        self._context, self._known = context, whole._network().variables
+        self._precision = precision
+        labels = network.variables_only_behind(Role.LABEL)
+        weights = network.variables_only_behind(Role.WEIGHT).union(network.auxiliary_states)
+        needed = [name for name in network.variables if name not in labels]
+        # Some checkpoints were saved with the executor's last batch.
+        self._saved = {n: arrays[n] for n in needed if n in arrays and n != "data"}
+        self.inputs = [name for name in needed if name not in self._saved]
+        missing = [name for name in self.inputs if name in weights]
+        if missing and not model_files.is_onnx(files.graph):  # where they are declared inputs
+            source = files.parameters or f"{files.graph}, beside which lies no parameter file,"
+            raise MXNetError(f"{source} has no value for {listing(missing)}")
+        self._idle: dict[frozenset[tuple[str, DType]], list[Executor]] = {}
+        self._binding = forking.lock()
+
+    def run(self, given: Mapping[str, Any]) -> list[Tensor]:
+        if unknown := [name for name in given if name not in self._known]:
+            require_known(unknown, self.inputs, "input")
+        if missing := [name for name in self.inputs if name not in given]:
+            raise ArgumentError(f"no value is given for {listing(missing, most=40)}")
+        variables = self._network.variables
+        values = {name: _as_values(name, x) for name, x in given.items() if name in variables}
+        idle = self._idle_for(frozenset((name, each.dtype) for name, each in values.items()))
+        try:
+            executor = idle.pop()  # atomic, so no lock is needed
+        except IndexError:
+            executor = self._bind(values)
+        else:
+            executor = _fed(executor, values)
+        executor._run(False)  # no other thread has it now
+        results = [output.asnumpy() for output in executor.outputs]
+        idle.append(executor)
+        return results
+
+    def _idle_for(self, types: frozenset[tuple[str, DType]]) -> list[Executor]:
+        if types not in self._idle and len(self._idle) >= _KEPT:
+            self._idle.clear()
+        return self._idle.setdefault(types, [])
+
+    def _bind(self, values: Mapping[str, Tensor]) -> Executor:
+        arrays: dict[str, Any] = {**self._saved, **values}
+        with self._binding:  # one after the other, executors come to share their compiled code
+            return _binding.bind(
+                self.symbol, self._context, arrays, None, "null", arrays, None, self._precision
+            )
+
+
+def _fed(executor: Executor, values: Mapping[str, Tensor]) -> Executor:
+    """An executor that holds `values`: this one, unless they have other shapes."""
+    bound = executor._bound
+    for name, value in values.items():
+        _numpy_inputs.require_representable(name, value, bound[name]._array.dtype)
+    if shapes := {name: x.shape for name, x in values.items() if x.shape != bound[name].shape}:
+        executor = executor._resized(shapes, overwritten=shapes)
+    executor._assign(values)
+    return executor
+
+
+def _as_values(name: str, given: Any) -> Tensor:
+    try:
+        return np.asarray(given)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"{name} is not given an array: {error}") from None
+
+
+def _frozen(names: Names) -> str | tuple[str, ...] | None:
+    if names is None or isinstance(names, str):
+        return names
+    if not (isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names)):
+        raise ArgumentError(f"outputs is a layer's name or a list of such names, not {names!r}")
+    return tuple(names)
+
+
+def _layers(whole: Symbol, names: str | tuple[str, ...]) -> Symbol:
+    """Outputs by their own names, such as `fc1_output`, or by those of their nodes."""
+    internals = whole.get_internals()
+    known = set(internals.list_outputs())
+
+    def full(name: str) -> str:
+        return f"{name}_output" if name not in known and f"{name}_output" in known else name
+
+    return symbol.Group(
+        [internals[full(n)] for n in ([names] if isinstance(names, str) else names)]
+    )

@@ -1,0 +1,1 @@
+"""Import from ONNX and export to it, on networks and NumPy arrays."""

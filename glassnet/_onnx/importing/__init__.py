@@ -1,0 +1,113 @@
+"""Turns an ONNX model into a symbol and its parameters. Importing this needs the `onnx` package.
+
+`graphs` walks the model and hands each node to its converter in `operators`. Converters compute on
+`tensors`, which know their rank and dtype, and for shape arithmetic their elements (`folding`).
+Where such elements shape a result, they end up as formulas in a node's attributes (`sizes`),
+and the variables that they came from are pinned to their values.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import onnx
+
+from glassnet import ndarray
+from glassnet._formats import files
+from glassnet._support.errors import MXNetError
+from glassnet.graph.dtypes import Tensor as Array
+from glassnet.graph.network.nodes import Entry, Network, Node, reachable
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+
+from . import reading
+from .graphs import Walk
+from .tensors import KnownShape, Stored, Tensor
+
+
+class Imported(NamedTuple):
+    symbol: Symbol
+    arguments: dict[str, NDArray]
+    states: dict[str, NDArray]
+    inputs: dict[str, KnownShape]
+    """The declared shape of each input, in the model's order. The symbol lacks unused ones."""
+    outputs: list[str]
+
+
+def load(model_file: files.FileName) -> Imported:
+    path = files.file_name(model_file)
+    model = reading.read_model(path)
+    try:
+        inputs, outputs = _converted(model, path)
+    except MXNetError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+    given = [each.entry.node for each in inputs]
+    heads, arrays = _finished([each.entry for each in outputs], given, os.path.basename(path))
+    is_state = set(Network(heads).auxiliary_states).__contains__
+    values = {name: ndarray.array(array, "cpu", array.dtype) for name, array in arrays.items()}
+    return Imported(
+        Symbol(heads),
+        {name: value for name, value in values.items() if not is_state(name)},
+        {name: value for name, value in values.items() if is_state(name)},
+        {each.entry.node.name: each.shape for each in inputs},
+        [each.name for each in model.graph.output],
+    )
+
+
+def _converted(model: onnx.ModelProto, path: str) -> tuple[list[Tensor], list[Tensor]]:
+    """The inputs and outputs. Sizes follow a weight or an input that is also computed with."""
+    inputs, outputs = Walk(model, path).run()
+    defaults = reading.inputs_with_defaults(model)
+    changeable = {
+        node.name
+        for node in reachable([each.entry for each in outputs])
+        if isinstance(node, Stored) and node.is_pinned and node.is_initializer
+        if node.array.dtype.kind == "f" or node.name in defaults
+    }
+    if changeable:
+        with contextlib.suppress(MXNetError):  # something needs a constant, so they become such
+            return Walk(model, path, opaque=changeable).run()
+    return inputs, outputs
+
+
+def _finished(
+    heads: Sequence[Entry], inputs: Sequence[Node], source: str
+) -> tuple[list[Entry], dict[str, Array]]:
+    """The graph in plain nodes with different names, and the values of its parameters.
+
+    What is pinned is no parameter, because a change would reach only some of its users.
+    """
+    nodes, names, taken = reachable(heads), {}, set[str]()
+    variables = [node for node in nodes if node.is_variable]
+    # Who comes first keeps a name that several have.
+    for node in dict.fromkeys((*inputs, *(head.node for head in heads), *variables, *nodes)):
+        name = node.name if isinstance(node.name, str) else repr(node.name)  # damaged text
+        candidates = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(len(taken))))
+        names[node] = next(each for each in candidates if each not in taken)
+        taken.add(names[node])
+    copies: dict[Node, Node] = {}
+    arrays: dict[str, Array] = {}
+    for node in nodes:
+        operands = tuple(Entry(copies[each.node], each.output) for each in node.inputs)
+        op, attrs = node.op, node.attrs
+        if isinstance(node, Stored) and node.is_pinned:
+            op, attrs = node.frozen()
+        elif isinstance(node, Stored):
+            arrays[names[node]] = node.array
+        copies[node] = Node(op, names[node], attrs, operands, source)
+    return [Entry(copies[each.node], each.output) for each in heads], arrays
+
+
+def metadata(model_file: files.FileName) -> dict[str, list[tuple[str, tuple[int, ...]]]]:
+    graph = reading.read_model(files.file_name(model_file)).graph
+    initialized = {each.name for each in graph.initializer}
+    inputs = [each for each in graph.input if each.name not in initialized]
+    return {
+        key: [(v.name, tuple(size or 0 for size in reading.declared_shape(v))) for v in values]
+        for key, values in (("input_tensor_data", inputs), ("output_tensor_data", graph.output))
+    }

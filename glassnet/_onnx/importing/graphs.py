@@ -1,0 +1,340 @@
+"""Walks a model's graph, with the functions and branches in it, and converts each node."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import inspect
+from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from typing import Any, NamedTuple
+
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
+
+from glassnet._support.errors import MXNetError
+from glassnet.graph.limits import DEEPEST_NESTING
+from glassnet.graph.network.nodes import Entry, Node
+
+from . import functions, operators, reading, sizes
+from .registry import CONVERTERS, EXPANDED, OPSETS, Converter, unsupported
+from .tensors import Tensor, emit, initializer, only, variable
+
+__all__ = ["Walk", "operators"]
+
+_STANDARD = ("", "ai.onnx")
+_MOST_NODES = 1_000_000
+"""Functions that call each other twice over could otherwise expand without end."""
+
+
+class _Scope(NamedTuple):
+    """What the nodes of one graph or function body can refer to."""
+
+    tensors: MutableMapping[str, Tensor]
+    opset: int
+    prefix: str = ""
+    attributes: Mapping[str, AttributeProto] = {}
+    depth: int = 0
+
+
+def _opset(imports: Iterable[onnx.OperatorSetIdProto], default: int = OPSETS[-1]) -> int:
+    return next((each.version for each in imports if each.domain in _STANDARD), default)
+
+
+def _nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from _nested_nodes(attribute.g.node)
+
+
+class Walk:
+    """The conversion of one model. `path` is its file, beside which external data lies.
+
+    It takes the values of the `opaque` initializers for unknown.
+    """
+
+    def __init__(self, model: onnx.ModelProto, path: str, opaque: Container[str] = ()) -> None:
+        self._model, self._path, self._opaque = model, path, opaque
+        self._defaults = reading.inputs_with_defaults(model)
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._converted = 0
+
+    def run(self) -> tuple[list[Tensor], list[Tensor]]:
+        """The model's inputs and outputs."""
+        graph, opset = self._model.graph, _opset(self._model.opset_import)
+        if opset not in OPSETS:
+            advice = "; onnx.version_converter can upgrade it" * (opset < OPSETS[0])
+            raise MXNetError(f"it has opset {opset}, not {OPSETS[0]} to {OPSETS[-1]}{advice}")
+        self._require_supported()
+        initialized = {each.name for each in graph.initializer}
+        inputs = {each.name: _input(each) for each in graph.input if each.name not in initialized}
+        results = self._graph(graph, _Scope(dict(inputs), opset))
+        return list(inputs.values()), list(map(_output, graph.output, results))
+
+    def _require_supported(self) -> None:
+        counts: collections.Counter[str] = collections.Counter()
+        waiting, called = [self._model.graph.node], set()
+        while waiting:
+            for node in _nested_nodes(waiting.pop()):
+                key, name = (node.domain, node.op_type, node.overload), node.op_type
+                if key in self._functions:
+                    waiting += [self._functions[key].node] * (key not in called)
+                    called.add(key)
+                elif node.domain not in _STANDARD:
+                    counts[f"{node.domain}.{name}"] += 1
+                elif not (name in CONVERTERS or name in EXPANDED or name == "If"):
+                    counts[name] += 1
+        if counts:
+            found = (f"{name} ({n} node{'s' * (n > 1)})" for name, n in sorted(counts.items()))
+            raise MXNetError(f"these operators are unsupported: {', '.join(found)}")
+
+    def _graph(self, graph: GraphProto, scope: _Scope) -> list[Tensor]:
+        if graph.sparse_initializer:
+            raise unsupported("a sparse initializer")
+        for tensor in graph.initializer:
+            name, array = tensor.name, reading.read_tensor(tensor, self._path)
+            scope.tensors[name] = initializer(
+                array, name, is_input=name in self._defaults, is_followed=name not in self._opaque
+            )
+        self._nodes(graph.node, scope)
+        return [_find(each.name, scope) for each in graph.output]
+
+    def _nodes(self, nodes: Sequence[NodeProto], scope: _Scope) -> None:
+        self._converted += len(nodes)
+        if scope.depth > DEEPEST_NESTING or self._converted > _MOST_NODES:
+            raise MXNetError(
+                f"functions and branches may nest {DEEPEST_NESTING} deep, "
+                f"and expand to {_MOST_NODES} nodes"
+            )
+        for node in nodes:
+            name = f"{scope.prefix}{node.name or next(filter(None, node.output), node.op_type)}"
+            try:
+                inputs = [_find(each, scope) if each else None for each in node.input]
+                results = self._convert(node, name, inputs, scope)
+                if any(node.output[len(results) :]):
+                    raise unsupported(f"an output after the first {len(results)}")
+            except MXNetError as error:
+                error.args = (f"{name} ({node.op_type}): {error}",)
+                raise
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                complaint = f"its inputs or attributes make no sense ({error})"
+                raise MXNetError(f"{name} ({node.op_type}): {complaint}") from error
+            scope.tensors.update(zip(node.output, _named(results, name)))
+
+    def _convert(
+        self, node: NodeProto, name: str, inputs: list[Tensor | None], scope: _Scope
+    ) -> Sequence[Tensor]:
+        attributes = _attributes(node, scope)
+        inner = scope._replace(prefix=f"{name}/", depth=scope.depth + 1)
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            return self._call(function, node, inputs, attributes, inner)
+        if node.op_type not in {*CONVERTERS, *EXPANDED, "If"}:
+            raise unsupported("this operator")
+        schema = _schema(node, inputs, attributes, scope.opset)
+        if node.op_type == "If":
+            return self._branch(_find(node.input[0], scope), attributes, inner)
+        if node.op_type in EXPANDED:
+            body = _definition(schema, node, inputs, attributes, scope.opset)
+            defaults = {key: each.default_value for key, each in schema.attributes.items()}
+            given = {key: each for key, each in defaults.items() if each.type} | attributes
+            return self._call(body, node, inputs, given, inner)
+        values = {key: self._value(each) for key, each in attributes.items()}
+        facts = {"opset": scope.opset, "outputs": _used(node.output)}
+        results = _apply(CONVERTERS[node.op_type], inputs[: _used(node.input)], values, facts)
+        return [results] if isinstance(results, Tensor) else results
+
+    def _call(
+        self,
+        function: FunctionProto,
+        node: NodeProto,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, AttributeProto],
+        scope: _Scope,
+    ) -> list[Tensor]:
+        tensors = {name: each for name, each in zip(function.input, inputs) if each is not None}
+        nodes = [_without(set(function.input) - tensors.keys(), each) for each in function.node]
+        attributes = {**{each.name: each for each in function.attribute_proto}, **attributes}
+        opset = _opset(function.opset_import, scope.opset)
+        scope = scope._replace(tensors=tensors, opset=opset, attributes=attributes)
+        self._nodes(nodes, scope)
+        results = [_find(name, scope) for name, used in zip(function.output, node.output) if used]
+        found = iter(results)
+        # An output that is left out takes any tensor, as nothing can refer to it.
+        every = [
+            next(found) if used else results[0] for used in node.output[: len(function.output)]
+        ]
+        return [emit("_copy", each) for each in every]
+
+    def _branch(
+        self, condition: Tensor, branches: Mapping[str, AttributeProto], scope: _Scope
+    ) -> list[Tensor]:
+        """The branch that the declared sizes take. Other sizes must take it too, or are refused."""
+        element = only(condition.elements("the condition"), "the condition")
+        if (holds := sizes.declared(element)) is None:
+            raise unsupported("a condition on sizes that the model leaves open")
+        graph = branches["then_branch" if holds else "else_branch"].g
+        results = self._graph(
+            graph, scope._replace(tensors=collections.ChainMap({}, scope.tensors))
+        )
+        reason = "the sizes differ from the declared ones, and would take the other branch"
+        return [functions.expecting(each, element, int(holds), reason) for each in results]
+
+    def _value(self, attribute: AttributeProto) -> Any:
+        value = onnx.helper.get_attribute_value(attribute)
+        match attribute.type:
+            case AttributeProto.TENSOR:
+                return reading.read_tensor(value, self._path)
+            case AttributeProto.STRING:
+                return value.decode()
+            case AttributeProto.STRINGS:
+                return tuple(each.decode() for each in value)
+        return tuple(value) if isinstance(value, list) else value
+
+
+def _input(value: onnx.ValueInfoProto) -> Tensor:
+    try:
+        if not value.type.HasField("tensor_type"):
+            raise unsupported(f"a value of {value.type.WhichOneof('value') or 'no type'}")
+        if not value.type.tensor_type.HasField("shape"):
+            raise MXNetError("it must declare how many axes it has")
+        dtype = reading.dtype_of(value.type.tensor_type.elem_type)
+    except MXNetError as error:
+        raise MXNetError(f"the input {value.name!r}: {error}") from None
+    return variable(value.name, reading.declared_shape(value), dtype)
+
+
+def _output(value: onnx.ValueInfoProto, result: Tensor) -> Tensor:
+    """`result` from a node that has the output's name."""
+    if result.entry.node.name == value.name and not result.entry.node.is_variable:
+        return result
+    copy = Node("_copy", value.name, inputs=(_named([result], value.name)[0].entry,))
+    return Tensor(Entry(copy), result.shape, result.dtype)
+
+
+def _find(name: str, scope: _Scope) -> Tensor:
+    if name not in scope.tensors:
+        raise MXNetError(f"nothing defines the tensor {name!r} before it is used")
+    return scope.tensors[name]
+
+
+def _used(names: Sequence[str]) -> int:
+    return max((count for count, name in enumerate(names, 1) if name), default=0)
+
+
+def _without(absent: set[str], node: NodeProto) -> NodeProto:
+    """A function's node, which leaves out the inputs that the call leaves out."""
+    if absent.isdisjoint(node.input):
+        return node
+    copy = NodeProto()
+    copy.CopyFrom(node)
+    copy.input[:] = ["" if name in absent else name for name in node.input]
+    return copy
+
+
+def _attributes(node: NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
+    """The node's attributes, with a function's references to those of its call resolved."""
+    pairs = (
+        (each.name, scope.attributes.get(each.ref_attr_name) if each.ref_attr_name else each)
+        for each in node.attribute
+    )
+    return {name: value for name, value in pairs if value is not None}
+
+
+def _schema(
+    node: NodeProto,
+    inputs: Sequence[Tensor | None],
+    attributes: Mapping[str, AttributeProto],
+    opset: int,
+) -> onnx.defs.OpSchema:
+    """ONNX's description of the operator, to which the node must conform."""
+    try:
+        schema = onnx.defs.get_schema(node.op_type, opset)
+    except onnx.defs.SchemaError:
+        raise MXNetError(f"onnx {onnx.__version__} has no such operator in opset {opset}") from None
+    if not schema.min_input <= len(inputs) <= schema.max_input:
+        raise MXNetError(f"it cannot have {len(inputs)} inputs")
+    for formal, given in zip(schema.inputs, inputs):
+        if given is None and formal.option != schema.FormalParameterOption.Optional:
+            raise MXNetError(f"the input {formal.name} is required")
+    known: Mapping[str, Any] = schema.attributes  # onnx's stubs do not know that types are numbers
+    for name, formal_attribute in known.items():
+        if formal_attribute.required and name not in attributes:
+            raise MXNetError(f"the attribute {name} is required")
+    for name, attribute in attributes.items():
+        if name not in known or int(known[name].type) != attribute.type:
+            raise MXNetError(f"it has no attribute {name} of that type in opset {opset}")
+    return schema
+
+
+def _definition(
+    schema: Any,
+    node: NodeProto,
+    inputs: Sequence[Tensor | None],
+    attributes: Mapping[str, AttributeProto],
+    opset: int,
+) -> FunctionProto:
+    """The body that defines an operator, in the latest form that `opset` has."""
+
+    def latest(versions: Sequence[int]) -> int:
+        return max((each for each in versions if each <= opset), default=min(versions))
+
+    if schema.has_function:
+        return _parsed(
+            schema.get_function_with_opset_version(latest(schema.function_opset_versions))
+        )
+    call = onnx.helper.make_node(node.op_type, node.input, node.output)
+    for name, attribute in attributes.items():
+        call.attribute.append(attribute)
+        call.attribute[-1].name = name
+    body = schema.get_context_dependent_function_with_opset_version(
+        latest(schema.context_dependent_function_opset_versions),
+        call.SerializeToString(),
+        [_type_proto(each).SerializeToString() for each in inputs],
+    )
+    return _parsed(body)
+
+
+def _parsed(body: bytes) -> FunctionProto:
+    if not body:
+        raise MXNetError("ONNX defines no meaning for these inputs and attributes")
+    function = FunctionProto()
+    function.ParseFromString(body)
+    return function
+
+
+def _type_proto(tensor: Tensor | None) -> onnx.TypeProto:
+    if tensor is None:
+        return onnx.TypeProto()
+    code = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)
+    return onnx.helper.make_tensor_type_proto(code, tensor.shape)
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _apply(
+    converter: Converter,
+    inputs: Sequence[Tensor | None],
+    attributes: Mapping[str, Any],
+    facts: Mapping[str, int],
+) -> Tensor | Sequence[Tensor]:
+    parameters = _signature(converter).parameters
+    if unknown := [name for name in attributes if name not in parameters]:
+        raise unsupported(f"the attribute {unknown[0]}")
+    wanted = {name: fact for name, fact in facts.items() if name in parameters}
+    return converter(*inputs, **attributes, **wanted)
+
+
+def _named(results: Sequence[Tensor], name: str) -> Sequence[Tensor]:
+    """Name the nodes that were made for `results`: the last one `name`, the others after it."""
+    if results and not results[0].entry.node.name:
+        results[0].entry.node.name = name
+    for index, result in enumerate(results):
+        result.entry.node.name = result.entry.node.name or f"{name}/output{index}"
+    waiting = [each.entry.node for each in results]
+    while waiting:
+        for node, _ in waiting.pop().inputs:
+            if not node.name:
+                node.name = f"{name}/{'constant' if node.is_variable else node.op.strip('_')}"
+                waiting.append(node)
+    return results

@@ -1,0 +1,196 @@
+"""Arithmetic, logic, casts and activations."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+
+from glassnet._onnx.importing import functions as f
+from glassnet._onnx.importing.reading import dtype_of
+from glassnet._onnx.importing.registry import converts, unsupported
+from glassnet._onnx.importing.tensors import Tensor, combine, emit, scalar
+from glassnet.graph.dtypes import BOOL, FLOAT64, INT64
+
+_UNARY = {
+    "Abs": "abs", "Acos": "arccos", "Acosh": "arccosh", "Asin": "arcsin", "Asinh": "arcsinh",
+    "Atan": "arctan", "Atanh": "arctanh", "Ceil": "ceil", "Cos": "cos", "Cosh": "cosh",
+    "Erf": "erf", "Exp": "exp", "Expm1": "expm1", "Floor": "floor", "Log": "log", "Log1p": "log1p",
+    "Neg": "negative", "Not": "logical_not", "Reciprocal": "reciprocal", "Relu": "relu",
+    "Round": "_onnx_round", "Sigmoid": "sigmoid", "Sin": "sin", "Sinh": "sinh",
+    "Softsign": "softsign", "Sqrt": "sqrt", "Tan": "tan", "Tanh": "tanh",
+}  # fmt: skip
+_CHAINED: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "Add": operator.add,
+    "Sum": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Div": operator.truediv,
+    "Max": functools.partial(combine, "broadcast_maximum"),
+    "Min": functools.partial(combine, "broadcast_minimum"),
+    "And": operator.and_,
+    "Or": operator.or_,
+    "Xor": functools.partial(combine, "broadcast_logical_xor"),
+    "Equal": Tensor.equals,
+    "Less": operator.lt,
+    "LessOrEqual": operator.le,
+    "Greater": operator.gt,
+    "GreaterOrEqual": operator.ge,
+    "BitwiseAnd": functools.partial(emit, "_onnx_bitwise", function="and"),
+    "BitwiseOr": functools.partial(emit, "_onnx_bitwise", function="or"),
+    "BitwiseXor": functools.partial(emit, "_onnx_bitwise", function="xor"),
+}
+
+
+def _unary(op: str) -> Callable[[Tensor], Tensor]:
+    return lambda x: emit(op, x)
+
+
+def _chained(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    return lambda *operands: functools.reduce(function, operands)
+
+
+for _name, _op in _UNARY.items():
+    converts(_name)(_unary(_op))
+for _name, _function in _CHAINED.items():
+    converts(_name)(_chained(_function))
+
+
+@converts("Identity")
+def identity(x: Tensor) -> Tensor:
+    """Exporters share equal weights so, and those must stay variables."""
+    return x if x.entry.node.is_variable else emit("_copy", x)
+
+
+@converts("Mean")
+def mean(*operands: Tensor) -> Tensor:
+    total = functools.reduce(Tensor.__add__, map(f.widen, operands))
+    return (total / len(operands)).astype(operands[0].dtype)
+
+
+@converts("Pow")
+def power(x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype == y.dtype or ((x.dtype.kind, y.dtype.kind) == ("f", "i") and y.literal is not None):
+        return x ** y.astype(x.dtype)
+    common = FLOAT64 if "f" in (x.dtype.kind, y.dtype.kind) else INT64
+    return (x.astype(common) ** y.astype(common)).astype(x.dtype)
+
+
+@converts("Mod")
+def modulo(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    if not fmod and a.dtype.kind != "f":
+        return emit("broadcast_mod", a, b)
+    return emit("_onnx_remainder", a, b, sign_of="dividend" if fmod else "divisor")
+
+
+@converts("BitwiseNot")
+def bitwise_not(x: Tensor) -> Tensor:
+    return -1 - x
+
+
+@converts("Sign")
+def sign(x: Tensor) -> Tensor:
+    return f.where(x.equals(x), emit("sign", x), x) if x.dtype.kind == "f" else emit("sign", x)
+
+
+@converts("IsNaN")
+def is_nan(x: Tensor) -> Tensor:
+    return emit("broadcast_not_equal", x, x).astype(BOOL)
+
+
+@converts("IsInf")
+def is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    below = x.equals(-math.inf if detect_negative else math.nan)
+    return below | x.equals(math.inf if detect_positive else math.nan)
+
+
+@converts("Where")
+def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return f.where(condition, x, y)
+
+
+@converts("Cast")
+def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """The last two attributes only concern 8-bit reals, which are refused."""
+    return x.astype(dtype_of(to))
+
+
+@converts("CastLike")
+def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return x.astype(like.dtype)
+
+
+@converts("Clip")
+def clip(x: Tensor, lowest: Tensor | None = None, highest: Tensor | None = None) -> Tensor:
+    low, high = (each and each.literal for each in (lowest, highest))
+    if isinstance(low, float) and isinstance(high, float) and low <= high and x.contents is None:
+        return emit("clip", x, a_min=low, a_max=high)
+    for op, bound in ("broadcast_maximum", lowest), ("broadcast_minimum", highest):
+        x = x if bound is None else combine(op, x, f.squeeze(bound, *range(bound.ndim)))
+    return x
+
+
+@converts("LeakyRelu")
+def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
+    return emit("LeakyReLU", x, act_type="leaky", slope=alpha)
+
+
+@converts("PRelu")
+def parametric_relu(x: Tensor, slope: Tensor) -> Tensor:
+    return f.where(x < 0, x * slope, x)
+
+
+@converts("Elu")
+def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return emit("LeakyReLU", x, act_type="elu", slope=alpha)
+
+
+@converts("Selu")
+def selu(
+    x: Tensor, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805
+) -> Tensor:
+    return (elu(f.widen(x), alpha=alpha) * gamma).astype(x.dtype)
+
+
+@converts("Gelu")
+def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    if approximate == "none":
+        return emit("LeakyReLU", x, act_type="gelu")
+    if approximate != "tanh":
+        raise unsupported(f"the approximation {approximate!r}")
+    wide = f.widen(x)
+    inner = math.sqrt(2 / math.pi) * (wide + 0.044715 * wide**3)
+    return (0.5 * wide * (1 + emit("tanh", inner))).astype(x.dtype)
+
+
+@converts("Softplus")
+def softplus(x: Tensor) -> Tensor:
+    return emit("Activation", x, act_type="softrelu")
+
+
+@converts("HardSigmoid")
+def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
+    return emit("hard_sigmoid", x, alpha=alpha, beta=beta)
+
+
+@converts("HardSwish")
+def hard_swish(x: Tensor) -> Tensor:
+    return x * hard_sigmoid(x, alpha=1 / 6)
+
+
+@converts("Dropout")
+def dropout(
+    x: Tensor,
+    probability: Tensor | None = None,
+    training_mode: Tensor | None = None,
+    *,
+    ratio: float = 0.5,
+    seed: int = 0,
+    outputs: int,
+) -> list[Tensor]:
+    """Outside training it drops nothing, whatever its attributes."""
+    is_training = training_mode and training_mode.number("training_mode")
+    if is_training and (probability.number("ratio") if probability else ratio):
+        raise unsupported("training_mode")
+    return [identity(x), *[f.expand(scalar(True, BOOL), x.axes)] * (outputs - 1)]

@@ -1,0 +1,86 @@
+"""Resizing, one axis at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from glassnet._onnx.importing import functions as f
+from glassnet._onnx.importing.registry import converts, unsupported
+from glassnet._onnx.importing.sizes import Element, Sizes, formula
+from glassnet._onnx.importing.tensors import Tensor, emit
+from glassnet._support.errors import MXNetError
+from glassnet.graph.dtypes import FLOAT32
+from glassnet.graph.primitives import normalize_axis
+
+
+def _is_given(tensor: Tensor | None) -> bool:
+    """Opset 11 has no way to leave an input out but an empty tensor."""
+    return tensor is not None and tensor.shape != (0,)
+
+
+def _fitted(
+    lengths: Sequence[Element], sizes: Sequence[Element], policy: str
+) -> list[tuple[Element, Sizes]]:
+    """Each axis's new size and scale, given the `sizes` to reach or to stay within."""
+    if policy == "stretch":
+        return [(new, Sizes([new, old])) for old, new in zip(lengths, sizes, strict=True)]
+    if policy not in ("not_larger", "not_smaller"):
+        raise unsupported(f"the policy {policy!r}")
+    ratios = [formula("({} / {})", new, old) for old, new in zip(lengths, sizes, strict=True)]
+    scale = ratios[0]
+    for ratio in ratios[1:]:
+        scale = formula("min({}, {})" if policy == "not_larger" else "max({}, {})", scale, ratio)
+    return [(formula("floor({} * {} + 0.5)", old, scale), Sizes([scale, 1])) for old in lengths]
+
+
+@converts("Resize")
+def resize(
+    x: Tensor,
+    roi: Tensor | None = None,
+    scales: Tensor | None = None,
+    sizes: Tensor | None = None,
+    *,
+    antialias: int = 0,
+    axes: Sequence[int] = (),
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Tensor:
+    alignment = coordinate_transformation_mode
+    chosen = [normalize_axis(axis, x.ndim) for axis in axes or range(x.ndim)]
+    lengths = [x.axes[axis] for axis in chosen]
+    if _is_given(scales) == _is_given(sizes):
+        raise MXNetError("it needs either scales or sizes")
+    if scales is not None and _is_given(scales):
+        factors = scales.astype(FLOAT32).elements("scales")
+        plan = [
+            (old if by == 1 else formula("floor(float32({} * {}))", old, by), Sizes([by, 1]))
+            for old, by in zip(lengths, factors, strict=True)
+        ]
+    elif sizes is not None:
+        plan = _fitted(lengths, f.measured(sizes, "sizes"), keep_aspect_ratio_policy)
+    crops: list[dict[str, Any]] = [{}] * len(chosen)
+    if alignment == "tf_crop_and_resize":
+        if roi is None:
+            raise MXNetError("cropping needs the input roi")
+        bounds = roi.numbers("roi")
+        regions = zip(bounds[: len(chosen)], bounds[len(chosen) :], strict=True)
+        crops = [{"region": each, "outside": extrapolation_value} for each in regions]
+    options = {
+        "mode": mode, "alignment": alignment, "rounding": nearest_mode,
+        "antialias": bool(antialias), "exclude_outside": bool(exclude_outside),
+        "cubic_coefficient": cubic_coeff_a,
+    }  # fmt: skip
+    if mode != "nearest" and x.dtype.kind != "f":
+        raise unsupported(f"{mode} interpolation of {x.dtype}")
+    result = f.widen(x)
+    for axis, length, (size, scale), crop in zip(chosen, lengths, plan, crops):
+        if size != length or crop:
+            attributes = {"axis": axis, "size": Sizes([size]), "scale": scale, **options, **crop}
+            result = emit("_onnx_resize", result, **attributes)
+    return result.astype(x.dtype)

@@ -1,0 +1,1 @@
+"""What `mx.nd` and `mx.sym` share in offering the registry's operators."""

@@ -1,0 +1,1 @@
+"""Errors, records, text and forking: what every layer may use."""

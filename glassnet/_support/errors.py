@@ -1,0 +1,63 @@
+"""The exceptions that glassnet raises, and the parts of their messages that recur."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NoReturn
+
+
+class MXNetError(RuntimeError):
+    """Something is wrong with a graph, a file or a call. The message names the cause."""
+
+
+class ArgumentError(MXNetError, ValueError):
+    """A wrong argument. It is also a ValueError, which MXNet raises in many such places."""
+
+
+class KeywordError(MXNetError, TypeError):
+    """An unknown keyword. It is also the TypeError that Python raises for one."""
+
+
+def did_you_mean(word: str, candidates: Iterable[str]) -> str:
+    """A suggestion to append to a message about an unknown `word`; empty if none is close."""
+    close = difflib.get_close_matches(word, list(candidates), n=1)
+    return f" (did you mean {close[0]!r}?)" if close else ""
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """Some names for a message, however many there are."""
+    every = list(names)
+    rest = f" and {len(every) - most} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + rest or "none"
+
+
+def require_known(names: Iterable[str], known: Collection[str], kind: str = "argument") -> None:
+    """Refuse the first of `names` that is not among the `known` ones."""
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(str(name), known) or f"; it has {listing(known)}"
+            raise ArgumentError(f"the symbol has no {kind} {name!r}{hint}")
+
+
+def not_supported_yet(name: str, reason: str) -> Callable[..., NoReturn]:
+    """A method of MXNet's that says why it cannot be called."""
+
+    def method(*args: Any, **kwargs: Any) -> NoReturn:
+        raise MXNetError(f"{name} is not supported yet: {reason}")
+
+    method.__doc__ = f"Not supported yet: {reason}."
+    return method
+
+
+class _UnsupportedName(MXNetError, AttributeError):
+    """An AttributeError too, so that `hasattr` answers no."""
+
+
+def not_supported_module(module: str, reason: str) -> Callable[[str], NoReturn]:
+    """The `__getattr__` of a module that libraries import whether or not they use it."""
+
+    def refuse(name: str) -> NoReturn:
+        raise _UnsupportedName(f"{module}.{name} is not supported yet: {reason}")
+
+    return refuse

@@ -1,0 +1,18 @@
+"""Debugging monitors: where a NaN starts, what tensors hold, and whether compiled code is right.
+
+Each is a `with` block around ordinary calls of `forward` and `backward`::
+
+    with mx.debug.find_nan(module):
+        module.forward_backward(batch)
+"""
+
+from glassnet._inspection.monitors.checking import Finding, Verdict, check
+from glassnet._inspection.monitors.non_finite import NonFiniteError, find_nan
+from glassnet._inspection.monitors.recording import Difference, compare, record
+from glassnet._inspection.monitors.targets import statistics
+from glassnet.runtime.watching.statistics import Statistics
+
+__all__ = [
+    "Difference", "Finding", "NonFiniteError", "Statistics", "Verdict", "check", "compare",
+    "find_nan", "record", "statistics",
+]  # fmt: skip

@@ -1,0 +1,99 @@
+"""Allocates and fills the arrays that executors are bound to."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet.context import Context
+from glassnet.graph.dtypes import DType
+from glassnet.ndarray import NDArray
+from glassnet.runtime.memory.storage import Array
+
+
+def blank(name: str, shape: tuple[int, ...], dtype: DType, context: Context) -> NDArray:
+    """An array for the tensor `name` that must be written before anyone reads it."""
+    try:
+        return NDArray._wrap(Array(shape, dtype, device=context._device), context)
+    except MXNetError as error:
+        raise MXNetError(f"{name}, of shape {shape}: {error}") from None
+
+
+def clear(array: NDArray) -> NDArray:
+    array._array.fill(0)
+    return array
+
+
+def zeros(name: str, shape: tuple[int, ...], dtype: DType, context: Context) -> NDArray:
+    return clear(blank(name, shape, dtype, context))
+
+
+def require_array(name: str, value: Any, shape: tuple[int, ...] | None = None) -> None:
+    """Refuse a value for `name` that is no array, or that does not have `shape`."""
+    if not isinstance(value, (NDArray, np.ndarray)):
+        raise ArgumentError(f"{name} must be given an array, not {type(value).__name__}")
+    if shape is not None and value.shape != shape:
+        raise ArgumentError(f"{name} has shape {shape}, but is given one of shape {value.shape}")
+
+
+def assign(target: NDArray, value: Any, may_share: bool = False) -> None:
+    """Copy an NDArray or a NumPy array of the same shape into `target`.
+
+    With `may_share`, an array that was just loaded or made is only copied when either is written.
+    """
+    if type(value) is not NDArray or type(target) is not NDArray:
+        target[...] = value
+    elif (value._array.shape, value._array.dtype) != (target._array.shape, target._array.dtype):
+        value.copyto(target)
+    elif value._array is not target._array:
+        (Array.take_from if may_share else Array.copy_from)(target._to_write(), value._array)
+
+
+def like(name: str, value: Any, model: NDArray) -> NDArray:
+    """`value`, which must have the shape of `model`, as a dense array of its dtype and device."""
+    require_array(name, value, model.shape)
+    wanted = model._array
+    if type(value) is NDArray and (value._array.dtype, value._array.device) == (
+        wanted.dtype,
+        wanted.device,
+    ):
+        return value
+    converted = blank(name, model.shape, model._array.dtype, model.context)
+    assign(converted, value)
+    return converted
+
+
+class Gradient:
+    """Where an argument's gradient goes. Unless an array is given, one is made on first use."""
+
+    def __init__(self, name: str, request: str, argument: NDArray, array: NDArray | None) -> None:
+        self.request = request
+        self._like = name, argument.shape, argument._array.dtype, argument.context
+        if array is not None:
+            self.array = array
+
+    @cached_property
+    def array(self) -> NDArray:
+        return zeros(*self._like)
+
+
+class Mirror:
+    """A dense copy of a sparse array, which is what plans read and write in its place."""
+
+    def __init__(self, sparse: Any) -> None:
+        self._sparse, self.dense = sparse, sparse._array
+        self._note_agreement()
+
+    def synchronize(self) -> None:
+        """Carry over the writes to either of the two."""
+        if self._sparse._parts is not self._parts:  # a write replaces them
+            self.dense.copy_from(self._sparse._array)
+        elif self.dense.storage.last_write != self._last_write:
+            self._sparse._copy_in(self.dense)
+        self._note_agreement()
+
+    def _note_agreement(self) -> None:
+        self._parts, self._last_write = self._sparse._parts, self.dense.storage.last_write

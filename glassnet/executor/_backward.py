@@ -1,0 +1,163 @@
+"""Runs the forward and backward passes of an executor that has gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from glassnet._support.collection import without_collections
+from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet.executor._arrays import Gradient
+from glassnet.executor._programs import Programs, Variants
+from glassnet.graph.network.lowering import Watch
+from glassnet.runtime import random
+from glassnet.runtime.memory.storage import Array
+from glassnet.runtime.memory.witnesses import Keeper, Witness
+from glassnet.runtime.plans.workspace import Report
+from glassnet.runtime.programs.training import Tape, TrainingProgram
+
+
+class Passes:
+    """Remembers enough of the latest forward pass to differentiate it.
+
+    A training forward leaves a tape. Without one that suits it, backward repeats the forward pass
+    in private, with the same random numbers and from the same states.
+    """
+
+    def __init__(
+        self,
+        programs: Programs,
+        inputs: list[Array],
+        gradients: Mapping[str, Gradient],
+        before: Passes | None = None,
+    ) -> None:
+        """`before` are the passes at other shapes, whose requests are the same."""
+        self._programs, self._inputs, self._gradients = programs, inputs, gradients
+        self._requests: tuple[tuple[str, str], ...]
+        self._differentiated: Variants[TrainingProgram]
+        if before is not None:
+            self._requests, self._differentiated = before._requests, before._differentiated
+        else:
+            self._requests = tuple(
+                (name, each.request) for name, each in gradients.items() if each.request != "null"
+            )
+            self._differentiated = programs.differentiated(self._requests)
+        self._training: bool | None = None
+        """The mode of the latest forward pass, if it was completed."""
+        self._key: int | None = None
+        self._recorder: TrainingProgram | None = None
+        """The program that wrote `_tape`, if that belongs to the latest forward pass."""
+        self._tape: Tape | None = None
+        self._is_traced = False
+        self._earlier_states: dict[int, Array] = {}
+        """What the latest forward pass has overwritten, by position among the inputs."""
+        self._keepers: dict[int, Keeper] = {}
+        """Hold on to the data of that pass, should the next be written before backward has run."""
+        self._selectors: list[Witness] = []
+        """The tape holds what follows from these indices, so it does not suit new ones."""
+
+    def expect_forward(self) -> None:
+        """Note that new data is on its way, so that the present data is not worth a copy."""
+        self._keepers = {}
+
+    def inherit(self, retired: Passes) -> None:
+        """Take over the memory of passes that are not expected to run again."""
+        self._tape, retired._tape, retired._recorder = retired._tape, None, None
+
+    def forward(
+        self,
+        training: bool,
+        outputs: list[Array] | None,
+        watch: Watch | None,
+        report: Report | None,
+    ) -> list[Array]:
+        self._training = self._key = self._recorder = None
+        self._keepers = {}
+        self._earlier_states = {i: self._inputs[i].copy() for i in self._programs.updated}
+        if training and (recorder := self._find_recorder(watch)):
+            outputs = self._record(recorder, self._inputs, outputs, report).outputs
+        else:
+            program = self._programs.forward.get(training, watch)
+            outputs = program.run(self._inputs, outputs, (), report, self._draw_key)
+            self._programs.typed = program
+        self._training = training
+        if self._requests:
+            self._keepers = {i: Keeper(self._inputs[i]) for i in self._programs.kept}
+        return outputs
+
+    def backward(
+        self,
+        training: bool,
+        heads: Sequence[Array | None] | None,
+        watch: Watch | None,
+        report: Report | None,
+    ) -> None:
+        if self._training is None:
+            raise MXNetError("backward needs a forward pass first")
+        if not self._requests:
+            return
+        training = training and self._training
+        recorder, tape = self._recorder, self._tape
+        is_suitable = recorder and recorder.training == training and watch in (None, recorder.watch)
+        is_suitable = is_suitable and not any(map(Witness.saw_change, self._selectors))
+        if recorder is None or tape is None or not is_suitable:
+            recorder = self._differentiated.get(training, watch)
+            tape = self._record(recorder, self._expendable_inputs(), None, None)
+        if heads is not None and len(heads) < len(tape.outputs):
+            if any(tape.passes.reads_head[len(heads) :]):
+                given = f"{len(heads)} head gradients are given for {len(tape.outputs)} outputs"
+                raise ArgumentError(f"{given}, and only those of loss layers may be left out")
+            heads = [*heads, *[None] * (len(tape.outputs) - len(heads))]
+        copied = {i: k for i, k in self._keepers.items() if k.array is not self._inputs[i]}
+        for position, keeper in copied.items():
+            tape.inputs[position] = keeper.array
+        self._keepers = copied  # or each batch of a training would be copied
+        recorder.backward(tape, heads, self._targets, report)
+
+    @cached_property
+    @without_collections()
+    def _targets(self) -> list[Array]:
+        return [self._gradients[name].array._array for name, _ in self._requests]
+
+    def _find_recorder(self, watch: Watch | None) -> TrainingProgram | None:
+        """The program for a training forward, or None if no gradient can be traced.
+
+        That is no reason for the forward pass to fail. Backward tries again, and raises the error.
+        """
+        programs = self._differentiated
+        if not self._requests or programs.has_failed:
+            return None
+        recorder = programs.get(True, watch)
+        if not self._is_traced:
+            try:
+                recorder.output_types(self._inputs)
+            except MXNetError:
+                self._programs.forward.get(True, watch).output_types(self._inputs)
+                programs.has_failed = True
+                return None
+            self._is_traced = True
+        return recorder
+
+    def _record(
+        self,
+        recorder: TrainingProgram,
+        inputs: list[Array],
+        outputs: list[Array] | None,
+        report: Report | None,
+    ) -> Tape:
+        self._recorder = None
+        self._tape = recorder.forward(inputs, outputs, (), report, self._tape, self._draw_key)
+        self._recorder, self._programs.typed = recorder, recorder
+        self._selectors = [Witness(inputs[position]) for position in self._programs.selectors]
+        return self._tape
+
+    def _draw_key(self) -> int:
+        if self._key is None:
+            self._key = random.next_key()
+        return self._key
+
+    def _expendable_inputs(self) -> list[Array]:
+        """The inputs as the latest forward pass found them, with copies of what it overwrites."""
+        earlier = {i: keeper.array for i, keeper in self._keepers.items()}
+        earlier |= {i: state.copy() for i, state in self._earlier_states.items()}
+        return [earlier.get(i, each) for i, each in enumerate(self._inputs)]

@@ -1,0 +1,374 @@
+"""Executors: a symbol bound to arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from threading import get_ident, local
+from typing import Any
+
+from glassnet._support.errors import ArgumentError, require_known
+from glassnet.context import Context
+from glassnet.executor import _arrays
+from glassnet.executor._arrays import Gradient, Mirror
+from glassnet.executor._backward import Passes
+from glassnet.executor._programs import Lineage, Observer, Programs, every_name
+from glassnet.graph.network import queries
+from glassnet.graph.network.lowering import Watch
+from glassnet.graph.network.queries import Sizes
+from glassnet.graph.network.taps import Tap
+from glassnet.graph.operators.control.ledger import Implementations, Ledger
+from glassnet.graph.operators.registry import Role
+from glassnet.ndarray import NDArray, _custom
+from glassnet.runtime.memory.storage import Array
+from glassnet.runtime.plans.workspace import Report
+from glassnet.symbol import Symbol
+
+__all__ = ["Executor"]
+
+_wrap = NDArray._wrap
+_NOTHING = contextlib.nullcontext()
+
+
+class Executor:
+    """Runs a symbol on the arrays that it is bound to. `Symbol.bind` and `simple_bind` make one.
+
+    Write into the arrays of `arg_dict` to change what it computes; replacing them has no effect.
+    """
+
+    def __init__(
+        self,
+        programs: Programs,
+        context: Context,
+        bound: dict[str, NDArray],
+        gradients: dict[str, Gradient],
+        lineage: Lineage,
+        inputs: list[Array] | None = None,
+        before: Executor | None = None,
+    ) -> None:
+        """The last two arguments spare a reshape the work that grows with the parameters.
+
+        `inputs` is what `bound` wraps, in the programs' order; `before` is what is reshaped.
+        """
+        self._programs, self._ctx, self._lineage = programs, context, lineage
+        self._bound, self._gradients = bound, gradients
+        self._mirrors: dict[str, Mirror] = before._mirrors if before else _mirrors_of(bound)
+        self._inputs = inputs or [
+            self._mirrors[name].dense if name in self._mirrors else bound[name]._array
+            for name in programs.inputs
+        ]
+        self._results: list[Array] | None = None
+        self._sole_thread: int | None = get_ident()
+        earlier = before._passes if before else None
+        self._passes: Passes | None = (
+            Passes(programs, self._inputs, gradients, earlier) if gradients else None
+        )
+        self._is_plain = not (self._mirrors or programs.network.runs_user_code)
+        self._implementations: Implementations = {}
+        self._ledger: Ledger | None = None
+
+    @cached_property
+    def outputs(self) -> list[NDArray]:
+        """The symbol's outputs. Each `forward` overwrites these same arrays.
+
+        One that is a variable is that variable's own array.
+        """
+        results = self._results or self._allocate_results()
+        return [
+            self._bound[node.name] if node.is_variable else _wrap(array, self._ctx)
+            for (node, _), array in zip(self._programs.network.heads, results)
+        ]
+
+    @cached_property
+    def output_dict(self) -> dict[str, NDArray]:
+        names = self._symbol.list_outputs()
+        if twice := next((name for name, count in Counter(names).items() if count > 1), None):
+            raise ArgumentError(f"several outputs are called {twice!r}; use outputs instead")
+        return dict(zip(names, self.outputs))
+
+    @cached_property
+    def arg_arrays(self) -> list[NDArray | None]:
+        """The arguments in the symbol's order, with None for a label that was left out."""
+        return list(map(self._bound.get, self._programs.network.arguments))
+
+    @cached_property
+    def arg_dict(self) -> dict[str, NDArray]:
+        arguments = self._programs.network.arguments
+        return {name: self._bound[name] for name in arguments if name in self._bound}
+
+    @cached_property
+    def grad_arrays(self) -> list[NDArray | None]:
+        """The arguments' gradients in the symbol's order, with None where none is wanted."""
+        return list(self.grad_dict.values())
+
+    @cached_property
+    def grad_dict(self) -> dict[str, NDArray | None]:
+        arrays = {name: gradient.array for name, gradient in self._gradients.items()}
+        return {name: arrays.get(name) for name in self._programs.network.arguments}
+
+    @cached_property
+    def aux_arrays(self) -> list[NDArray]:
+        return [self._bound[name] for name in self._programs.network.auxiliary_states]
+
+    @cached_property
+    def aux_dict(self) -> dict[str, NDArray]:
+        return dict(zip(self._programs.network.auxiliary_states, self.aux_arrays))
+
+    @property
+    def _symbol(self) -> Symbol:
+        return Symbol(self._programs.network.heads)
+
+    def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
+        """Copy `kwargs` into the arguments of those names, run, and return `outputs`.
+
+        Threads take turns. Once any but the binding thread has called, each gets arrays of its own
+        with the values of `outputs`, which only its own next call overwrites.
+        """
+        with self._lineage.turn:
+            if kwargs:
+                self._expect_forward()
+                self._assign(kwargs)
+            self._run(bool(is_train))
+            if self._sole_thread == get_ident():
+                return self.outputs
+            self._sole_thread = None
+            return self._own_outputs()
+
+    def backward(
+        self,
+        out_grads: NDArray | Sequence[NDArray | None] | Mapping[str, NDArray] | None = None,
+        is_train: bool = True,
+    ) -> None:
+        """Compute the gradients of the latest `forward` into `grad_arrays`.
+
+        After a training forward it also updates the auxiliary states. It may be called again.
+
+        Args:
+            out_grads: the gradient of each output, in order or by name. One that is left out is
+                all ones, and a loss layer ignores its own.
+            is_train: if false, differentiate the network as it runs in inference.
+        """
+        with self._lineage.turn:
+            heads = None if out_grads is None else self._head_gradients(out_grads)
+            if self._passes is not None:
+                with _NOTHING if self._is_plain else self._in_step(self._ledger):
+                    self._passes.backward(bool(is_train), heads, *self._taps())
+
+    def copy_params_from(
+        self,
+        arg_params: Mapping[str, Any],
+        aux_params: Mapping[str, Any] | None = None,
+        allow_extra_params: bool = False,
+    ) -> None:
+        """Copy values into the bound arrays of the same names, in those arrays' dtypes."""
+        values = {**arg_params, **(aux_params or {})}
+        if allow_extra_params:
+            values = {name: value for name, value in values.items() if name in self._bound}
+        with self._lineage.turn:
+            self._assign(values)
+
+    def set_monitor_callback(
+        self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
+    ) -> None:
+        """Have `callback(name, array)` called for every operator's outputs in every run.
+
+        In a backward pass these are its contributions to the gradients of its inputs.
+
+        With `monitor_all` it hears of their inputs too. It stays with the executors that `reshape`
+        makes from this one. None removes it.
+        """
+        if callback is None:
+            self._lineage.observer = None
+        elif callable(callback):
+            watch = Watch(every_name, bool(monitor_all))
+            self._lineage.observer = Observer(lambda tap, array: callback(tap.name, array), watch)
+        else:
+            raise ArgumentError(f"a monitor callback must be a function, not {callback!r}")
+
+    def reshape(
+        self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any
+    ) -> Executor:
+        """An executor for other shapes of the named arguments, sharing this one's arrays and code.
+
+        Args:
+            partial_shaping: let variables that are not named change their shapes too. Labels
+                always may.
+            allow_up_sizing: allocate the arrays that grow. Those that shrink share memory with
+                this executor's.
+        """
+        programs = self._programs
+        require_known(kwargs, programs.network.variables)
+        given = {name: queries.as_sizes(name, shape) for name, shape in kwargs.items()}
+        shapes = self._implied_shapes(given, programs.inputs if partial_shaping else None)
+        for name, shape in shapes.items():
+            before = self._bound[name].shape
+            change = f"{name} would change from shape {before} to {shape}"
+            if not (name in given or partial_shaping or name in self._labels()):
+                raise ArgumentError(f"{change}; name it too, or pass partial_shaping=True")
+            if math.prod(shape) > math.prod(before) and not allow_up_sizing:
+                raise ArgumentError(f"{change}; pass allow_up_sizing=True to allocate it anew")
+        return self._resized(shapes)._checked()
+
+    def get_optimized_symbol(self) -> Symbol:
+        """The bound symbol: optimisation happens below the level of operators."""
+        return self._symbol.__copy__()
+
+    def debug_str(self) -> str:
+        """Each node with its shape, cost and kernel, and then the plan of the inference pass."""
+        from glassnet._inspection.dumps import methods
+
+        arrays = list(zip(self._programs.inputs, self._inputs))
+        shapes, dtypes = {n: a.shape for n, a in arrays}, {n: a.dtype for n, a in arrays}
+        return methods.executor_text(self._programs.network, shapes, dtypes, self._ctx._device)
+
+    def _expect_forward(self) -> None:
+        if self._passes is not None:
+            self._passes.expect_forward()
+
+    def _run(self, training: bool) -> None:
+        if self._is_plain:
+            return self._run_program(training)
+        ledger = Ledger(self._ctx, self._implementations)
+        self._ledger = ledger if self._passes else None
+        with self._in_step(ledger):
+            return self._run_program(training)
+
+    @contextlib.contextmanager
+    def _in_step(self, ledger: Ledger | None) -> Iterator[None]:
+        """Around a pass, exchange writes with sparse arrays and with `Custom` operators."""
+        with contextlib.ExitStack() as afterwards:
+            for mirror in self._mirrors.values():
+                mirror.synchronize()
+                afterwards.callback(mirror.synchronize)
+            if ledger is not None:
+                afterwards.enter_context(_custom.using(ledger, self._programs.inputs, self._inputs))
+            yield
+
+    def _run_program(self, training: bool) -> None:
+        watch, report = self._taps()
+        # A callback may look at `outputs`, so they must exist before a watched run.
+        results = self._results or (watch and self._allocate_results(training, watch))
+        if is_counted := bool(self._programs.network.counted):
+            results = None  # their shapes depend on the data
+        if self._passes is not None:
+            self._results = self._passes.forward(training, results, watch, report)
+        else:
+            program = self._programs.forward.get(training, watch)
+            self._results = program.run(self._inputs, results, (), report)
+        if is_counted:
+            heads = self._programs.network.heads
+            for (node, _), output, array in zip(heads, self.outputs, self._results):
+                if not node.is_variable:
+                    output._array = array
+
+    @cached_property
+    def _per_thread(self) -> local:
+        return local()
+
+    def _own_outputs(self) -> list[NDArray]:
+        own: list[NDArray] = vars(self._per_thread).setdefault("outputs", [])
+        if not own:
+            own += [_wrap(output._array.like(), self._ctx) for output in self.outputs]
+        for mine, output in zip(own, self.outputs):
+            if mine.shape != output.shape:  # which depends on the data
+                mine._array = output._array.like()
+            mine._array.copy_from(output._array)
+        return own
+
+    def _taps(self) -> tuple[Watch | None, Report | None]:
+        """What the run that is about to start must report, and to whom."""
+        observer = self._lineage.observer
+        if observer is None or not observer.joins(self):
+            return None, None
+        if observer.watch.summarize:
+            return observer.watch, observer.report
+        callback, context = observer.report, self._ctx
+
+        def report(tap: Tap, array: Array) -> None:
+            callback(tap, _wrap(array, context))
+
+        return observer.watch, report
+
+    def _head_gradients(self, given: Any) -> list[Array | None]:
+        outputs = self.outputs
+        if isinstance(given, Mapping):
+            require_known(given, self.output_dict, "output")
+            given = list(map(given.get, self.output_dict))
+        elif not isinstance(given, (list, tuple)):
+            given = [given]
+        if len(given) > len(outputs):
+            raise ArgumentError(f"{len(given)} head gradients are given for {len(outputs)} outputs")
+        return [
+            None if value is None else _arrays.like(f"head gradient {index}", value, output)._array
+            for index, (value, output) in enumerate(zip(given, outputs))
+        ]
+
+    def _allocate_results(self, training: bool = False, watch: Watch | None = None) -> list[Array]:
+        # Without gradients there is no doubt about which program will run.
+        programs = self._programs
+        typed = programs if self._passes else programs.forward.get(training, watch)
+        self._results = [
+            _arrays.zeros(head.node.name, shape, dtype, self._ctx)._array
+            for head, (shape, dtype) in zip(
+                programs.network.heads, typed.output_types(self._inputs)
+            )
+        ]
+        return self._results
+
+    def _checked(self) -> Executor:
+        """This executor, once its arrays are known to fit the graph."""
+        self._allocate_results()
+        return self
+
+    def _assign(self, values: Mapping[str, Any]) -> None:
+        """Copy all of `values` into the bound arrays, or none if one does not fit."""
+        require_known(values, self._programs.network.variables)
+        targets = {name: self._bound[name] for name in values if name in self._bound}
+        for name, target in targets.items():
+            _arrays.require_array(name, values[name], target.shape)
+        for name, target in targets.items():
+            _arrays.assign(target, values[name], may_share=True)
+
+    def _labels(self) -> Collection[str]:
+        return self._programs.network.variables_only_behind(Role.LABEL)
+
+    def _implied_shapes(
+        self, given: Mapping[str, Sizes], following: Collection[str] | None = None
+    ) -> dict[str, Sizes]:
+        """The shapes that change with the `given` ones, among those and the `following` variables.
+
+        By default these are all but the parameters, so that the cost does not grow with them.
+        """
+        programs, bound = self._programs, self._bound
+        shapes = {name: shape for name, shape in given.items() if name in bound}
+        if others := [name for name in following or programs.resizable if name not in given]:
+            solved = programs.solver.solve(given)
+            shapes.update((name, solved[name]) for name in others if name in solved)
+        return {name: shape for name, shape in shapes.items() if shape != bound[name].shape}
+
+    def _resized(self, shapes: Mapping[str, Sizes], overwritten: Collection[str] = ()) -> Executor:
+        """The next of the lineage. The caller promises to fill the `overwritten` arrays."""
+        programs, bound, inputs = self._programs, self._bound.copy(), self._inputs.copy()
+        gradients = self._gradients.copy()
+        for name, shape in shapes.items():
+            old = bound[name]
+            if old.stype != "default":
+                old = _wrap(self._mirrors[name].dense, old._context)
+            would_copy = name in overwritten and old._array.storage.is_shared
+            if math.prod(shape) <= old.size and not would_copy:
+                bound[name] = old._view(shape)
+            else:
+                allocate = _arrays.blank if name in overwritten else _arrays.zeros
+                bound[name] = allocate(name, shape, old._array.dtype, old._context)
+            inputs[programs.positions[name]] = bound[name]._array
+            if (gradient := gradients.get(name)) is not None:
+                shared = gradient.array._view(shape) if math.prod(shape) <= old.size else None
+                gradients[name] = Gradient(name, gradient.request, bound[name], shared)
+        return Executor(programs, self._ctx, bound, gradients, self._lineage, inputs, self)
+
+
+def _mirrors_of(bound: Mapping[str, NDArray]) -> dict[str, Mirror]:
+    return {name: Mirror(array) for name, array in bound.items() if array.stype != "default"}

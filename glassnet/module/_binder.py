@@ -1,0 +1,130 @@
+"""Makes a module's executors, keeping whatever an earlier binding already has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from glassnet._support.collection import without_collections
+from glassnet._support.errors import ArgumentError, listing
+from glassnet.context import Context
+from glassnet.executor import Executor, _arrays, _binding
+from glassnet.executor._arrays import Gradient
+from glassnet.executor._programs import Lineage, Programs
+from glassnet.graph.dtypes import DType, as_dtype
+from glassnet.graph.network import queries
+from glassnet.graph.network.lowering import ArrayType
+from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.queries import Sizes
+from glassnet.graph.operators.registry import Role
+from glassnet.io import DataDesc
+from glassnet.module._executor_group import Division, ExecutorGroup
+from glassnet.ndarray import NDArray
+
+
+@dataclass(frozen=True)
+class Binder:
+    """What a binding is made of, apart from its contexts and the shapes of its inputs."""
+
+    network: Network
+    parameters: Sequence[str]
+    requests: Mapping[str, str]
+    """`write` or `add` for each argument that gets a gradient."""
+    states: Sequence[str]
+
+    @without_collections()
+    def bind(
+        self,
+        contexts: Sequence[Context],
+        workload: Sequence[float],
+        data: Sequence[DataDesc],
+        labels: Sequence[DataDesc],
+        *,
+        predecessors: Sequence[Executor] = (),
+        lenders: Sequence[Executor] = (),
+        values: Mapping[str, NDArray] | None = None,
+    ) -> ExecutorGroup:
+        """A checked group of executors.
+
+        Args:
+            predecessors: executors whose code and monitors the new ones take over.
+            lenders: for each context, an executor whose parameters and gradients are shared.
+            values: the parameters' values, which the first executor may keep without copying.
+        """
+        given = [each for each in (*data, *labels) if each.name in self.network.variables]
+        division = Division([*data, *labels], workload)
+        parts = division.shapes({each.name: tuple(each.shape) for each in given})
+        dtypes = {each.name: as_dtype(each.dtype) for each in given}
+        executors = []
+        for index, (context, shapes) in enumerate(zip(contexts, parts)):
+            predecessor = predecessors[index] if index < len(predecessors) else None
+            lender = lenders[index] if lenders else None
+            types = self._types(shapes, dtypes, predecessor)
+            if lender is not None:
+                bound = self._allocate(types, context, lender._bound, copy=False)
+                bound.update(self._lent_states(types, lender))
+            else:
+                bound = self._allocate(types, context, values, copy=index > 0)
+            gradients = self._gradients(bound, lender)
+            lineage = predecessor._lineage if predecessor else Lineage()
+            programs = self._programs(bound, predecessor)
+            executors.append(Executor(programs, context, bound, gradients, lineage)._checked())
+        blank = self.parameters if values is None and not lenders else ()
+        return ExecutorGroup(executors, division, data, labels, self.parameters, blank)
+
+    def _types(
+        self, given: Mapping[str, Sizes], dtypes: Mapping[str, DType], predecessor: Executor | None
+    ) -> dict[str, ArrayType]:
+        """The type of every variable, except for the labels that are not given."""
+        if predecessor is None or predecessor._programs.network is not self.network:
+            shapes = queries.known_shapes(self.network, given)
+        else:  # whoever binds twice may bind often, which is worth a trace that serves all shapes
+            shapes = predecessor._programs.solver.solve(given)
+        for name in self.network.variables_only_behind(Role.LABEL).difference(given):
+            shapes.pop(name, None)
+        return _binding.variable_types(self.network, shapes, dtypes)
+
+    def _allocate(
+        self,
+        types: Mapping[str, ArrayType],
+        context: Context,
+        values: Mapping[str, NDArray] | None,
+        copy: bool,
+    ) -> dict[str, NDArray]:
+        if values is not None and (missing := [n for n in self.parameters if n not in values]):
+            raise ArgumentError(f"there is no value for {listing(missing)}")
+        parameters, bound = set(self.parameters), {}
+        for name, (shape, dtype) in types.items():
+            if name not in parameters:
+                bound[name] = _arrays.zeros(name, shape, dtype, context)
+            elif values is None:
+                bound[name] = _arrays.blank(name, shape, dtype, context)
+            else:
+                value = values[name]
+                _arrays.require_array(name, value, shape)
+                value = value if value.stype == "default" else value.tostype("default")
+                value = value.copyto(context) if copy else value.as_in_context(context)
+                bound[name] = value.astype(dtype, copy=False)
+        return bound
+
+    def _lent_states(self, types: Mapping[str, ArrayType], lender: Executor) -> dict[str, NDArray]:
+        """The lender's states that fit, so that a sequence may go on in another bucket."""
+        lent = {name: lender._bound[name] for name in self.states if name in lender._bound}
+        return {n: a for n, a in lent.items() if (a.shape, a._array.dtype) == types.get(n)}
+
+    def _gradients(
+        self, bound: Mapping[str, NDArray], lender: Executor | None
+    ) -> dict[str, Gradient]:
+        gradients = {}
+        for name in filter(bound.__contains__, self.requests):
+            if lender and name in lender._gradients and lender._bound[name] is bound[name]:
+                gradients[name] = lender._gradients[name]
+            else:
+                gradients[name] = Gradient(name, self.requests[name], bound[name], None)
+        return gradients
+
+    def _programs(self, bound: Mapping[str, NDArray], predecessor: Executor | None) -> Programs:
+        kept = predecessor._programs if predecessor else None
+        if kept is not None and (kept.network, kept.inputs) == (self.network, tuple(bound)):
+            return kept
+        return Programs(self.network, list(bound), self.parameters)

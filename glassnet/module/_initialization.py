@@ -1,0 +1,61 @@
+"""Gives a module's parameters their values, once all that were given are known to fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from glassnet._support.errors import ArgumentError, listing
+from glassnet.executor import _arrays
+from glassnet.initializer import InitDesc
+from glassnet.module._executor_group import ExecutorGroup
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+
+
+def require_initializer(initializer: Any) -> None:
+    if initializer is not None and (isinstance(initializer, type) or not callable(initializer)):
+        raise ArgumentError(
+            f"initializer must be an instance such as mx.init.Xavier(), not {initializer!r:.80}"
+        )
+
+
+def given_values(
+    group: ExecutorGroup,
+    arg_params: Mapping[str, NDArray] | None,
+    aux_params: Mapping[str, NDArray] | None,
+    has_initializer: bool,
+    allow_missing: bool,
+) -> dict[str, NDArray]:
+    """The values that `group` uses. Without a dict, an initializer may stand in for all of it."""
+    values, missing = {}, []
+    for names, given in ((group.param_names, arg_params), (group.aux_names, aux_params)):
+        for name in names:
+            if given is not None and name in given:
+                _arrays.require_array(name, given[name], group.arrays(name)[0].shape)
+                values[name] = given[name]
+            elif given is not None or not has_initializer:
+                missing.append(name)
+    if missing and not allow_missing:
+        hint = "see allow_missing"
+        if f"arg:{missing[0]}" in (arg_params or ()):
+            hint = "the names still have a file's 'arg:', which mx.model.load_params removes"
+        raise ArgumentError(f"there is no value for {listing(missing)}; {hint}")
+    return values
+
+
+def fill(
+    group: ExecutorGroup, values: Mapping[str, NDArray], initializer: Any, symbol: Symbol
+) -> None:
+    """What has neither a value nor an initializer stays as it is, or else becomes zero."""
+    attributes = symbol.attr_dict() if initializer is not None else {}
+    for name in (*sorted(group.param_names), *sorted(group.aux_names)):
+        if name in values:
+            group.assign(name, values[name])
+        elif initializer is not None or group.is_blank(name):
+            array = group.arrays(name)[0]
+            if group.is_blank(name):
+                _arrays.clear(array)
+            if initializer is not None:
+                initializer(InitDesc(name, attributes.get(name)), array)
+            group.assign(name, array)

@@ -1,0 +1,134 @@
+"""Walks a tape from its heads to its variables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from glassnet._support.errors import MXNetError
+from glassnet.runtime.memory.storage import Array
+
+from ._tape import Source, Step, Variable
+
+if TYPE_CHECKING:
+    from .ndarray import NDArray
+
+
+class Sweep:
+    """One backward pass.
+
+    Attributes:
+        variables: those that the heads depend on.
+    """
+
+    def __init__(self, heads: Sequence[NDArray]) -> None:
+        self._heads: list[Source] = []
+        for head in heads:
+            if head._source is None:
+                raise MXNetError(
+                    "cannot differentiate an array that is not in a computational graph; compute "
+                    "it inside `with autograd.record():`"
+                )
+            self._heads.append(head._source)
+        self._uses = _uses_behind(self._heads)
+        self.variables = [step for step in self._uses if isinstance(step, Variable)]
+        if not self.variables:
+            raise MXNetError("nothing that this was computed from has a gradient; see attach_grad")
+        for variable in self.variables:
+            if not issubclass(dtype := variable.gradient.dtype, np.floating):
+                raise MXNetError(
+                    f"gradients of {dtype.__name__} arrays are not supported; cast the variable to "
+                    "a floating type, or give it grad_req='null'"
+                )
+
+    def accumulate(self, gradients: Sequence[NDArray], retain: bool) -> None:
+        """Fill the variables' buffers."""
+        # A gradient that comes from one step is computed where it belongs.
+        targets: dict[Step, Array] = {
+            each: each.gradient._to_write()
+            for each in self.variables
+            if each.request == "write"
+            and self._uses[each] == 1
+            and each.gradient.stype == "default"
+        }
+        found = self._run(gradients, self._uses, targets, retain)
+        for variable in self.variables:
+            buffer, total = variable.gradient, found.get((variable, 0))
+            if total is None:
+                if variable.request == "write":
+                    buffer[...] = 0
+            elif variable.request == "add":
+                buffer += total
+            elif variable not in targets or total._array is not targets[variable]:
+                total.copyto(buffer)
+            variable.is_fresh = True
+
+    def gradients(
+        self, gradients: Sequence[NDArray], of: Sequence[Source], retain: bool
+    ) -> list[NDArray | None]:
+        """The gradients of some variables. Only the steps that lead to them are run."""
+        leading = {step for step, _ in of}
+        for step in self._uses:
+            if any(source and source[0] in leading for source in step.sources):
+                leading.add(step)
+        return list(map(self._run(gradients, leading, {}, retain).get, of))
+
+    def _run(
+        self,
+        gradients: Sequence[NDArray],
+        steps: Collection[Step],
+        targets: dict[Step, Array],
+        retain: bool,
+    ) -> dict[Source, NDArray]:
+        arrived: dict[Source, NDArray] = {}
+
+        def send(source: Source, gradient: NDArray | None) -> None:
+            if gradient is not None:
+                earlier = arrived.get(source)
+                arrived[source] = gradient if earlier is None else earlier + gradient
+
+        for source, gradient in zip(self._heads, gradients, strict=True):
+            send(source, gradient)
+        for step in reversed(self._uses):
+            if not (step.wanted and step in steps):
+                continue
+            given = [arrived.pop((step, index), None) for index in range(step.count)]
+            sources = [each for each in step.sources if each and each[0].is_tracked]
+            parts = step.pull(given, [targets.get(each[0]) for each in sources])
+            for source, part in zip(sources, parts):
+                send(source, part)
+            if not retain:
+                step.release()
+        return arrived
+
+
+def _uses_behind(heads: Sequence[Source]) -> dict[Step, int]:
+    """How often each tracked step is used, depth first, with a step after its sources.
+
+    MXNet's backward takes the reverse of this order, which shows in the statistics of a BatchNorm
+    that is called twice.
+    """
+    uses: dict[Step, int] = {}
+    stack: list[tuple[Step | None, Iterator[Source | None]]] = [(None, iter(heads))]
+    while stack:
+        for source in stack[-1][1]:
+            if source is None or not (step := source[0]).is_tracked:
+                continue
+            if step.is_released:
+                raise MXNetError(
+                    "this computational graph was released by an earlier backward; give that one "
+                    "retain_graph=True"
+                )
+            if step in uses:
+                uses[step] += 1
+            elif step.sources:
+                stack.append((step, iter(step.sources)))
+                break
+            else:
+                uses[step] = 1
+        else:
+            if (finished := stack.pop()[0]) is not None:
+                uses[finished] = 1
+    return uses

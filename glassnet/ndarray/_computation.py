@@ -1,0 +1,280 @@
+"""Runs a network on NDArrays in autograd's present mode, and records it.
+
+An operator and a hybridized block are both such networks.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from glassnet._support.errors import MXNetError
+from glassnet.graph.network import editing, readers
+from glassnet.graph.network.lowering import Watch
+from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.operators.control.ledger import Ledger
+from glassnet.graph.operators.registry import Role
+from glassnet.runtime import random
+from glassnet.runtime.memory.storage import Array
+from glassnet.runtime.memory.witnesses import Keeper, Witness
+from glassnet.runtime.plans.workspace import Report
+from glassnet.runtime.programs.counting import forward_program, training_program
+from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.pullback import Order, PullbackProgram
+from glassnet.runtime.programs.training import Tape, TrainingProgram
+
+from . import _custom, _tape
+from ._tape import Gradients, Step, mode
+
+if TYPE_CHECKING:
+    from .ndarray import NDArray
+
+T = TypeVar("T")
+
+_MOST_VARIANTS = 8
+_POSSIBLE_LOSSES = ("Custom", "MakeLoss", "make_loss")
+"""Beside the operators that take labels."""
+
+
+class Computation:
+    """A network with its programs, which are made on first use.
+
+    Args:
+        is_taped: have forward save what backward needs. Otherwise backward computes it again from
+            the inputs, which suits an operator that is cheap or whose gradient needs only those.
+        parameters: the inputs that are expected to keep their shapes and values.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        inputs: Sequence[str],
+        is_taped: bool,
+        parameters: Collection[str] = (),
+        runtime_scalars: bool = False,
+    ) -> None:
+        self.network, self.inputs, self._is_taped = network, inputs, is_taped
+        self.keeps_memory = bool(parameters)
+        self.spare: list[Tape] = []
+        """A released tape, whose memory the next forward pass uses again."""
+        options: dict[str, Any] = {"parameters": parameters, "runtime_scalars": runtime_scalars}
+        self.options = options
+
+        @functools.lru_cache(_MOST_VARIANTS)
+        def forward(training: bool, watch: Watch | None) -> Program:
+            return forward_program(network, inputs, training=training, watch=watch, **options)
+
+        @functools.lru_cache(_MOST_VARIANTS)
+        def recorder(training: bool, watch: Watch | None, wanted: Sequence[int]) -> TrainingProgram:
+            requests: Any = {inputs[position]: "write" for position in wanted}
+            return training_program(
+                network, inputs, requests, training=training, watch=watch, **options
+            )
+
+        @functools.cache
+        def pullback(training: bool) -> PullbackProgram:
+            return PullbackProgram(network, inputs, training=training, **options)
+
+        self.forward, self.recorder, self.pullback = forward, recorder, pullback
+
+    def run(
+        self,
+        inputs: Sequence[NDArray],
+        scalars: Sequence[float],
+        like: NDArray,
+        watch: Watch | None = None,
+        report: Report | None = None,
+    ) -> list[NDArray]:
+        """New arrays for the outputs, on the context of `like`."""
+        if not self.network.runs_user_code:
+            return self._run(inputs, scalars, like, watch, report, None)
+        ledger = Ledger(like._context, is_eager=self.options["runtime_scalars"])
+        with _custom.using(ledger, self.inputs, [each._array for each in inputs]):
+            return self._run(inputs, scalars, like, watch, report, ledger)
+
+    def _run(
+        self,
+        inputs: Sequence[NDArray],
+        scalars: Sequence[float],
+        like: NDArray,
+        watch: Watch | None,
+        report: Report | None,
+        ledger: Ledger | None,
+    ) -> list[NDArray]:
+        arrays, training = [each._array for each in inputs], mode.training
+        wrap, context = like._wrap, like._context
+        if not mode.recording:
+            results = self.forward(training, watch).run(arrays, None, scalars, report)
+            return [wrap(each, context) for each in results]
+        step = _Run(self, inputs, scalars, training)
+        if step.wanted and self._is_taped:
+            step.ledger, recorder = ledger, self.recorder(training, watch, step.wanted)
+            tape = recorder.forward(arrays, None, scalars, report, _take(self.spare), step.key)
+            step.taped, results = (recorder, tape), tape.outputs
+        else:
+            results = self.forward(training, watch).run(arrays, None, scalars, report, step.key)
+        outputs = [wrap(each, context) for each in results]
+        step.keep(inputs, arrays, outputs)
+        return outputs
+
+    @functools.cached_property
+    def kept(self) -> list[int]:
+        """The inputs of a block that may be overwritten, although backward reads parts of them."""
+        names = () if self.options["runtime_scalars"] else readers.only_moved(self.network)
+        data = set(names).difference(self.options["parameters"])
+        return [position for position, name in enumerate(self.inputs) if name in data]
+
+    @functools.cached_property
+    def has_loss(self) -> bool:
+        """Whether it may give gradients although none arrives."""
+        return any(
+            node.op in _POSSIBLE_LOSSES or any(Role.LABEL in role for role in node.roles())
+            for node in self.network.nodes
+        )
+
+
+def _take(spares: list[T]) -> T | None:
+    try:
+        return spares.pop() if spares else None
+    except IndexError:  # another thread was faster
+        return None
+
+
+class _Run(Step):
+    """A run of a computation or, with `orders`, of one of its derivatives."""
+
+    __slots__ = (
+        "_computation", "_contexts", "_key", "_orders", "_scalars", "_training",
+        "_witnesses", "_wrap", "ledger", "taped",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        computation: Computation,
+        inputs: Sequence[NDArray],
+        scalars: Sequence[float],
+        training: bool,
+        orders: tuple[Order, ...] = (),
+        key: int | None = None,
+    ) -> None:
+        super().__init__(inputs)
+        self._computation, self._scalars, self._training = computation, scalars, training
+        self._orders, self._key = orders, key
+        self.taped: tuple[TrainingProgram, Tape] | None = None
+        self.ledger: Ledger | None = None
+
+    def key(self) -> int:
+        """The random key, which is the same forward and backward."""
+        if self._key is None:
+            self._key = random.next_key()
+        return self._key
+
+    def keep(
+        self, inputs: Sequence[NDArray], arrays: list[Array], outputs: Sequence[NDArray]
+    ) -> None:
+        self.produce(outputs)
+        if self.wanted:
+            self._contexts = [each._context for each in inputs]
+            self._wrap = inputs[0]._wrap
+            self._witnesses = list(map(Witness, arrays))
+            for position in () if self._orders else self._computation.kept:
+                self._witnesses[position] = Keeper(arrays[position])
+
+    def release(self) -> None:
+        super().release()
+        if self.taped and self._computation.keeps_memory:
+            self._computation.spare[:] = [self.taped[1]]
+        self._witnesses, self.taped, self.ledger = [], None, None
+
+    def pull(self, gradients: Gradients, targets: Sequence[Array | None]) -> Gradients:
+        given = [each for each in gradients if each is not None]
+        if not given and (self._orders or not self._computation.has_loss):
+            return ()
+        arrays, wrap = [each.array for each in self._witnesses], self._wrap
+        results = [
+            target or arrays[position].like() for position, target in zip(self.wanted, targets)
+        ]
+        outputs = [wrap(each, self._contexts[at]) for each, at in zip(results, self.wanted)]
+        if self.taped and not mode.recording:
+            self._pull_taped(*self.taped, arrays, gradients, results)
+            return outputs
+        if self.ledger is not None:
+            raise MXNetError("create_graph is not supported yet for the Custom operator")
+        present = tuple([each is not None for each in gradients])
+        orders = (*self._orders, Order(present, self.wanted))
+        program = self._computation.pullback(self._training)
+        operands = [*(each._array for each in given), *arrays]
+        self._require_intact(lambda: program.reads(orders, operands)[len(given) :])
+        flows = program.run(orders, operands, self._scalars, self.key, results)
+        if mode.recording:
+            inputs = [*given, *map(wrap, arrays, self._contexts)]
+            for each, source in zip(inputs[len(given) :], self.sources):
+                each._source = source
+            step = _Run(self._computation, inputs, self._scalars, self._training, orders, self._key)
+            step.keep(inputs, operands, outputs)
+        return [each if is_reached else None for each, is_reached in zip(outputs, flows)]
+
+    def _pull_taped(
+        self,
+        recorder: TrainingProgram,
+        tape: Tape,
+        arrays: list[Array],
+        gradients: Gradients,
+        results: list[Array],
+    ) -> None:
+        def reads() -> list[bool]:
+            # What backward updates, such as BatchNorm's statistics, it takes as they are by then.
+            backward = tape.passes.backward
+            first, read = tape.passes.saved + len(tape.outputs), set(backward.graph.values)
+            consulted = self.ledger.read_by_backward if self.ledger else ()
+            return [
+                name in consulted
+                or (backward.graph.inputs[index] in read and index not in backward.updated)
+                for index, name in enumerate(self._computation.inputs, first)
+            ]
+
+        self._require_intact(reads)
+        for position in self._computation.kept:
+            tape.inputs[position] = arrays[position]
+        heads = [
+            output.like().fill(0) if each is None else each._array
+            for each, output in zip(gradients, tape.outputs)
+        ]
+        if self.ledger is None:
+            return recorder.backward(tape, heads, results)
+        with _custom.using(self.ledger, self._computation.inputs, arrays):
+            return recorder.backward(tape, heads, results)
+
+    def _require_intact(self, reads: Callable[[], Sequence[bool]]) -> None:
+        changes = list(map(Witness.saw_change, self._witnesses))
+        if not any(changes):
+            return
+        computation = self._computation
+        names = ["a gradient"] * (len(changes) - len(computation.inputs)) + [*computation.inputs]
+        for name, has_changed, is_read in zip(names, changes, reads()):
+            if has_changed and is_read:
+                operator = computation.network.heads[0].node.op
+                raise _tape.overwritten(f"{name}, on which an output of {operator} depends,")
+
+    def rebuild(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        from glassnet.name import NameManager
+        from glassnet.symbol import Symbol
+
+        if self._orders:
+            return super().rebuild(inputs)
+        computation = self._computation
+        given = {name: [each._entry()] for name, each in zip(computation.inputs, inputs)}
+
+        def substitute(node: Node, _: Sequence[Entry]) -> Sequence[Entry] | None:
+            return given[node.name] if node.is_variable else None
+
+        heads = editing.rebuild(computation.network.heads, substitute)
+        if computation.options["runtime_scalars"]:
+            node = heads[0].node
+            attributes = node.instance.operator.signature.attributes
+            names = [name for name, attribute in attributes.items() if attribute.is_scalar]
+            node.attrs.update(zip(names, map(repr, self._scalars)))
+            node.name = NameManager.current.get(None, node.op.lower())
+            vars(node).pop("instance")
+        return list(Symbol(heads))

@@ -1,0 +1,193 @@
+"""Runs one operator on arrays, as a cached network of one node."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from glassnet._support.errors import MXNetError
+from glassnet.graph.dtypes import FLOAT32, UINT8, DType
+from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
+from glassnet.graph.network.shape_solver import ShapeSolver, Sizes
+from glassnet.graph.operators import registry
+from glassnet.graph.operators.attributes import format_attribute
+from glassnet.graph.operators.registry import Instance, Operator, Role
+from glassnet.runtime.memory.devices import Device
+from glassnet.runtime.memory.storage import Array
+from glassnet.runtime.programs.program import Program
+
+from ._computation import Computation
+
+Texts: TypeAlias = tuple[tuple[str, str], ...]
+
+_CACHED_PROGRAMS = 1024
+_NODE_NAME = "mx.nd call"
+_COSTLY_TO_REPEAT = frozenset({"CTCLoss", "LRN", "Pooling", "RNN"})
+"""The operators whose gradients need much of what their forward pass computes."""
+
+
+class Prepared(NamedTuple):
+    """A program that takes a call's inputs in the order in which they were given."""
+
+    program: Program
+    outputs: int
+    updated: tuple[int, ...]
+    """The positions of the inputs that it overwrites."""
+    computation: Computation
+    """Runs it in training mode, or while autograd records."""
+
+
+@functools.cache
+def operator_named(name: str) -> Operator:
+    operator = registry.find(name)
+    if operator is None:
+        raise MXNetError(f"the operator {name} is not supported yet")
+    return operator
+
+
+def run(name: str, *inputs: Array, **attributes: Any) -> Array:
+    """The first output of an operator."""
+    operator = operator_named(name)
+    texts, scalars = split_attributes(operator, attributes)
+    return prepare(operator, texts, len(inputs), ()).program.run(inputs, None, scalars)[0]
+
+
+def result_shape(name: str, given: Sizes, **attributes: Any) -> Sizes:
+    """The shape that `run` would give for an input of shape `given`. Nothing is compiled."""
+    operator = operator_named(name)
+    return _shape_rule(operator, split_attributes(operator, attributes)[0])(given)
+
+
+@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
+def _shape_rule(operator: Operator, texts: Texts) -> Callable[[Sizes], Sizes]:
+    inputs = (Entry(Node(VARIABLE, "data")),)
+    node = Node(operator.name, _NODE_NAME, _node_attributes(operator, texts), inputs)
+    solver = ShapeSolver(_tied(node, "result"))
+    return lambda shape: solver.solve({"data": shape})["result"]
+
+
+@functools.cache
+def plain_program(name: str, inputs: int) -> Program:
+    """The program of an operator that is given no attributes other than scalars."""
+    return prepare(operator_named(name), (), inputs, ()).program
+
+
+@functools.cache
+def plain_computation(name: str, inputs: int) -> Computation:
+    """What `plain_program` is to a call that is not recorded, to one that is."""
+    return prepare(operator_named(name), (), inputs, ()).computation
+
+
+def computation(name: str, inputs: int, **attributes: Any) -> tuple[Computation, list[float]]:
+    """An operator with its attributes, and the scalars to run it with."""
+    operator = operator_named(name)
+    texts, scalars = split_attributes(operator, attributes)
+    return prepare(operator, texts, inputs, ()).computation, scalars
+
+
+def fill(target: Array, operator: Operator, attributes: Mapping[str, Any]) -> None:
+    """Overwrite `target` by an operator that takes a shape and a dtype in place of inputs."""
+    # The shape is left unknown, so that one program serves every shape.
+    attributes = {**attributes, "shape": "(0,)", "dtype": target.dtype}
+    texts, scalars = split_attributes(operator, attributes)
+    length = (math.prod(target.shape),)
+    # Only the input's length is used. `target` in its place would be copied for overlapping.
+    _filler(operator, texts).run(
+        [Array(length, UINT8, device=target.device)], [target.view(length)], scalars
+    )
+
+
+def default_dtype(operator: Operator, attributes: Mapping[str, Any]) -> DType:
+    """The dtype of an operator without inputs that is not given one."""
+    attrs = _node_attributes(operator, split_attributes(operator, attributes)[0])
+    dtype = Node(operator.name, _NODE_NAME, attrs).instance.output_dtypes(None)[0]
+    return FLOAT32 if dtype is None else dtype
+
+
+def split_attributes(
+    operator: Operator, attributes: Mapping[str, Any]
+) -> tuple[Texts, list[float]]:
+    """The attributes that a program is compiled for, and the scalars that it takes when it runs."""
+    defaults = _scalar_defaults(operator)
+    texts = [(k, format_attribute(v)) for k, v in attributes.items() if k not in defaults]
+    scalars = []
+    for name, default in defaults.items():
+        value = attributes.get(name, default)
+        try:
+            scalars.append(float(value))
+        except (TypeError, ValueError, OverflowError):
+            operator.check_keywords(list(attributes))  # it may be missing because it is misspelt
+            missing = value is inspect.Parameter.empty
+            problem = "is required" if missing else f"must be a number, not {value!r}"
+            raise MXNetError(f"{operator.name}: the attribute {name} {problem}") from None
+    return tuple(texts), scalars
+
+
+def instantiate(
+    operator: Operator, texts: Texts, listed: int, named: tuple[str, ...]
+) -> tuple[Instance, list[str]]:
+    """The operator with its attributes parsed, and the names of the inputs as they were given."""
+    attrs = _node_attributes(operator, texts)
+    try:
+        instance = operator.instantiate(attrs, listed + len(named))
+    except MXNetError as error:
+        raise MXNetError(f"{operator.name}: {error}") from None
+    roles = dict(instance.inputs)
+    given = [*list(roles)[:listed], *named]
+    if listed > len(roles) or sorted(given) != sorted(roles):
+        got = f"{listed + len(named)} arrays" if listed > len(roles) else ", ".join(given)
+        raise MXNetError(
+            f"{operator.name} with these attributes takes the inputs {', '.join(roles) or 'none'}, "
+            f"but got {got or 'none'}"
+        )
+    return instance, given
+
+
+@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
+def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...]) -> Prepared:
+    """The program for a call that gives the first `listed` inputs, and then the `named` ones."""
+    instance, given = instantiate(operator, texts, listed, named)
+    attrs, roles = _node_attributes(operator, texts), dict(instance.inputs)
+    inputs = tuple(Entry(Node(VARIABLE, name)) for name in roles)
+    node = Node(operator.name, _NODE_NAME, attrs, inputs)
+    network = Network(Entry(node, index) for index in range(len(instance.outputs)))
+    updated = tuple(index for index, name in enumerate(given) if Role.UPDATED in roles[name])
+    has_state = any(role & (Role.AUXILIARY | Role.UPDATED) for role in roles.values())
+    is_repeatable = not (has_state or network.counted or operator.definer)
+    is_taped = not is_repeatable or operator.name in _COSTLY_TO_REPEAT
+    computation = Computation(network, given, is_taped, runtime_scalars=True)
+    return Prepared(computation.forward(False, None), len(network.heads), updated, computation)
+
+
+@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
+def source(operator: Operator, texts: Texts, device: Device) -> Program:
+    """The program of an operator without inputs, which therefore cannot tell it where to run."""
+    network = prepare(operator, texts, 0, ()).program.network
+    return Program(network, [], runtime_scalars=True, device=device)
+
+
+@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
+def _filler(operator: Operator, texts: Texts) -> Program:
+    node = Node(operator.name, _NODE_NAME, _node_attributes(operator, texts))
+    return Program(_tied(node, "length"), ["length"], runtime_scalars=True)
+
+
+def _tied(node: Node, variable: str) -> Network:
+    """A network in which inference gives the output of `node` and a variable one shape."""
+    inputs = Entry(node), Entry(Node(VARIABLE, variable))
+    return Network([Entry(Node("_identity_with_attr_like_rhs", _NODE_NAME, {}, inputs))])
+
+
+def _node_attributes(operator: Operator, texts: Texts) -> dict[str, str]:
+    operator.check_keywords([name for name, _ in texts])
+    # The node needs some number for each scalar; the real ones arrive with each run.
+    return {**dict.fromkeys(_scalar_defaults(operator), "1"), **dict(texts)}
+
+
+@functools.cache
+def _scalar_defaults(operator: Operator) -> dict[str, Any]:
+    attributes = operator.signature.attributes
+    return {name: each.default for name, each in attributes.items() if each.is_scalar}

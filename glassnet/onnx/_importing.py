@@ -1,0 +1,57 @@
+"""MXNet's functions for reading ONNX files."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from glassnet import symbol
+from glassnet._formats import files
+from glassnet._onnx.library import require_onnx
+from glassnet.context import _Spec
+from glassnet.graph.network.nodes import Entry
+from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
+
+if TYPE_CHECKING:
+    from glassnet._onnx.importing import Imported
+    from glassnet.gluon import SymbolBlock
+
+
+def load(model_file: files.FileName) -> Imported:
+    """A model's symbol and parameters, with its inputs and outputs in their order."""
+    require_onnx()
+    from glassnet._onnx import importing
+
+    return importing.load(model_file)
+
+
+def import_model(
+    model_file: files.FileName,
+) -> tuple[Symbol, dict[str, NDArray], dict[str, NDArray]]:
+    """The symbol, the arguments and the auxiliary states of the model in an ONNX file."""
+    return load(model_file)[:3]
+
+
+def get_model_metadata(
+    model_file: files.FileName,
+) -> dict[str, list[tuple[str, tuple[int, ...]]]]:
+    """The names and shapes under `input_tensor_data` and `output_tensor_data`. 0 is any size."""
+    require_onnx()
+    from glassnet._onnx import importing
+
+    return importing.metadata(model_file)
+
+
+def import_to_gluon(model_file: files.FileName, ctx: _Spec) -> SymbolBlock:
+    """The model in an ONNX file as a block on `ctx`, which takes its inputs in their order."""
+    from glassnet.gluon import SymbolBlock
+
+    model = load(model_file)
+    variables = model.symbol._network().variables
+    inputs = [
+        Symbol([Entry(variables[name])]) if name in variables else symbol.var(name)
+        for name in model.inputs
+    ]
+    block = SymbolBlock(model.symbol, inputs)
+    block.params.load_dict(model.arguments | model.states, ctx)
+    return block

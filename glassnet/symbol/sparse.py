@@ -1,0 +1,13 @@
+"""`mx.sym.sparse`. A graph computes on dense arrays, so these are the ordinary operators."""
+
+from typing import Any as _Any
+
+from glassnet._operators import functions
+from glassnet.symbol import _namespace, op
+
+_own, __dir__ = _namespace.make(globals(), "sparse")
+
+
+def __getattr__(name: str) -> _Any:
+    is_own = name.startswith("_") or name in functions.spellings("sparse")
+    return _own(name) if is_own else getattr(op, name)

@@ -1,0 +1,1 @@
+"""Rewrites of users' own nodes, which `glassnet.passes` offers."""

@@ -1,0 +1,288 @@
+"""Memory that knows when it was written, and the arrays that live in it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from glassnet._support import forking
+from glassnet._support.errors import MXNetError
+from glassnet.graph.dtypes import DType, Tensor
+from glassnet.runtime.memory.devices import HOST, LARGE_COPY, Device
+
+SHARED_FROM_BYTES = 2**14
+"""A smaller block is copied sooner than it is shared."""
+
+_versions = itertools.count()
+_sharing = forking.lock()
+latest_watched_change = next(_versions)
+"""Is new whenever a storage that `is_watched` has been written, moved or lent."""
+
+
+class Listener(Protocol):
+    def before_write(self) -> None: ...
+
+
+class Storage:
+    """A block of a device's memory that starts on a cache line.
+
+    Storages with the same contents may share a block until one is written. So whoever writes calls
+    `make_writable` before reading `address`, and `touch` afterwards.
+
+    Attributes:
+        block: owns the memory. Whoever works at `address` without the GIL holds on to it, because
+            another thread may make the storage move.
+        last_write: changes with each write of glassnet's own, and so proves that there was one.
+    """
+
+    __slots__ = (
+        "_is_sealed", "_listeners", "_loans", "_version", "address", "block", "device",
+        "is_shared", "is_watched", "last_write", "nbytes",
+    )  # fmt: skip
+
+    is_borrowed = False
+    is_read_only = False
+
+    def __init__(self, nbytes: int, device: Device = HOST) -> None:
+        self.block, self.address = device.allocate(nbytes)
+        self.nbytes, self.device, self._loans = nbytes, device, 0
+        self._is_sealed = self.is_shared = self.is_watched = False
+        self._version = self.last_write = next(_versions)
+        self._listeners: set[weakref.ref[Listener]] = set()
+
+    @property
+    def version(self) -> int:
+        """No two states of any two blocks share one, so a result is valid while this is unchanged.
+
+        While another library can write to the block, it is new every time.
+        """
+        return next(_versions) if self._loans else self._version
+
+    @property
+    def is_lent(self) -> bool:
+        return self._loans > 0
+
+    def touch(self) -> None:
+        """Note that the contents change."""
+        self._version = self.last_write = next(_versions)
+        if self.is_watched:
+            _tell_watchers()
+
+    def seal(self) -> None:
+        """Note that the contents are complete. Until the next write, `share` may use them."""
+        self._is_sealed = self.nbytes >= SHARED_FROM_BYTES and self.device is HOST
+
+    def share(self, source: Storage) -> bool:
+        """Take over the contents of `source` without a copy, if that is sealed."""
+        if self._listeners:
+            self._announce_write()
+        with _sharing:
+            fits = (self.nbytes, self.device) == (source.nbytes, HOST)
+            if not (source._is_sealed and fits) or self._loans:
+                return False
+            self.block, self.address = source.block, source.address
+            self._is_sealed = self.is_shared = source.is_shared = True
+        self.touch()
+        return True
+
+    def make_writable(self) -> None:
+        """Move to a block of its own, if the present one has ever been shared."""
+        if self._listeners:
+            self._announce_write()
+        if self._is_sealed:
+            self._unseal()
+        elif self.is_read_only:
+            raise MXNetError("this would write to memory that another library shares as read-only")
+
+    def announce_to(self, listener: Listener) -> None:
+        """Tell `listener` of the next write before it happens, if it lives that long."""
+        self._listeners.add(weakref.ref(listener, self._listeners.discard))
+
+    def _announce_write(self) -> None:
+        for reference in self._listeners.copy():
+            if (listener := reference()) is not None:
+                listener.before_write()
+            self._listeners.discard(reference)
+
+    def _unseal(self) -> None:
+        with _sharing:
+            if self.is_shared:
+                block, address = HOST.allocate(self.nbytes)
+                HOST.copy(address, HOST, self.address, self.nbytes)
+                self.block, self.address = block, address
+                if self.is_watched:
+                    _tell_watchers()
+            self._is_sealed = self.is_shared = False
+
+    def lend(self, holder: object) -> None:
+        """Note that the contents may change unannounced for as long as `holder` lives."""
+        self._loans += 1
+        _tell_watchers()
+        weakref.finalize(holder, self._take_back)
+
+    def _take_back(self) -> None:
+        self._version = next(_versions)
+        self._loans -= 1
+
+    def numpy(self, shape: tuple[int, ...], dtype: DType, offset: int = 0) -> Tensor:
+        if self.device is not HOST:
+            raise MXNetError(f"this needs an array on the cpu, not one on {self.device}")
+        return np.ndarray(shape, dtype, self.block, offset)
+
+
+def _tell_watchers() -> None:
+    global latest_watched_change
+    latest_watched_change = next(_versions)
+
+
+class BorrowedStorage(Storage):
+    """Another library's memory. It may overlap any storage, and is only aligned to its elements."""
+
+    __slots__ = ("__weakref__", "is_read_only")
+
+    is_borrowed = True
+
+    def __init__(
+        self, block: Any, address: int, nbytes: int, device: Device, is_read_only: bool
+    ) -> None:
+        """`block` keeps the memory alive, and is of the kind that `device` allocates."""
+        self.block, self.address, self.nbytes, self.device = block, address, nbytes, device
+        self.is_read_only, self._loans, self._listeners = is_read_only, 1, set()
+        self._is_sealed = self.is_shared = self.is_watched = False
+        self.touch()
+
+
+class Array:
+    """A dense row-major array, `offset` bytes into a storage."""
+
+    __slots__ = ("device", "dtype", "nbytes", "offset", "shape", "storage")
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: DType,
+        storage: Storage | None = None,
+        offset: int = 0,
+        device: Device = HOST,
+    ) -> None:
+        """Without a `storage` the array gets a new, uninitialised one on `device`."""
+        if shape and min(shape) < 0:
+            raise MXNetError(f"the shape {shape} has a negative size")
+        self.shape, self.dtype, self.offset = shape, dtype, offset
+        self.nbytes = math.prod(shape) * dtype.itemsize
+        self.storage = storage = storage or Storage(self.nbytes, device)
+        if offset < 0 or offset + self.nbytes > storage.nbytes:
+            raise MXNetError(f"an array of shape {shape} does not fit in its storage")
+        self.device = storage.device
+
+    @property
+    def address(self) -> int:
+        return self.storage.address + self.offset
+
+    def pinned(self) -> tuple[object, int]:
+        """The present block, and an address that is valid for as long as that is held."""
+        storage = self.storage
+        return storage.block, storage.address + self.offset
+
+    @staticmethod
+    def from_numpy(source: Tensor, device: Device = HOST) -> Array:
+        """A copy of `source`, whose dtype must be a supported one."""
+        array = Array(source.shape, source.dtype, None, 0, device)
+        if device is HOST and (array.nbytes < LARGE_COPY or not source.flags.c_contiguous):
+            array.storage.numpy(source.shape, source.dtype)[...] = source
+        else:
+            device.upload(array.address, source)
+        array.storage.seal()
+        return array
+
+    def like(self) -> Array:
+        """An uninitialised array of the same type on the same device."""
+        return Array(self.shape, self.dtype, None, 0, self.device)
+
+    def read(self) -> Tensor:
+        """The elements, read-only: a NumPy view on the host, and a copy from any other device."""
+        if self.device is HOST:
+            values = self.storage.numpy(self.shape, self.dtype, self.offset)
+        else:
+            values = self.copy_to_numpy()
+        values.flags.writeable = False
+        return values
+
+    def write(self) -> Tensor:
+        """A host array that nothing else uses yet, as a NumPy view to be written at once."""
+        self.storage.make_writable()
+        self.storage.touch()
+        return self.storage.numpy(self.shape, self.dtype, self.offset)
+
+    def change(self, action: Callable[[Tensor], object]) -> None:
+        """Have `action` write to a view of a host array, which other threads may be using."""
+        try:
+            action(self.write())
+        finally:
+            self.storage.touch()  # whatever they have derived from it meanwhile is out of date
+
+    def fill(self, value: int) -> Array:
+        """Set every element, and return this array."""
+        if self.device is HOST:
+            self.change(lambda values: values.fill(value))
+        else:
+            from glassnet.runtime.gpu import elements  # which is built on this module
+
+            elements.assign(self, (...,), Array.from_numpy(np.array(value, self.dtype)))
+        return self
+
+    def copy_to_numpy(self) -> Tensor:
+        if self.device is HOST and self.nbytes < LARGE_COPY:
+            return self.storage.numpy(self.shape, self.dtype, self.offset).copy()
+        values, (_held, address) = np.empty(self.shape, self.dtype), self.pinned()
+        self.device.download(address, values)
+        return values
+
+    def copy_from(self, source: Array) -> None:
+        """Overwrite this array with one of the same type, on any device, which may overlap it."""
+        device, nbytes = self.device, min(self.nbytes, source.nbytes)
+        if device is not HOST and self.overlaps(source):
+            source = source.copy()
+        self.storage.make_writable()
+        (_held, address), (_also_held, source_address) = self.pinned(), source.pinned()
+        try:
+            if (device is HOST) == (source.device is HOST):
+                device.copy(address, source.device, source_address, nbytes)
+            elif device is HOST:
+                source.device.download(source_address, self.write())
+            else:
+                device.upload(address, source.read())
+        finally:
+            self.storage.touch()
+
+    def take_from(self, source: Array) -> None:
+        """Like `copy_from`, but it may put off the copying until one of the two is written."""
+        is_whole = self.nbytes == self.storage.nbytes == source.nbytes
+        if not (is_whole and self.storage.share(source.storage)):
+            self.copy_from(source)
+
+    def copy(self, device: Device | None = None) -> Array:
+        """A new array with these elements, on `device` or else beside this one."""
+        array = Array(self.shape, self.dtype, None, 0, device or self.device)
+        array.copy_from(self)
+        return array
+
+    def on(self, device: Device) -> Array:
+        """This array if it is on `device`, or else a copy there."""
+        return self if self.device is device else self.copy(device)
+
+    def view(self, shape: tuple[int, ...], first: int = 0) -> Array:
+        """An array that shares this one's elements, from the flat position `first` on."""
+        return Array(shape, self.dtype, self.storage, self.offset + first * self.dtype.itemsize)
+
+    def overlaps(self, other: Array) -> bool:
+        """All devices share one address space, so arrays on two of them never do."""
+        return (
+            self.address < other.address + other.nbytes
+            and other.address < self.address + self.nbytes
+        )
