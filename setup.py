@@ -45,7 +45,7 @@ setup(
     install_requires=[
         "numpy>=1.24",
         "numpy>=2; sys_platform == 'win32'",  # earlier ones make integers of 32 bits there
-        "llvmlite>=0.45,<0.51",  # see runtime/native/llvmlite_private.py
+        "llvmlite>=0.45,<0.51",  # see runtime/native/internals.py
         "charset-normalizer>=3.3",
         "filelock>=3.12",
         "networkx>=3.0",

@@ -21,7 +21,9 @@ from measuring import relative_error, seconds_for
 import glassnet as mx
 from glassnet.codegen.cuda.products import choosing, tilings
 from glassnet.codegen.cuda.products.tilings import Arithmetic, Costs, Problem, Tiling
+from glassnet.codegen.driver import compile_unit
 from glassnet.codegen.options import Options
+from glassnet.codegen.scheduling.schedule import Unit
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
@@ -137,9 +139,8 @@ def compiled(case: Case, tiling: Tiling, in_parts: bool, gpu: Gpu) -> Executable
     only_this = mock.patch.object(tilings, "tilings", lambda *_: {tiling: Costs(0, 0, 0, 0)})
     with only_this, sizes.Assumptions().active():
         inputs = tuple(p.placeholder("operand", Type(shape, dtype)) for shape in case.shapes)
-        graph = Graph(inputs, (case(*inputs),))
-        roles = {"words": 0, "parameters": [], "updated": [], "taps": []}
-        return Executable(graph, options, Queue(gpu), largest_kept_arena=math.inf, **roles)
+        unit = Unit(Graph(inputs, (case(*inputs),)))
+        return Executable.of(compile_unit(unit, options), Queue(gpu))
 
 
 @functools.cache
@@ -150,7 +151,7 @@ def noise(dtype: DType, gpu: Gpu) -> Array:
 
 def timed(executable: Executable, gpu: Gpu) -> tuple[float, np.ndarray]:
     """The nanoseconds of one run among others in a CUDA graph, and the end of the result."""
-    graph, calls = executable.graph, list[Call]()
+    graph, calls = executable.compiled.schedule.unit.graph, list[Call]()
     (output,), values = graph.outputs, noise(graph.inputs[0].dtype, gpu)
     inputs = [values.view(x.shape, i * values.shape[0] // 3) for i, x in enumerate(graph.inputs)]
     result = Array(output.shape, output.dtype, device=gpu)
@@ -172,8 +173,10 @@ def sweep(arithmetic: Arithmetic, gpu: Gpu) -> Times:
     fitting = [tiling for tiling in listed if tiling.fitted(gpu.target) == tiling]
     times: Times = {(tiling, in_parts): [] for tiling in fitting for in_parts in (False, True)}
     runs = [{cut: compiled(case, *cut, gpu) for cut in times} for case in CASES]
-    plans = (executable.plan for each in runs for executable in each.values())
-    gpu.load_all(k for plan in plans for each in plan.kernels.values() for k in each)
+    kernels = {
+        k for each in runs for executable in each.values() for k in executable.compiled.kernels
+    }
+    Queue(gpu).load(list(kernels), gpu.target)
     for case, executables in zip(CASES, runs):
         first = None
         for cut, found in times.items():

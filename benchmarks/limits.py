@@ -11,7 +11,7 @@ import numpy as np
 from measuring import seconds_for
 
 from glassnet.codegen.loops import Builder
-from glassnet.codegen.steps import Kernel
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.runtime.memory.storage import Array

@@ -11,6 +11,7 @@ from runs import Run
 
 import glassnet as mx
 from glassnet.runtime.native import host
+from glassnet.runtime.threads import thread_count
 
 SHAPES = [(3136, 64, 256), (784, 512, 128), (196, 1024, 256), (128, 768, 3072), (1024, 1024, 1024)]
 """Rows, depth and columns: three layers of ResNet-50, one of a transformer, and a square."""
@@ -29,7 +30,7 @@ def rates() -> list[float]:
         if relative_error(executor.forward()[0].asnumpy()[-8:], want) > 1e-4:
             raise ArithmeticError(f"the product of {rows} x {depth} x {columns} is wrong")
         found.append(2 * rows * depth * columns / median_seconds(executor.forward, 0.1))
-    return [limits.fma_peak(host.target(), host.thread_count()), *found]
+    return [limits.fma_peak(host.target(), thread_count()), *found]
 
 
 def describe(run: Run) -> str:

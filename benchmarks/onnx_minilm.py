@@ -24,8 +24,9 @@ from markdown import figure, table
 from measuring import median_seconds, relative_error
 
 import glassnet
-from glassnet.runtime.native import host, jit
-from glassnet.runtime.programs import specialization
+from glassnet.codegen import driver
+from glassnet.runtime.native import jit
+from glassnet.runtime.threads import thread_count
 
 MODEL = "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"
 VOCABULARY = 30522
@@ -51,7 +52,7 @@ def sentences(batch: int, length: int) -> Inputs:
 
 def engines() -> tuple[Engine, Engine]:
     path, options = hf_hub_download(*MODEL), onnxruntime.SessionOptions()
-    options.intra_op_num_threads = host.thread_count()
+    options.intra_op_num_threads = thread_count()
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     return glassnet.load(path), lambda inputs: session.run(None, inputs)[0]
 
@@ -60,7 +61,7 @@ def check(ours: Engine, theirs: Engine, lengths: list[int]) -> None:
     shapes = [(1, length) for length in lengths] + [(1, 1), (3, 17), (2, 512)]
     ours(sentences(*shapes[0]))
     with (
-        mock.patch.object(specialization, "lower", side_effect=AssertionError("it traced again")),
+        mock.patch.object(driver, "lower", side_effect=AssertionError("it traced again")),
         mock.patch.object(jit, "load", side_effect=AssertionError("it compiled again")),
     ):
         for shape in shapes:
@@ -91,7 +92,7 @@ def main() -> None:
     if not options.check:
         times = {length: milliseconds(both, length) for length in options.lengths}
         rows = [[str(n), *map(figure, (a, b, b / a))] for n, (a, b) in times.items()]
-        print(f"\nONNX Runtime {onnxruntime.__version__}, {host.thread_count()} threads\n")
+        print(f"\nONNX Runtime {onnxruntime.__version__}, {thread_count()} threads\n")
         print(table(["Tokens", "glassnet, ms", "ONNX Runtime, ms", "Their time over ours"], rows))
 
 

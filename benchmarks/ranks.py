@@ -18,7 +18,7 @@ from networks import NETWORKS
 from workloads import SGD
 
 import glassnet as mx
-from glassnet.runtime.native import host
+from glassnet.runtime.threads import thread_count
 
 
 def training_step(ranks: int, batch_size: int, size: int, rank: int) -> Callable[[], None]:
@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7, help="each of three steps for each row")
     options = parser.parse_args()
     kv = mx.kv.create("dist_sync")
-    if kv.num_workers == 1 or host.thread_count() != 1:
+    if kv.num_workers == 1 or thread_count() != 1:
         parser.error("start it with OMP_NUM_THREADS=1 mpirun -n 2")
 
     whole = options.batch * kv.num_workers

@@ -11,12 +11,13 @@ from processes import Process
 from workloads import WORKLOADS
 
 from glassnet.runtime.native import host
+from glassnet.runtime.threads import thread_count
 
 
 class Run:
     def __init__(self, folder: Path, rounds: int) -> None:
         self.folder, self.rounds = folder, rounds
-        self.target, self.threads = host.target(), host.thread_count()
+        self.target, self.threads = host.target(), thread_count()
         self.problems: list[str] = []
         self._models: dict[str, Model] = {}
 

@@ -9,14 +9,13 @@ from markdown import table
 from runs import Run
 
 import glassnet as mx
+from glassnet.codegen.driver import compile_forward
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.options import Options
 from glassnet.codegen.steps import Choose, Launch, Repeat, Step
-from glassnet.graph import sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32
-from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.programs.program import Program
+from glassnet.graph.network.lowering import Source
 
 THREADS = 64
 BANDS = [(1, 15), (16, 63), (64, 127), (128, 255), (256, None)]
@@ -26,13 +25,13 @@ def launches(model: Model, options: Options) -> list[tuple[int, int]]:
     """The items and the estimated cycles of each launch of a forward pass."""
     network = mx.sym.load(f"{model.prefix}-symbol.json")._runnable()
     names = list(network.variables)
-    program = Program(network, names, parameters=set(names) - {"data"}, options=options)
-    plan = program.plan_for([Array(model.shapes[name], FLOAT32) for name in names])
+    types = {name: (model.shapes[name], FLOAT32) for name in names}
+    compiled, _ = compile_forward(Source(network, types, set(names) - {"data"}), options)
 
     def value_of(dim: Dim) -> int:
-        return sizes.compile_evaluator(plan.symbols, [], [dim])(*model.shapes["data"])[0]
+        return compiled.assumptions.hint(dim) or 0
 
-    reached = _reached(plan.schedule.steps, value_of)
+    reached = _reached(compiled.schedule.steps, value_of)
     found = [(value_of(launch.items), value_of(launch.cycles)) for launch in reached]
     return [(items, cycles) for items, cycles in found if items]
 

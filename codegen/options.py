@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from glassnet.codegen.target import Target
-from glassnet.graph.analyses.fusion import LARGEST_GROUP
 from glassnet.graph.dims import Dim
-from glassnet.graph.ir import Value
+
+if TYPE_CHECKING:
+    from glassnet.graph.ir import Value
 
 Precision: TypeAlias = Literal["float32", "tf32"]
 """What the factors of float32 products are rounded to."""
 
-Chooser: TypeAlias = Callable[[Value, Mapping[str, Dim]], str | None]
+Chooser: TypeAlias = Callable[["Value", Mapping[str, Dim]], str | None]
 """Names a product's algorithm, or leaves that to the cost model.
 
 It is given each algorithm's name, with a number that is positive if it fits in the workspace.
@@ -32,7 +33,8 @@ class Options(NamedTuple):
     target: Target
     threads: int
     """How finely work is cut: a CPU's threads, which change no result, or a GPU's processors."""
-    largest_group: int = LARGEST_GROUP
+    largest_group: int = 64
+    """Bounds the compile time and the register pressure of one kernel."""
     winograd: bool = True
     summarize: bool = False
     """Whether taps report statistics in place of tensors."""

@@ -5,22 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Buffer, Strided
-from glassnet.codegen.target import Target
+from glassnet.codegen.plan import Kernel
 from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.dtypes import INT32, INT64, DType
 from glassnet.graph.ir import Type, Value
-
-
-class Kernel(Protocol):
-    """A hashable description of a function. Equal descriptions share their machine code."""
-
-    def __hash__(self) -> int: ...
-
-    def build(self, target: Target) -> Builder: ...
 
 
 class Argument(NamedTuple):

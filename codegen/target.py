@@ -6,6 +6,11 @@ from typing import NamedTuple
 
 from glassnet.graph.dtypes import DType
 
+ALIGNMENT = 64
+"""Every buffer that glassnet allocates starts on a cache line."""
+THREADS = 256
+"""In every block of every kernel on a GPU. A launch's items are its blocks."""
+
 
 class Target(NamedTuple):
     name: str

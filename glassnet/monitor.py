@@ -15,7 +15,7 @@ from glassnet.graph.dtypes import FLOAT32, FLOAT64
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.taps import Tap
 from glassnet.ndarray import NDArray
-from glassnet.runtime.watching.statistics import Statistics
+from glassnet.runtime.plans.reports import Statistics
 
 if TYPE_CHECKING:
     from glassnet.executor import Executor

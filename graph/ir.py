@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 from glassnet._support.records import Record
 from glassnet.graph import dims
@@ -57,7 +57,17 @@ class Patch(NamedTuple):
 
 
 class Primitive(Record):  # no ABC: passes ask `isinstance` so often that its slow path would show
-    """An operation with its static parameters. Equal primitives compute equal results."""
+    """An operation with its static parameters. Equal primitives compute equal results.
+
+    Beside its three rules it has traits, which passes ask for in place of testing its class.
+    """
+
+    has_epilogue: ClassVar[bool] = False
+    """Whether its template can go on to do elementwise work on each result."""
+    is_product: ClassVar[bool] = False
+    """Whether it is a sum of products of its two operands, and so costly to repeat."""
+    may_restart: ClassVar[bool] = False
+    """Whether a fast algorithm may give up halfway, so that the epilogue runs twice."""
 
     @abstractmethod
     def result_type(self, *operands: Value) -> Type:
@@ -70,6 +80,22 @@ class Primitive(Record):  # no ABC: passes ask `isinstance` so often that its sl
     def derivative(self, result: Value, gradient: Value, position: int) -> Value | Patch | None:
         """What the gradient of `result` contributes to that of one operand. None is zero."""
         raise NotImplementedError(self)
+
+    def flops(self, result: Value) -> Dim:
+        """The operations in its definition, where a multiply-add is two. A body's do not count."""
+        return 0
+
+    def layout(self, ndim: int) -> Sequence[int] | None:
+        """The order of axes, outermost first, in which its template writes, if it has one."""
+        return None
+
+    def slides(self, result: Value) -> bool:
+        """Whether it folds a window at each position, and mixes no channels."""
+        return False
+
+    def algorithm(self, result: Value) -> str:
+        """What profilers call the plain way to compute it, if that has a name of its own."""
+        return ""
 
     def __call__(self, *operands: Value) -> Value:
         return Value(self, operands, self.result_type(*operands))

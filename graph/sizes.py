@@ -8,11 +8,13 @@ unknown: equations solve for it, and a decision that needs it raises `Undecided`
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Literal, NamedTuple
 
 from glassnet._support.errors import MXNetError
+from glassnet._support.records import Record
 from glassnet.graph import dims
 from glassnet.graph.dims import Atom, Dim, Expr, Shape
 
@@ -203,17 +205,25 @@ def show(size: Dim | Sequence[Dim]) -> str:
     return f"({', '.join(map(show, size))}{',' * (len(size) == 1)})"
 
 
-Evaluator = Callable[..., "tuple[int, ...] | None"]
-
-
-def compile_evaluator(
-    symbols: Sequence[Atom], guards: Sequence[Guard], results: Sequence[Dim]
-) -> Evaluator:
-    """A function from the symbols' values to those of `results`, or None if a guard fails.
+class Evaluator(Record):
+    """A function from the values of some symbols to those of some sizes, or None if a guard fails.
 
     Rebinding is one call of such a function, so it is straight-line Python with every
     subexpression computed once. Only generated names and integers appear in its source.
     """
+
+    source: str
+
+    @functools.cached_property
+    def evaluate(self) -> Callable[..., tuple[int, ...] | None]:
+        namespace: dict[str, Callable[..., tuple[int, ...] | None]] = {}
+        exec(self.source, namespace)
+        return namespace["evaluate"]
+
+
+def evaluator(
+    symbols: Sequence[Atom], guards: Sequence[Guard], results: Sequence[Dim]
+) -> Evaluator:
     names: dict[Atom | Expr, str] = {atom: f"s{i}" for i, atom in enumerate(symbols)}
     lines = [f"def evaluate({', '.join(names.values())}):"]
 
@@ -241,6 +251,4 @@ def compile_evaluator(
     for guard in guards:
         lines.append(f"  if not {name_of(guard.dim)} {guard.relation} 0: return None")
     lines.append(f"  return ({''.join(f'{name_of(dim)}, ' for dim in results)})")
-    namespace: dict[str, Evaluator] = {}
-    exec("\n".join(lines), namespace)
-    return namespace["evaluate"]
+    return Evaluator("\n".join(lines))

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
 import re
 import threading
 from pathlib import Path
-
-from glassnet.runtime import system
 
 LIMIT_BYTES = 256 * 2**20
 _DIGEST_BYTES = 32
@@ -20,31 +17,13 @@ _ENTRY = re.compile(r"[0-9a-f]{64}(\.\d+\.\d+)?\.kernel")
 def directory() -> Path:
     if chosen := os.environ.get("GLASSNET_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))
-    return system.user_cache() / "glassnet"
+    import platformdirs
+
+    return platformdirs.user_cache_path("glassnet", appauthor=False, opinion=False)
 
 
 def key_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
-
-
-def kernel_key(kernel: object, *compiler: str) -> str:
-    """For what a compiler with these versions and options makes of a kernel's description."""
-    return key_of(repr(kernel), _generator_digest(), *compiler)
-
-
-@functools.cache
-def _generator_digest() -> str:
-    """Of the source that turns a description into code, so that a cache hit need not run it."""
-    from glassnet import codegen
-    from glassnet.graph import dtypes, primitives
-
-    folders = (Path(module.__file__ or "").parent for module in (codegen, primitives))
-    paths = [
-        Path(__file__).parent / "native" / "objects.py",
-        Path(dtypes.__file__),
-        *sorted(path for each in folders for path in each.rglob("*.py")),
-    ]
-    return key_of(*(path.read_text("utf-8") for path in paths))
 
 
 def _checksum(key: str, code: bytes) -> bytes:

@@ -30,3 +30,7 @@ def choice(name: str, words: Sequence[Word]) -> Word:
         if text.lower() in (word, ""):
             return word
     raise MXNetError(f"{name}={text} is not one of {', '.join(words)}")
+
+
+def is_deterministic() -> bool:
+    return bool(number("MXNET_ENFORCE_DETERMINISM", 0, highest=1))

@@ -1,15 +1,16 @@
-"""Shares work that mostly runs without the GIL, such as compiling, among Python threads."""
+"""How many threads to use, and Python threads for work that mostly runs without the GIL."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from glassnet._support.errors import MXNetError
 from glassnet.runtime import system
-from glassnet.runtime.native import host
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,7 +25,7 @@ _ADDRESS_SPACE_PER_THREAD = 2**28
 def threads_for_filling(nbytes: int) -> int:
     """How many should fill so much new memory, which costs mostly page faults."""
     wanted = min(nbytes // _BYTES_PER_THREAD, _MOST_FILLING_THREADS)
-    return min(wanted, host.thread_count()) if wanted > 1 else 1
+    return min(wanted, thread_count()) if wanted > 1 else 1
 
 
 def in_threads(
@@ -63,3 +64,25 @@ def in_threads(
         for helper in filter(threading.Thread.is_alive, helpers):
             helper.join()
     return {item: results[item] if item in results else function(item) for item in items}
+
+
+_LOCAL_RANK_COUNTS = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
+
+
+def thread_count() -> int:
+    """`OMP_NUM_THREADS`, or else this process's share of what affinity and cgroup allow."""
+    if asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip():
+        if not (asked.isdecimal() and 1 <= int(asked) <= 1024):
+            raise MXNetError(f"OMP_NUM_THREADS={asked} is not a number from 1 to 1024")
+        return int(asked)
+    own, ranks = system.allowed_cores(0), _local_ranks()
+    # A launcher may have bound each rank to cores of its own, so its mask is the one to divide.
+    cores = max(own, system.allowed_cores(os.getppid())) if ranks > 1 else own
+    shared = int(min(cores, system.cpu_quota()))
+    return max(1, min(own, shared // ranks))
+
+
+def _local_ranks() -> int:
+    """How many processes an MPI launcher has started on this machine."""
+    counts = (os.environ.get(name, "") for name in _LOCAL_RANK_COUNTS)
+    return next((int(count) for count in counts if count.isdecimal()), 1) or 1

@@ -6,7 +6,7 @@ from glassnet.executor import Executor
 from glassnet.executor._programs import Observer, every_name
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.taps import Tap
-from glassnet.runtime.watching.statistics import Statistics
+from glassnet.runtime.plans.reports import Statistics
 from glassnet.tools import _model, _profile
 from glassnet.tools._options import ModelOptions
 

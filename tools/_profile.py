@@ -28,11 +28,11 @@ def kernel_times(run: Callable[[], object], runs: int) -> list[KernelTime]:
     run()
     samples: dict[tuple[Workload, int], list[timing.Total]] = collections.defaultdict(list)
     for _ in range(runs):
-        with timing.recording() as stopwatches:
+        with timing.recording() as recorded:
             run()
-        for stopwatch in stopwatches:
-            for position, total in stopwatch.totals.items():
-                samples[stopwatch.workload, position].append(total)
+        for each in recorded:
+            for position, total in each.totals.items():
+                samples[each.workload, position].append(total)
     return [
         KernelTime(
             totals[0].work,

@@ -20,7 +20,7 @@ def main(options: argparse.Namespace) -> int:
 
     from llvmlite import binding
 
-    from glassnet.runtime.native import host
+    from glassnet.runtime import threads
 
     llvm = ".".join(map(str, binding.llvm_version_info))
     facts: dict[str, Callable[[], object]] = {
@@ -29,7 +29,7 @@ def main(options: argparse.Namespace) -> int:
         "NumPy": lambda: metadata.version("numpy"),
         "llvmlite": lambda: f"{metadata.version('llvmlite')} with LLVM {llvm}",
         "instruction set": _instruction_set,
-        "threads": host.thread_count,
+        "threads": threads.thread_count,
         "GPUs": _gpus,
         "cache": _cache,
     }

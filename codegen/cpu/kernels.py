@@ -17,9 +17,8 @@ from glassnet.codegen.memory import Strided
 from glassnet.codegen.options import Algorithm
 from glassnet.codegen.steps import Choose, Launch
 from glassnet.codegen.templates.choosing import both, conditions
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Draft
-from glassnet.codegen.templates.machine import Machine
-from glassnet.codegen.templates.windows import slides
 from glassnet.graph import dims
 from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.analyses.layout import Order, channels_last
@@ -28,68 +27,68 @@ from glassnet.graph.dtypes import BOOL
 from glassnet.graph.ir import Value
 
 
-def add_kernels(machine: Machine, draft: Draft, group: Group) -> None:
+def add_kernels(emitter: Emitter, draft: Draft, group: Group) -> None:
     anchor = group.anchor
     if group.reduced:
-        _launch(machine, reduction_launch(machine, draft, group), group)
-    elif anchor is None or slides(anchor):
-        launch = None if anchor is None else sliding_launch(machine.target, draft, group.order)
-        _launch(machine, launch or maps.map_launch(machine.target, draft, group.order), group)
-    elif variants := _winograd_variants(machine, anchor):
-        _add_variants(machine, draft, group, anchor, variants)
+        _launch(emitter, reduction_launch(emitter, draft, group), group)
+    elif anchor is None or anchor.primitive.slides(anchor):
+        launch = None if anchor is None else sliding_launch(emitter.target, draft, group.order)
+        _launch(emitter, launch or maps.map_launch(emitter.target, draft, group.order), group)
+    elif variants := _winograd_variants(emitter, anchor):
+        _add_variants(emitter, draft, group, anchor, variants)
     else:
         _launch(
-            machine, contraction_launch(machine, draft, anchor, describe(machine, anchor)), group
+            emitter, contraction_launch(emitter, draft, anchor, describe(emitter, anchor)), group
         )
 
 
-def copy_launch(machine: Machine, draft: Draft, order: Order) -> Launch:
+def copy_launch(emitter: Emitter, draft: Draft, order: Order) -> Launch:
     launch = None
     if [term.op for term in draft.terms] == ["load"]:
-        launch = transposition_launch(draft.arrays[0], draft.arrays[1], order, machine.target)
-    return launch or maps.map_launch(machine.target, draft, order)
+        launch = transposition_launch(draft.arrays[0], draft.arrays[1], order, emitter.target)
+    return launch or maps.map_launch(emitter.target, draft, order)
 
 
-def scatter_launch(machine: Machine, draft: Draft) -> Launch:
-    return maps.scatter_launch(machine.target, draft)
+def scatter_launch(emitter: Emitter, draft: Draft) -> Launch:
+    return maps.scatter_launch(emitter.target, draft)
 
 
-def _winograd_variants(machine: Machine, anchor: Value) -> list[tuple[MinimalFilter, Dim]]:
+def _winograd_variants(emitter: Emitter, anchor: Value) -> list[tuple[MinimalFilter, Dim]]:
     """The forms that some size may take, each with the number that is then positive."""
-    if not (forms := winograd.variants(anchor) if machine.options.winograd else {}):
+    if not (forms := winograd.variants(anchor) if emitter.options.winograd else {}):
         return []
-    chosen = conditions(machine, anchor, [*forms.values(), Algorithm("direct")])
+    chosen = conditions(emitter, anchor, [*forms.values(), Algorithm("direct")])
     numbers = [both(each, balance.windows_are_filled(anchor)) for each in chosen]
     return [(form, n) for form, n in zip(forms, numbers) if not isinstance(n, int) or n > 0]
 
 
-def _launch(machine: Machine, launch: Launch, group: Group) -> None:
+def _launch(emitter: Emitter, launch: Launch, group: Group) -> None:
     launch.computes = group.members
-    machine.launch(launch)
+    emitter.emit(launch)
 
 
 def _add_variants(
-    machine: Machine,
+    emitter: Emitter,
     draft: Draft,
     group: Group,
     anchor: Value,
     variants: Sequence[tuple[MinimalFilter, Dim]],
 ) -> None:
     """Winograd at sizes where it pays. The direct form at others, or if Winograd gives up."""
-    product, data = describe(machine, anchor), machine.stored(anchor.operands[0])
+    product, data = describe(emitter, anchor), emitter.stored(anchor.operands[0])
     if data.strides[1] != 1:
-        data = machine.rearranged(anchor.operands[0], channels_last(data.shape))
-    direct = Strided.dense(machine.scratch(BOOL, 1), ())
+        data = emitter.rearranged(anchor.operands[0], channels_last(data.shape))
+    direct = Strided.dense(emitter.scratch(BOOL, 1), ())
     none_pays = dims.maximum(1 - functools.reduce(dims.maximum, (pays for _, pays in variants)), 0)
-    machine.copy(Strided(None, none_pays, (), ()), direct)
+    emitter.copy(Strided(None, none_pays, (), ()), direct)
     choices = [Choose(pays) for _, pays in variants]
     for (form, _), choice, following in zip(variants, choices, [*choices[1:], None]):
         choice.otherwise += [following] if following else []
-        with machine.inside(choice.then):
-            launch = winograd.winograd_launch(machine, draft.fork(), anchor, data, form, direct)
-            _launch(machine, launch, group)
+        with emitter.inside(choice.then):
+            launch = winograd.winograd_launch(emitter, draft.fork(), anchor, data, form, direct)
+            _launch(emitter, launch, group)
     fallback = Choose(direct)
-    with machine.inside(fallback.then):
-        _launch(machine, contraction_launch(machine, draft, anchor, product), group)
-    machine.launch(choices[0])
-    machine.launch(fallback)
+    with emitter.inside(fallback.then):
+        _launch(emitter, contraction_launch(emitter, draft, anchor, product), group)
+    emitter.emit(choices[0])
+    emitter.emit(fallback)

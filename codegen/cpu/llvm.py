@@ -9,10 +9,10 @@ import struct
 import numpy as np
 
 from glassnet.codegen.loops import INDEX, PREDICATES, Block, Branch, Builder, Kind, Loop, Reg
+from glassnet.codegen.plan import ENTRY
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import BOOL, FLOAT16, UINT8
 
-ENTRY = "entry"
 """The name of the one function in a module."""
 
 # For each operation: LLVM's instruction for floats, for signed and for unsigned integers.

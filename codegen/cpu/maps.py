@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from glassnet._support.records import Record
 from glassnet.codegen.cpu.vectors import Width, choose_width, sweep, walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, axes_of, count
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft, Formula
@@ -60,7 +60,7 @@ class Chunked(NamedTuple):
             sweep(b, start, b.smaller(start + chunk, length), self.width, vector)
 
 
-class MapKernel(Record):
+class MapKernel(Kernel):
     formula: Formula
     loops: Chunked
 

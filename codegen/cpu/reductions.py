@@ -8,16 +8,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from glassnet._support.records import Record
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.maps import Chunked
 from glassnet.codegen.cpu.vectors import Width, choose_width, fold_lanes, sweep, walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, count
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, KernelBuilder, Launch
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Draft, Formula, Term
-from glassnet.codegen.templates.machine import Machine
 from glassnet.codegen.templates.positions import Position, nest
 from glassnet.codegen.templates.sweeps import nothing, rows_of, sweep_numbers
 from glassnet.graph import dims
@@ -46,7 +46,7 @@ def _worth_keeping(terms: Sequence[Term], varies: Sequence[bool]) -> list[int]:
     return sorted(needed)
 
 
-class _Rows(Record):
+class _Rows(Kernel):
     """What both vectorisations share: the order of the sweeps over one row."""
 
     formula: Formula
@@ -157,18 +157,18 @@ def _varying(draft: Draft, inner: Sequence[Axis]) -> list[bool]:
     return varies
 
 
-def reduction_launch(machine: Machine, draft: Draft, group: Group) -> Launch:
+def reduction_launch(emitter: Emitter, draft: Draft, group: Group) -> Launch:
     add = draft.arguments.add
     outer, inner, along, per_row = rows_of(draft, group)
     shared = draft.finish(outer + inner), tuple(add(extent) for extent, _ in inner), per_row
-    width = choose_width(draft.terms, (inner if along else outer)[-1], machine.target, registers=2)
+    width = choose_width(draft.terms, (inner if along else outer)[-1], emitter.target, registers=2)
     cycles = count(outer + inner) * draft.cycles // min(width.lanes, 16) + count(outer) * 20
     if not along:
         loops, items = Chunked.over(draft, outer, width, width.lanes)
         return Launch(AcrossRows(*shared, loops), draft.arguments, items, cycles)
-    rows = count(inner) * dims.minimum(count(outer), machine.threads)
+    rows = count(inner) * dims.minimum(count(outer), emitter.threads)
     kept = tuple(
-        (term, add(machine.scratch(draft.terms[term].dtype, rows)))
+        (term, add(emitter.scratch(draft.terms[term].dtype, rows)))
         for term in _worth_keeping(draft.terms, _varying(draft, inner))
     )
     kernel = AlongRows(*shared, tuple(add(extent) for extent, _ in outer), width, kept)

@@ -6,21 +6,10 @@ import contextlib
 import enum
 from collections.abc import Iterator
 
-from glassnet._support.records import Record
 from glassnet.codegen.loops import INDEX, Builder, Reg
+from glassnet.codegen.plan import Kernel, Opcode
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import INT64, UINT8
-
-
-class Opcode(enum.IntEnum):
-    """An instruction is an opcode and four operands, `a, b, c, d`."""
-
-    LAUNCH = 0  # kernel frame[a], its slots listed at address b, frame[c] items, frame[d] cycles
-    AFFINE = 1  # frame[a] = frame[b] + frame[c] * frame[d]
-    JUMP = 2  # to instruction a, if frame[b] >= frame[c]
-    READ = 3  # frame[a] = the byte at address frame[b] + frame[c]
-    YIELD = 4  # return to Python
-
 
 INSTRUCTION_WORDS = 5
 LINE = 16
@@ -70,7 +59,7 @@ SPINS, YIELDS = 1_000, 2_000
 """An idle thread spins, then yields its core, and after about a millisecond sleeps."""
 
 
-class Runner(Record):
+class Runner(Kernel):
     """`run(pool, instructions, frame, position)` returns the position at which it stopped.
 
     That is a `YIELD`, the launch of a kernel that is not loaded, or anywhere after much work.
@@ -123,7 +112,7 @@ class Runner(Record):
         return b
 
 
-class Worker(Record):
+class Worker(Kernel):
     """`work(pool)` is a pool thread's whole life."""
 
     def build(self, target: Target) -> Builder:
@@ -154,7 +143,7 @@ class Worker(Record):
         return b
 
 
-class Copier(Record):
+class Copier(Kernel):
     """A kernel whose frame starts with two addresses and a length. An item is `COPIED_BYTES`."""
 
     def build(self, target: Target) -> Builder:

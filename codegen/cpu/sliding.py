@@ -12,12 +12,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet._support.records import Record
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.maps import Chunked
 from glassnet.codegen.cpu.vectors import choose_width
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import axes_of, count
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft, Formula, Term
@@ -35,7 +35,7 @@ CHANNELS = 64
 """The most channels in an item."""
 
 
-class SlidingKernel(Record):
+class SlidingKernel(Kernel):
     """The first loop counts the runs of a row. Rows follow each other, as their windows overlap."""
 
     formula: Formula

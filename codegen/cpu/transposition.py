@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from glassnet._support.records import Record
 from glassnet.codegen.cpu.vectors import walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, Strided, axes_of, count
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.graph import dims
@@ -25,7 +25,7 @@ Loop = tuple[Argument, Argument, Argument]
 """An extent, the source's stride and the destination's."""
 
 
-class TranspositionKernel(Record):
+class TranspositionKernel(Kernel):
     """The source is contiguous along `across`, and the destination along `down`."""
 
     dtype: DType

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import re
 from collections.abc import Iterable, Iterator
 
-from glassnet._support.records import Record
 from glassnet.codegen.loops import INDEX, Kind, Operand, Reg
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import ArgumentReader, Size
-from glassnet.codegen.target import Target
+from glassnet.codegen.target import THREADS, Target
 from glassnet.codegen.templates.formula import Formula
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import DType
 
-THREADS = 256
-"""In every block of every kernel. A launch's items are its blocks."""
 WARP = 32
 LANES = 4
 """The elements that a thread computes at once, where they are adjacent."""
@@ -37,9 +34,7 @@ def operations(formula: Formula) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in _UNREMARKABLE][:4]
 
 
-class GridKernel(Record):
-    """A `Kernel` for a GPU."""
-
+class GridKernel(Kernel):
     @property
     def words(self) -> Iterable[object]:
         """What it does."""
@@ -47,14 +42,8 @@ class GridKernel(Record):
 
     @property
     def name(self) -> str:
-        """What profilers show. The digest tells apart kernels that do the same in other layouts."""
-        digest = hashlib.sha256(repr(self).encode()).hexdigest()[:8]
-        return re.sub(r"\W", "_", "_".join(map(str, [*self.words, digest])))
-
-    @property
-    def shared_bytes(self) -> int:
-        """The size of its `launch_memory`."""
-        return 0
+        """What profilers show. The key tells apart kernels that do the same in other layouts."""
+        return re.sub(r"\W", "_", "_".join(map(str, [*self.words, self.key[:8]])))
 
     def build(self, target: Target) -> BlockBuilder:
         raise NotImplementedError

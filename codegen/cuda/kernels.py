@@ -6,28 +6,27 @@ from glassnet.codegen.cuda import maps
 from glassnet.codegen.cuda.products.choosing import add_product
 from glassnet.codegen.cuda.reductions import add_reduction
 from glassnet.codegen.steps import Launch
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Draft
-from glassnet.codegen.templates.machine import Machine
-from glassnet.codegen.templates.windows import slides
 from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.analyses.layout import Order
 
 
-def add_kernels(machine: Machine, draft: Draft, group: Group) -> None:
+def add_kernels(emitter: Emitter, draft: Draft, group: Group) -> None:
     if group.reduced:
-        add_reduction(machine, draft, group)
-    elif group.anchor is None or slides(group.anchor):
+        add_reduction(emitter, draft, group)
+    elif group.anchor is None or group.anchor.primitive.slides(group.anchor):
         launch = maps.map_launch(draft, group.order)
         launch.computes = group.members
-        machine.launch(launch)
+        emitter.emit(launch)
     else:
-        add_product(machine, draft, group)
+        add_product(emitter, draft, group)
 
 
-def copy_launch(machine: Machine, draft: Draft, order: Order) -> Launch:
+def copy_launch(emitter: Emitter, draft: Draft, order: Order) -> Launch:
     return maps.map_launch(draft, order)
 
 
-def scatter_launch(machine: Machine, draft: Draft) -> Launch:
-    combination = maps.addition(draft.terms[-1].dtype, machine.options.deterministic)
+def scatter_launch(emitter: Emitter, draft: Draft) -> Launch:
+    combination = maps.addition(draft.terms[-1].dtype, emitter.options.deterministic)
     return maps.scatter_launch(draft, combination)

@@ -8,9 +8,10 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from glassnet.codegen.cuda.blocks import THREADS, BlockBuilder, GridKernel
+from glassnet.codegen.cuda.blocks import BlockBuilder
 from glassnet.codegen.loops import Block, Branch, Kind, Loop, Reg
-from glassnet.codegen.target import Target
+from glassnet.codegen.plan import Kernel, KernelKey
+from glassnet.codegen.target import THREADS, Target
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, UINT8, DType
 
 _FLOATS = {FLOAT16: "f16", FLOAT32: "float", FLOAT64: "double"}
@@ -50,9 +51,11 @@ def prelude() -> str:
     return Path(__file__).with_name("prelude.cuh").read_text("utf-8")
 
 
-def print_cuda(kernel: GridKernel, target: Target) -> str:
+def print_cuda(kernel: Kernel | KernelKey, target: Target) -> str:
     """Without the prelude."""
-    return _Printer(kernel.build(target)).kernel(kernel.name)
+    builder = kernel.build(target)
+    assert isinstance(builder, BlockBuilder)
+    return _Printer(builder).kernel(kernel.name)
 
 
 def _scalar(dtype: DType) -> str:

@@ -14,14 +14,14 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from glassnet.codegen import functions
-from glassnet.codegen.cuda.blocks import THREADS, WARP, BlockBuilder, GridKernel, operations
+from glassnet.codegen.cuda.blocks import WARP, BlockBuilder, GridKernel, operations
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import count
 from glassnet.codegen.steps import Argument, Launch
-from glassnet.codegen.target import Target
+from glassnet.codegen.target import THREADS, Target
 from glassnet.codegen.templates.choosing import add_first
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Draft, Formula
-from glassnet.codegen.templates.machine import Machine
 from glassnet.codegen.templates.positions import Position, unravel
 from glassnet.codegen.templates.sweeps import Rows, nothing, rows_of, sweep_numbers
 from glassnet.graph import dims
@@ -177,7 +177,7 @@ def _exceeds(size: Dim, limit: int) -> Dim:
     return dims.minimum(dims.maximum(size - limit, 0), 1)
 
 
-def add_reduction(machine: Machine, draft: Draft, group: Group) -> None:
+def add_reduction(emitter: Emitter, draft: Draft, group: Group) -> None:
     rows = rows_of(draft, group)
     length = count(rows.inner)
     if rows.is_contiguous:
@@ -185,15 +185,15 @@ def add_reduction(machine: Machine, draft: Draft, group: Group) -> None:
     else:
         team = 1 + (WARPS - 1) * _exceeds(length, 16)
     blocks = dims.ceil_div(count(rows.outer) * team, THREADS)
-    to_fill_the_device = dims.minimum(dims.floor_div(4 * machine.threads, blocks), MOST_PARTS)
+    to_fill_the_device = dims.minimum(dims.floor_div(4 * emitter.threads, blocks), MOST_PARTS)
     parts = dims.minimum(to_fill_the_device, length // (team * SHORTEST_PART))
 
     def whole() -> None:
-        machine.launch(_launch(draft.fork(), group, rows, team, blocks, None))
+        emitter.emit(_launch(draft.fork(), group, rows, team, blocks, None))
 
     def in_parts() -> None:
         totals = {
-            index: machine.scratch(accumulator_type(t.detail, t.dtype), count(rows.outer) * parts)
+            index: emitter.scratch(accumulator_type(t.detail, t.dtype), count(rows.outer) * parts)
             for index, t in enumerate(draft.terms)
             if t.op == "reduce"
         }
@@ -205,9 +205,9 @@ def add_reduction(machine: Machine, draft: Draft, group: Group) -> None:
             is_idle = number == last and not _stores_rows_in(draft, rows, last)
             launch = _launch(own, group, rows, team, blocks if is_idle else blocks * parts, stage)
             launch.computes = launch.computes if number == 0 else ()
-            machine.launch(launch)
+            emitter.emit(launch)
 
-    add_first(machine, [(parts - 1, in_parts), (1, whole)])
+    add_first(emitter, [(parts - 1, in_parts), (1, whole)])
 
 
 def _stores_rows_in(draft: Draft, rows: Rows, sweep: int) -> bool:

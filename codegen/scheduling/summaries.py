@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from glassnet.codegen.memory import Strided, axes_of
 from glassnet.codegen.steps import Report
-from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.graph import dims, statistics
 from glassnet.graph import primitives as p
 from glassnet.graph.analyses.layout import Order
@@ -27,15 +27,15 @@ class Summaries:
 
     def __init__(
         self,
-        machine: Machine,
+        emitter: Emitter,
         orders: Mapping[Value, Order],
         compute: Callable[[Graph, Sequence[Strided], Strided], None],
         taps: int,
     ) -> None:
         """`compute` adds the steps that run a graph on some arrays, into another."""
-        self._machine, self._orders, self._compute = machine, orders, compute
+        self._emitter, self._orders, self._compute = emitter, orders, compute
         shape = taps, statistics.COUNT
-        self._table = Strided.dense(machine.scratch(FLOAT64, dims.product(shape)), shape)
+        self._table = Strided.dense(emitter.scratch(FLOAT64, dims.product(shape)), shape)
         self._known: dict[Value, Strided] = {}
         self._types: list[Type] = []
         self._reported = 0
@@ -48,21 +48,21 @@ class Summaries:
             (value,) = value.operands
         if value not in self._known:
             self._known[value] = self._summary(value)
-        self._machine.copy(self._known[value], row)
+        self._emitter.copy(self._known[value], row)
 
     def report(self) -> None:
         """Hand over the rows that were added since the last time."""
         first, self._reported = self._reported, len(self._types)
         if types := self._types[first:]:
-            self._machine.launch(Report(first, self._table.sliced(0, first, len(types)), types))
+            self._emitter.emit(Report(first, self._table.sliced(0, first, len(types)), types))
 
     def _summary(self, value: Value) -> Strided:
-        source = self._machine.stored(value)
+        source = self._emitter.stored(value)
         first = Strided(source.buffer, source.offset, (dims.minimum(value.size, 1),), (0,))
         arrays = [first, *_in_rows(source, self._orders[value])]
         inputs = [p.placeholder("tap", Type(array.shape, value.dtype)) for array in arrays]
         graph = Graph(tuple(inputs), (statistics.summarize(inputs[0], inputs[1:]),))
-        result = self._machine.derived(value, (statistics.COUNT,), FLOAT64)
+        result = self._emitter.derived(value, (statistics.COUNT,), FLOAT64)
         self._compute(graph, arrays, result)
         return result
 

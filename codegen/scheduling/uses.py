@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.views import View
 
@@ -41,8 +40,8 @@ class Uses:
         writer = self.group_of.get(new)
         if writer is None or writer.reduced or not isinstance(new.primitive, Elementwise):
             return False
-        if writer.anchor is not None and isinstance(writer.anchor.primitive, Convolution):
-            return False  # its epilogue may run twice
+        if writer.anchor is not None and writer.anchor.primitive.may_restart:
+            return False
         return all(
             in_place if reader is writer else reader and self._turn[reader] < self._turn[writer]
             for reader, in_place in self._readers(old)

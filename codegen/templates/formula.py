@@ -13,12 +13,11 @@ from glassnet.graph import ir
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import INT64, DType
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.simplify import repeated_scalar
 from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.sources import Constant
-from glassnet.graph.primitives.views import Broadcast, View
+from glassnet.graph.primitives.views import Broadcast, View, repeated_scalar
 
 
 class Term(NamedTuple):
@@ -59,16 +58,12 @@ class Formula(NamedTuple):
 class Draft:
     """Collects a formula over `shape`, before the kernel's loops are chosen."""
 
-    def __init__(
-        self, shape: Shape, locate: Callable[[Value], Strided], inlined: Callable[[Value], bool]
-    ) -> None:
+    def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.arguments = Arguments()
         self.terms: list[Term] = []
         self.arrays: list[Strided] = []
         self.stores: list[tuple[int, int]] = []
-        self._locate, self._inlined = locate, inlined
-        self._known: dict[Value, int] = {}
 
     @property
     def cycles(self) -> int:
@@ -107,6 +102,44 @@ class Draft:
     def store(self, term: int, destination: Strided) -> None:
         self.stores.append((term, self.array(destination)))
 
+    def indexed(self, op: str, dtype: DType, array: Strided, indices: tuple[int, ...]) -> Term:
+        """A term for the element of `array` whose leading axes the terms `indices` choose."""
+        axes = []
+        for _ in indices:
+            axes.append(tuple(map(self.arguments.add, (array.shape[0], array.strides[0]))))
+            array = array.item(0)
+        return Term(op, dtype, indices, self.array(array), tuple(axes))
+
+    def scatter(self, addend: int, result: Strided, indices: tuple[int, ...]) -> None:
+        """End the formula by adding a term into the element of `result` that `indices` choose."""
+        dtype = self.terms[addend].dtype
+        old = self.add(self.indexed("gather", dtype, result, indices))
+        self.add(Term("scatter", dtype, (old, addend)))
+
+    def finish(self, axes: Sequence[Axis]) -> Formula:
+        """The formula for a kernel with these loops, made by `axes_of(..., self.arrays)`."""
+        add, stride = self.arguments.add, self.arguments.stride
+        accesses = tuple(
+            Access(
+                add(array.buffer) if array.buffer else None,
+                add(array.offset),
+                tuple(stride(strides[index]) for _, strides in axes),
+            )
+            for index, array in enumerate(self.arrays)
+        )
+        return Formula(tuple(self.terms), accesses, tuple(self.stores))
+
+
+class ValueDraft(Draft):
+    """A draft of values of a graph, which are `inlined` or else loaded from where they lie."""
+
+    def __init__(
+        self, shape: Shape, locate: Callable[[Value], Strided], inlined: Callable[[Value], bool]
+    ) -> None:
+        super().__init__(shape)
+        self._locate, self._inlined = locate, inlined
+        self._known: dict[Value, int] = {}
+
     def define(self, value: Value, term: Term) -> None:
         self._known[value] = self.add(term)
 
@@ -128,20 +161,6 @@ class Draft:
                 term = self.indexed("gather", dtype, self._locate(value.operands[0]), operands)
         self.define(value, term)
 
-    def indexed(self, op: str, dtype: DType, array: Strided, indices: tuple[int, ...]) -> Term:
-        """A term for the element of `array` whose leading axes the terms `indices` choose."""
-        axes = []
-        for _ in indices:
-            axes.append(tuple(map(self.arguments.add, (array.shape[0], array.strides[0]))))
-            array = array.item(0)
-        return Term(op, dtype, indices, self.array(array), tuple(axes))
-
-    def scatter(self, addend: int, result: Strided, indices: tuple[int, ...]) -> None:
-        """End the formula by adding a term into the element of `result` that `indices` choose."""
-        dtype = self.terms[addend].dtype
-        old = self.add(self.indexed("gather", dtype, result, indices))
-        self.add(Term("scatter", dtype, (old, addend)))
-
     def read(self, value: Value) -> int:
         """The term for an operand: a member's, a scalar's formula, or a load."""
         if value in self._known and not isinstance(value.primitive, View):
@@ -157,16 +176,3 @@ class Draft:
                 else:
                     self._known[each] = self.load(self._locate(each), each.dtype)
         return self._known[value]
-
-    def finish(self, axes: Sequence[Axis]) -> Formula:
-        """The formula for a kernel with these loops, made by `axes_of(..., self.arrays)`."""
-        add, stride = self.arguments.add, self.arguments.stride
-        accesses = tuple(
-            Access(
-                add(array.buffer) if array.buffer else None,
-                add(array.offset),
-                tuple(stride(strides[index]) for _, strides in axes),
-            )
-            for index, array in enumerate(self.arrays)
-        )
-        return Formula(tuple(self.terms), accesses, tuple(self.stores))

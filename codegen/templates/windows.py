@@ -11,13 +11,12 @@ from glassnet.codegen import functions
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.steps import Argument
-from glassnet.codegen.templates.formula import Draft, Term
-from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.emitter import Emitter
+from glassnet.codegen.templates.formula import Term, ValueDraft
 from glassnet.codegen.templates.positions import Position
 from glassnet.graph.analyses.layout import channels_last
 from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.convolutions import is_depthwise
 from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.reductions import Fold, identity
 from glassnet.graph.primitives.views import replaced
@@ -90,21 +89,16 @@ def fold_window(at: Position, term: Term) -> Reg:
     return total.get()
 
 
-def slides(value: Value) -> bool:
-    """Whether `value` is a fold over windows, which mixes no channels."""
-    return isinstance(value.primitive, ReduceWindows) or is_depthwise(value)
-
-
-def define_window(machine: Machine, draft: Draft, value: Value) -> None:
+def define_window(emitter: Emitter, draft: ValueDraft, value: Value) -> None:
     """Add a pooling, or a depthwise convolution, as the anchor of `draft`."""
     primitive, add = value.primitive, draft.arguments.add
     assert isinstance(primitive, (ReduceWindows, Convolution))
-    data, still = machine.stored(value.operands[0]), (0,) * value.ndim
+    data, still = emitter.stored(value.operands[0]), (0,) * value.ndim
     if data.strides[1] != 1 and data.shape[1] != 1:  # the channels are what is vectorised
-        data = machine.rearranged(value.operands[0], channels_last(data.shape))
+        data = emitter.rearranged(value.operands[0], channels_last(data.shape))
     weight, weight_array = None, None
     if isinstance(primitive, Convolution):
-        weight = machine.rearranged(value.operands[1], (*range(1, value.ndim), 0))
+        weight = emitter.rearranged(value.operands[1], (*range(1, value.ndim), 0))
         weight_array = draft.array(Strided(weight.buffer, 0, value.shape, replaced(still, 1, 1)))
     axes = []
     for axis, window in enumerate(primitive.windows, start=2):

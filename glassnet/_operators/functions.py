@@ -180,7 +180,7 @@ def _parameter_order(operator: Operator) -> tuple[tuple[str, ...], tuple[str, ..
     if signature.variadic:
         return (), ()
     slots, attributes = [slot.name for slot in signature.inputs], list(signature.attributes)
-    for name in operator.ignored:
+    for name in (each for each in operator.ignored if each not in signature.attributes):
         places = [
             attributes.index(each) for each in _COMES_BEFORE.get(name, ()) if each in attributes
         ]

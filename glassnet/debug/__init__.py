@@ -10,7 +10,7 @@ from glassnet._inspection.monitors.checking import Finding, Verdict, check
 from glassnet._inspection.monitors.non_finite import NonFiniteError, find_nan
 from glassnet._inspection.monitors.recording import Difference, compare, record
 from glassnet._inspection.monitors.targets import statistics
-from glassnet.runtime.watching.statistics import Statistics
+from glassnet.runtime.plans.reports import Statistics
 
 __all__ = [
     "Difference", "Finding", "NonFiniteError", "Statistics", "Verdict", "check", "compare",

@@ -8,12 +8,12 @@ from functools import cached_property
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.executor._arrays import Gradient
-from glassnet.executor._programs import Programs, Variants
+from glassnet.executor._programs import Programs
 from glassnet.graph.network.lowering import Watch
 from glassnet.runtime import random
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.memory.witnesses import Keeper, Witness
-from glassnet.runtime.plans.workspace import Report
+from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.training import Tape, TrainingProgram
 
 
@@ -33,15 +33,17 @@ class Passes:
     ) -> None:
         """`before` are the passes at other shapes, whose requests are the same."""
         self._programs, self._inputs, self._gradients = programs, inputs, gradients
-        self._requests: tuple[tuple[str, str], ...]
-        self._differentiated: Variants[TrainingProgram]
-        if before is not None:
-            self._requests, self._differentiated = before._requests, before._differentiated
-        else:
-            self._requests = tuple(
-                (name, each.request) for name, each in gradients.items() if each.request != "null"
+        self._requests: tuple[tuple[int, ...], ...] = (
+            before._requests
+            if before
+            else tuple(
+                tuple(
+                    programs.positions[name] for name, g in gradients.items() if g.request == kind
+                )
+                for kind in ("write", "add")
             )
-            self._differentiated = programs.differentiated(self._requests)
+        )
+        """The positions of the inputs whose gradients are written, and of those that are added."""
         self._training: bool | None = None
         """The mode of the latest forward pass, if it was completed."""
         self._key: int | None = None
@@ -77,11 +79,11 @@ class Passes:
         if training and (recorder := self._find_recorder(watch)):
             outputs = self._record(recorder, self._inputs, outputs, report).outputs
         else:
-            program = self._programs.forward.get(training, watch)
+            program = self._programs.forward(training, watch)
             outputs = program.run(self._inputs, outputs, (), report, self._draw_key)
-            self._programs.typed = program
+            self._programs.in_use = program
         self._training = training
-        if self._requests:
+        if any(self._requests):
             self._keepers = {i: Keeper(self._inputs[i]) for i in self._programs.kept}
         return outputs
 
@@ -94,14 +96,15 @@ class Passes:
     ) -> None:
         if self._training is None:
             raise MXNetError("backward needs a forward pass first")
-        if not self._requests:
+        if not any(self._requests):
             return
         training = training and self._training
         recorder, tape = self._recorder, self._tape
-        is_suitable = recorder and recorder.training == training and watch in (None, recorder.watch)
+        source = recorder and recorder.source
+        is_suitable = source and source.training == training and watch in (None, source.watch)
         is_suitable = is_suitable and not any(map(Witness.saw_change, self._selectors))
         if recorder is None or tape is None or not is_suitable:
-            recorder = self._differentiated.get(training, watch)
+            recorder = self._programs.recorder(training, watch, *self._requests)
             tape = self._record(recorder, self._expendable_inputs(), None, None)
         if heads is not None and len(heads) < len(tape.outputs):
             if any(tape.passes.reads_head[len(heads) :]):
@@ -117,23 +120,24 @@ class Passes:
     @cached_property
     @without_collections()
     def _targets(self) -> list[Array]:
-        return [self._gradients[name].array._array for name, _ in self._requests]
+        names = self._programs.inputs
+        return [self._gradients[names[i]].array._array for kind in self._requests for i in kind]
 
     def _find_recorder(self, watch: Watch | None) -> TrainingProgram | None:
         """The program for a training forward, or None if no gradient can be traced.
 
         That is no reason for the forward pass to fail. Backward tries again, and raises the error.
         """
-        programs = self._differentiated
-        if not self._requests or programs.has_failed:
+        programs, requests = self._programs, self._requests
+        if not any(requests) or requests in programs.untraceable:
             return None
-        recorder = programs.get(True, watch)
-        if not self._is_traced:
+        recorder = programs.recorder(True, watch, *requests)
+        if not (self._is_traced or programs.network.counted):
             try:
-                recorder.output_types(self._inputs)
+                recorder.compile(self._inputs)
             except MXNetError:
-                self._programs.forward.get(True, watch).output_types(self._inputs)
-                programs.has_failed = True
+                programs.forward(True, watch).compile(self._inputs)
+                programs.untraceable.add(requests)
                 return None
             self._is_traced = True
         return recorder
@@ -147,7 +151,7 @@ class Passes:
     ) -> Tape:
         self._recorder = None
         self._tape = recorder.forward(inputs, outputs, (), report, self._tape, self._draw_key)
-        self._recorder, self._programs.typed = recorder, recorder
+        self._recorder, self._programs.in_use = recorder, recorder
         self._selectors = [Witness(inputs[position]) for position in self._programs.selectors]
         return self._tape
 

@@ -24,7 +24,7 @@ from glassnet.graph.operators.control.ledger import Implementations, Ledger
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray, _custom
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.plans.workspace import Report
+from glassnet.runtime.plans.reports import Report
 from glassnet.symbol import Symbol
 
 __all__ = ["Executor"]
@@ -256,7 +256,7 @@ class Executor:
         if self._passes is not None:
             self._results = self._passes.forward(training, results, watch, report)
         else:
-            program = self._programs.forward.get(training, watch)
+            program = self._programs.forward(training, watch)
             self._results = program.run(self._inputs, results, (), report)
         if is_counted:
             heads = self._programs.network.heads
@@ -309,11 +309,11 @@ class Executor:
     def _allocate_results(self, training: bool = False, watch: Watch | None = None) -> list[Array]:
         # Without gradients there is no doubt about which program will run.
         programs = self._programs
-        typed = programs if self._passes else programs.forward.get(training, watch)
+        program = None if self._passes else programs.forward(training, watch)
         self._results = [
             _arrays.zeros(head.node.name, shape, dtype, self._ctx)._array
             for head, (shape, dtype) in zip(
-                programs.network.heads, typed.output_types(self._inputs)
+                programs.network.heads, programs.output_types(self._inputs, program)
             )
         ]
         return self._results

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 from glassnet._support import forking
 from glassnet.codegen.options import Precision
@@ -18,37 +18,16 @@ from glassnet.graph.network.shape_solver import ShapeSolver
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.plans.workspace import Report
-from glassnet.runtime.programs.counting import forward_program, training_program
+from glassnet.runtime.plans.reports import Report
+from glassnet.runtime.programs.family import Family
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.training import TrainingProgram
 
 if TYPE_CHECKING:
     from glassnet.executor._executor import Executor
 
-_MOST_SETS_OF_REQUESTS = 8
 
-P = TypeVar("P", Program, TrainingProgram)
-
-
-class Variants(Generic[P]):
-    """A program in each mode, without taps and with those of the latest watch."""
-
-    def __init__(self, make: Callable[..., P]) -> None:
-        self._make: Callable[..., P] = make
-        self._made: dict[tuple[bool, bool], P] = {}
-        self.has_failed = False
-        """Whether a trace has failed, and so is not worth repeating on the off chance."""
-
-    def get(self, training: bool, watch: Watch | None = None) -> P:
-        key = training, watch is None
-        program = self._made.get(key)
-        if program is None or program.watch != watch:
-            program = self._made[key] = self._make(training=training, watch=watch)
-        return program
-
-
-class Programs:
+class Programs(Family):
     """A network's programs for one list of bound variables. Each serves every shape."""
 
     def __init__(
@@ -60,22 +39,17 @@ class Programs:
         precision: Precision | None = None,
     ) -> None:
         """`device` only matters to a network without variables."""
-        self.network, self.inputs = network, tuple(inputs)
         self.positions = {name: position for position, name in enumerate(inputs)}
         self.parameters = frozenset(self.positions.keys() & parameters)
+        super().__init__(
+            network, inputs, parameters=self.parameters, device=device, precision=precision
+        )
         self.resizable = [name for name in inputs if name not in self.parameters]
         self.solver = ShapeSolver(network)
-        self._options: dict[str, Any] = {
-            "parameters": self.parameters,
-            "device": device,
-            "precision": precision,
-        }
-        self.forward: Variants[Program] = Variants(
-            functools.partial(forward_program, network, inputs, **self._options)
-        )
-        self._differentiated: dict[tuple[tuple[str, str], ...], Variants[TrainingProgram]] = {}
-        self.typed: Program | TrainingProgram | None = None
-        """A program that is known to be in use, and so may be asked for the outputs' types."""
+        self.in_use: Program | TrainingProgram | None = None
+        """The one that ran last, and so is likely to run at new shapes too."""
+        self.untraceable: set[object] = set()
+        """The requests for which no gradient could be traced."""
 
     @functools.cached_property
     def updated(self) -> list[int]:
@@ -95,32 +69,25 @@ class Programs:
         names = readers.selectors(self.network)
         return [position for position, name in enumerate(self.inputs) if name in names]
 
-    def differentiated(self, requests: tuple[tuple[str, str], ...]) -> Variants[TrainingProgram]:
-        """The programs that `write` or `add` the gradients of these arguments."""
-        kept = self._differentiated
-        if requests not in kept:
-            if len(kept) == _MOST_SETS_OF_REQUESTS:
-                del kept[next(iter(kept))]
-            arguments: tuple[Any, ...] = self.network, self.inputs, dict(requests)
-            make = functools.partial(training_program, *arguments, **self._options)
-            kept[requests] = Variants(make)
-        return kept[requests]
+    def output_types(self, inputs: Sequence[Array], program: Program | None) -> list[ArrayType]:
+        """From the plan of `program`, or of one that is in use, which is about to be needed.
 
-    def output_types(self, inputs: Sequence[Array]) -> list[ArrayType]:
-        """The outputs' types, without compiling a program that may never run."""
-        if self.typed is not None:
-            return self.typed.output_types(inputs)
+        With neither they are inferred, with 0 for the sizes that only a run can tell.
+        """
         network, named = self.network, list(zip(self.inputs, inputs))
+        if (certain := program or self.in_use) and not network.counted:
+            return certain.compile(inputs)
         shapes = ShapeInference(network, {name: array.shape for name, array in named})
-        if not all(map(shapes.is_complete, network.heads)):  # tracing tells why
-            return self.forward.get(False).output_types(inputs)
+        if not (network.counted or all(map(shapes.is_complete, network.heads))):
+            return self.forward(False).compile(inputs)  # tracing tells why
         dtypes = infer_dtypes(network, {name: array.dtype for name, array in named}, True)
+        found = [(shapes.current_sizes(head), dtypes.get(head)) for head in network.heads]
         return [
             (
-                tuple(size or 0 for size in shapes.current_sizes(head) or ()),
-                FLOAT32 if (dtype := dtypes.get(head)) is None else dtype,
+                (0,) if sizes is None else tuple(size or 0 for size in sizes),
+                FLOAT32 if dtype is None else dtype,
             )
-            for head in network.heads
+            for sizes, dtype in found
         ]
 
 

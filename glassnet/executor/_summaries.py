@@ -11,8 +11,8 @@ from glassnet.executor._programs import every_name
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.runtime.memory.storage import Array
+from glassnet.runtime.plans.reports import Statistics
 from glassnet.runtime.programs.program import Program
-from glassnet.runtime.watching.statistics import Statistics
 
 _NAME_WIDTH_LIMIT = 60
 

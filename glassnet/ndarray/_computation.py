@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph.network import editing, readers
+from glassnet.graph.network.differentiation import Order
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.operators.control.ledger import Ledger
@@ -18,10 +19,8 @@ from glassnet.graph.operators.registry import Role
 from glassnet.runtime import random
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.memory.witnesses import Keeper, Witness
-from glassnet.runtime.plans.workspace import Report
-from glassnet.runtime.programs.counting import forward_program, training_program
-from glassnet.runtime.programs.program import Program
-from glassnet.runtime.programs.pullback import Order, PullbackProgram
+from glassnet.runtime.plans.reports import Report
+from glassnet.runtime.programs.family import Family
 from glassnet.runtime.programs.training import Tape, TrainingProgram
 
 from . import _custom, _tape
@@ -32,12 +31,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_MOST_VARIANTS = 8
 _POSSIBLE_LOSSES = ("Custom", "MakeLoss", "make_loss")
 """Beside the operators that take labels."""
 
 
-class Computation:
+class Computation(Family):
     """A network with its programs, which are made on first use.
 
     Args:
@@ -54,29 +52,10 @@ class Computation:
         parameters: Collection[str] = (),
         runtime_scalars: bool = False,
     ) -> None:
-        self.network, self.inputs, self._is_taped = network, inputs, is_taped
-        self.keeps_memory = bool(parameters)
+        super().__init__(network, inputs, parameters=parameters, runtime_scalars=runtime_scalars)
+        self._is_taped, self.parameters, self.is_eager = is_taped, parameters, runtime_scalars
         self.spare: list[Tape] = []
         """A released tape, whose memory the next forward pass uses again."""
-        options: dict[str, Any] = {"parameters": parameters, "runtime_scalars": runtime_scalars}
-        self.options = options
-
-        @functools.lru_cache(_MOST_VARIANTS)
-        def forward(training: bool, watch: Watch | None) -> Program:
-            return forward_program(network, inputs, training=training, watch=watch, **options)
-
-        @functools.lru_cache(_MOST_VARIANTS)
-        def recorder(training: bool, watch: Watch | None, wanted: Sequence[int]) -> TrainingProgram:
-            requests: Any = {inputs[position]: "write" for position in wanted}
-            return training_program(
-                network, inputs, requests, training=training, watch=watch, **options
-            )
-
-        @functools.cache
-        def pullback(training: bool) -> PullbackProgram:
-            return PullbackProgram(network, inputs, training=training, **options)
-
-        self.forward, self.recorder, self.pullback = forward, recorder, pullback
 
     def run(
         self,
@@ -89,7 +68,7 @@ class Computation:
         """New arrays for the outputs, on the context of `like`."""
         if not self.network.runs_user_code:
             return self._run(inputs, scalars, like, watch, report, None)
-        ledger = Ledger(like._context, is_eager=self.options["runtime_scalars"])
+        ledger = Ledger(like._context, is_eager=self.is_eager)
         with _custom.using(ledger, self.inputs, [each._array for each in inputs]):
             return self._run(inputs, scalars, like, watch, report, ledger)
 
@@ -121,8 +100,8 @@ class Computation:
     @functools.cached_property
     def kept(self) -> list[int]:
         """The inputs of a block that may be overwritten, although backward reads parts of them."""
-        names = () if self.options["runtime_scalars"] else readers.only_moved(self.network)
-        data = set(names).difference(self.options["parameters"])
+        names = () if self.is_eager else readers.only_moved(self.network)
+        data = set(names).difference(self.parameters)
         return [position for position, name in enumerate(self.inputs) if name in data]
 
     @functools.cached_property
@@ -183,7 +162,7 @@ class _Run(Step):
 
     def release(self) -> None:
         super().release()
-        if self.taped and self._computation.keeps_memory:
+        if self.taped and self._computation.parameters:
             self._computation.spare[:] = [self.taped[1]]
         self._witnesses, self.taped, self.ledger = [], None, None
 
@@ -225,12 +204,11 @@ class _Run(Step):
     ) -> None:
         def reads() -> list[bool]:
             # What backward updates, such as BatchNorm's statistics, it takes as they are by then.
-            backward = tape.passes.backward
-            first, read = tape.passes.saved + len(tape.outputs), set(backward.graph.values)
+            backward = tape.passes.backward.plan
+            first = tape.passes.saved + len(tape.outputs)
             consulted = self.ledger.read_by_backward if self.ledger else ()
             return [
-                name in consulted
-                or (backward.graph.inputs[index] in read and index not in backward.updated)
+                name in consulted or (backward.reads[index] and index not in backward.updated)
                 for index, name in enumerate(self._computation.inputs, first)
             ]
 
@@ -270,7 +248,7 @@ class _Run(Step):
             return given[node.name] if node.is_variable else None
 
         heads = editing.rebuild(computation.network.heads, substitute)
-        if computation.options["runtime_scalars"]:
+        if computation.is_eager:
             node = heads[0].node
             attributes = node.instance.operator.signature.attributes
             names = [name for name, attribute in attributes.items() if attribute.is_scalar]

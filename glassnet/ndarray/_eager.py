@@ -165,7 +165,7 @@ def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...
 @functools.lru_cache(maxsize=_CACHED_PROGRAMS)
 def source(operator: Operator, texts: Texts, device: Device) -> Program:
     """The program of an operator without inputs, which therefore cannot tell it where to run."""
-    network = prepare(operator, texts, 0, ()).program.network
+    network = prepare(operator, texts, 0, ()).program.source.network
     return Program(network, [], runtime_scalars=True, device=device)
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import atexit
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from glassnet._support import forking
+from glassnet.codegen.driver import Compiled
 from glassnet.graph.network.nodes import Node
 from glassnet.profiler._statistics import Statistics
 from glassnet.profiler._trace import Trace
+from glassnet.runtime.plans.reports import Stopwatch
 from glassnet.runtime.watching import timing
 from glassnet.runtime.watching.workload import Work
 
@@ -82,7 +85,8 @@ class Session:
         self._trace.add(fields, timing.now())
         self._changed()
 
-    def _add_run(self, run: timing.Stopwatch) -> None:
+    def _add_run(self, compiled: Compiled, axes: Sequence[int], stopwatch: Stopwatch) -> None:
+        run = timing.Run(compiled, axes, stopwatch)
         if not (self.settings.imperative if run.workload.is_eager else self.settings.symbolic):
             return
         prefix, totals = "_backward_" if run.workload.is_backward else "", run.totals

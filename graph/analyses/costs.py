@@ -1,48 +1,14 @@
-"""How much arithmetic primitives stand for, and how much memory they have to touch.
-
-The counts follow the definitions, whatever the algorithm: a multiply-add is two operations, any
-elementwise function is one, and a Winograd convolution counts like a direct one.
-"""
+"""How much memory values have to touch."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
-from glassnet.graph.primitives.contraction import (
-    Convolution,
-    MatMul,
-    TransposedConvolution,
-    WeightGradient,
-)
-from glassnet.graph.primitives.elementwise import Map
-from glassnet.graph.primitives.indexing import Gather, Scatter
-from glassnet.graph.primitives.reductions import Reduce
+from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.views import View
-from glassnet.graph.primitives.windows import ReduceWindows
-
-
-def flops(value: Value) -> Dim:
-    """The operations of the value's own primitive, without those in a loop's or branch's body."""
-    match value.primitive, value.operands:
-        case Map(), _:
-            return value.size
-        case Reduce() | Scatter(), (source, *_):
-            return source.size
-        case ReduceWindows(windows=windows), _:
-            return value.size * math.prod(window.kernel for window in windows)
-        case MatMul(), (left, _):
-            return 2 * value.size * left.shape[-1]
-        case Convolution(), (_, weight):
-            return 2 * value.size * dims.product(weight.shape[1:])
-        case TransposedConvolution(), (data, weight):
-            return 2 * data.size * dims.product(weight.shape[1:])
-        case WeightGradient(), (_, gradient):
-            return 2 * gradient.size * dims.product(value.shape[1:])
-    return 0
 
 
 def traffic(members: Sequence[Value]) -> Dim:

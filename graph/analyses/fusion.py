@@ -17,15 +17,10 @@ from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64
 from glassnet.graph.ir import Graph, Value, by_age
 from glassnet.graph.primitives.compound import Result
-from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
 from glassnet.graph.primitives.elementwise import Cast, Elementwise
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.views import Broadcast, View
-from glassnet.graph.primitives.windows import ReduceWindows
-
-LARGEST_GROUP = 64
-"""Bounds the compile time and the register pressure of one kernel."""
 
 
 @dataclass(eq=False, slots=True)
@@ -62,7 +57,7 @@ def fuse(
     graph: Graph,
     orders: Mapping[Value, Order],
     invariants: Container[Value],
-    largest: int = LARGEST_GROUP,
+    largest: int,
 ) -> list[Group]:
     """The groups of `graph`, in an order in which they can run."""
     scalars = inlined_scalars(graph)
@@ -113,7 +108,7 @@ def _alone(value: Value, orders: Mapping[Value, Order], invariant: bool) -> Grou
     if isinstance(value.primitive, Reduce):
         (data,) = value.operands
         return Group([value], data.shape, orders[data], invariant, reduced=value.primitive.axes)
-    has_epilogue = isinstance(value.primitive, (MatMul, Convolution, WeightGradient, ReduceWindows))
+    has_epilogue = value.primitive.has_epilogue
     return Group([value], value.shape, orders[value], invariant, value, open=has_epilogue)
 
 

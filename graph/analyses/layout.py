@@ -10,12 +10,10 @@ from typing import TypeAlias
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.primitives.contraction import Convolution, WeightGradient
 from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.views import Broadcast, Concatenate, Reshape, Slice, Transpose
-from glassnet.graph.primitives.windows import ReduceWindows
 
 Order: TypeAlias = tuple[int, ...]
 """The axes that do not have the constant size 1, from the outermost to the innermost."""
@@ -31,7 +29,7 @@ def channels_last(shape: Shape) -> Order:
 
 
 def choose_layouts(graph: Graph) -> dict[Value, Order]:
-    """Windows want channels last. All else follows its operands, and inputs are row-major."""
+    """Templates choose. All else follows its operands, and inputs are row-major."""
     orders: dict[Value, Order] = {}
     for value in graph.values:
         orders[value] = _order(value, orders)
@@ -42,13 +40,11 @@ def _order(value: Value, orders: dict[Value, Order]) -> Order:
     plain = row_major(value.shape)
     if len(plain) < 2 or not value.operands:
         return plain
+    if (chosen := value.primitive.layout(value.ndim)) is not None:
+        return tuple(axis for axis in chosen if value.shape[axis] != 1)
     match value.primitive:
         case Elementwise() | Reduce() | Slice() | Concatenate():
             return _inherited(value, value.operands, orders)
-        case Convolution() | ReduceWindows():
-            return channels_last(value.shape)
-        case WeightGradient():
-            return tuple(axis for axis in (*range(1, value.ndim), 0) if value.shape[axis] != 1)
         case Transpose():
             return tuple(map(value.primitive.axes.index, orders[value.operands[0]]))
         case Reshape():

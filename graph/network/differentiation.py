@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import widened
 from glassnet.graph.gradients import pullback
@@ -31,8 +32,7 @@ class Differentiated(NamedTuple):
 
 
 def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> Differentiated:
-    forward = lowered.graph
-    outputs = forward.outputs[: len(forward.outputs) - len(lowered.updated) - len(lowered.taps)]
+    forward, outputs = lowered.graph, lowered.results
     heads = [p.placeholder("head gradient", output.type) for output in outputs]
     variables = [lowered.variables[name] for name in requests]
     watched = [(t, v) for t, v in _monitored(lowered, watch) if watch and watch.matches(t.name)]
@@ -58,6 +58,35 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
     tapped = forward.taps.union(range(len(results) - len(taps), len(results)))
     graph = Graph((*heads, *totals, *forward.inputs), results, tapped)
     return Differentiated(graph, list(updates), [tap for tap, _ in taps])
+
+
+class Order(NamedTuple):
+    """Turns a function into its pullback.
+
+    That takes the gradients of the outputs that are `present`, then the function's own inputs, and
+    gives the gradients of the inputs at the positions `wanted`.
+    """
+
+    present: tuple[bool, ...]
+    wanted: tuple[int, ...]
+
+
+def derive(lowered: Lowered, orders: Sequence[Order]) -> tuple[Graph, list[bool]]:
+    """A derivative of any order, and whether any gradient flows to each of its outputs."""
+    forward, given = lowered.graph, len(lowered.variables)
+    if len(orders) > 1 and any(getattr(v.primitive, "is_loss", False) for v in forward.values):
+        raise MXNetError("a loss layer, such as SoftmaxOutput, has no second derivative")
+    arrays, outputs = list(forward.inputs[:given]), lowered.results
+    for present, wanted in orders:
+        heads = [
+            p.placeholder("head gradient", output.type) if is_present else None
+            for output, is_present in zip(outputs, present, strict=True)
+        ]
+        variables = [arrays[position] for position in wanted]
+        found = pullback(outputs, heads, variables)
+        outputs = tuple(or_zeros(g, x).astype(x.dtype) for g, x in zip(found, variables))
+        arrays[:0] = [head for head in heads if head is not None]
+    return Graph((*arrays, *forward.inputs[given:]), outputs), [g is not None for g in found]
 
 
 def _out_of_reach(lowered: Lowered, requests: Requests) -> set[str]:

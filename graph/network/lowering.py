@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Container,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from typing import NamedTuple
 
 from glassnet._support.errors import MXNetError
@@ -36,6 +45,28 @@ class Watch(NamedTuple):
     """Whether it wants their statistics in their place."""
 
 
+class Source(Record, eq=False):
+    """A network, and all else that its primitive graph depends on."""
+
+    network: Network
+    types: Mapping[str, ArrayType]
+    """Of the given variables, in the order of the arrays. Any other may only lead to labels.
+
+    It also has the arrays of `network.counted`, as far as the outputs depend on them.
+    """
+    parameters: Collection[str] = ()
+    """The variables that are expected to keep their shapes and values."""
+    training: bool = False
+    watch: Watch | None = None
+    runtime_scalars: bool = False
+    """Whether the nodes' `Scalar` attributes become inputs, as they do in an eager call."""
+    updates_states: bool = True
+
+    def positions(self, names: Iterable[str]) -> list[int]:
+        position_of = {name: position for position, name in enumerate(self.types)}
+        return [position_of[name] for name in names if name in position_of]
+
+
 class Lowered(Record):
     """A primitive graph, and what its inputs and outputs are to the network.
 
@@ -52,6 +83,11 @@ class Lowered(Record):
     boundaries: list[tuple[Node, list[Value | None], list[Value]]]
     """Each node's own inputs and outputs, if they were marked."""
 
+    @property
+    def results(self) -> tuple[Value, ...]:
+        """The network's own outputs."""
+        return self.graph.outputs[: len(self.graph.outputs) - len(self.updated) - len(self.taps)]
+
 
 def symbolic_shapes(
     shapes: Mapping[str, tuple[int, ...]], fixed: Collection[str]
@@ -66,30 +102,19 @@ def symbolic_shapes(
     }
 
 
-def lower(
-    network: Network,
-    given: Mapping[str, ArrayType],
-    *,
-    parameters: Collection[str] = (),
-    training: bool = False,
-    watch: Watch | None = None,
-    runtime_scalars: bool = False,
-    marked: bool = False,
-) -> Lowered:
-    """Trace `network` under the active assumptions, which collect the guards.
+def lower(source: Source, marked: bool = False) -> Lowered:
+    """Trace a network under the active assumptions, which collect the guards.
 
-    `parameters` keep their present shapes. A variable that is not given may only lead to labels.
-    With `runtime_scalars`, the nodes' `Scalar` attributes become inputs. With `marked`, no two
-    nodes share an input value or an output value, so that their gradients can be told apart.
-
-    `given` also has the arrays of `network.counted`, as far as the outputs depend on them.
+    With `marked`, no two nodes share an input value or an output value, so that their gradients
+    can be told apart.
     """
+    network, given, watch = source.network, source.types, source.watch
     operators = [node for node in network.nodes if not node.is_variable and node.instance]
     needed = network.variables.keys() - network.variables_only_behind(Role.LABEL)
     if missing := [name for name in network.variables if name in needed and name not in given]:
         raise MXNetError(f"no array is given for {', '.join(missing)}")
-    tracer = Tracer(training)
-    axes = symbolic_shapes({name: shape for name, (shape, _) in given.items()}, parameters)
+    tracer = Tracer(source.training)
+    axes = symbolic_shapes({name: shape for name, (shape, _) in given.items()}, source.parameters)
     counts = {node: axes[name][0] for name, (node, _) in network.counted.items() if name in given}
     tracer.unknowns.update(((node, 0), count) for node, count in counts.items())
     uncounted = {node for node, _ in network.counted.values()} - counts.keys()
@@ -106,7 +131,7 @@ def lower(
     for node in operators:
         if node in uncounted or not scope.can_reach(node):
             continue
-        scalars = _scalar_inputs(node) if runtime_scalars else {}
+        scalars = _scalar_inputs(node) if source.runtime_scalars else {}
         inputs += scalars.values()
         extras = scope.add(node, scalars, network.forks if marked else None)
         if watch is not None:
@@ -122,13 +147,14 @@ def lower(
     if any(scope.values.get(head) is None for head in network.heads):
         raise MXNetError("the graph has sizes that depend on its data, which this call cannot find")
     outputs = [scope.values[head] for head in network.heads]
-    results = (*outputs, *scope.updates.values(), *(value for _, value in taps))
+    updates = scope.updates if source.updates_states else {}
+    results = (*outputs, *updates.values(), *(value for _, value in taps))
     return Lowered(
         Graph(
             (*inputs, scope.key), results, frozenset(range(len(results) - len(taps), len(results)))
         ),
         scope.variables,
-        list(scope.updates),
+        list(updates),
         [tap for tap, _ in taps],
         scope.updates_after_backward,
         scope.boundaries,

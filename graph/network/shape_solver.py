@@ -11,13 +11,14 @@ from glassnet.graph import sizes
 from glassnet.graph.network.lowering import symbolic_shapes
 from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.network.shape_inference import ShapeInference
+from glassnet.graph.sizes import Evaluator
 
 Sizes = tuple[int, ...]
 
 
 class _Solution(NamedTuple):
     ranks: dict[str, int]
-    evaluate: sizes.Evaluator
+    sizes: Evaluator
     found: dict[str, int]
 
 
@@ -33,12 +34,12 @@ class ShapeSolver:
         ranks = {name: len(shape) for name, shape in given.items()}
         axes = [size for name in sorted(given) for size in given[name]]
         for solution in list(self._solutions):
-            if solution.ranks == ranks and (flat := solution.evaluate(*axes)) is not None:
+            if solution.ranks == ranks and (flat := solution.sizes.evaluate(*axes)) is not None:
                 break
         else:
             solution = self._trace({name: given[name] for name in sorted(given)})
             self._solutions.appendleft(solution)
-            flat = solution.evaluate(*axes)
+            flat = solution.sizes.evaluate(*axes)
         found = iter(flat or ())
         return {name: tuple(itertools.islice(found, n)) for name, n in solution.found.items()}
 
@@ -51,6 +52,6 @@ class ShapeSolver:
         results = [dim for shape in shapes.values() for dim in shape]
         return _Solution(
             {name: len(shape) for name, shape in given.items()},
-            sizes.compile_evaluator(list(assumptions.hints), list(assumptions.guards), results),
+            sizes.evaluator(list(assumptions.hints), list(assumptions.guards), results),
             {name: len(shape) for name, shape in shapes.items()},
         )

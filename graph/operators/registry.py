@@ -274,7 +274,7 @@ def operator(
         same_shape: all inputs and the first output have one shape.
         moves_data: it does no arithmetic, so float16 inputs are not widened to float32.
         numbered_inputs: monitors call the inputs `input0`, `input1`, ..., as MXNet's do.
-        ignored: attributes that are accepted and cannot change the result.
+        ignored: attributes that cannot change the result, and need not be in the signature.
         initializers: the `__init__` attribute of inputs that are created automatically.
         monitored: a rule that names further results, returned last, which only monitors see.
     """

@@ -18,11 +18,14 @@ from glassnet.graph.dtypes import INT64
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.rewriting import contains, rewrite
 from glassnet.graph.primitives import Window
-from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution, WeightGradient
+from glassnet.graph.primitives.contraction import (
+    THIN,
+    Convolution,
+    TransposedConvolution,
+    WeightGradient,
+    Windowed,
+)
 from glassnet.graph.primitives.windows import ReduceWindows
-
-THIN = 8
-"""With fewer channels than this, a dot product over the channels alone is too short to be fast."""
 
 
 def prepare_convolutions(graph: Graph) -> Graph:
@@ -40,18 +43,7 @@ def prepare_convolutions(graph: Graph) -> Graph:
                 return _depthwise_weight_gradient(gradient, data, result)
         return None
 
-    windowed = TransposedConvolution, Convolution, WeightGradient
-    return rewrite(graph, rule) if contains(graph, windowed) else graph
-
-
-def is_depthwise(value: Value) -> bool:
-    """Whether `value` is a convolution in which each channel sees only itself."""
-    primitive = value.primitive
-    return (
-        isinstance(primitive, Convolution)
-        and 1 < primitive.groups == value.shape[1]
-        and value.operands[1].shape[1] == 1
-    )
+    return rewrite(graph, rule) if contains(graph, (Windowed,)) else graph
 
 
 def _pool_before_mixing(pooling: ReduceWindows, mixed: Value) -> Value | None:
@@ -63,7 +55,7 @@ def _pool_before_mixing(pooling: ReduceWindows, mixed: Value) -> Value | None:
     if convolution.windows != tuple(Window(length, 1) for length in data.shape[2:]):
         return None
     pooled = pooling(data)
-    return p.convolve(pooled, weight, [Window(n, 1) for n in pooled.shape[2:]], convolution.groups)
+    return convolution.convolve(pooled, weight, [Window(n, 1) for n in pooled.shape[2:]])
 
 
 def _pad_thin_rows(convolution: Convolution, data: Value, weight: Value) -> Value | None:
@@ -76,7 +68,7 @@ def _pad_thin_rows(convolution: Convolution, data: Value, weight: Value) -> Valu
         return None
     padded = p.pad(data, -1, last.before, dims.maximum(last.reach - last.before - length, 0))
     windows = [*others, last._replace(before=0)]
-    return p.convolve(p.narrow(padded, -1, 0, last.reach), weight, windows)
+    return convolution.convolve(p.narrow(padded, -1, 0, last.reach), weight, windows)
 
 
 def _one_filter_per_channel(convolution: Convolution, data: Value, weight: Value) -> Value | None:
@@ -87,7 +79,7 @@ def _one_filter_per_channel(convolution: Convolution, data: Value, weight: Value
     pixels = p.expand_dims(p.move_axis(data, 1, -1), -1)
     repeated = p.broadcast_to(pixels, (*pixels.shape[:-1], filters // groups))
     data = p.move_axis(repeated.reshape(*pixels.shape[:-2], filters), -1, 1)
-    return p.convolve(data, weight, convolution.windows, filters)
+    return p.convolve(data, weight, convolution.windows, filters, convolution.tuning)
 
 
 def _suits_sums(gradient: WeightGradient, value: Value) -> bool:
@@ -145,8 +137,8 @@ def _by_phases(transposed: TransposedConvolution, data: Value, weight: Value) ->
         for window, length, skip in zip(transposed.windows, transposed.spatial, skipped)
     ]
     if all(window.stride == 1 for window in transposed.windows):
-        return _convolve_phases(data, weight, groups, [phases for (phases,) in per_axis])
-    result = _joined(functools.partial(_phase_block, data, weight, groups), per_axis, [])
+        return _convolve_phases(transposed, data, weight, [phases for (phases,) in per_axis])
+    result = _joined(functools.partial(_phase_block, transposed, data, weight), per_axis, [])
     lengths = map(operator.mul, result.shape[1:-2:2], result.shape[2:-2:2])
     result = result.reshape(data.shape[0], *lengths, filters * groups)
     for axis, (skip, length) in enumerate(zip(skipped, transposed.spatial), start=1):
@@ -166,23 +158,27 @@ def _joined(
     return p.concatenate(blocks, 2 + 2 * len(chosen))
 
 
-def _phase_block(data: Value, weight: Value, groups: int, block: Sequence[_Phases]) -> Value:
+def _phase_block(
+    transposed: Windowed, data: Value, weight: Value, block: Sequence[_Phases]
+) -> Value:
     """Some phases of every axis, shaped `(batch, step, phase, step, phase, ..., group, filter)`."""
-    rank, batch, filters = len(block), data.shape[0], weight.shape[1]
+    rank, batch, groups, filters = len(block), data.shape[0], transposed.groups, weight.shape[1]
     counts, steps = [len(each.taps) for each in block], [each.window.steps for each in block]
     if any(phases.window.kernel == 0 for phases in block):
         interleaved = itertools.chain.from_iterable(zip(steps, counts))
         return p.full((batch, *interleaved, groups, filters), 0, data.dtype)
-    result = _convolve_phases(data, weight, groups, block)
+    result = _convolve_phases(transposed, data, weight, block)
     result = result.reshape(batch, groups, *counts, filters, *steps)
     pairs = itertools.chain.from_iterable((rank + 3 + axis, 2 + axis) for axis in range(rank))
     return result.transpose(0, *pairs, 1, rank + 2)
 
 
-def _convolve_phases(data: Value, weight: Value, groups: int, block: Sequence[_Phases]) -> Value:
+def _convolve_phases(
+    transposed: Windowed, data: Value, weight: Value, block: Sequence[_Phases]
+) -> Value:
     """The convolution whose filters are `(group, *phases, filter)`."""
-    channels = weight.shape[0] // groups
-    weight = weight.reshape(groups, channels, *weight.shape[1:])
+    channels = weight.shape[0] // transposed.groups
+    weight = weight.reshape(transposed.groups, channels, *weight.shape[1:])
     for axis, (taps, _) in zip(itertools.count(3, 2), block):
         if len(taps) > 1:
             weight = p.take(weight, p.constant(np.array(taps), INT64), axis)
@@ -193,4 +189,4 @@ def _convolve_phases(data: Value, weight: Value, groups: int, block: Sequence[_P
     weight = weight.transpose(0, *range(3, weight.ndim, 2), 2, 1, *range(4, weight.ndim, 2))
     kernel = [phases.window.kernel for phases in block]
     weight = weight.reshape(dims.product(weight.shape[: len(block) + 2]), channels, *kernel)
-    return p.convolve(data, weight, [phases.window for phases in block], groups)
+    return transposed.convolve(data, weight, [phases.window for phases in block])

@@ -12,6 +12,8 @@ from glassnet.graph.passes.simplify import simplify
 from glassnet.graph.passes.subsampling import move_strides_up
 
 Pass = Callable[[Graph], Graph]
+PassObserver = Callable[[str, Graph], object]
+"""Is shown the name and the result of each pass."""
 
 PASSES: tuple[Pass, ...] = (
     simplify,
@@ -27,10 +29,14 @@ def passes(multiplies_halves: bool) -> tuple[Pass, ...]:
     return (*PASSES, narrow_products, simplify) if multiplies_halves else PASSES
 
 
-def optimize(graph: Graph, multiplies_halves: bool = False) -> Graph:
+def optimize(
+    graph: Graph, multiplies_halves: bool = False, after_pass: PassObserver | None = None
+) -> Graph:
     """A pass with nothing to do returns its argument, and none has more to do on its own result."""
     results: dict[object, Graph] = {}
     for run in passes(multiplies_halves):
         if results.get(run) is not graph:
             graph = results[run] = run(graph)
+        if after_pass is not None:
+            after_pass(run.__name__, graph)
     return graph

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from glassnet.graph.dtypes import FLOAT16, FLOAT32
 from glassnet.graph.ir import Graph, Type, Value, by_age
-from glassnet.graph.passes.convolutions import is_depthwise
 from glassnet.graph.passes.rewriting import rewrite
-from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
 from glassnet.graph.primitives.elementwise import Cast
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.sources import Constant
@@ -17,8 +15,11 @@ def narrow_products(graph: Graph) -> Graph:
     """No result changes, as a product of float16 arrays sums in float32."""
 
     def rule(value: Value) -> Value | None:
-        is_product = isinstance(value.primitive, (MatMul, Convolution, WeightGradient))
-        if not is_product or value.dtype != FLOAT32 or is_depthwise(value):
+        if (
+            not value.primitive.is_product
+            or value.dtype != FLOAT32
+            or value.primitive.slides(value)
+        ):
             return None
         left, right = map(_as_halves, value.operands)
         return None if left is None or right is None else value.primitive(left, right)

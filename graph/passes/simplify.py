@@ -18,7 +18,14 @@ from glassnet.graph.passes.rewriting import Rule, rewrite
 from glassnet.graph.primitives.compound import Compound, CustomGradient, Result
 from glassnet.graph.primitives.elementwise import Cast, Elementwise, Map
 from glassnet.graph.primitives.sources import Constant
-from glassnet.graph.primitives.views import Broadcast, Concatenate, Reshape, Transpose, View
+from glassnet.graph.primitives.views import (
+    Broadcast,
+    Concatenate,
+    Reshape,
+    Transpose,
+    View,
+    repeated_scalar,
+)
 
 LARGEST_FOLDED = 4096
 _LOSSLESS_CASTS = {(FLOAT16, FLOAT32), (FLOAT16, FLOAT64), (FLOAT32, FLOAT64)}
@@ -45,14 +52,6 @@ def _first_that_applies(value: Value) -> Value | None:
 @functools.cache
 def _rules_for(kind: type) -> list[Rule]:
     return [rule for subject, rule in _RULES if issubclass(kind, subject)]
-
-
-def repeated_scalar(value: Value) -> Value | None:
-    """The value of rank 0 that fills `value`, if simplification has left it in that form."""
-    for view in (Broadcast, Reshape):
-        if value.ndim and isinstance(value.primitive, view):
-            (value,) = value.operands
-    return None if value.ndim else value
 
 
 def literal(value: Value) -> float | None:

@@ -37,11 +37,11 @@ def move_strides_up(graph: Graph) -> Graph:
 
     def convolved(value: Value, grid: Grid) -> Value:
         assert isinstance(value.primitive, Convolution)
-        (data, weight), groups = value.operands, value.primitive.groups
+        (data, weight), convolve = value.operands, value.primitive.convolve
         if data in sparse:
             dense = [Window(each.steps, 1) for each in grid]
-            return p.convolve(sparse[data], whole[weight], dense, groups)
-        return p.convolve(whole[data], whole[weight], grid, groups)
+            return convolve(sparse[data], whole[weight], dense)
+        return convolve(whole[data], whole[weight], grid)
 
     for value in graph.values:
         with ir.attributed_to(value.origin):

@@ -62,6 +62,11 @@ class HostCall(Compound, eq=False):
     function: Callable[..., Sequence[Any]]
     types: tuple[Type, ...]
 
+    @property
+    def name(self) -> str:
+        function = getattr(self.function, "func", self.function)  # it may be a `partial`
+        return str(getattr(function, "__name__", type(function).__name__)).strip("_")
+
     def result_types(self, *operands: Value) -> Sequence[Type]:
         return self.types
 

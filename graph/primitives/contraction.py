@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,21 @@ from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.reductions import require_arithmetic
 from glassnet.graph.primitives.views import Transpose, reshape
 from glassnet.graph.primitives.windows import Window, window_shape, window_taps
+
+THIN = 8
+"""With fewer channels than this, a dot product over the channels alone is too short to be fast."""
+
+
+class Tuning(NamedTuple):
+    """What bears on a convolution's algorithm, and not on its meaning."""
+
+    workspace: int = 2**30
+    """The most bytes that an algorithm may need beyond its operands and its result."""
+    timed: Literal["never", "on a GPU", "always"] | None = None
+    """Where the candidates are timed. None leaves that to the environment."""
+
+
+DEFAULT_TUNING = Tuning()
 
 
 def _common_dtype(left: Value, right: Value) -> DType:
@@ -31,6 +47,8 @@ def _exact(array: Tensor) -> Tensor:
 
 class MatMul(Primitive):
     """`(..., K) @ (K, N)`, or the batched `(B, M, K) @ (B, K, N)`."""
+
+    has_epilogue = is_product = True
 
     def result_type(self, *operands: Value) -> Type:
         left, right = operands
@@ -61,15 +79,39 @@ class MatMul(Primitive):
             return gradient @ right.transpose(1, 0)
         return matrix_gradient(right, left, gradient)
 
+    def flops(self, result: Value) -> Dim:
+        return 2 * result.size * result.operands[0].shape[-1]
+
+    def algorithm(self, result: Value) -> str:
+        return "matmul"
+
 
 _MATMUL = MatMul()
 
 
-class Convolution(Primitive):
-    """Correlates `(batch, C, *spatial)` with `(filters, C / groups, *kernel)`."""
+class Windowed(Primitive):
+    """A convolution or one of its two gradients, each of whose derivatives is another of them."""
 
     windows: tuple[Window, ...]
     groups: int
+    tuning: Tuning = DEFAULT_TUNING
+
+    def convolve(self, data: Value, weight: Value, windows: Sequence[Window] = ()) -> Value:
+        """A convolution with these groups and this tuning, and by default with these windows."""
+        return convolve(data, weight, windows or self.windows, self.groups, self.tuning)
+
+    def _data_gradient(self, data: Value, gradient: Value, weight: Value) -> Value:
+        windows, groups, spatial = self.windows, self.groups, data.shape[2:]
+        return convolve_transposed(gradient, weight, windows, groups, spatial, self.tuning)
+
+    def _weight_gradient(self, data: Value, gradient: Value) -> Value:
+        return WeightGradient(self.windows, self.groups, self.tuning)(data, gradient)
+
+
+class Convolution(Windowed):
+    """Correlates `(batch, C, *spatial)` with `(filters, C / groups, *kernel)`."""
+
+    has_epilogue = is_product = may_restart = True
 
     def result_type(self, *operands: Value) -> Type:
         data, weight = operands
@@ -90,16 +132,26 @@ class Convolution(Primitive):
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         data, weight = result.operands
         if position == 0:
-            return convolve_transposed(gradient, weight, self.windows, self.groups, data.shape[2:])
-        return WeightGradient(self.windows, self.groups)(data, gradient)
+            return self._data_gradient(data, gradient, weight)
+        return self._weight_gradient(data, gradient)
+
+    def flops(self, result: Value) -> Dim:
+        return 2 * result.size * dims.product(result.operands[1].shape[1:])
+
+    def layout(self, ndim: int) -> Sequence[int]:
+        return 0, *range(2, ndim), 1
+
+    def slides(self, result: Value) -> bool:
+        return 1 < self.groups == result.shape[1] and result.operands[1].shape[1] == 1
+
+    def algorithm(self, result: Value) -> str:
+        return "depthwise" if self.slides(result) else "direct"
 
 
-class TransposedConvolution(Primitive):
+class TransposedConvolution(Windowed):
     """The adjoint of a convolution over an array of size `spatial`, with the same weight."""
 
-    windows: tuple[Window, ...]
-    groups: int
-    spatial: Shape
+    spatial: Shape = ()
 
     def result_type(self, *operands: Value) -> Type:
         data, weight = operands
@@ -123,15 +175,18 @@ class TransposedConvolution(Primitive):
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         data, weight = result.operands
         if position == 0:
-            return convolve(gradient, weight, self.windows, self.groups)
-        return WeightGradient(self.windows, self.groups)(gradient, data)
+            return self.convolve(gradient, weight)
+        return self._weight_gradient(gradient, data)
+
+    def flops(self, result: Value) -> Dim:
+        data, weight = result.operands
+        return 2 * data.size * dims.product(weight.shape[1:])
 
 
-class WeightGradient(Primitive):
+class WeightGradient(Windowed):
     """The gradient of a convolution's weight, from its data and the gradient of its result."""
 
-    windows: tuple[Window, ...]
-    groups: int
+    has_epilogue = is_product = True
 
     def result_type(self, *operands: Value) -> Type:
         data, gradient = operands
@@ -158,8 +213,17 @@ class WeightGradient(Primitive):
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         data, outer = result.operands
         if position == 0:
-            return convolve_transposed(outer, gradient, self.windows, self.groups, data.shape[2:])
-        return convolve(data, gradient, self.windows, self.groups)
+            return self._data_gradient(data, outer, gradient)
+        return self.convolve(data, gradient)
+
+    def flops(self, result: Value) -> Dim:
+        return 2 * result.operands[1].size * dims.product(result.shape[1:])
+
+    def layout(self, ndim: int) -> Sequence[int]:
+        return *range(1, ndim), 0
+
+    def algorithm(self, result: Value) -> str:
+        return "direct"
 
 
 def _check_weight(weight: Value, windows: Sequence[Window], groups: int) -> None:
@@ -196,11 +260,23 @@ def matmul(left: Value, right: Value) -> Value:
     return _MATMUL(left, right)
 
 
-def convolve(data: Value, weight: Value, windows: Sequence[Window], groups: int = 1) -> Value:
-    return Convolution(tuple(windows), groups)(data, _fixed(weight))
+def convolve(
+    data: Value,
+    weight: Value,
+    windows: Sequence[Window],
+    groups: int = 1,
+    tuning: Tuning = DEFAULT_TUNING,
+) -> Value:
+    return Convolution(tuple(windows), groups, tuning)(data, _fixed(weight))
 
 
 def convolve_transposed(
-    data: Value, weight: Value, windows: Sequence[Window], groups: int, spatial: Sequence[Dim]
+    data: Value,
+    weight: Value,
+    windows: Sequence[Window],
+    groups: int,
+    spatial: Sequence[Dim],
+    tuning: Tuning = DEFAULT_TUNING,
 ) -> Value:
-    return TransposedConvolution(tuple(windows), groups, tuple(spatial))(data, _fixed(weight))
+    transposed = TransposedConvolution(tuple(windows), groups, tuning, tuple(spatial))
+    return transposed(data, _fixed(weight))

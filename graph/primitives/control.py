@@ -22,7 +22,7 @@ from glassnet.graph.primitives.compound import (
     results_of,
     with_gradient,
 )
-from glassnet.graph.primitives.contraction import Convolution, MatMul, matrix_gradient
+from glassnet.graph.primitives.contraction import MatMul, matrix_gradient
 from glassnet.graph.primitives.elementwise import Map
 from glassnet.graph.primitives.sources import placeholder
 from glassnet.graph.primitives.views import flip
@@ -74,7 +74,7 @@ class Scan(Compound):
 
 def _worth_recording(body: Graph, states: int) -> list[Value]:
     """What the reverse loop needs from each step, so that it repeats only cheap arithmetic."""
-    costly = (v for v in body.values if isinstance(v.primitive, (MatMul, Convolution)))
+    costly = (v for v in body.values if v.primitive.is_product)
     return [*body.inputs[:states], *costly]
 
 

@@ -136,6 +136,9 @@ class Map(Elementwise):
         rule = DERIVATIVES[self.function][position]
         return None if rule is None else rule(gradient, result, *result.operands)
 
+    def flops(self, result: Value) -> Dim:
+        return result.size
+
 
 _MAPS = {function: Map(function) for function in FUNCTIONS}
 

@@ -85,6 +85,9 @@ class Scatter(Primitive):
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         return Gather()(gradient, *result.operands[1:])
 
+    def flops(self, result: Value) -> Dim:
+        return result.operands[0].size
+
 
 def _aligned(
     shape: Shape, indices: Sequence[Value], values: Shape = ()

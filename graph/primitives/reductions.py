@@ -8,6 +8,7 @@ import numpy as np
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims
+from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Tensor, extremes
 from glassnet.graph.ir import Axes, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.elementwise import equal, where
@@ -61,6 +62,9 @@ class Reduce(Primitive):
         factors = where(zero, 1, data)
         zeros_elsewhere = zero.astype(data.dtype).sum(self.axes, True) - zero.astype(data.dtype)
         return where(zeros_elsewhere > 0, 0, gradient * self(factors) / factors)
+
+    def flops(self, result: Value) -> Dim:
+        return result.operands[0].size
 
 
 def reduce(fold: Fold, data: Value, axes: Axes = None, keepdims: bool = False) -> Value:

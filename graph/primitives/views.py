@@ -288,3 +288,18 @@ def pad(data: Value, axis: int, before: Dim, after: Dim, fill: Value | float = 0
         return [] if width == 0 else [full(replaced(data.shape, axis, width), fill, data.dtype)]
 
     return concatenate([*border(before), data, *border(after)], axis)
+
+
+def repeated_scalar(value: Value) -> Value | None:
+    """The value of rank 0 that fills `value`, if simplification has left it in that form."""
+    for view in (Broadcast, Reshape):
+        if value.ndim and isinstance(value.primitive, view):
+            (value,) = value.operands
+    return None if value.ndim else value
+
+
+def behind_views(value: Value) -> Value:
+    """The value whose memory a view reads."""
+    while isinstance(value.primitive, View):
+        (value,) = value.operands
+    return value

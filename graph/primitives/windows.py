@@ -88,6 +88,8 @@ class ReduceWindows(Primitive):
     shares_ties: bool = False
     """Whether every element that equals a window's maximum gets its gradient, or only the first."""
 
+    has_epilogue = True
+
     def result_type(self, *operands: Value) -> Type:
         (data,) = operands
         require_arithmetic(data.dtype)
@@ -117,6 +119,18 @@ class ReduceWindows(Primitive):
             )
         parts = where(counted, _gathered(gradient, covering.steps), 0)
         return move_axis(parts.sum(range(1, len(self.windows) + 1)), -1, 1)
+
+    def flops(self, result: Value) -> Dim:
+        return result.size * math.prod(window.kernel for window in self.windows)
+
+    def layout(self, ndim: int) -> Sequence[int]:
+        return 0, *range(2, ndim), 1
+
+    def slides(self, result: Value) -> bool:
+        return True
+
+    def algorithm(self, result: Value) -> str:
+        return "pooling"
 
 
 # The gradient works on arrays shaped `(batch, *choices, *positions, channel)`, where each spatial

@@ -9,23 +9,19 @@ import gc
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, get_args
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from glassnet._support.collection import without_collections
 from glassnet._support.errors import MXNetError
-from glassnet.codegen.cuda.blocks import GridKernel
-from glassnet.codegen.options import Options, Precision
+from glassnet.codegen.plan import Kernel, KernelKey
 from glassnet.codegen.target import cuda_target
 from glassnet.graph.dtypes import UINT8, DType, Tensor
 from glassnet.runtime import settings
 from glassnet.runtime.gpu import nvrtc
 from glassnet.runtime.gpu.driver import Context, Function
 from glassnet.runtime.memory.devices import HOST, Device
-from glassnet.runtime.native import host
-from glassnet.runtime.threads import in_threads
 
 STAGING_BYTES = 4 * 2**20
 """Transfers pass through pinned memory in pieces of at most this size."""
@@ -66,13 +62,6 @@ class Gpu(Device):
     @property
     def model(self) -> str:
         return f"{self._properties['name'].decode()} with {self.processors} multiprocessors"
-
-    def options(self, precision: Precision | None) -> Options:
-        """What to compile with. Unless it is given, the environment decides the precision."""
-        precision = precision or settings.choice("GLASSNET_PRECISION", get_args(Precision))
-        if precision == "tf32" and not self.target.has_tensor_cores:
-            raise MXNetError(f"TF32 needs compute capability 8.0, but {self} is {self.target.name}")
-        return Options(self.target, self.processors, precision=precision)
 
     @contextlib.contextmanager
     def _selected(self) -> Iterator[None]:
@@ -214,12 +203,7 @@ class Gpu(Device):
 
     # Kernels
 
-    def load_all(self, kernels: Iterable[Any]) -> None:
-        """NVRTC runs without the GIL, so all cores work on those that have to be compiled."""
-        with without_collections():
-            in_threads(self.load, list(dict.fromkeys(kernels)), host.thread_count())
-
-    def _load(self, kernel: GridKernel) -> Function:
+    def _load(self, kernel: Kernel | KernelKey) -> Function:
         cubin = nvrtc.cubin_of(kernel, self.target)
         with self._selected():
             self._context.unload_unused(self._stream)

@@ -14,7 +14,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from glassnet._support.errors import MXNetError
-from glassnet.codegen.cuda.blocks import THREADS, GridKernel
+from glassnet.codegen.plan import Kernel, KernelKey
+from glassnet.codegen.target import THREADS
 
 MOST_BLOCKS = 2**31 - 1
 
@@ -70,7 +71,7 @@ class Context:
             self._peers.add(peer)
             self._api.cuCtxEnablePeerAccess(peer._handle, 0)
 
-    def load(self, kernel: GridKernel, cubin: bytes) -> Function:
+    def load(self, kernel: Kernel | KernelKey, cubin: bytes) -> Function:
         api = self._api
         module = self._check(*api.cuModuleLoadData(cubin))
         handle = self._check(*api.cuModuleGetFunction(module, kernel.name.encode()))

@@ -13,7 +13,7 @@ from glassnet.codegen.steps import Launch
 from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.graph.analyses.layout import row_major
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, INT64, DType, Tensor
-from glassnet.runtime import tuning
+from glassnet.runtime import settings
 from glassnet.runtime.gpu.device import Call, Gpu
 from glassnet.runtime.memory.storage import Array
 
@@ -74,7 +74,9 @@ def assign(target: Array, key: Key, source: Array, add: bool = False) -> None:
         old = draft.add(draft.indexed("gather", target.dtype, flat, (index,)))
         value = draft.add(Term("add", target.dtype, (old, value)))
     draft.scatter(value, flat, (index,))
-    combination = "replace" if is_unique else maps.addition(target.dtype, tuning.is_deterministic())
+    combination = (
+        "replace" if is_unique else maps.addition(target.dtype, settings.is_deterministic())
+    )
     kernel.run(maps.scatter_launch(draft, combination), target)
 
 
@@ -120,7 +122,7 @@ class _Kernel:
     """One launch of a template, outside any plan."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self.shape, self.draft = shape, Draft(shape, _no_values, _no_values)
+        self.shape, self.draft = shape, Draft(shape)
         self._addresses: dict[Buffer, int] = {}
 
     def place(self, array: Array, view: Tensor) -> Strided:
@@ -147,7 +149,3 @@ class _Kernel:
                 addresses[a] if isinstance(a, Buffer) else a for a in launch.arguments
             ]
             gpu.launch([Call(gpu.load(launch.kernel), launch.items, arguments)])
-
-
-def _no_values(value: object) -> Any:
-    raise AssertionError("this draft reads no value of a graph")

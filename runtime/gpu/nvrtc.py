@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
-from glassnet.codegen.cuda.blocks import GridKernel
-from glassnet.codegen.cuda.printer import prelude, print_cuda
+from glassnet.codegen.plan import Kernel, KernelKey, compiler_digest
 from glassnet.codegen.target import Target
 from glassnet.runtime import cache
 
@@ -22,11 +21,13 @@ class Compiled(NamedTuple):
     log: str
 
 
-def cubin_of(kernel: GridKernel, target: Target) -> bytes:
+def cubin_of(kernel: Kernel | KernelKey, target: Target) -> bytes:
     """From the disk cache, or newly compiled."""
-    key = cache.kernel_key(kernel, prelude(), target.name, version(), *OPTIONS)
+    key = cache.key_of(kernel.key, compiler_digest(), target.name, version(), *OPTIONS)
     cubin = cache.load(key)
     if cubin is None:
+        from glassnet.codegen.cuda.printer import prelude, print_cuda
+
         cubin = compile_cubin(prelude() + print_cuda(kernel, target), target).cubin
         cache.save(key, cubin)
     return cubin

@@ -8,20 +8,26 @@ same frame is recorded as a CUDA graph, and from then on replayed without being 
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
-from glassnet.codegen.cpu.runner import Opcode
-from glassnet.codegen.steps import Kernel
+from glassnet._support.collection import without_collections
+from glassnet._support.errors import MXNetError
+from glassnet.codegen.options import Options, Precision
+from glassnet.codegen.plan import Kernel, KernelKey, Opcode
+from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import UINT8, Tensor
+from glassnet.runtime import settings, system
 from glassnet.runtime.gpu.device import Call, Gpu
 from glassnet.runtime.gpu.driver import Function
 from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.plans.plan import Plan
-from glassnet.runtime.watching.timing import now
+from glassnet.runtime.plans.image import Image, Runner
+from glassnet.runtime.plans.reports import Stopwatch
+from glassnet.runtime.threads import in_threads, thread_count
 
 FEWEST_RECORDED = 3
 """Fewer launches than this gain nothing from a graph."""
@@ -38,13 +44,20 @@ class Queue:
         assert isinstance(device, Gpu)
         self.device = device
 
-    def runner(self, plan: Plan, frame: Array) -> Callable[[int], int]:
-        return _Runner(self.device, plan, frame.write(), None).run
+    def options(self, precision: Precision | None) -> Options:
+        gpu, target = self.device, self.device.target
+        precision = precision or settings.choice("GLASSNET_PRECISION", get_args(Precision))
+        if precision == "tf32" and not target.has_tensor_cores:
+            raise MXNetError(f"TF32 needs compute capability 8.0, but {gpu} is {target.name}")
+        return Options(target, gpu.processors, precision=precision)
 
-    def timed_runner(
-        self, plan: Plan, frame: Array, note: Callable[[int, int, int], None]
-    ) -> Callable[[int], int]:
-        return _Runner(self.device, plan, frame.write(), note).run
+    def load(self, kernels: Sequence[Kernel | KernelKey], target: Target) -> Sequence[Function]:
+        """NVRTC runs without the GIL, so all cores work on those that have to be compiled."""
+        with without_collections():
+            return list(in_threads(self.device.load, kernels, thread_count()).values())
+
+    def runner(self, image: Image, frame: Array, stopwatch: Stopwatch | None = None) -> Runner:
+        return _Walker(self.device, image, frame.write(), stopwatch).run
 
 
 @dataclass
@@ -59,17 +72,13 @@ class _Stretch:
     replay: Callable[[], None] | None = None
 
 
-class _Runner:
-    def __init__(
-        self, gpu: Gpu, plan: Plan, frame: Tensor, note: Callable[[int, int, int], None] | None
-    ) -> None:
-        self._gpu, self._plan, self._frame, self._note = gpu, plan, frame, note
-        self._instructions: list[list[int]] = plan.instructions.read().tolist()
+class _Walker:
+    def __init__(self, gpu: Gpu, image: Image, frame: Tensor, stopwatch: Stopwatch | None) -> None:
+        self._gpu, self._image, self._frame, self._stopwatch = gpu, image, frame, stopwatch
+        self._instructions, self._launches = image.plan.instructions, image.plan.launches
         self._known: collections.OrderedDict[tuple[int, bytes], _Stretch] = (
             collections.OrderedDict()
         )
-        self._functions: dict[int, Function] = {}  # a kernel's description is slow to hash
-        self._loaded: set[Kernel] = set()
         self._room = max(4, min(MOST_REMEMBERED, REMEMBERED_BYTES // (2 * frame.nbytes + 1)))
 
     def run(self, position: int) -> int:
@@ -82,7 +91,8 @@ class _Runner:
                 self._gpu.download(int(self._frame[address] + self._frame[offset]), byte)
                 self._frame[flag], position = byte[0], position + 1
             else:
-                position = self._queue(position) if self._note is None else self._time(position)
+                watch = self._stopwatch
+                position = self._time(position, watch) if watch else self._queue(position)
 
     def _queue(self, position: int) -> int:
         key = position, self._frame.tobytes()
@@ -100,30 +110,18 @@ class _Runner:
         self._frame[:] = stretch.frame  # only now, or an error would mark a `Once` as done
         return stretch.end
 
-    def _time(self, position: int) -> int:
-        assert self._note is not None
+    def _time(self, position: int, stopwatch: Stopwatch) -> int:
         stretch = self._walk(position)
         self._gpu.synchronize()
-        start = now()
+        start = system.now()
         for launch, nanoseconds in zip(stretch.positions, self._gpu.measure(stretch.calls)):
-            self._note(launch, start, start + nanoseconds)
+            stopwatch.add(launch, start, start + nanoseconds)
             start += nanoseconds
         self._frame[:] = stretch.frame
         return stretch.end
 
-    def _function_at(self, position: int) -> Function:
-        """The first that is missing brings along all that the present sizes need."""
-        if position not in self._functions:
-            kernel = self._plan.kernels[position][-1]
-            if kernel not in self._loaded:
-                due = dict.fromkeys([kernel, *self._plan.due(self._frame.tolist())])
-                self._gpu.load_all(each for each in due if each not in self._loaded)
-                self._loaded.update(due)
-            self._functions[position] = self._gpu.load(kernel)
-        return self._functions[position]
-
     def _walk(self, position: int) -> _Stretch:
-        plan, frame = self._plan, self._frame.tolist()
+        frame = self._frame.tolist()
         calls: list[Call] = []
         positions: list[int] = []
         while len(calls) < LONGEST_STRETCH:
@@ -131,8 +129,9 @@ class _Runner:
             if opcode in (Opcode.YIELD, Opcode.READ):
                 break
             if opcode == Opcode.LAUNCH and frame[c] > 0:
-                arguments = [frame[slot] for slot in plan.argument_slots[position]]
-                calls.append(Call(self._function_at(position), frame[c], arguments))
+                arguments = [frame[slot] for slot in self._launches[position].arguments]
+                (function,) = self._image.code_at(position, frame)
+                calls.append(Call(function, frame[c], arguments))
                 positions.append(position)
             elif opcode == Opcode.AFFINE:
                 frame[a] = frame[b] + frame[c] * frame[d]

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from glassnet._support.errors import MXNetError
+from glassnet.codegen.target import ALIGNMENT
 from glassnet.graph.dtypes import UINT8, Tensor
 from glassnet.runtime.memory import capacity
 from glassnet.runtime.memory.gate import Gate
 
-ALIGNMENT = 64
 LARGE_COPY = 2**20
 """From so many bytes on, a copy is worth waking the other threads for."""
 
@@ -55,9 +55,6 @@ class Device(ABC):
     @abstractmethod
     def release(self) -> None:
         """Give freed memory back to the system."""
-
-    def load_all(self, kernels: Iterable[Any]) -> None:  # noqa: B027
-        """A hint that these will run soon. A device that keeps code itself gets them ready."""
 
 
 class Host(Device):

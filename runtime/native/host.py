@@ -10,10 +10,9 @@ from llvmlite import binding as llvm
 
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.target import TARGETS, Target
-from glassnet.runtime import settings, system
+from glassnet.runtime import settings
 
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
-_LOCAL_RANK_COUNTS = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
 
 
 @functools.cache
@@ -42,22 +41,3 @@ def target() -> Target:
 
 def allows_winograd() -> bool:
     return bool(settings.number("GLASSNET_WINOGRAD", 1, highest=1))
-
-
-def thread_count() -> int:
-    """`OMP_NUM_THREADS`, or else this process's share of what affinity and cgroup allow."""
-    if asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip():
-        if not (asked.isdecimal() and 1 <= int(asked) <= 1024):
-            raise MXNetError(f"OMP_NUM_THREADS={asked} is not a number from 1 to 1024")
-        return int(asked)
-    own, ranks = system.allowed_cores(0), _local_ranks()
-    # A launcher may have bound each rank to cores of its own, so its mask is the one to divide.
-    cores = max(own, system.allowed_cores(os.getppid())) if ranks > 1 else own
-    shared = int(min(cores, system.cpu_quota()))
-    return max(1, min(own, shared // ranks))
-
-
-def _local_ranks() -> int:
-    """How many processes an MPI launcher has started on this machine."""
-    counts = (os.environ.get(name, "") for name in _LOCAL_RANK_COUNTS)
-    return next((int(count) for count in counts if count.isdecimal()), 1) or 1

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import llvmlite
 from llvmlite import binding as llvm
 
 from glassnet.codegen.target import Target
 from glassnet.runtime import system
 from glassnet.runtime.memory import capacity
-from glassnet.runtime.native import host
+from glassnet.runtime.native import host, internals
 
 BENCHES = [threading.Lock() for _ in range(8)]
 """A thread compiles at one of these, with its own target machine. More would wait for the GIL."""
@@ -29,7 +30,7 @@ _PASSES = ("sroa", "simplify_cfg")
 def compile_object(source: str, target: Target) -> bytes:
     """Compile LLVM IR for any target, whether or not this machine can run it."""
     with _optimized(source, target) as (module, machine):
-        return _emit_object(module, machine)
+        return internals.emit_object(module, machine)
 
 
 def assembly(source: str, target: Target) -> str:
@@ -77,25 +78,6 @@ def _optimized(source: str, target: Target) -> Iterator[tuple[Any, Any]]:
         yield module, machine
 
 
-def _emit_object(module: Any, machine: Any) -> bytes:
-    """`machine.emit_object(module)`, without the lock that llvmlite puts around every call.
-
-    LLVM needs none between threads that share neither a context nor a target machine, and this one
-    call is four fifths of a kernel's cost.
-    """
-    library = llvm.ffi.lib
-    emit = getattr(library.LLVMPY_TargetMachineEmitToMemory, "_cfn", None)
-    if emit is None or len(emit.argtypes) != 4:  # a version that is made differently
-        return bytes(machine.emit_object(module))
-    with llvm.ffi.OutputString() as error:
-        if not (buffer := emit(machine, module, 1, error)):
-            raise RuntimeError(str(error))
-    start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
-    code = ctypes.string_at(start, size)
-    library.LLVMPY_DisposeMemoryBuffer(buffer)
-    return code
-
-
 @functools.cache
 def _target_machine(target: Target, bench: int) -> Any:
     llvm.initialize_all_targets()
@@ -105,3 +87,9 @@ def _target_machine(target: Target, bench: int) -> Any:
     reloc, model = ("pic", "small") if system.HAS_JITLINK else ("static", "large")
     options = {"cpu": name, "features": features, "opt": 2, "reloc": reloc, "codemodel": model}
     return llvm.Target.from_triple(triple).create_target_machine(**options)
+
+
+@functools.cache
+def version(target: Target) -> str:
+    """All that decides, beside the LLVM IR, what object code comes out."""
+    return repr((processor(target), llvmlite.__version__, Path(__file__).read_text("utf-8")))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from glassnet._support import forking
@@ -15,19 +15,22 @@ from glassnet.codegen.cpu.runner import (
     Copier,
     Field,
     Log,
-    Opcode,
     Runner,
     Worker,
 )
+from glassnet.codegen.options import Options, Precision
+from glassnet.codegen.plan import Kernel, KernelKey, Opcode
+from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import INT64
 from glassnet.runtime import system
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.native import host, jit
-from glassnet.runtime.threads import in_threads
+from glassnet.runtime.threads import in_threads, thread_count
 
 if TYPE_CHECKING:
-    from glassnet.runtime.plans.plan import Plan
+    from glassnet.runtime.plans.image import Image
+    from glassnet.runtime.plans.reports import Stopwatch
 
 RECORDS_PER_CALL = 1024
 """The timed runner returns to have its log emptied after this many launches."""
@@ -55,21 +58,28 @@ class Pool:
         self._start()
         forking.register(after_in_child=self._start)
 
-    def runner(self, plan: Plan, frame: Array) -> Callable[[int], int]:
-        return functools.partial(self._run, self.address, plan.instructions.address, frame.address)
+    def options(self, precision: Precision | None) -> Options:
+        """The CPU never lowers the precision."""
+        return Options(host.target(), self.threads, winograd=host.allows_winograd())
 
-    def timed_runner(
-        self, plan: Plan, frame: Array, note: Callable[[int, int, int], None]
+    def load(self, kernels: Sequence[Kernel | KernelKey], target: Target) -> Sequence[jit.Code]:
+        return jit.load_all(kernels, target)
+
+    def runner(
+        self, image: Image, frame: Array, stopwatch: Stopwatch | None = None
     ) -> Callable[[int], int]:
+        context = self.address, image.instructions.address, frame.address
+        if stopwatch is None:
+            return functools.partial(self._run, *context)
         memory = Array((Log.RECORDS + RECORDS_PER_CALL * RECORD_WORDS,), INT64)
-        log, context = memory.write(), (self.address, plan.instructions.address, frame.address)
+        log = memory.write()
         log[[Log.CLOCK, Log.CAPACITY]] = system.CLOCK[1], RECORDS_PER_CALL
 
         def run(position: int) -> int:
             log[Log.COUNT] = 0
             position = self._run_timed(*context, position, memory.address)
             for record in log[Log.RECORDS :].reshape(-1, RECORD_WORDS)[: log[Log.COUNT]].tolist():
-                note(*record)
+                stopwatch.add(*record)
             return position
 
         return run
@@ -112,7 +122,7 @@ def shared() -> Pool:
     if _pool is None:
         host.target()  # raises on a processor that glassnet does not support
         with _lock:
-            _pool = _pool or Pool(host.thread_count())
+            _pool = _pool or Pool(thread_count())
             if _pool.threads > 1:
                 HOST.copy_in_threads = _pool.copy
     return _pool

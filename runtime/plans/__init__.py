@@ -1,1 +1,1 @@
-"""A schedule as instructions over memory, on any device."""
+"""Loads and runs plans, on any device. Nothing here imports what makes one."""

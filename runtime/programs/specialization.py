@@ -3,62 +3,59 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import math
 import operator
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from glassnet._support.collection import without_collections
 from glassnet._support.errors import MXNetError
+from glassnet.codegen.driver import Compiled
 from glassnet.codegen.options import Options, Precision
-from glassnet.graph import dims, sizes
-from glassnet.graph.ir import Graph, Value
-from glassnet.graph.network.lowering import ArrayType, Lowered, Watch, lower
+from glassnet.codegen.plan import Signature
+from glassnet.graph.network.lowering import ArrayType, Source
 from glassnet.graph.network.nodes import Network
-from glassnet.graph.network.taps import Tap
-from glassnet.graph.passes.pipeline import optimize
-from glassnet.runtime import random, tuning
+from glassnet.runtime import random
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.native import host, pool
+from glassnet.runtime.native import pool
 from glassnet.runtime.plans.executable import Executable
+from glassnet.runtime.plans.image import Processor
 from glassnet.runtime.plans.parameters import Split
-from glassnet.runtime.plans.workspace import Processor
+from glassnet.runtime.programs import tuning
 
 MOST_SPECIALIZATIONS = 16
 KEPT_ARENA_BYTES = 2**20
 """A network without parameters, such as an eager call's, keeps no larger arena between runs."""
 
-Code = TypeVar("Code")
+Code = TypeVar("Code", bound=tuple[Any, ...])
+Bound = tuple[Code, list[int], list[ArrayType]]
+"""Code that serves a call, with the values of its axes and the types of its results."""
+Loader = Callable[[Compiled], Executable]
 Key = TypeVar("Key", bound=Hashable)
 
 type_of = operator.attrgetter("shape", "dtype")
 _placed_type_of = operator.attrgetter("shape", "dtype", "device")
 
 
-class _Traced(Generic[Code]):
-    """What one trace gave, and the types of the inputs, other than parameters, that it serves."""
+class _Entry(NamedTuple):
+    fixed: object
+    """All that must be equal for it to serve: the key, the device, the parameters' types."""
+    code: Any
+    signature: Signature
 
-    def __init__(self, code: Code, results: Sequence[Value], others: Sequence[Array]) -> None:
-        self.code, self._kinds = code, [(len(array.shape), array.dtype) for array in others]
-        self._results = [(value.ndim, value.dtype) for value in results]
-        assumptions, shapes = sizes.current(), [dim for value in results for dim in value.shape]
-        self._evaluate = sizes.compile_evaluator(
-            list(assumptions.hints), list(assumptions.guards), shapes
-        )
-
-    def fit(self, others: Sequence[Array]) -> tuple[Code, list[int], list[ArrayType]] | None:
-        """The code, the values of the symbolic axes and the results' types, if it serves these."""
-        if [(len(array.shape), array.dtype) for array in others] != self._kinds:
+    def bind(self, others: Sequence[Array]) -> Bound[Any] | None:
+        inputs, results, sizes = self.signature
+        if [(len(array.shape), array.dtype) for array in others] != inputs:
             return None
         axes = [size for array in others for size in array.shape]
-        if (flat := self._evaluate(*axes)) is None:
+        if (flat := sizes.evaluate(*axes)) is None:
             return None
         found = iter(flat)
-        types = [(tuple(itertools.islice(found, n)), dtype) for n, dtype in self._results]
+        types = [(tuple(itertools.islice(found, rank)), dtype) for rank, dtype in results]
         return self.code, axes, types
 
 
@@ -69,23 +66,19 @@ class _Latest(NamedTuple):
     parameters: tuple[Array, ...]
     others: Sequence[object]
     device: Device
-    trace: _Traced[Any]
-    found: tuple[Any, list[int], list[ArrayType]]
+    entry: _Entry
+    bound: Bound[Any]
 
 
 class Specializer(ABC, Generic[Key, Code]):
-    """A network that runs at any shapes and dtypes. It is traced again only when a guard fails.
+    """A network that runs at any shapes and dtypes. It is compiled again only when a guard fails.
 
     Args:
-        inputs: the variables that are given, in the order of the arrays. Those that only lead to
-            labels may be left out.
-        parameters: the inputs that are expected to keep their shapes and values. What depends only
-            on them is computed again only when one of them has changed.
-        watch: which tensors are reported.
-        runtime_scalars: take the nodes' `Scalar` attributes from each call.
+        inputs: the variables that are given, in the order of the arrays.
         device: where it runs if it has no inputs. Otherwise it runs where they are.
         precision: that of products on a GPU, in place of the environment's.
         options, threads: replace what the device would choose.
+        source: the other fields of a `Source`.
     """
 
     def __init__(
@@ -93,63 +86,53 @@ class Specializer(ABC, Generic[Key, Code]):
         network: Network,
         inputs: Sequence[str],
         *,
-        parameters: Collection[str] = (),
-        training: bool = False,
-        watch: Watch | None = None,
-        runtime_scalars: bool = False,
         device: Device = HOST,
         precision: Precision | None = None,
         options: Options | None = None,
         threads: pool.Pool | None = None,
+        **source: Any,
     ) -> None:
-        self.network, self.inputs, self.parameters = network, list(inputs), frozenset(parameters)
-        self.position_of = {name: index for index, name in enumerate(inputs)}.__getitem__
-        self.training, self.watch, self.runtime_scalars = training, watch, runtime_scalars
+        self.inputs, self.source = list(inputs), Source(network, {}, **source)
         self._device, self._options, self._threads = device, options, threads
-        self._precision = precision
-        positions = [index for index, name in enumerate(inputs) if name in self.parameters]
-        self._split = Split(positions, len(inputs))
-        self._traces: collections.deque[tuple[object, _Traced[Code]]] = collections.deque(
-            maxlen=MOST_SPECIALIZATIONS
-        )
+        self._precision, parameters = precision, frozenset(self.source.parameters)
+        self._split = Split([i for i, name in enumerate(inputs) if name in parameters], len(inputs))
+        self._entries: collections.deque[_Entry] = collections.deque(maxlen=MOST_SPECIALIZATIONS)
         self._latest: _Latest | None = None
 
     @abstractmethod
-    def _compile(
-        self, types: list[ArrayType], key: Key, device: Device
-    ) -> tuple[Code, Sequence[Value]]:
-        """Compile under the active assumptions. Also gives the values whose types a call needs."""
+    def _compile(self, source: Source, options: Options, key: Key, load: Loader) -> Code:
+        """Call the driver, and load what it gives. The code starts with an `Executable`."""
 
-    def _find(self, inputs: Sequence[Array], key: Key) -> tuple[Code, list[int], list[ArrayType]]:
-        """The code for `inputs`, the values of its symbolic axes, and the types of its results."""
+    def _bind(self, inputs: Sequence[Array], key: Key) -> Bound[Code]:
+        """With the code that serves `inputs`, which is compiled if there is none."""
         parameters, others = self._split.parameters(inputs), self._split.others(inputs)
-        placed, latest, found = list(map(_placed_type_of, others)), self._latest, None
+        placed, latest, bound = list(map(_placed_type_of, others)), self._latest, None
         if latest is not None and latest.parameters == parameters and latest.key == key:
             if latest.others == placed:
-                return latest.found
-            device, trace = latest.device, latest.trace
-            found = trace.fit(others) if all(each.device is device for each in others) else None
-        if found is None:
+                return latest.bound
+            device, entry = latest.device, latest.entry
+            bound = entry.bind(others) if all(each.device is device for each in others) else None
+        if bound is None:
             device = self._device_of(inputs)
-            trace, found = self._find_among_traces(inputs, key, device)
-        self._latest = _Latest(key, parameters, placed, device, trace, found)
-        return found
+            fixed = key, device, list(map(type_of, parameters))
+            for entry in list(self._entries):
+                if entry.fixed == fixed and (bound := entry.bind(others)):
+                    break
+            else:
+                code = self._compile_for(inputs, key, device)
+                self._entries.appendleft(entry := _Entry(fixed, code, code[0].plan.signature))
+                bound = entry.bind(others)
+        assert bound is not None
+        self._latest = _Latest(key, parameters, placed, device, entry, bound)
+        return bound
 
-    def _find_among_traces(
-        self, inputs: Sequence[Array], key: Key, device: Device
-    ) -> tuple[_Traced[Code], tuple[Code, list[int], list[ArrayType]]]:
-        others = self._split.others(inputs)
-        fixed = key, device, list(map(type_of, self._split.parameters(inputs)))
-        for known, trace in list(self._traces):
-            if known == fixed and (found := trace.fit(others)) is not None:
-                return trace, found
-        with sizes.Assumptions().active(), without_collections():
-            trace = _Traced(*self._compile(list(map(type_of, inputs)), key, device), others)
-        dims.forget()
-        self._traces.appendleft((fixed, trace))
-        found = trace.fit(others)
-        assert found is not None
-        return trace, found
+    def _compile_for(self, inputs: Sequence[Array], key: Key, device: Device) -> Code:
+        processor = processor_of(device, self._threads)
+        options = self._options or options_for(processor, self._precision)
+        types = dict(zip(self.inputs, map(type_of, inputs), strict=True))
+        kept = math.inf if self.source.parameters else KEPT_ARENA_BYTES
+        load = functools.partial(Executable.of, processor=processor, largest_kept_arena=kept)
+        return self._compile(self.source._replace(types=types), options, key, load)
 
     def _device_of(self, inputs: Sequence[Array]) -> Device:
         device = inputs[0].device if inputs else self._device
@@ -161,57 +144,18 @@ class Specializer(ABC, Generic[Key, Code]):
                 )
         return device
 
-    def _lower(self, types: list[ArrayType], marked: bool = False) -> Lowered:
-        return lower(
-            self.network,
-            dict(zip(self.inputs, types, strict=True)),
-            parameters=self.parameters,
-            training=self.training,
-            watch=self.watch,
-            runtime_scalars=self.runtime_scalars,
-            marked=marked,
-        )
 
-    def _optimize(self, graph: Graph, device: Device) -> Graph:
-        return optimize(graph, self._back_end(device)[1].target.has_tensor_cores)
+def processor_of(device: Device, threads: pool.Pool | None = None) -> Processor:
+    """The back end that runs plans on a device."""
+    if device is HOST:
+        return threads or pool.shared()
+    from glassnet.runtime.gpu.queue import Queue
 
-    def _executable(
-        self,
-        graph: Graph,
-        device: Device,
-        first: int,
-        constant: Collection[str],
-        updated: Sequence[int],
-        taps: Sequence[Tap],
-        traced: Graph | None = None,
-    ) -> Executable:
-        """Compile a graph whose inputs, from `first` on, are the lowered network's."""
-        processor, options = self._back_end(device)
-        return Executable(
-            graph,
-            options._replace(summarize=bool(self.watch and self.watch.summarize)),
-            processor,
-            words=len(graph.inputs) - first - len(self.inputs),
-            parameters=[i for i, name in enumerate(self.inputs, first) if name in constant],
-            updated=updated,
-            taps=taps,
-            largest_kept_arena=math.inf if self.parameters else KEPT_ARENA_BYTES,
-            traced=traced,
-            is_backward=first > 0,
-            eager_node=self.network.heads[0].node if self.runtime_scalars else None,
-        )
+    return Queue(device)
 
-    def _back_end(self, device: Device) -> tuple[Processor, Options]:
-        processor: Processor
-        if device is HOST:
-            processor = threads = self._threads or pool.shared()
-            options = Options(host.target(), threads.threads, winograd=host.allows_winograd())
-        else:
-            from glassnet.runtime.gpu.queue import Queue
 
-            processor = queue = Queue(device)
-            options = queue.device.options(self._precision)
-        return processor, self._options or tuning.configured(options, processor)
+def options_for(processor: Processor, precision: Precision | None = None) -> Options:
+    return tuning.configured(processor.options(precision), processor)
 
 
 def words_of(

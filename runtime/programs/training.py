@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
+from glassnet.codegen import driver
+from glassnet.codegen.options import Options
+from glassnet.codegen.target import ALIGNMENT
 from glassnet.graph.dtypes import UINT8
-from glassnet.graph.ir import Graph, Value
-from glassnet.graph.network.differentiation import Requests, differentiate
-from glassnet.graph.network.lowering import ArrayType
+from glassnet.graph.network.differentiation import Requests
+from glassnet.graph.network.lowering import ArrayType, Source
 from glassnet.graph.network.nodes import Network
-from glassnet.graph.passes.partition import partition
 from glassnet.runtime import random
 from glassnet.runtime.memory.aliasing import separated
-from glassnet.runtime.memory.devices import ALIGNMENT, Device
+from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.plans.executable import Executable
-from glassnet.runtime.plans.workspace import Report
-from glassnet.runtime.programs.specialization import Specializer, require_types, type_of, words_of
+from glassnet.runtime.plans.reports import Report
+from glassnet.runtime.programs.program import counter_for
+from glassnet.runtime.programs.specialization import (
+    Loader,
+    Specializer,
+    require_types,
+    type_of,
+    words_of,
+)
 
 
 class _Passes(NamedTuple):
     forward: Executable
     backward: Executable
     saved: int
-    reads_head: list[bool]
+    reads_head: Sequence[bool]
     is_random: bool
 
 
@@ -51,15 +60,19 @@ class TrainingProgram(Specializer[None, _Passes]):
     def __init__(
         self, network: Network, inputs: Sequence[str], requests: Requests, **options: Any
     ) -> None:
-        super().__init__(network, inputs, **options)
+        self._counter = counter_for(network, inputs, options)
+        super().__init__(network, self._counter.inputs if self._counter else inputs, **options)
         self.requests = dict(requests)
-        self._positions = [self.position_of(name) for name in requests]
+        self._positions = list(
+            map({name: i for i, name in enumerate(inputs)}.__getitem__, requests)
+        )
         kinds = list(enumerate(requests.values()))
         self._written = [index for index, kind in kinds if kind == "write"]
         self._added = [index for index, kind in kinds if kind == "add"]
 
-    def output_types(self, inputs: Sequence[Array]) -> list[ArrayType]:
-        passes, _, types = self._find(inputs, None)
+    def compile(self, inputs: Sequence[Array]) -> list[ArrayType]:
+        """Like `Program.compile`."""
+        passes, _, types = self._bind(inputs, None)
         return types[passes.saved :]
 
     def forward(
@@ -72,8 +85,11 @@ class TrainingProgram(Specializer[None, _Passes]):
         draw_key: Callable[[], int] = random.next_key,
     ) -> Tape:
         """Like `Program.run`. The memory of `recycle`, which is then void, is used again."""
-        passes, axes, types = self._find(inputs, None)
-        device = passes.forward.plan.device
+        if self._counter:
+            draw_key = functools.cache(draw_key)
+            inputs = self._counter.with_counts(inputs, draw_key)
+        passes, axes, types = self._bind(inputs, None)
+        device = passes.forward.device
         if outputs is None:
             outputs = [Array(*type, device=device) for type in types[passes.saved :]]
         require_types("the array for the result", outputs, types[passes.saved :], device)
@@ -82,7 +98,7 @@ class TrainingProgram(Specializer[None, _Passes]):
         else:
             spare = recycle.memory if recycle and recycle.memory.device is device else None
             memory, saved = _laid_out(types[: passes.saved], spare, device)
-        inputs = list(separated(inputs, passes.forward.updated, outputs))
+        inputs = list(separated(inputs, passes.forward.plan.updated, outputs))
         words = words_of(scalars, passes.is_random, draw_key)
         passes.forward.run(axes, inputs, words, [*saved, *outputs], report)
         return Tape(passes, axes, types, inputs, words, memory, saved, list(outputs))
@@ -110,37 +126,15 @@ class TrainingProgram(Specializer[None, _Passes]):
         require_types("the array for the gradient", gradients, wanted, tape.memory.device)
         written = [gradients[index] for index in self._written]
         inputs = [*given, *(gradients[index] for index in self._added), *tape.inputs]
-        updated = [index - passes.saved for index in passes.backward.updated]
+        updated = [index - passes.saved for index in passes.backward.plan.updated]
         inputs = [*tape.saved, *separated(inputs, updated, written)]
         passes.backward.run(tape.axes, inputs, tape.words, written, report)
 
-    def _compile(
-        self, types: list[ArrayType], key: None, device: Device
-    ) -> tuple[_Passes, Sequence[Value]]:
-        lowered = self._lower(types, marked=True)
-        step = differentiate(lowered, self.requests, self.watch)
-        whole, count = self._optimize(step.graph, device), len(self.network.heads)
-        overwritten = [lowered.variables[name] for name in lowered.updated]
-        forward, backward = partition(whole, len(lowered.graph.outputs), overwritten)
-        saved = len(forward.outputs) - len(lowered.graph.outputs)
-        forward = Graph(lowered.graph.inputs, forward.outputs)
-        frozen = self.parameters - self.requests.keys() - set(step.updated)
-        states = [self.position_of(name) for name in lowered.updated]
-        first = saved + count + len(self._added)
-        updated = [
-            *range(saved + count, first),
-            *(first + self.position_of(n) for n in step.updated),
-        ]
-        read = set(backward.values)
-        gradients = Graph(step.graph.inputs, step.graph.outputs[len(lowered.graph.outputs) :])
-        passes = _Passes(
-            self._executable(forward, device, 0, frozen, states, lowered.taps, lowered.graph),
-            self._executable(backward, device, first, frozen, updated, step.taps, gradients),
-            saved,
-            [head in read for head in whole.inputs[:count]],
-            whole.inputs[-1] in whole.values,
-        )
-        return passes, forward.outputs[: saved + count]
+    def _compile(self, source: Source, options: Options, key: None, load: Loader) -> _Passes:
+        forward, backward = map(load, driver.compile_training(source, options, self.requests))
+        saved = len(forward.plan.signature.results) - (count := len(source.network.heads))
+        is_random = forward.plan.reads[-1] or backward.plan.reads[-1]
+        return _Passes(forward, backward, saved, backward.plan.reads[saved:][:count], is_random)
 
 
 _UNREAD = Array((0,), UINT8)

@@ -1,6 +1,6 @@
 """All that depends on the operating system. Both sides define these names, and `posix` explains.
 
-Only the hooks around a fork stand lower, in `graph.forking`, because the graph's locks need them.
+Only the hooks around a fork stand lower, in `_support.forking`, as the graph's locks need them.
 """
 
 import sys
@@ -13,6 +13,6 @@ else:
 # ruff: noqa: F405
 __all__ = [
     "CLOCK", "HAS_JITLINK", "KILL", "START_METHOD", "allowed_cores", "can_map", "copy_access",
-    "cpu_quota", "initialize_lock", "locked", "memory_budgets", "now", "read_at", "read_into",
-    "renamable", "start_thread", "thread_functions", "user_cache",
+    "cpu_quota", "initialize_lock", "memory_budgets", "now", "read_at", "read_into",
+    "renamable", "start_thread", "thread_functions",
 ]  # fmt: skip

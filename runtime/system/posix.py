@@ -10,7 +10,6 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from glassnet.graph.limits import MOST_BYTES
@@ -84,29 +83,11 @@ renamable: Callable[[str, int], int] | None = None
 """The `opener` for a file that may be renamed or deleted while it is open."""
 
 
-def user_cache() -> Path:
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual))
-
-
 def copy_access(source: str, destination: str) -> None:
     """Give a file the permissions and the owner of another."""
     status = os.stat(source)
     os.chmod(destination, status.st_mode & 0o7777)
     os.chown(destination, status.st_uid, status.st_gid)
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Wait until no other process has locked the folder."""
-    import fcntl
-
-    with contextlib.ExitStack() as held:
-        descriptor = os.open(folder, os.O_RDONLY)
-        held.callback(os.close, descriptor)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child has it open too
-        yield
 
 
 # Limits. Linux states them in files, of which macOS has none.

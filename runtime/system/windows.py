@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import math
 import mmap
@@ -14,7 +13,6 @@ import time
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_size_t, c_void_p
 from ctypes.wintypes import DWORD, HANDLE
-from pathlib import Path
 from typing import Any
 
 assert sys.platform == "win32"
@@ -117,27 +115,12 @@ def renamable(path: str, flags: int) -> int:
     return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
 
 
-def user_cache() -> Path:
-    return Path(os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/AppData/Local"))
-
-
 def copy_access(source: str, destination: str) -> None:
     what, size = _DACL_SECURITY_INFORMATION, DWORD()
     _security.GetFileSecurityW(source, what, None, 0, byref(size))
     rules = ctypes.create_string_buffer(size.value)
     _check(_security.GetFileSecurityW(source, what, rules, size, byref(size)))
     _check(_security.SetFileSecurityW(destination, what, rules))
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    with open(folder / "glassnet.lock", "ab") as file:  # a folder itself cannot be locked
-        handle, first_byte = _handle(file.fileno()), (1, 0, byref(_Overlapped()))
-        _check(_kernel.LockFileEx(handle, _LOCKFILE_EXCLUSIVE_LOCK, 0, *first_byte))
-        try:
-            yield
-        finally:
-            _kernel.UnlockFileEx(handle, 0, *first_byte)
 
 
 # Limits

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glassnet.codegen.driver import Compiled, assemble
 from glassnet.codegen.scheduling.schedule import Schedule
 from glassnet.codegen.steps import HostStep, Once, Step
 from glassnet.graph import dims, ir
@@ -31,8 +32,7 @@ from glassnet.graph.primitives.views import View
 from glassnet.graph.reference import Noise, interpret_wide
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
-from glassnet.runtime.plans.plan import Plan
-from glassnet.runtime.plans.workspace import Workspace
+from glassnet.runtime.plans.image import Image, Processor
 
 TOLERANCE = {FLOAT16: 4e-3, FLOAT32: 1e-4, FLOAT64: 1e-10}
 """A smaller error, relative to an element plus a typical element, needs no explanation."""
@@ -60,20 +60,26 @@ class _Group:
 
 
 class Audit:
-    """One run of an executable. It leaves the inputs as they are."""
+    """One run of a plan. It leaves the inputs as they are."""
 
     def __init__(
-        self, executable: Executable, axes: Sequence[int], inputs: Sequence[Array], words: bytes
+        self,
+        compiled: Compiled,
+        processor: Processor,
+        axes: Sequence[int],
+        inputs: Sequence[Array],
+        words: bytes,
     ) -> None:
-        self._executable, self._axes, self._inputs, self._words = executable, axes, inputs, words
-        graph, plan = executable.graph, executable.plan
-        self._symbols = dict(zip(plan.symbols, axes, strict=True))
+        self._compiled, self._processor, self._unit = compiled, processor, compiled.schedule.unit
+        self._axes, self._inputs, self._words = axes, inputs, words
+        graph = self._unit.graph
+        self._symbols = dict(zip(compiled.assumptions.hints, axes, strict=True))
         self._given = list(map(self._input, graph.inputs, inputs)) + [
             np.frombuffer(words, value.dtype, 1, 8 * index).reshape(())
             for index, value in enumerate(graph.inputs[len(inputs) :])
         ]
         self._reference: dict[Value, Tensor] = dict(zip(graph.inputs, self._given, strict=True))
-        self._kernels = [self._add(list(stage.stored)) for stage in plan.schedule.stages]
+        self._kernels = [self._add(list(each.values)) for each in compiled.schedule.groups]
         self._copies = [self._add([value]) for value in graph.outputs]
         self.groups = len(self._kernels) or len(self._copies)  # a graph of views only copies
 
@@ -102,7 +108,7 @@ class Audit:
     # The reference
 
     def _size(self, dim: Dim) -> int:
-        size = dims.substitute(self._executable.assumptions.resolve(dim), self._symbols)
+        size = dims.substitute(self._compiled.assumptions.resolve(dim), self._symbols)
         assert isinstance(size, int)
         return size
 
@@ -167,18 +173,18 @@ class Audit:
 
     def _faulty_passes(self) -> Iterator[Finding]:
         """The first pass after which the graph means something else."""
-        before, size = self._executable.traced, self._size
+        before, size = self._unit.traced, self._size
         if before is None or not before.outputs:
             return
         given, tolerance = self._given[-len(before.inputs) :], _tolerance(before)
         wanted = interpret_wide(before, given, size)
-        final = self._executable.graph.outputs[-len(wanted) :]
+        final = self._unit.graph.outputs[-len(wanted) :]
         if _largest_error([self._reference[value] for value in final], wanted) <= tolerance:
             return
         # Constants are folded in their own dtype, so a sound pass may agree only in that.
         narrow = interpret(before, given, size)
-        for run in pipeline.passes(self._executable.plan.target.has_tensor_cores):
-            with self._executable.assumptions.active():
+        for run in pipeline.passes(self._compiled.plan.target.has_tensor_cores):
+            with self._compiled.assumptions.active():
                 before = run(before)
             errors = np.minimum(
                 list(map(_error, interpret_wide(before, given, size), wanted)),
@@ -198,39 +204,35 @@ class Audit:
             look(group, results)
             return self._rounded(group.stored) if corrected else ()
 
-        executable, plan = self._executable, self._executable.plan
-        visits = []
-        for group, stage in zip(self._kernels, plan.schedule.stages):
+        schedule, plan, visits = self._compiled.schedule, self._compiled.plan, []
+        for group, stored in zip(self._kernels, schedule.groups):
             call = Value(HostCall(functools.partial(visit, group), ()), (), Type((), BOOL))
-            places = list(stage.stored.values())
+            places = list(stored.values.values())
             visits.append(HostStep(call, places, places if corrected else []))
-        with executable.assumptions.active():
-            schedule, words = _interleaved(plan.schedule, visits), len(plan.word_slots)
-            plan = Plan(schedule, plan.target, executable.assumptions, words, plan.device)
+        with self._compiled.assumptions.active():
+            visited = assemble(_interleaved(schedule, visits), plan.signature)
 
-        inputs = list(self._inputs)
-        for index in executable.updated:
+        inputs, device = list(self._inputs), self._processor.device
+        for index in plan.updated:
             inputs[index] = inputs[index].copy()
         outputs = [
-            Array(tuple(map(self._size, value.shape)), value.dtype, device=plan.device)
-            for value in executable.graph.outputs[: len(schedule.outputs)]
+            Array(tuple(map(self._size, value.shape)), value.dtype, device=device)
+            for value in self._unit.graph.outputs[: len(schedule.outputs)]
         ]
-        workspace = Workspace(plan, executable.processor, ())
-        workspace.resize(self._axes)
-        _held = workspace.place(range(plan.array_count), inputs + outputs)
-        workspace.run(self._words, None)
-        for group, array in zip(self._copies, outputs + [inputs[i] for i in executable.updated]):
+        image = Image(visited.plan, self._processor, visited.kernels, visited.host_calls)
+        Executable(image).run(self._axes, inputs, self._words, outputs, None)
+        for group, array in zip(self._copies, outputs + [inputs[i] for i in plan.updated]):
             look(group, [array.read()])
 
 
 def _interleaved(schedule: Schedule, visits: Sequence[Step]) -> Schedule:
-    """`schedule`, with one more step after each stage."""
+    """`schedule`, with one more step after each group."""
     preparation = schedule.steps[0]
     assert isinstance(preparation, Once)
     prepared, steps = list(preparation.body), list(schedule.steps)
-    for stage, visit in reversed(list(zip(schedule.stages, visits))):
-        (steps if stage.steps is schedule.steps else prepared).insert(stage.end, visit)
-    return dataclasses.replace(schedule, steps=[Once(prepared), *steps[1:]])
+    for stored, visit in reversed(list(zip(schedule.groups, visits))):
+        (steps if stored.steps is schedule.steps else prepared).insert(stored.end, visit)
+    return schedule._replace(steps=[Once(prepared), *steps[1:]])
 
 
 def _nodes(group: _Group) -> list[Node]:

@@ -1,18 +1,18 @@
-"""Takes the time of each step of the plans that run while somebody listens."""
+"""The time of each step of the plans that run while somebody listens."""
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from glassnet.codegen.driver import Compiled
 from glassnet.graph.network.nodes import Node
 from glassnet.runtime import system
+from glassnet.runtime.plans.executable import listeners as listeners
+from glassnet.runtime.plans.reports import Stopwatch
 from glassnet.runtime.watching.workload import Work, Workload
-
-MOST_SPANS = 100_000
 
 now = system.now
 """Nanoseconds on the clock that the native runner reads."""
@@ -26,27 +26,19 @@ class Total(NamedTuple):
     nanoseconds: int
 
 
-class Stopwatch:
-    """The times of one run. They leave out compilation and monitor callbacks."""
+class Run:
+    """A stopwatch's times, in the terms of the user's network."""
 
-    def __init__(self, workload: Workload, axes: Sequence[int]) -> None:
-        self.workload, self.work = workload, workload.at(axes)
-        self.spans: collections.deque[Sequence[int]] = collections.deque(maxlen=MOST_SPANS)
-        """The position, start and end of the latest steps."""
-        self._launches: collections.Counter[int] = collections.Counter()
-        self._nanoseconds: collections.Counter[int] = collections.Counter()
-
-    def add(self, position: int, start: int, end: int) -> None:
-        self.spans.append((position, start, end))
-        self._launches[position] += 1
-        self._nanoseconds[position] += end - start
+    def __init__(self, compiled: Compiled, axes: Sequence[int], stopwatch: Stopwatch) -> None:
+        self.workload, self._stopwatch = Workload.of(compiled), stopwatch
+        self.work, self.spans = self.workload.at(axes), stopwatch.spans
 
     @property
     def totals(self) -> dict[int, Total]:
         """For the position of each step that ran, in the order in which they first did."""
         return {
-            position: Total(self.work[position], launches, self._nanoseconds[position])
-            for position, launches in self._launches.items()
+            position: Total(self.work[position], launches, self._stopwatch.nanoseconds[position])
+            for position, launches in self._stopwatch.launches.items()
         }
 
     def by_node(self) -> dict[Node, float]:
@@ -58,19 +50,15 @@ class Stopwatch:
         return found
 
 
-listeners: list[Callable[[Stopwatch], None]] = []
-"""Each is called after each run, on the thread that made it."""
-
-
 @contextlib.contextmanager
-def recording() -> Iterator[list[Stopwatch]]:
+def recording() -> Iterator[list[Run]]:
     """Collect the runs that this thread makes meanwhile."""
-    runs: list[Stopwatch] = []
+    runs: list[Run] = []
     thread = threading.get_ident()
 
-    def listen(run: Stopwatch) -> None:
+    def listen(compiled: Compiled, axes: Sequence[int], stopwatch: Stopwatch) -> None:
         if threading.get_ident() == thread:
-            runs.append(run)
+            runs.append(Run(compiled, axes, stopwatch))
 
     listeners.append(listen)
     try:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from glassnet.codegen.algorithms import algorithm_of
-from glassnet.codegen.memory import Buffer
+from glassnet.codegen.driver import Compiled
 from glassnet.codegen.steps import HostStep, Launch, buffers_of
 from glassnet.graph import dims, sizes
 from glassnet.graph.analyses import costs
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
 from glassnet.graph.network.nodes import Node
-from glassnet.runtime.plans.plan import Plan
 
 
 class Work(NamedTuple):
@@ -32,22 +32,28 @@ class Work(NamedTuple):
 
 
 class Workload:
-    """Describes a plan's steps. Nothing is worked out until a profiler asks."""
+    """Describes a plan's steps."""
 
-    def __init__(
-        self, plan: Plan, makers: Mapping[Buffer, Node | None], is_backward: bool, is_eager: bool
-    ) -> None:
-        """`makers` tells which node each of the plan's results comes from."""
-        self._plan, self._makers = plan, makers
-        self.is_backward, self.is_eager = is_backward, is_eager
+    def __init__(self, compiled: Compiled) -> None:
+        schedule, source, self._steps = compiled.schedule, compiled.source, compiled.steps
+        unit, self._symbols = schedule.unit, list(compiled.assumptions.hints)
+        eager = source.network.heads[0].node if source and source.runtime_scalars else None
+        self.is_backward, self.is_eager = unit.is_backward, eager is not None
+        results = [*schedule.outputs, *(schedule.inputs[index] for index in unit.updated)]
+        self._makers = {to: value.origin or eager for to, value in zip(results, unit.graph.outputs)}
         self._latest: tuple[Sequence[int], dict[int, Work]] | None = None
+
+    @staticmethod
+    def of(compiled: Compiled) -> Workload:
+        """The same one for as long as the plan lives."""
+        return _workloads.get(compiled) or _workloads.setdefault(compiled, Workload(compiled))
 
     def at(self, axes: Sequence[int]) -> dict[int, Work]:
         """The work at each position of the plan, for these sizes of the inputs."""
         latest = self._latest
         if latest is None or latest[0] != axes:
-            numbers, found = iter(self._evaluate(*axes) or ()), {}
-            for position, step in self._plan.timed.items():
+            numbers, found = iter(self._sizes.evaluate(*axes) or ()), {}
+            for position, step in self._steps.items():
                 moved = next(numbers)
                 counts = {node: next(numbers) for node in self._flops[position]}
                 weights = {node: max(n, 1) for node, n in counts.items() if node is not None}
@@ -58,28 +64,31 @@ class Workload:
         return latest[1]
 
     @cached_property
-    def _evaluate(self) -> sizes.Evaluator:
+    def _sizes(self) -> sizes.Evaluator:
         results = [
             dim
-            for position, step in self._plan.timed.items()
+            for position, step in self._steps.items()
             for dim in (_traffic(step), *self._flops[position].values())
         ]
-        return sizes.compile_evaluator(self._plan.symbols, [], results)
+        return sizes.evaluator(self._symbols, [], results)
 
     @cached_property
     def _flops(self) -> dict[int, dict[Node | None, Dim]]:
         """Each step's operations, by node. A copy belongs to the node that it is made for."""
         found: dict[int, dict[Node | None, Dim]] = {}
         owners = dict(self._makers)
-        for position, step in reversed(self._plan.timed.items()):
+        for position, step in reversed(self._steps.items()):
             counts = found[position] = {}
             for value in _values(step):
-                counts[value.origin] = counts.get(value.origin, 0) + costs.flops(value)
+                counts[value.origin] = counts.get(value.origin, 0) + value.primitive.flops(value)
             buffers = buffers_of(step)
             if not any(counts):
                 counts[next(filter(None, map(owners.get, reversed(buffers))), None)] = 0
             owners.update(dict.fromkeys(buffers, next(filter(None, counts), None)))
         return found
+
+
+_workloads = weakref.WeakKeyDictionary[Compiled, Workload]()
 
 
 def _values(step: Launch | HostStep) -> Sequence[Value]:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
-from glassnet.runtime.programs import specialization
+from glassnet.codegen import driver
 
 sym, nd = mx.sym, mx.nd
 x, m = sym.var("x"), sym.var("m")
@@ -22,8 +22,8 @@ def test_an_eager_call(index):
 
 
 def test_one_trace_trains_at_every_count(monkeypatch):
-    traces, lower = [], specialization.lower
-    monkeypatch.setattr(specialization, "lower", lambda *a, **k: traces.append(1) or lower(*a, **k))
+    traces, lower = [], driver.lower
+    monkeypatch.setattr(driver, "lower", lambda *a, **k: traces.append(1) or lower(*a, **k))
     net = sym.FullyConnected(sym.square(mask(x, m)), num_hidden=2, no_bias=True, name="fc")
     assert net.infer_shape_partial(x=(4, 3)) == ([(4, 3), (4,), (2, 3)], [(0, 2)], [])
     executor = net.simple_bind(mx.cpu(), x=(4, 3))

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
-from glassnet.runtime.programs import specialization
+from glassnet.codegen import driver
 
 sym, nd = mx.sym, mx.nd
 foreach, while_loop, cond = sym.contrib.foreach, sym.contrib.while_loop, sym.contrib.cond
@@ -69,8 +69,8 @@ def test_foreach(steps):
 
 
 def test_new_lengths_and_batch_sizes_are_not_traced(monkeypatch):
-    traces, lower = [], specialization.lower
-    monkeypatch.setattr(specialization, "lower", lambda *a, **k: traces.append(1) or lower(*a, **k))
+    traces, lower = [], driver.lower
+    monkeypatch.setattr(driver, "lower", lambda *a, **k: traces.append(1) or lower(*a, **k))
     values = arrays(x=(5, 4, 3), h=(4, 3), w=(3, 3))
     executor = bind(recurrence(), values)
     for steps, batch in [(5, 4), (1, 1), (3, 2), (0, 2)]:

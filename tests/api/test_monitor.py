@@ -84,7 +84,7 @@ def test_a_monitor_taps_only_what_matches_and_only_when_active(monkeypatch):
     watches, original = [], Program.run
 
     def spy(self, *args, **kwargs):
-        watches.append(self.watch)
+        watches.append(self.source.watch)
         return original(self, *args, **kwargs)
 
     monkeypatch.setattr(Program, "run", spy)

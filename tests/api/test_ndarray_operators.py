@@ -239,7 +239,7 @@ def test_new_slice_bounds_trace_nothing(traces):
 
 
 def test_reshaping_methods_compile_nothing(monkeypatch):
-    monkeypatch.setattr("glassnet.runtime.programs.program.Program._find", None)
+    monkeypatch.setattr("glassnet.runtime.programs.program.Program._bind", None)
     array = nd.empty((2, 1, 3))
     results = array.flatten(), array.expand_dims(-1), array.squeeze(), array.reshape(-3, 0)
     assert [each.shape for each in results] == [(2, 3), (2, 1, 3, 1), (2, 3), (2, 3)]

@@ -38,7 +38,7 @@ def test_a_loop_and_its_gradient_run_at_any_length(target):
 
 def test_a_loop_packs_its_weight_before_it_starts():
     compiled = Compiled(recurrence, list(map(random_array, [(7, 5, 40), (5, 40), (40, 40)])))
-    (loop,) = (s for s in compiled.executable.plan.schedule.steps if isinstance(s, Repeat))
+    (loop,) = (s for s in compiled.schedule.steps if isinstance(s, Repeat))
     assert [type(step.kernel).__name__ for step in loop.body] == ["ContractionKernel", "MapKernel"]
 
 
@@ -102,7 +102,7 @@ def test_what_depends_only_on_parameters_is_prepared_once():
         return (x @ w) / p.sqrt(variance * variance + 1)
 
     compiled = check(layer, *map(random_array, [(9, 20), (20, 64), (64,)]), parameters=[1, 2])
-    preparation, *steps = compiled.executable.plan.schedule.steps
+    preparation, *steps = compiled.schedule.steps
     assert isinstance(preparation, Once) and len(preparation.body) == 2
     assert [type(step.kernel).__name__ for step in steps] == ["ContractionKernel"]
 
@@ -134,7 +134,7 @@ def test_every_template_compiles_for_every_instruction_set(name):
 
     arrays = [*map(random_array, [(1, 20, 9, 9), (20, 20, 3, 3), (20, 1, 3, 3)]), np.arange(3)]
     target = TARGETS[name]
-    steps = Compiled(network, arrays, [1, 2], target).executable.plan.schedule.steps
+    steps = Compiled(network, arrays, [1, 2], target).schedule.steps
     launches = [step for step in flattened(steps) if isinstance(step, Launch)]
     kernels = [Runner(), Worker(), *(launch.kernel for launch in launches)]
     kernels += [each for launch in launches for each in launch.arguments if hasattr(each, "build")]
@@ -149,6 +149,6 @@ def test_every_template_compiles_for_every_instruction_set(name):
 )
 def test_code_uses_the_widest_registers_of_its_target(name, register):
     target, arrays = TARGETS[name], [random_array((1000,))]
-    steps = Compiled(lambda x: [x * x], arrays, [], target).executable.plan.schedule.steps
+    steps = Compiled(lambda x: [x * x], arrays, [], target).schedule.steps
     (kernel,) = (step.kernel for step in flattened(steps) if isinstance(step, Launch))
     assert register in objects.assembly(print_llvm(kernel.build(target), target), target)

@@ -10,7 +10,7 @@ import pytest
 import glassnet as mx
 from glassnet import gluon
 from glassnet._distributed import mpi
-from glassnet.runtime.native import host
+from glassnet.runtime.threads import thread_count
 
 kv = mx.kv.create("dist_sync")
 RANKS = int(sys.argv[1])
@@ -30,7 +30,7 @@ def check_ranks_are_numbered():
 
 def check_ranks_share_the_cores():
     os.environ.pop("OMP_NUM_THREADS", None)
-    assert host.thread_count() <= max(1, os.cpu_count() // RANKS)
+    assert thread_count() <= max(1, os.cpu_count() // RANKS)
 
 
 def check_every_size_and_dtype_is_broadcast_and_summed():

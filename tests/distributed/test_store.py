@@ -8,7 +8,7 @@ from launching import mpirun, succeeded
 
 import glassnet as mx
 from glassnet.runtime import system
-from glassnet.runtime.native import host
+from glassnet.runtime.threads import thread_count
 
 
 def test_three_ranks_exchange_arrays(tmp_path):
@@ -49,4 +49,4 @@ def test_ranks_divide_a_machine_of_16_cores(variables, own, quota, threads, monk
     monkeypatch.setattr(os, "environ", variables)
     monkeypatch.setattr(system, "allowed_cores", lambda process: 16 if process else own)
     monkeypatch.setattr(system, "cpu_quota", lambda: quota or math.inf)
-    assert host.thread_count() == threads
+    assert thread_count() == threads

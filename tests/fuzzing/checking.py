@@ -19,7 +19,7 @@ from glassnet.graph import gradients, ir, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import UINT8
 from glassnet.graph.network.differentiation import differentiate
-from glassnet.graph.network.lowering import Watch, lower
+from glassnet.graph.network.lowering import Source, Watch, lower
 from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution
 from glassnet.graph.primitives.windows import ReduceWindows
@@ -63,8 +63,8 @@ def trace(case, round, watch=None):
     for name, (_, mask) in case.network.counted.items():
         types[name] = (int(np.count_nonzero(case.given(round, mask.node.name))),), UINT8
     with (assumptions := sizes.Assumptions()).active():
-        options = {"training": case.training, "watch": watch, "marked": bool(case.requests)}
-        lowered = lower(case.network, types, parameters=types, **options)
+        source = Source(case.network, types, types, case.training, watch)
+        lowered = lower(source, marked=bool(case.requests))
         with mock.patch.object(gradients, "_sum", _in_any_order):
             step = differentiate(lowered, case.requests, watch) if case.requests else None
     heads = range(len(case.heads))

@@ -12,11 +12,10 @@ from unittest import mock
 
 import numpy as np
 
-from glassnet.codegen.memory import Buffer, Lifetime
+from glassnet.codegen.scheduling import arena
 from glassnet.runtime.memory.devices import HOST, Host
 from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.native import host, pool
-from glassnet.runtime.plans import arena
 from glassnet.runtime.plans.workspace import Workspace
 from glassnet.runtime.programs import training
 
@@ -74,13 +73,10 @@ def guarded(at_end, shares_cells=False):
     def resize(self, axes, resize=Workspace.resize):
         resize(self, axes)
         plan = self.plan
-        sizes = dict(zip(plan.cell_slots, plan.evaluate(*axes)[len(plan.size_slots) :]))
+        sizes = dict(zip(plan.cell_slots, plan.sizes.evaluate(*axes)[len(plan.size_slots) :]))
         self.cells = _placed(self, sizes)
         if not hasattr(self, "prepared"):
-            kept = (
-                b for b in plan._slots if isinstance(b, Buffer) and b.lifetime is Lifetime.PREPARED
-            )
-            self.prepared = _placed(self, {plan.slot(b): arena.cell_bytes([b]) for b in kept})
+            self.prepared = _placed(self, plan.prepared)
 
     def assign_cells(*arguments, assign=arena.assign_cells):
         cells = assign(*arguments)

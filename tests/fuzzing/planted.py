@@ -7,10 +7,10 @@ import itertools
 
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.products import balance
+from glassnet.codegen.scheduling import arena
 from glassnet.graph import dims, sizes
 from glassnet.graph.dtypes import BOOL
 from glassnet.runtime.memory.storage import Storage
-from glassnet.runtime.plans import arena
 
 
 def exp_loses_five_bits():
@@ -32,8 +32,8 @@ def cells_lack_a_byte():
 
 
 def guards_are_ignored():
-    compile_evaluator = sizes.compile_evaluator
-    sizes.compile_evaluator = lambda symbols, _, results: compile_evaluator(symbols, [], results)
+    evaluator = sizes.evaluator
+    sizes.evaluator = lambda symbols, _, results: evaluator(symbols, [], results)
 
 
 def prepared_weights_go_stale():
@@ -41,4 +41,4 @@ def prepared_weights_go_stale():
 
 
 def tracing_never_ends():
-    sizes.compile_evaluator = lambda *_: any(False for _ in itertools.count())
+    sizes.evaluator = lambda *_: any(False for _ in itertools.count())

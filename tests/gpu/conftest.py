@@ -47,7 +47,7 @@ def check(gpus, device):
         assert not exact or [each.tobytes() for each in first] == [x.tobytes() for x in second]
         for others in then:
             compiled.check(others, scale)
-        steps = compiled.executable.plan.timed
+        steps = compiled.steps
         return [algorithm_of(steps[position]) for position in runs[0].totals]
 
     return run

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import glassnet as mx
+from glassnet.codegen.cuda import printer
 from glassnet.codegen.cuda.products import choosing
 from glassnet.codegen.cuda.products.tilings import tilings
 from glassnet.codegen.target import cuda_target
-from glassnet.runtime import tuning
 from glassnet.runtime.gpu import nvrtc
+from glassnet.runtime.programs import tuning
 from glassnet.runtime.watching import timing
 
 SHAPE = (1, 64, 16, 16)
@@ -102,7 +103,7 @@ def test_the_workspace_limit_is_respected(context):
 
 @pytest.mark.parametrize("attributes", [{"workspace": "lots"}, {"cudnn_tune": "best"}])
 def test_a_wrong_attribute_is_refused(attributes):
-    with pytest.raises(mx.MXNetError, match=f"conv0.*{next(iter(attributes))} must be"):
+    with pytest.raises(mx.MXNetError, match=f"conv0.*{next(iter(attributes))}: expected"):
         algorithms(layers(**attributes), mx.cpu())
 
 
@@ -193,7 +194,7 @@ def test_with_determinism_no_kernel_adds_floats_atomically(new_machine, monkeypa
     machine, sources, cubin_of = new_machine(), [], nvrtc.cubin_of
 
     def noting(kernel, target):
-        sources.append(nvrtc.print_cuda(kernel, target))
+        sources.append(printer.print_cuda(kernel, target))
         return cubin_of(kernel, target)
 
     monkeypatch.setattr(nvrtc, "cubin_of", noting)
@@ -220,5 +221,5 @@ def test_the_gradient_of_indexing_follows_that_setting(new_machine, monkeypatch,
         part = x[rows]
     part.backward()
     assert x.grad.asnumpy().tolist() == [[1] * 3, [rows.count(1)] * 3]
-    sources = [nvrtc.print_cuda(kernel, target) for kernel, target in kernels]
+    sources = [printer.print_cuda(kernel, target) for kernel, target in kernels]
     assert any("atomicAdd" in source for source in sources) == (setting == "0")

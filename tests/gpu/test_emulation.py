@@ -8,9 +8,9 @@ import pytest
 from compiling import Compiled, random_array
 
 import glassnet as mx
+from glassnet.codegen.cuda import printer
 from glassnet.codegen.cuda.printer import prelude
 from glassnet.codegen.cuda.products.tilings import tilings
-from glassnet.runtime.gpu import nvrtc
 from glassnet.runtime.gpu.device import Call
 
 
@@ -23,8 +23,8 @@ def plant(new_machine, monkeypatch, tmp_path):
     monkeypatch.setenv("GLASSNET_CACHE_DIR", str(tmp_path))
 
     def install(change):
-        machine, print_cuda = new_machine(), nvrtc.print_cuda
-        monkeypatch.setattr(nvrtc, "print_cuda", lambda *given: change(print_cuda(*given)))
+        machine, print_cuda = new_machine(), printer.print_cuda
+        monkeypatch.setattr(printer, "print_cuda", lambda *given: change(print_cuda(*given)))
         return machine
 
     return install

@@ -179,7 +179,7 @@ def test_partial_sums_take_no_room_where_tiles_fill_the_device():
     arrays = [np.empty((4096, 4096), "float32")] * 2
     compiled = Compiled(lambda a, b: a @ b, arrays, target=cuda_target(90), threads=132)
     plan = compiled.executable.plan
-    assert not any(plan.evaluate(*[4096] * 4)[len(plan.size_slots) :])
+    assert not any(plan.sizes.evaluate(*[4096] * 4)[len(plan.size_slots) :])
 
 
 def test_the_main_loop_of_a_large_float16_product_is_mostly_tensor_work(tmp_path):

@@ -41,7 +41,7 @@ def test_normal_form_keeps_the_value(tree, a, b):
     dim, want = value_of(tree, {"a": A, "b": B}, 0), value_of(tree, {"a": a, "b": b}, 1)
     assert dims.substitute(dim, dict(zip(SYMBOLS, (a, b)))) == want
     assert dims.evaluate(dim, dict(zip(SYMBOLS, (a, b)))) == want
-    assert sizes.compile_evaluator(SYMBOLS, [], [dim])(a, b) == (want,)
+    assert sizes.evaluator(SYMBOLS, [], [dim]).evaluate(a, b) == (want,)
     assert want >= 0 or not dims.never_negative(dim)
 
 
@@ -56,7 +56,7 @@ def test_a_decision_becomes_a_guard():
     with assumptions.active():
         size = assumptions.size("n", 5)
         assert sizes.at_least(size, 3) and not sizes.equal(size, 7)
-    holds = sizes.compile_evaluator(list(assumptions.hints), list(assumptions.guards), [])
+    holds = sizes.evaluator(list(assumptions.hints), list(assumptions.guards), []).evaluate
     assert [n for n in range(9) if holds(n) is not None] == [3, 4, 5, 6, 8]
 
 

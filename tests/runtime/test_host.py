@@ -12,6 +12,7 @@ from compiling import random_array
 import glassnet as mx
 from glassnet.runtime import cache
 from glassnet.runtime.native import host
+from glassnet.runtime.threads import thread_count
 from glassnet.runtime.watching import timing
 
 PRODUCT = """
@@ -131,4 +132,4 @@ def test_settings_are_checked(monkeypatch):
         host.target()
     monkeypatch.setenv("OMP_NUM_THREADS", "many")
     with pytest.raises(mx.MXNetError, match="OMP_NUM_THREADS=many"):
-        host.thread_count()
+        thread_count()

@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+from compiling import inference_of
 
 import glassnet as mx
 
@@ -94,8 +95,8 @@ def test_a_concatenation_of_very_many_inputs_follows_their_sizes():
 def test_more_random_layers_need_no_more_kernels():
     def kernels(layers):
         executor = chain("stateful", 4 * layers).simple_bind(mx.cpu(), data=(2, 4))
-        plan = executor._programs.forward.get(True).plan_for(executor._inputs)
-        return {kernel for each in plan.kernels.values() for kernel in each}
+        plan = inference_of(executor, training=True).plan
+        return set(plan.kernels)
 
     assert kernels(9) == kernels(3)
 

@@ -2,6 +2,7 @@ import threading
 
 import numpy as np
 import pytest
+from compiling import inference_of
 
 import glassnet as mx
 from glassnet.codegen.cpu.llvm import print_llvm
@@ -33,7 +34,6 @@ def test_a_first_run_loads_together_exactly_the_kernels_that_it_needs(monkeypatc
     monkeypatch.setattr(jit, "load_all", lambda ks, to: batches.append(ks) or load_all(ks, to))
     np.testing.assert_allclose(executor.forward()[0].asnumpy(), 1 / 16)
     (batch,) = batches
-    plan = executor._programs.forward.get(False).plan_for(executor._inputs)
     names = [type(kernel).__name__ for kernel in batch]
     assert names.count("WinogradKernel") == 1 and "ContractionKernel" not in names
-    assert set(batch) == set(plan._loaded)
+    assert len(set(batch)) == len(inference_of(executor)._image._code)

@@ -3,7 +3,6 @@
 import concurrent.futures
 import math
 import os
-import threading
 import time
 
 import numpy as np
@@ -71,22 +70,6 @@ def test_an_open_file_can_be_renamed(tmp_path):
     assert (tmp_path / "new").read_bytes() == b"line\n\x1a"
     with pytest.raises(FileExistsError):
         open(tmp_path / "new", "xb", opener=system.renamable).close()
-
-
-def test_a_locked_folder_keeps_another_process_waiting(tmp_path):
-    script = """
-        import pathlib, sys
-        from glassnet.runtime import system
-        print(flush=True)
-        with system.locked(folder := pathlib.Path(sys.argv[1])):
-            print((folder / "result").read_text())
-    """
-    with system.locked(tmp_path):
-        other = scripts.start(script, tmp_path)
-        other.stdout.readline()
-        threading.Event().wait(0.2)
-        (tmp_path / "result").write_text("first")
-    assert scripts.finish(other) == "first\n"
 
 
 def test_native_code_reads_the_same_clock_as_python():

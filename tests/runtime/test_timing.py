@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 import glassnet as mx
 from glassnet import nd, sym
 from glassnet.runtime.native import pool
+from glassnet.runtime.plans import reports
 from glassnet.runtime.watching import timing
 
 
@@ -41,7 +42,7 @@ def test_a_copy_counts_only_the_part_that_it_moves():
 
 
 def test_a_loop_longer_than_the_log_loses_nothing(monkeypatch):
-    monkeypatch.setattr(timing, "MOST_SPANS", 10)
+    monkeypatch.setattr(reports, "MOST_SPANS", 10)
     steps = 2 * pool.RECORDS_PER_CALL + 3
     _, total = sym.contrib.foreach(lambda x, s: ([], x + s), sym.var("data"), sym.var("state"))
     executor = total.bind(mx.cpu(), {"data": nd.ones((steps, 2)), "state": nd.zeros(2)})

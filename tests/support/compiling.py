@@ -4,7 +4,9 @@ import functools
 
 import numpy as np
 
+from glassnet.codegen.driver import compile_unit
 from glassnet.codegen.options import Options
+from glassnet.codegen.scheduling.schedule import Unit
 from glassnet.codegen.steps import Launch, flattened
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
@@ -14,12 +16,12 @@ from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.passes.pipeline import passes
 from glassnet.graph.passes.rewriting import verify
-from glassnet.runtime.gpu.queue import Queue
 from glassnet.runtime.memory.devices import HOST
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.native import host
 from glassnet.runtime.native.pool import Pool
 from glassnet.runtime.plans.executable import Executable
+from glassnet.runtime.programs.specialization import processor_of
 
 TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
 MARGIN = 256
@@ -89,20 +91,15 @@ class Compiled:
             target = target or (host.target() if device is HOST else device.target)
             for run in passes(target.has_tensor_cores):
                 graph = verify(run(graph))
-            self.executable = Executable(
-                graph,
-                Options(target, threads, **options),
-                pool_of(threads) if device is HOST else Queue(device),
-                words=0,
-                parameters=parameters,
-                updated=updated,
-                taps=[],
-                largest_kept_arena=np.inf,
+            made = compile_unit(
+                Unit(graph, parameters, updated), Options(target, threads, **options)
             )
+        self.schedule, self.steps, self.kernels = made.schedule, made.steps, made.kernels
+        self.executable = Executable.of(made, processor_of(device, pool_of(threads)))
 
     @property
     def launches(self):
-        steps = flattened(self.executable.plan.schedule.steps)
+        steps = flattened(self.schedule.steps)
         return [step for step in steps if isinstance(step, Launch)]
 
     @property
@@ -113,16 +110,16 @@ class Compiled:
         """Run on `arrays`, which may have new sizes, and return the checked results."""
         axes = [n for i, a in enumerate(arrays) if i not in self.parameters for n in a.shape]
         symbols, guards = list(self.assumptions.hints), list(self.assumptions.guards)
-        assert sizes.compile_evaluator(symbols, guards, [])(*axes) is not None
+        assert sizes.evaluator(symbols, guards, []).evaluate(*axes) is not None
         values = dict(zip(symbols, axes, strict=True))
         wanted = interpret(self.graph, arrays, lambda dim: dims.evaluate(dim, values))
         inputs = [fenced(array.shape, array.dtype, self.device) for array in arrays]
         for place, array in zip(inputs, arrays):
             place.copy_from(Array.from_numpy(array))
-        separate = len(wanted) - len(self.executable.updated)
+        separate = len(wanted) - len(self.executable.plan.updated)
         results = [fenced(want.shape, want.dtype, self.device) for want in wanted[:separate]]
         self.executable.run(axes, inputs, b"", results, None)
-        results += [inputs[index] for index in self.executable.updated]
+        results += [inputs[index] for index in self.executable.plan.updated]
         for array in inputs + results:
             assert_fence_intact(array)
         for result, want in zip(results, wanted):
@@ -163,3 +160,9 @@ def gradients(function):
         return pullback([result], [result], list(values))
 
     return both
+
+
+def inference_of(executor, training=False):
+    """What an executor's forward pass is compiled to."""
+    (executable, _), _, _ = executor._programs.forward(training)._bind(executor._inputs, ())
+    return executable

@@ -8,20 +8,17 @@ import functools
 import hashlib
 import sys
 from pathlib import Path
-from unittest import mock
 
+from glassnet.codegen import driver
 from glassnet.codegen.cpu.llvm import print_llvm
 from glassnet.codegen.cuda.printer import print_cuda
 from glassnet.codegen.memory import Buffer, Strided
 from glassnet.codegen.options import Options
 from glassnet.codegen.steps import Choose, Launch, Once, Repeat, buffers_of, flattened
 from glassnet.codegen.target import TARGETS, cuda_target
-from glassnet.graph import dims, sizes
+from glassnet.graph import dims
 from glassnet.graph.dtypes import FLOAT32
-from glassnet.runtime.memory.devices import HOST
-from glassnet.runtime.plans import executable
-from glassnet.runtime.programs.program import Program
-from glassnet.runtime.programs.training import TrainingProgram
+from glassnet.graph.network.lowering import Source
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from networks import NETWORKS
@@ -44,23 +41,17 @@ def code(kernel, target):
 
 def schedules(name, options, training):
     """Those of one network, and the values of their symbolic sizes."""
-    symbol, made, schedule = NETWORKS[name](), [], executable.schedule
+    symbol = NETWORKS[name]()
     inputs = symbol.list_arguments() + symbol.list_auxiliary_states()
     arguments, _, states = symbol.infer_shape(data=WORKLOADS[name].shape)
-    given = {"parameters": set(inputs) - {"data"}, "options": options, "training": training}
+    types = {name: (shape, FLOAT32) for name, shape in zip(inputs, arguments + states)}
+    source = Source(symbol._runnable(), types, set(inputs) - {"data"}, training)
     if training:
         requests = dict.fromkeys(symbol.list_arguments(), "write")
-        program, key = TrainingProgram(symbol._runnable(), inputs, requests, **given), None
+        made = driver.compile_training(source, options, requests)
     else:
-        program, key = Program(symbol._runnable(), inputs, **given), ()
-
-    def noting(*arguments):
-        made.append(schedule(*arguments))
-        return made[-1]
-
-    with mock.patch.object(executable, "schedule", noting), sizes.Assumptions().active():
-        program._compile([(shape, FLOAT32) for shape in arguments + states], key, HOST)
-        return made, sizes.current().hints
+        made = driver.compile_forward(source, options)[:1]
+    return [each.schedule for each in made], made[0].assumptions.hints
 
 
 def digest(name, options, training):

@@ -5,7 +5,7 @@ import numpy as np
 from glassnet.graph import sizes
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.network.differentiation import differentiate
-from glassnet.graph.network.lowering import lower
+from glassnet.graph.network.lowering import Source, lower
 
 
 def interpreted(symbol, arrays, watch=None, heads=None, training=False):
@@ -13,7 +13,7 @@ def interpreted(symbol, arrays, watch=None, heads=None, training=False):
     assumptions, given = sizes.Assumptions(), [*arrays.values(), np.array(0)]
     types = {name: (array.shape, array.dtype) for name, array in arrays.items()}
     with assumptions.active():
-        lowered = lower(symbol._network(), types, watch=watch, training=training)
+        lowered = lower(Source(symbol._network(), types, watch=watch, training=training))
         graph = lowered.graph
         if heads is not None:
             graph = differentiate(lowered, dict.fromkeys(arrays, "write"), None).graph

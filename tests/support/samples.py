@@ -7,7 +7,7 @@ import numpy as np
 
 from glassnet.graph import sizes
 from glassnet.graph.interpreter import interpret
-from glassnet.graph.network.lowering import lower
+from glassnet.graph.network.lowering import Source, lower
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.operators.attributes import format_attribute
 from glassnet.graph.operators.registry import Role
@@ -54,7 +54,7 @@ class Sample:
         given = {name: (array.shape, array.dtype) for name, array in self.arrays.items()}
         assumptions = sizes.Assumptions()
         with assumptions.active():
-            return lower(self.network(), given, training=self.training), assumptions
+            return lower(Source(self.network(), given, training=self.training)), assumptions
 
     def interpret(self, random_key=0):
         """The outputs, then the updated states, as the NumPy interpreter computes them."""

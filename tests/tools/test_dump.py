@@ -6,6 +6,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
+from compiling import inference_of
 from llvmlite import binding as llvm
 
 import glassnet as mx
@@ -71,8 +72,8 @@ def test_groups_hold_the_fused_nodes_and_lose_no_arithmetic(described):
 
 def test_the_arena_is_the_one_that_a_run_uses(described):
     executor = network().simple_bind(mx.cpu(), "null", data=(2, 3, 8, 8))
-    plan = executor._programs.forward.get(False).plan_for(executor._inputs)
-    cells = plan.evaluate(2, 3, 8, 8, 2)[len(plan.size_slots) :]
+    plan = inference_of(executor).plan
+    cells = plan.sizes.evaluate(2, 3, 8, 8, 2)[len(plan.size_slots) :]
     assert described(*MODEL, "--stage", "plan")[0]["totals"]["arena_bytes"] == sum(cells) > 0
 
 

@@ -20,14 +20,14 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from glassnet._support.records import Record
 from glassnet.codegen.cpu.products.patches import Image, Patch
 from glassnet.codegen.cpu.vectors import fold_lanes, sweep
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
-from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.positions import unravel
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
@@ -130,7 +130,7 @@ class _Filters(NamedTuple):
         return self.corners(b, b.size(self.channels))
 
 
-class FilterSurveyKernel(Record):
+class FilterSurveyKernel(Kernel):
     """Fills `filters` from packed weights. An item is one vector of filters."""
 
     packed: Argument
@@ -163,7 +163,7 @@ class FilterSurveyKernel(Record):
         return b
 
 
-class ChannelSurveyKernel(Record):
+class ChannelSurveyKernel(Kernel):
     """Finds the least and the most that any filter gives a channel. An item is one channel."""
 
     filters: _Filters
@@ -191,11 +191,11 @@ class ChannelSurveyKernel(Record):
         return b
 
 
-def surveyed(machine: Machine, weight: Value, packed: Strided, lanes: int) -> Strided:
+def surveyed(emitter: Emitter, weight: Value, packed: Strided, lanes: int) -> Strided:
     """The least and the most for each channel of `weight`, from its panels."""
     _, panels, _, _, channels, width = packed.shape
-    survey, columns = machine.derived(weight, (2, channels)), panels * width
-    table = machine.scratch(FLOAT32, (2 * channels + 1) * columns)
+    survey, columns = emitter.derived(weight, (2, channels)), panels * width
+    table = emitter.scratch(FLOAT32, (2 * channels + 1) * columns)
     assert packed.buffer is not None and survey.buffer is not None
 
     def filters(arguments: Arguments) -> _Filters:
@@ -206,8 +206,8 @@ def surveyed(machine: Machine, weight: Value, packed: Strided, lanes: int) -> St
     first, second, vectors = Arguments(), Arguments(), columns // lanes
     by_filter = FilterSurveyKernel(first.add(packed.buffer), first.add(width), filters(first))
     by_channel = ChannelSurveyKernel(filters(second), second.add(survey.buffer))
-    machine.launch(Launch(by_filter, first, vectors, 30 * vectors * channels))
-    machine.launch(Launch(by_channel, second, channels, 6 * vectors * channels))
+    emitter.emit(Launch(by_filter, first, vectors, 30 * vectors * channels))
+    emitter.emit(Launch(by_channel, second, channels, 6 * vectors * channels))
     return survey
 
 

@@ -9,7 +9,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet._support.records import Record
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.operands import Product
 from glassnet.codegen.cpu.products.routines import Routine
@@ -24,10 +23,11 @@ from glassnet.codegen.cpu.products.tiles import (
 from glassnet.codegen.cpu.vectors import walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, Buffer, Strided, axes_of, count, zeros
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.emitter import Copy, Emitter
 from glassnet.codegen.templates.formula import Draft
-from glassnet.codegen.templates.machine import Copy, Machine
 from glassnet.codegen.templates.positions import nest, unravel
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
@@ -63,7 +63,7 @@ def _offsets(b: KernelBuilder, walks: Sequence[Walk], at: Sequence[Reg], which: 
     return b.lift(sum(each * b.size(axis.strides[which]) for each, axis in zip(at, walks)))
 
 
-class RowTable(Record):
+class RowTable(Kernel):
     """The routine that lists, for some rows of one batch, the address that each tap reads from."""
 
     dtype: DType
@@ -121,7 +121,7 @@ class Blocking(NamedTuple):
     fastest_pace: Argument
 
 
-class ContractionKernel(Record):
+class ContractionKernel(Kernel):
     tile: Tile
     multiply: Argument
     packed: Argument
@@ -213,14 +213,14 @@ def _row_table(product: Product) -> tuple[RowTable, Arguments]:
     return routine, arguments
 
 
-def _packed(machine: Machine, value: Value, matrices: Strided, tile: Tile) -> Strided:
+def _packed(emitter: Emitter, value: Value, matrices: Strided, tile: Tile) -> Strided:
     def fill() -> Strided:
-        packed = machine.derived(value, tile.packed_shape(matrices.shape))
-        with machine.filling(packed):
-            pack(machine, matrices, packed)
+        packed = emitter.derived(value, tile.packed_shape(matrices.shape))
+        with emitter.filling(packed):
+            pack(emitter, matrices, packed)
         return packed
 
-    return machine.shared(Copy(value, tile, matrices), fill)
+    return emitter.shared(Copy(value, tile, matrices), fill)
 
 
 def _blocks(tiles: Dim, panels: Dim, threads: int) -> Dim:
@@ -231,24 +231,24 @@ def _blocks(tiles: Dim, panels: Dim, threads: int) -> Dim:
     return dims.maximum(dims.ceil_div(tiles, BLOCK_TILES), dims.minimum(cheap, plenty))
 
 
-def _fastest_pace(machine: Machine, packed: Buffer) -> Dim:
+def _fastest_pace(emitter: Emitter, packed: Buffer) -> Dim:
     """A loop finds small weights in each thread's cache, where prefetching only disturbs them."""
-    if not machine.is_in_loop:
+    if not emitter.is_in_loop:
         return FASTEST_PACE
-    excess = packed.size * packed.dtype.itemsize - RESIDENT_BYTES * machine.threads
+    excess = packed.size * packed.dtype.itemsize - RESIDENT_BYTES * emitter.threads
     return dims.minimum(dims.maximum(excess, 0), FASTEST_PACE)
 
 
-def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Product) -> Launch:
+def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Product) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
     add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
-    tile = Tile.fitting(value.dtype, columns, machine.target)
-    packed = _packed(machine, value.operands[1], product.right, tile)
+    tile = Tile.fitting(value.dtype, columns, emitter.target)
+    packed = _packed(emitter, value.operands[1], product.right, tile)
     assert packed.buffer is not None
 
     rows, taps, run, panels = count(product.rows), count(product.taps), product.run, packed.shape[1]
     tiles = dims.ceil_div(rows, tile.rows)
-    blocks = _blocks(tiles, batches * panels, machine.threads)
+    blocks = _blocks(tiles, batches * panels, emitter.threads)
     chunk = CHUNK_BYTES // (tile.columns * value.dtype.itemsize)
     blocking = Blocking(
         rows=add(rows),
@@ -264,16 +264,16 @@ def contraction_launch(machine: Machine, draft: Draft, value: Value, product: Pr
         run_per_chunk=add(dims.maximum(dims.ceil_div(run, dims.ceil_div(run, chunk)), 1)),
         batch_rows=add(rows if product.batch_is_rows else 0),
         batch_columns=add(0 if product.batch_is_rows else columns),
-        fastest_pace=add(_fastest_pace(machine, packed.buffer)),
+        fastest_pace=add(_fastest_pace(emitter, packed.buffer)),
     )
     axes = axes_of(draft.shape, product.row_axes, draft.arrays) or [draft.once]
     extents = tuple(add(extent) for extent, _ in axes)
-    epilogue = Epilogue.of(draft, axes, product.column_axis, columns, tile, machine.target)
+    epilogue = Epilogue.of(draft, axes, product.column_axis, columns, tile, emitter.target)
     kernel = ContractionKernel(
         tile,
         multiply=add(tile),
         packed=add(packed.buffer),
-        tables=add(machine.scratch(INT64, taps * TABLE_ROWS * machine.threads)),
+        tables=add(emitter.scratch(INT64, taps * TABLE_ROWS * emitter.threads)),
         blocking=blocking,
         result_rows=extents,
         epilogue=epilogue,

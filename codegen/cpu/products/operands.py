@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
-from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.graph import dims
 from glassnet.graph.analyses.layout import channels_last, row_major
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.convolutions import THIN
-from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
+from glassnet.graph.primitives.contraction import THIN, Convolution, MatMul, WeightGradient
 from glassnet.graph.primitives.windows import Window
 
 
@@ -38,10 +37,10 @@ class Product(NamedTuple):
     """Whether the batches follow each other along the result's rows, or along its columns."""
 
 
-def _matmul_product(machine: Machine, value: Value) -> Product:
-    left, right = map(machine.stored, value.operands)
+def _matmul_product(emitter: Emitter, value: Value) -> Product:
+    left, right = map(emitter.stored, value.operands)
     if left.strides[-1] != 1 and left.shape[-1] != 1:
-        left = machine.rearranged(value.operands[0], row_major(left.shape))
+        left = emitter.rearranged(value.operands[0], row_major(left.shape))
     batched, last = len(right.shape) == 3, value.ndim - 1
     if not batched:
         right = right._replace(shape=(1, *right.shape), strides=(0, *right.strides))
@@ -50,10 +49,10 @@ def _matmul_product(machine: Machine, value: Value) -> Product:
     return Product(left, stride, rows, [], left.shape[-1], [], right, range(last), last, True)
 
 
-def _convolution_product(machine: Machine, value: Value) -> Product:
+def _convolution_product(emitter: Emitter, value: Value) -> Product:
     convolution = value.primitive
     assert isinstance(convolution, Convolution)
-    data, weight = map(machine.stored, value.operands)
+    data, weight = map(emitter.stored, value.operands)
     windows, channels = dict(enumerate(convolution.windows, start=2)), weight.shape[1]
     checked = [axis for axis, w in windows.items() if not w.stays_inside(data.shape[axis])]
     last = value.ndim - 1
@@ -64,7 +63,7 @@ def _convolution_product(machine: Machine, value: Value) -> Product:
     else:
         depth_axes = [*windows, 1]
         if data.strides[1] != 1 and channels != 1:
-            data = machine.rearranged(value.operands[0], channels_last(data.shape))
+            data = emitter.rearranged(value.operands[0], channels_last(data.shape))
 
     def along(axis: int, extent: Dim, step: int) -> Axis:
         return extent, (data.strides[axis] * step, *(step * (axis == each) for each in checked))
@@ -91,13 +90,13 @@ def _convolution_product(machine: Machine, value: Value) -> Product:
     )
 
 
-def _weight_gradient_product(machine: Machine, value: Value) -> Product:
+def _weight_gradient_product(emitter: Emitter, value: Value) -> Product:
     """A convolution with the roles exchanged: channels are rows, and the batch is the depth."""
     primitive = value.primitive
     assert isinstance(primitive, WeightGradient)
-    data, gradient = map(machine.stored, value.operands)
+    data, gradient = map(emitter.stored, value.operands)
     windows, batch = dict(enumerate(primitive.windows, start=2)), data.shape[0]
-    image = _padded_batch_last(machine, value.operands[0], data, primitive.windows)
+    image = _padded_batch_last(emitter, value.operands[0], data, primitive.windows)
     strides = dict(enumerate(image.strides[:-1], start=1))
     rows = [(w.kernel, (strides[axis] * w.dilation,)) for axis, w in windows.items()]
     taps: list[Axis] = [(w.steps, (strides[axis] * w.stride,)) for axis, w in windows.items()]
@@ -119,19 +118,19 @@ def _weight_gradient_product(machine: Machine, value: Value) -> Product:
 
 
 def _padded_batch_last(
-    machine: Machine, value: Value, data: Strided, windows: Sequence[Window]
+    emitter: Emitter, value: Value, data: Strided, windows: Sequence[Window]
 ) -> Strided:
     """A copy of `data` as `(channel, *spatial, batch)`, with zeros wherever `windows` overhang."""
     data = data.transposed([*range(1, len(data.shape)), 0])
     lengths = [dims.maximum(w.reach, w.before + n) for w, n in zip(windows, data.shape[1:])]
-    image = inside = machine.derived(value, (data.shape[0], *lengths, data.shape[-1]))
-    with machine.filling(image):
+    image = inside = emitter.derived(value, (data.shape[0], *lengths, data.shape[-1]))
+    with emitter.filling(image):
         for axis, window in enumerate(windows, start=1):
             end = window.before + data.shape[axis]
-            machine.copy(None, inside.sliced(axis, 0, window.before))
-            machine.copy(None, inside.sliced(axis, end, image.shape[axis] - end))
+            emitter.copy(None, inside.sliced(axis, 0, window.before))
+            emitter.copy(None, inside.sliced(axis, end, image.shape[axis] - end))
             inside = inside.sliced(axis, window.before, data.shape[axis])
-        machine.copy(data, inside)
+        emitter.copy(data, inside)
     return image
 
 
@@ -141,9 +140,9 @@ def _by_groups(matrix: Strided, groups: int, columns: Dim) -> Strided:
     return matrix._replace(shape=shape, strides=(strides[-1] * columns, *strides))
 
 
-def describe(machine: Machine, value: Value) -> Product:
+def describe(emitter: Emitter, value: Value) -> Product:
     if isinstance(value.primitive, MatMul):
-        return _matmul_product(machine, value)
+        return _matmul_product(emitter, value)
     if isinstance(value.primitive, Convolution):
-        return _convolution_product(machine, value)
-    return _weight_gradient_product(machine, value)
+        return _convolution_product(emitter, value)
+    return _weight_gradient_product(emitter, value)

@@ -9,7 +9,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from glassnet.codegen.loops import Operand
-from glassnet.codegen.steps import Argument, Arguments, Kernel, KernelBuilder
+from glassnet.codegen.plan import Kernel
+from glassnet.codegen.steps import Argument, Arguments, KernelBuilder
 from glassnet.graph.dtypes import INT32
 
 

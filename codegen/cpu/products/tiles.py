@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from glassnet._support.records import Record
 from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Operand, Reg
 from glassnet.codegen.memory import Strided
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.target import Target
-from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT8, INT64, DType
@@ -22,7 +22,7 @@ TALLEST = 8
 """Each row holds a pointer in a general register, and x86-64 has no more to spare."""
 
 
-class Tile(Record):
+class Tile(Kernel):
     """Multiplies up to `rows` rows by one packed panel, keeping all sums in registers.
 
     The function is `tile(height, table, taps, skip, run, panel, sums, resume, ahead, pace)`. For
@@ -113,14 +113,14 @@ def split_evenly(count: Reg, parts: Reg, index: Reg) -> list[Reg]:
     return [each * size + b.smaller(each, extra) for each in (index, index + 1)]
 
 
-def pack(machine: Machine, matrices: Strided, packed: Strided) -> None:
+def pack(emitter: Emitter, matrices: Strided, packed: Strided) -> None:
     """Copy `matrices` into an array of a tile's `packed_shape`."""
     columns, width, last = matrices.shape[-1], packed.shape[-1], len(packed.shape) - 1
     whole, rest = columns // width, columns % width
     batch_stride, *depth_strides, stride = matrices.strides
     strides = (batch_stride, stride * width, *depth_strides, stride)
     source = matrices._replace(shape=packed.shape, strides=strides)
-    machine.copy(source.sliced(1, 0, whole), packed.sliced(1, 0, whole))
+    emitter.copy(source.sliced(1, 0, whole), packed.sliced(1, 0, whole))
     source, ragged = (each.sliced(1, whole, packed.shape[1] - whole) for each in (source, packed))
-    machine.copy(source.sliced(last, 0, rest), ragged.sliced(last, 0, rest))
-    machine.copy(None, ragged.sliced(last, rest, width - rest))
+    emitter.copy(source.sliced(last, 0, rest), ragged.sliced(last, 0, rest))
+    emitter.copy(None, ragged.sliced(last, rest, width - rest))

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet._support.records import Record
 from glassnet.codegen.cpu.products import balance
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.minimal_filtering import (
@@ -25,10 +24,11 @@ from glassnet.codegen.cpu.vectors import fold_lanes, sweep, walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.options import Algorithm
+from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Draft
-from glassnet.codegen.templates.machine import Machine
 from glassnet.codegen.templates.positions import nest, unravel
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim
@@ -80,7 +80,7 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
     return {form: algorithm(form) for form in (LARGE, SMALL)}
 
 
-class FilterKernel(Record):
+class FilterKernel(Kernel):
     """Transforms packed weights. An item is one channel of one panel."""
 
     form: MinimalFilter
@@ -119,7 +119,7 @@ class Plane(NamedTuple):
         return b.array(self.buffer, FLOAT32) + b.worker * b.size(self.pitch) * form.inputs**2
 
 
-class PatchTransform(Record):
+class PatchTransform(Kernel):
     """The routine that transforms a block of patches, and lists the results' rows in a table."""
 
     form: MinimalFilter
@@ -158,7 +158,7 @@ class PatchTransform(Record):
         return b
 
 
-class WinogradKernel(Record):
+class WinogradKernel(Kernel):
     """An item is one block of patches times one share of the panels."""
 
     form: MinimalFilter
@@ -262,28 +262,26 @@ class WinogradKernel(Record):
 
 
 def _transformed_weights(
-    machine: Machine, weight: Value, form: MinimalFilter, tile: Tile
+    emitter: Emitter, weight: Value, form: MinimalFilter, tile: Tile
 ) -> tuple[Strided, Strided]:
     """The weights for each position of the transform, and their survey."""
-    source = machine.stored(weight).transposed([2, 3, 1, 0])
+    source = emitter.stored(weight).transposed([2, 3, 1, 0])
     matrices = source._replace(shape=(1, *source.shape), strides=(0, *source.strides))
     _, panels, _, _, channels, width = tile.packed_shape(matrices.shape)
-    result = machine.derived(weight, (panels, form.inputs**2, channels, width))
-    with machine.filling(result):
+    result = emitter.derived(weight, (panels, form.inputs**2, channels, width))
+    with emitter.filling(result):
         packed = Strided.dense(
-            machine.scratch(FLOAT32, panels * 9 * channels * width),
+            emitter.scratch(FLOAT32, panels * 9 * channels * width),
             tile.packed_shape(matrices.shape),
         )
-        pack(machine, matrices, packed)
+        pack(emitter, matrices, packed)
         assert packed.buffer is not None and result.buffer is not None
         arguments = Arguments()
         kernel = FilterKernel(
             form, tile, *map(arguments.add, (packed.buffer, result.buffer, channels))
         )
-        machine.launch(
-            Launch(kernel, arguments, panels * channels, dims.product(result.shape) // 4)
-        )
-        return result, balance.surveyed(machine, weight, packed, tile.lanes)
+        emitter.emit(Launch(kernel, arguments, panels * channels, dims.product(result.shape) // 4))
+        return result, balance.surveyed(emitter, weight, packed, tile.lanes)
 
 
 def _split(patches: Dim, weights: Strided, threads: int) -> tuple[Dim, Dim]:
@@ -299,7 +297,7 @@ def _split(patches: Dim, weights: Strided, threads: int) -> tuple[Dim, Dim]:
 
 
 def winograd_launch(
-    machine: Machine,
+    emitter: Emitter,
     draft: Draft,
     value: Value,
     data: Strided,
@@ -312,13 +310,13 @@ def winograd_launch(
     patch into NaNs.
     """
     assert isinstance(value.primitive, Convolution)
-    add, target, threads = draft.arguments.add, machine.target, machine.threads
+    add, target, threads = draft.arguments.add, emitter.target, emitter.threads
     filters, channels = value.shape[1], value.operands[1].shape[1]
     assert isinstance(filters, int) and isinstance(channels, int)
     # Layers with many filters tend to have few patches, so that threads must share the panels.
     sharers = min(threads, max(filters // 64, threads // 4, 1))
     tile, planes = Tile.fitting(FLOAT32, filters, target, sharers), form.inputs**2
-    weights, survey = _transformed_weights(machine, value.operands[1], form, tile)
+    weights, survey = _transformed_weights(emitter, value.operands[1], form, tile)
     assert weights.buffer and survey.buffer and direct.buffer
 
     grid = patch_grid(value, form)
@@ -330,7 +328,7 @@ def winograd_launch(
         return dims.ceil_div(rows * row, SKEW * 2) * SKEW * 2 + SKEW
 
     def plane(arguments: Arguments, row: int) -> Plane:
-        buffer = machine.scratch(FLOAT32, threads * planes * pitch(row))
+        buffer = emitter.scratch(FLOAT32, threads * planes * pitch(row))
         return Plane(arguments.add(buffer), arguments.add(pitch(row)))
 
     own = Arguments()

@@ -22,8 +22,8 @@ from glassnet.codegen.memory import count
 from glassnet.codegen.options import Algorithm
 from glassnet.codegen.steps import Arguments, Launch
 from glassnet.codegen.templates.choosing import add_first, conditions
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Draft
-from glassnet.codegen.templates.machine import Machine
 from glassnet.graph import dims
 from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.dims import Dim
@@ -68,12 +68,12 @@ def _algorithms(cuts: Sequence[Cut], bytes_per_part: Dim) -> list[Algorithm]:
     return found[::-1]
 
 
-def add_product(machine: Machine, draft: Draft, group: Group) -> None:
+def add_product(emitter: Emitter, draft: Draft, group: Group) -> None:
     anchor = group.anchor
     assert anchor is not None
-    product, dtype = describe(machine, anchor), anchor.operands[0].dtype
+    product, dtype = describe(emitter, anchor), anchor.operands[0].dtype
     extents = product.batch, count(product.left.side), count(product.right.side)
-    problem = Problem(*extents, count(product.left.depth), machine.threads)
+    problem = Problem(*extents, count(product.left.depth), emitter.threads)
 
     def multiply(cut: Cut, arguments: Arguments, epilogue: Epilogue) -> None:
         tiling, add = cut.tiling, arguments.add
@@ -87,9 +87,7 @@ def add_product(machine: Machine, draft: Draft, group: Group) -> None:
             None if cut.parts == 1 else add(problem.slices(tiling, cut.parts) * tiling.depth),
             epilogue,
         )
-        machine.launch(
-            Launch(kernel, arguments, problem.tiles(tiling) * cut.parts, 0, group.members)
-        )
+        emitter.emit(Launch(kernel, arguments, problem.tiles(tiling) * cut.parts, 0, group.members))
 
     def add_cut(cut: Cut, condition: Dim) -> None:
         own = draft.fork()
@@ -98,12 +96,12 @@ def add_product(machine: Machine, draft: Draft, group: Group) -> None:
             multiply(cut, own.arguments, epilogue)
             return
         room = cut.parts * problem.size * dims.minimum(dims.maximum(condition, 0), 1)
-        sums, arguments = machine.scratch(anchor.dtype, room), Arguments()
+        sums, arguments = emitter.scratch(anchor.dtype, room), Arguments()
         multiply(cut, arguments, Epilogue.storing(sums, product, arguments))
         kernel = SumOfPartsKernel(add(sums), add(cut.parts), tuple(map(add, extents)), epilogue)
-        machine.launch(Launch(kernel, own.arguments, blocks_for(problem.size), cycles=0))
+        emitter.emit(Launch(kernel, own.arguments, blocks_for(problem.size), cycles=0))
 
-    table = tilings.tilings(tilings.arithmetic_of(dtype, machine.options), machine.target)
+    table = tilings.tilings(tilings.arithmetic_of(dtype, emitter.options), emitter.target)
     cuts = cuts_of(problem, table)
-    taken = conditions(machine, anchor, _algorithms(cuts, problem.size * anchor.dtype.itemsize))
-    add_first(machine, [(x, functools.partial(add_cut, cut, x)) for x, cut in zip(taken, cuts)])
+    taken = conditions(emitter, anchor, _algorithms(cuts, problem.size * anchor.dtype.itemsize))
+    add_first(emitter, [(x, functools.partial(add_cut, cut, x)) for x, cut in zip(taken, cuts)])

@@ -6,13 +6,14 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cuda.blocks import THREADS, WIDEST, BlockBuilder
+from glassnet.codegen.cuda.blocks import WIDEST, BlockBuilder
 from glassnet.codegen.cuda.products.operands import Matrix
 from glassnet.codegen.cuda.products.tilings import Slice
 from glassnet.codegen.cuda.vectors import are_multiples, is_aligned
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis, count
 from glassnet.codegen.steps import Argument, Arguments, Size
+from glassnet.codegen.target import THREADS
 from glassnet.codegen.templates.positions import unravel
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim

@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
-from glassnet.codegen.templates.machine import Machine
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.graph import dims
 from glassnet.graph.analyses.layout import channels_last
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.convolutions import THIN
-from glassnet.graph.primitives.contraction import Convolution, MatMul, WeightGradient
+from glassnet.graph.primitives.contraction import THIN, Convolution, MatMul, WeightGradient
 
 
 class Matrix(NamedTuple):
@@ -44,19 +43,19 @@ class Product(NamedTuple):
     """Whether the batches follow each other along the result's rows, or along its columns."""
 
 
-def describe(machine: Machine, value: Value) -> Product:
+def describe(emitter: Emitter, value: Value) -> Product:
     if isinstance(value.primitive, MatMul):
-        return _matmul(machine, value)
+        return _matmul(emitter, value)
     assert isinstance(value.primitive, (Convolution, WeightGradient))
-    return _convolution(machine, value, value.primitive)
+    return _convolution(emitter, value, value.primitive)
 
 
 def _walk(array: Strided, axes: Sequence[int]) -> list[Axis]:
     return axes_of(array.shape, axes, [array])
 
 
-def _matmul(machine: Machine, value: Value) -> Product:
-    left, right = map(machine.stored, value.operands)
+def _matmul(emitter: Emitter, value: Value) -> Product:
+    left, right = map(emitter.stored, value.operands)
     batched, last = len(right.shape) == 3, value.ndim - 1
     strides = [each.strides[0] if batched else 0 for each in (left, right)]
     return Product(
@@ -70,11 +69,11 @@ def _matmul(machine: Machine, value: Value) -> Product:
 
 
 def _convolution(
-    machine: Machine, value: Value, primitive: Convolution | WeightGradient
+    emitter: Emitter, value: Value, primitive: Convolution | WeightGradient
 ) -> Product:
     """Windows over an image form a matrix of pixels and taps. A weight's gradient transposes it."""
     windows, groups = dict(enumerate(primitive.windows, start=2)), primitive.groups
-    data, other = (_channels_last(machine, each) for each in value.operands)
+    data, other = (_channels_last(emitter, each) for each in value.operands)
     checked = [axis for axis, w in windows.items() if not w.stays_inside(data.shape[axis])]
     channels = data.shape[1] // groups
 
@@ -104,8 +103,8 @@ def _convolution(
     )
 
 
-def _channels_last(machine: Machine, value: Value) -> Strided:
-    array, channels = machine.stored(value), value.shape[1]
+def _channels_last(emitter: Emitter, value: Value) -> Strided:
+    array, channels = emitter.stored(value), value.shape[1]
     if array.strides[1] == 1 or (isinstance(channels, int) and channels < THIN):
         return array
-    return machine.rearranged(value, channels_last(value.shape))
+    return emitter.rearranged(value, channels_last(value.shape))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Sequence
 
-from glassnet.codegen.cuda.blocks import LANES, THREADS, BlockBuilder, GridKernel, operations
+from glassnet.codegen.cuda.blocks import LANES, BlockBuilder, GridKernel, operations
 from glassnet.codegen.cuda.products.cores import Core, FmaCore, TensorCore
 from glassnet.codegen.cuda.products.epilogues import Epilogue
 from glassnet.codegen.cuda.products.fetching import Fetcher, Region, Source, is_ordinary
@@ -17,7 +17,7 @@ from glassnet.codegen.cuda.products.tilings import Tiling
 from glassnet.codegen.cuda.vectors import are_multiples, suits_vectors
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.steps import Argument
-from glassnet.codegen.target import Target
+from glassnet.codegen.target import THREADS, Target
 from glassnet.codegen.templates.positions import unravel
 from glassnet.graph.dtypes import DType, widened
 

@@ -7,10 +7,10 @@ import json
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from glassnet.codegen.cuda.blocks import THREADS, WARP, WIDEST
+from glassnet.codegen.cuda.blocks import WARP, WIDEST
 from glassnet.codegen.loops import Operand
 from glassnet.codegen.options import Options
-from glassnet.codegen.target import Target
+from glassnet.codegen.target import THREADS, Target
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, DType

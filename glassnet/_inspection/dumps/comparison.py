@@ -175,12 +175,12 @@ def _settings(node: Node) -> dict[str, str]:
     settings = {key: text for key, text in node.attrs.items() if not key.startswith("__")}
     if editing.is_understood(node):
         operator, parsed = node.instance.operator, node.instance.attributes
-        settings = {key: text for key, text in settings.items() if key not in operator.ignored}
         settings |= {
             key: str(parsed[key])
             for key in operator.signature.attributes
             if key in parsed and key != "definition"
         }
+        settings = {key: text for key, text in settings.items() if key not in operator.ignored}
     if node.subgraphs:
         settings["subgraphs"] = str([_Side(body, ()).fingerprint() for body in node.subgraphs])
     return settings

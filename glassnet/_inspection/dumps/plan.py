@@ -10,7 +10,7 @@ from typing import NamedTuple, get_args
 from glassnet._inspection.dumps import values
 from glassnet._inspection.dumps.compilation import Compilation
 from glassnet._inspection.dumps.description import Item, Kernel, Runs
-from glassnet.codegen import steps
+from glassnet.codegen import plan, steps
 from glassnet.codegen.algorithms import algorithm_of
 from glassnet.codegen.cpu.llvm import print_llvm
 from glassnet.codegen.cuda.blocks import GridKernel
@@ -62,11 +62,11 @@ class Steps:
         self.kernels_of: dict[Value, list[str]] = {}
         """For each value that the plan computes, the kernels that do so at the given sizes."""
         self._launches: dict[str, Launch] = {}
-        self._add_steps(compilation.plan.schedule.steps, _Place(), [])
+        self._add_steps(compilation.schedule.steps, _Place(), [])
 
     def code(self, assembly: bool) -> dict[str, str]:
         """The distinct functions that may run at the given sizes. Tells the kernels theirs."""
-        names: dict[steps.Kernel, str] = {}
+        names: dict[plan.Kernel, str] = {}
         for name, launch in self._launches.items():
             if self.kernels[name].runs != "never":
                 called = [a for a in launch.arguments if not isinstance(a, (int, Expr, Buffer))]
@@ -160,7 +160,7 @@ def _algorithm(step: Launch | HostStep) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _listing(kernel: steps.Kernel, target: Target, assembly: bool) -> str:
+def _listing(kernel: plan.Kernel, target: Target, assembly: bool) -> str:
     if isinstance(kernel, GridKernel):
         return print_cuda(kernel, target)
     source = print_llvm(kernel.build(target), target)

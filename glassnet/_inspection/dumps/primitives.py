@@ -86,7 +86,8 @@ class Groups(_Items):
     def _add_scope(self, scope: Scope, weights: Collection[Value]) -> None:
         graph, arguments = scope.graph, scope.arguments
         invariants = find_invariants(graph, weights)
-        groups = fusion.fuse(graph, choose_layouts(graph), invariants)
+        largest = self._compilation.options.largest_group
+        groups = fusion.fuse(graph, choose_layouts(graph), invariants, largest)
         ending = {group.members[-1]: group for group in groups}
         for value in graph.values:
             if value in self._compilation.variables:

@@ -8,12 +8,14 @@ from glassnet._inspection.dumps.description import COMMENT_MARKERS, STAGES, Desc
 from glassnet._inspection.dumps.operators import Operators
 from glassnet._inspection.dumps.subject import Subject
 from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet.codegen.options import Options
+from glassnet.codegen.target import cuda_target
 from glassnet.graph.network import queries
+from glassnet.runtime import settings
 from glassnet.runtime.memory.devices import HOST, Device
 
 if TYPE_CHECKING:
     from glassnet._inspection.dumps.plan import Steps
-    from glassnet.codegen.options import Options
 
 
 def outline(subject: Subject, title: str = "") -> Description:
@@ -50,7 +52,7 @@ def describe(
     from glassnet._inspection.dumps.plan import Steps
     from glassnet._inspection.dumps.primitives import Groups, Primitives
 
-    compilation, operators = Compilation(subject, *_back_end(stage, device)), Operators(subject)
+    compilation, operators = Compilation(subject, _options(stage, device)), Operators(subject)
     steps, flops = Steps(compilation), compilation.flops_by_node()
     found = operators.describe(title)
     found.stage, found.kernels = stage, steps.kernels
@@ -58,7 +60,7 @@ def describe(
         "flops": flops.total(),
         "kernels_per_run": sum(kernel.runs == "always" for kernel in steps.kernels.values()),
         "arena_bytes": compilation.arena_bytes,
-        "prepared_bytes": compilation.plan.prepared_bytes,
+        "prepared_bytes": sum(compilation.plan.prepared.values()),
     }
     if subject.network.counted:
         found.notes.append("sizes that depend on the data are counted as if masks kept everything")
@@ -78,15 +80,13 @@ def describe(
     return found
 
 
-def _back_end(stage: str, device: Device) -> tuple[Device, Options | None]:
+def _options(stage: str, device: Device) -> Options:
     """CUDA can be shown on any machine, as it would be for an H100."""
-    if stage == "cuda" and device is HOST:
-        from glassnet.codegen.options import Options
-        from glassnet.codegen.target import cuda_target
-        from glassnet.runtime import tuning
+    from glassnet.runtime.programs.specialization import options_for, processor_of
 
-        return HOST, Options(cuda_target(90), 132, deterministic=tuning.is_deterministic())
-    return HOST if stage in ("llvm", "asm") else device, None
+    if stage == "cuda" and device is HOST:
+        return Options(cuda_target(90), 132, deterministic=settings.is_deterministic())
+    return options_for(processor_of(HOST if stage in ("llvm", "asm") else device))
 
 
 def _assign_kernels(operators: Operators, steps: Steps) -> None:

@@ -18,7 +18,7 @@ from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.elementwise import Map
 from glassnet.graph.primitives.sources import Constant
 
-_TOLD_ELSEWHERE = ("function", "name", "type", "types", "shape", "dtype", "data")
+_TOLD_ELSEWHERE = ("function", "name", "type", "types", "shape", "dtype", "data", "tuning")
 _MOST_LITERALS = 4
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError, listing
 from glassnet._support.text import printable
-from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.plans.executable import Executable, Inspector, inspector
+from glassnet.codegen.driver import Compiled
+from glassnet.runtime.plans.executable import Inspector, inspector
 from glassnet.runtime.watching.auditing import Audit
 
 
@@ -64,18 +64,19 @@ def check() -> Iterator[Verdict]:
     """
     verdict = Verdict()
 
-    def audit(code: Executable, axes: Sequence[int], inputs: Sequence[Array], words: bytes) -> None:
-        if code.is_tapped:
+    def audit(compiled: Compiled, *call: Any) -> None:
+        unit = compiled.schedule.unit
+        if unit.taps:
             raise MXNetError("a monitor changes the kernels that are to be checked; remove it")
         with _inspected_by(None):  # a custom operator runs plans of its own
-            run = Audit(code, axes, inputs, words)
+            run = Audit(compiled, *call)
             findings = run.findings()
         verdict.groups += run.groups
         for nodes, culprit, error in findings:
-            where = listing(map(str, nodes)) + " in the backward pass" * code.is_backward
+            where = listing(map(str, nodes)) + " in the backward pass" * unit.is_backward
             amount = f"{error:.3g} relative" if error < math.inf else "a NaN or an infinity"
             detail = f"{where}: {f'{culprit} is wrong' if culprit else 'off'} by {amount}"
-            finding = Finding([node.name for node in nodes], code.is_backward, error, detail)
+            finding = Finding([node.name for node in nodes], unit.is_backward, error, detail)
             (verdict.faults if culprit else verdict.rounding).append(finding)
 
     with _inspected_by(audit):

@@ -15,7 +15,7 @@ from glassnet.executor._summaries import Columns
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Node
 from glassnet.graph.network.taps import Side, Tap
-from glassnet.runtime.watching.statistics import Statistics
+from glassnet.runtime.plans.reports import Statistics
 
 _EVERYTHING = Watch(every_name, inputs_too=True, summarize=True)
 

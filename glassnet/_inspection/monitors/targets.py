@@ -12,7 +12,7 @@ from glassnet.executor import Executor
 from glassnet.executor._programs import Lineage, Observer
 from glassnet.graph.network.lowering import Watch
 from glassnet.module import BaseModule, BucketingModule, SequentialModule
-from glassnet.runtime.watching.statistics import Statistics
+from glassnet.runtime.plans.reports import Statistics
 
 Target = Executor | BaseModule
 

@@ -15,7 +15,7 @@ from glassnet._onnx.exporting.translation import Translation
 from glassnet.graph import ir, sizes
 from glassnet.graph.dtypes import INT64, DType, Tensor
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.network.lowering import Lowered, lower
+from glassnet.graph.network.lowering import Lowered, Source, lower
 from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.passes.dead_results import prune_loops
 from glassnet.graph.passes.rewriting import rewrite
@@ -62,7 +62,7 @@ def _lower(network: Network, inputs: Mapping[str, Input], weights: Mapping[str, 
     given |= {name: (array.shape, array.dtype) for name, array in weights.items()}
     fixed = {*weights, *(name for name, each in inputs.items() if not each.dynamic_axes)}
     given |= dict.fromkeys(network.counted, ((1,), INT64))  # only so that they are refused too
-    lowered = lower(network, given, parameters=fixed, marked=True)
+    lowered = lower(Source(network, given, fixed), marked=True)
     for name, each in inputs.items():
         for axis, dim in enumerate(lowered.variables[name].shape):
             if axis not in each.dynamic_axes:

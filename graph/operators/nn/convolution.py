@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
@@ -12,7 +13,6 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.attributes import Ints
-from glassnet.graph.operators.nn import tuning
 from glassnet.graph.operators.nn.geometry import (
     Layout,
     channel_axis,
@@ -25,15 +25,29 @@ from glassnet.graph.operators.nn.geometry import (
     sliding_windows,
 )
 from glassnet.graph.operators.registry import Weight, operator
+from glassnet.graph.primitives.contraction import Tuning
 
 OPTIONAL_BIAS = {"bias": lambda no_bias: not no_bias}
+
+_TUNING = ("workspace", "cudnn_tune", "cudnn_off")
+Timing = Literal["off", "limited_workspace", "fastest"]
+
+
+def _tuning(megabytes: int | None, default: int, timing: Timing | None) -> Tuning:
+    workspace = (default if megabytes is None else megabytes) * 2**20
+    if workspace < 0:
+        raise MXNetError(f"workspace must be a number of megabytes, not {megabytes}")
+    if timing == "limited_workspace":
+        # Old files spell out this default of MXNet's. Nobody chose it for a CPU, which ignored it.
+        return Tuning(workspace, "on a GPU")
+    return Tuning(workspace, timing and ("never" if timing == "off" else "always"))
 
 
 def add_bias(data: Value, bias: Value | None) -> Value:
     return data if bias is None else data + p.along(bias, 1, data.ndim)
 
 
-@operator("Convolution", "Convolution_v1", optional=OPTIONAL_BIAS, ignored=tuning.ATTRIBUTES)
+@operator("Convolution", "Convolution_v1", optional=OPTIONAL_BIAS, ignored=_TUNING)
 def convolution(
     data: Value,
     weight: Weight,
@@ -45,14 +59,17 @@ def convolution(
     pad: Ints = (),
     num_filter: int,
     num_group: int = 1,
+    workspace: int | None = None,
     no_bias: bool = False,
+    cudnn_tune: Timing | None = None,
     layout: Layout | None = None,
 ) -> Value:
     """Correlate `data` with `num_filter` kernels over one to three spatial axes."""
     channels = channel_axis(layout)
     data, weight = p.move_axis(data, channels, 1), p.move_axis(weight, channels, 1)
     windows = sliding_windows(data.shape[2:], kernel, stride, pad, dilate)
-    return p.move_axis(add_bias(p.convolve(data, weight, windows, num_group), bias), 1, channels)
+    result = p.convolve(data, weight, windows, num_group, _tuning(workspace, 1024, cudnn_tune))
+    return p.move_axis(add_bias(result, bias), 1, channels)
 
 
 @convolution.requires
@@ -66,7 +83,7 @@ def parameter_shapes(
     return {"weight": (num_filter, *rest), "bias": (num_filter,)}
 
 
-@operator("Deconvolution", optional=OPTIONAL_BIAS, ignored=tuning.ATTRIBUTES)
+@operator("Deconvolution", optional=OPTIONAL_BIAS, ignored=_TUNING)
 def deconvolution(
     data: Value,
     weight: Weight,
@@ -80,7 +97,9 @@ def deconvolution(
     target_shape: Ints = (),
     num_filter: int,
     num_group: int = 1,
+    workspace: int | None = None,
     no_bias: bool = True,
+    cudnn_tune: Timing | None = None,
     layout: Layout | None = None,
 ) -> Value:
     """Spread each element of `data` over a window: the transpose of a convolution.
@@ -108,7 +127,8 @@ def deconvolution(
             raise MXNetError(f"adj {adj} must be smaller than stride {stride}")
         spatial = tuple(length - 2 * cut + extra for length, cut, extra in zip(untrimmed, pad, adj))
     windows = list(map(p.Window, data.shape[2:], kernel, stride, pad, dilate))
-    result = p.convolve_transposed(data, weight, windows, num_group, spatial)
+    tuning = _tuning(workspace, 512, cudnn_tune)
+    result = p.convolve_transposed(data, weight, windows, num_group, spatial, tuning)
     return p.move_axis(add_bias(result, bias), 1, channels)
 
 

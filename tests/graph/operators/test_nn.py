@@ -11,7 +11,7 @@ from samples import Sample
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph.interpreter import interpret
-from glassnet.graph.network.lowering import Watch, lower
+from glassnet.graph.network.lowering import Source, Watch, lower
 from glassnet.graph.network.nodes import Entry
 from glassnet.graph.network.shape_inference import ShapeInference
 from glassnet.graph.operators import registry
@@ -60,7 +60,7 @@ def test_one_trace_serves_every_batch_size(sample, size):
     lowered, assumptions = sample.lower()
     other = with_batch(sample, size)
     lengths = [length for array in other.inputs for length in array.shape]
-    holds = sizes.compile_evaluator(list(assumptions.hints), list(assumptions.guards), [])
+    holds = sizes.evaluator(list(assumptions.hints), list(assumptions.guards), []).evaluate
     assert holds(*lengths) is not None
     values = dict(zip(assumptions.hints, lengths, strict=True))
     inputs = [*other.inputs, np.array(0)]
@@ -137,7 +137,7 @@ def test_rrelu_shows_monitors_the_slopes_that_it_drew():
     given, watch = {"input0": ((1000,), np.dtype("float32"))}, Watch(lambda name: True, False)
     assumptions = sizes.Assumptions()
     with assumptions.active():
-        lowered = lower(sample.network(), given, training=True, watch=watch)
+        lowered = lower(Source(sample.network(), given, training=True, watch=watch))
     result, _, slopes = interpret(lowered.graph, [*sample.inputs, np.array(0)], assumptions.hint)
     assert [tap.name for tap in lowered.taps] == ["op_output", "op_mask"]
     assert (slopes.min(), slopes.max()) == pytest.approx((0.125, 0.334), abs=0.003)

@@ -119,7 +119,7 @@ def test_one_trace_serves_other_batch_and_image_sizes(op_name, count, attrs):
     current = [size for each in resized.inputs for size in each.shape]
 
     def size(dim):
-        results = sizes.compile_evaluator(list(assumptions.hints), list(assumptions.guards), [dim])
+        results = sizes.evaluator(list(assumptions.hints), list(assumptions.guards), [dim]).evaluate
         assert results(*current) is not None, "a guard fails"
         return results(*current)[0]
 

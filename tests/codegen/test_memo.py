@@ -3,11 +3,11 @@
 import pytest
 
 import glassnet as mx
+from glassnet.codegen import driver
 from glassnet.codegen.memory import Buffer, Lifetime
-from glassnet.codegen.scheduling import precedents, schedule
+from glassnet.codegen.scheduling import memo, schedule
 from glassnet.codegen.steps import Choose, Launch, flattened
 from glassnet.codegen.target import cuda_target
-from glassnet.runtime.plans import executable
 
 
 def convolution(x, **options):
@@ -83,12 +83,13 @@ def outline(steps):
 @pytest.mark.parametrize(
     "network", [residual, shared_weights, limited_workspace, squares, mixed_precision]
 )
-def test_precedents_change_no_step(network, target, monkeypatch):
-    text, outlines, followed = network(mx.sym.var("data")).tojson(), [], []
-    follow, situation = precedents.Precedent.followed, precedents.Situation.of
+def test_the_memo_changes_no_step(network, target, monkeypatch):
+    text, outlines, expanded, added = network(mx.sym.var("data")).tojson(), [], [], []
+    expand, add = memo._expand, memo.TemplateMemo.add_kernels
 
-    def noting(graph, options, *others):
-        made = schedule.schedule(graph, options._replace(target=target or options.target), *others)
+    def noting(unit, options, _):
+        options = options._replace(target=target or options.target)
+        made = schedule.schedule(unit, options, driver._templates(options.target))
         outlines.append(outline(made.steps))
         return made
 
@@ -99,13 +100,13 @@ def test_precedents_change_no_step(network, target, monkeypatch):
         symbol.simple_bind(mx.cpu(), data=(2, 16, 16, 16))._passes._find_recorder(None)
         return outlines.copy()
 
-    monkeypatch.setattr(executable, "schedule", noting)
-    monkeypatch.setattr(
-        precedents.Precedent, "followed", lambda *a: followed.append(a) or follow(*a)
-    )
-    with_precedents = schedules()
-    assert followed and len(with_precedents) == 3
-    monkeypatch.setattr(
-        precedents.Situation, "of", lambda *a: situation(*a)._replace(form=object())
-    )
-    assert schedules() == with_precedents
+    def directly(self, draft, group):
+        self._emitter.templates.add_kernels(self._emitter, draft, group)
+
+    monkeypatch.setattr(driver, "schedule", noting)
+    monkeypatch.setattr(memo, "_expand", lambda *a: expanded.append(a) or expand(*a))
+    monkeypatch.setattr(memo.TemplateMemo, "add_kernels", lambda *a: added.append(a) or add(*a))
+    remembered = schedules()
+    assert 0 < len(expanded) < len(added) and len(remembered) == 3
+    monkeypatch.setattr(memo.TemplateMemo, "add_kernels", directly)
+    assert schedules() == remembered

@@ -10,18 +10,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from glassnet._support.errors import MXNetError
+from glassnet.codegen.driver import Compiled, compile_unit
 from glassnet.codegen.options import Options
+from glassnet.codegen.scheduling.schedule import Unit
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.network.lowering import ArrayType
-from glassnet.graph.operators.nn.tuning import asks_for_timing
-from glassnet.graph.primitives.contraction import Convolution, WeightGradient
-from glassnet.runtime import cache, settings, system
+from glassnet.graph.primitives.contraction import (
+    DEFAULT_TUNING,
+    Convolution,
+    Windowed,
+)
+from glassnet.runtime import cache, settings
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
-from glassnet.runtime.plans.workspace import Processor
+from glassnet.runtime.plans.image import Processor
 
 RUNS = 5
 MOST_REMEMBERED = 4096
@@ -30,17 +35,13 @@ _remembered: dict[str, str] = {}
 
 
 class Problem(NamedTuple):
-    primitive: Convolution | WeightGradient
+    primitive: Windowed
     operands: tuple[ArrayType, ...]
-
-
-def is_deterministic() -> bool:
-    return bool(settings.number("MXNET_ENFORCE_DETERMINISM", 0, highest=1))
 
 
 def configured(options: Options, processor: Processor) -> Options:
     """`options`, with what the environment says about choosing algorithms."""
-    if is_deterministic():
+    if settings.is_deterministic():
         return options._replace(deterministic=True)
     by_default = settings.number("MXNET_CUDNN_AUTOTUNE_DEFAULT", 0, highest=2) > 0
     return options._replace(chooser=functools.partial(_choose, options, processor, by_default))
@@ -54,15 +55,16 @@ def _choose(
     fits: Mapping[str, Dim],
 ) -> str | None:
     primitive = product.primitive
-    if not isinstance(primitive, (Convolution, WeightGradient)):
+    if not isinstance(primitive, Windowed):
         return None
-    is_asked = asks_for_timing(product.origin, options.target.is_gpu)
-    if not (by_default if is_asked is None else is_asked):
+    asked = primitive.tuning.timed
+    is_asked = asked == "always" or (asked == "on a GPU" and options.target.is_gpu)
+    if asked == "never" or not (is_asked or by_default):
         return None
     # A time holds for one shape, so this plan will serve no other.
     operands = tuple((tuple(map(sizes.concrete, x.shape)), x.dtype) for x in product.operands)
     windows = tuple(w._replace(steps=sizes.concrete(w.steps)) for w in primitive.windows)
-    problem = Problem(primitive._replace(windows=windows), operands)
+    problem = Problem(primitive._replace(windows=windows, tuning=DEFAULT_TUNING), operands)
     names = [name for name, room in fits.items() if sizes.concrete(room) > 0]
     if len(names) == 1:
         return names[0]
@@ -84,16 +86,18 @@ def _choose(
 @contextlib.contextmanager
 def _alone_among_processes() -> Iterator[None]:
     """Processes that share a cache take turns, and so all adopt the first one's result."""
+    import filelock
+
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):
             cache.directory().mkdir(mode=0o700, parents=True, exist_ok=True)
-            held.enter_context(system.locked(cache.directory()))
+            held.enter_context(filelock.FileLock(cache.directory() / "tuning.lock"))
         yield
 
 
 def _fastest(problem: Problem, names: Sequence[str], options: Options, processor: Processor) -> str:
-    plans = (_executable(problem, name, options, processor).plan for name in names)
-    processor.device.load_all(k for plan in plans for each in plan.kernels.values() for k in each)
+    kernels = {each for name in names for each in _compiled(problem, name, options).kernels}
+    processor.load(list(kernels), options.target)  # together, and so on all cores
     times = dict.fromkeys(names, math.inf)
     for name in names:
         try:
@@ -106,25 +110,18 @@ def _fastest(problem: Problem, names: Sequence[str], options: Options, processor
     return min(names, key=times.__getitem__)
 
 
-def _executable(problem: Problem, name: str, options: Options, processor: Processor) -> Executable:
+def _compiled(problem: Problem, name: str, options: Options) -> Compiled:
     with sizes.Assumptions().active():
         inputs = tuple(p.placeholder("operand", Type(*each)) for each in problem.operands)
-        return Executable(
-            Graph(inputs, (problem.primitive(*inputs),)),
-            options._replace(chooser=lambda product, fits: name),
-            processor,
-            words=0,
-            parameters=[1] if isinstance(problem.primitive, Convolution) else [],
-            updated=[],
-            taps=[],
-            largest_kept_arena=math.inf,
-        )
+        weights = [1] if isinstance(problem.primitive, Convolution) else []
+        unit = Unit(Graph(inputs, (problem.primitive(*inputs),)), weights)
+        return compile_unit(unit, options._replace(chooser=lambda product, fits: name))
 
 
 def seconds(problem: Problem, name: str, options: Options, processor: Processor) -> float:
     """The shortest of a few runs of one algorithm, on zeros."""
-    device, executable = processor.device, _executable(problem, name, options, processor)
-    (result,) = executable.graph.outputs
+    device, compiled = processor.device, _compiled(problem, name, options)
+    executable, (result,) = Executable.of(compiled, processor), compiled.schedule.unit.graph.outputs
     operands = [Array(*each, device=device).fill(0) for each in problem.operands]
     results = [
         Array(tuple(dims.evaluate(n, {}) for n in result.shape), result.dtype, device=device)

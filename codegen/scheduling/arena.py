@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Choose, Once, Repeat, Step, buffers_of, flattened
+from glassnet.codegen.target import ALIGNMENT
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.runtime.memory.devices import ALIGNMENT
 
 Arm = tuple[bool, ...]
 """For each choice on the way to some steps: whether the data makes it, and which way it goes."""

@@ -1,0 +1,66 @@
+"""All the programs of one network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from glassnet.graph.network.differentiation import Requests
+from glassnet.graph.network.lowering import Watch
+from glassnet.graph.network.nodes import Network
+from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.pullback import PullbackProgram
+from glassnet.runtime.programs.training import TrainingProgram
+
+MOST_PROGRAMS = 24
+
+P = TypeVar("P", Program, TrainingProgram, PullbackProgram)
+
+
+class Family:
+    """Makes each on first use. In each mode it keeps one without taps, and the latest watch's."""
+
+    def __init__(self, network: Network, inputs: Sequence[str], **options: Any) -> None:
+        """The `options` are a `Specializer`'s."""
+        self.network, self.inputs, self._options = network, tuple(inputs), options
+        self._made: dict[object, Any] = {}
+
+    def forward(self, training: bool, watch: Watch | None = None) -> Program:
+        return self._get(Program, training, watch)
+
+    def recorder(
+        self,
+        training: bool,
+        watch: Watch | None,
+        written: tuple[int, ...],
+        added: tuple[int, ...] = (),
+    ) -> TrainingProgram:
+        """For the gradients of the inputs at these positions, in this order."""
+        return self._get(_training_program, training, watch, written, added)
+
+    def pullback(self, training: bool) -> PullbackProgram:
+        return self._get(PullbackProgram, training, None)
+
+    def _get(self, make: Callable[..., P], training: bool, watch: Watch | None, *more: Any) -> P:
+        key = make, training, watch is None, more
+        program: P | None = self._made.get(key)
+        if program is None or program.source.watch != watch:
+            for oldest in list(self._made)[:-MOST_PROGRAMS]:
+                self._made.pop(oldest, None)
+            options = {**self._options, "training": training, "watch": watch}
+            program = self._made[key] = make(self.network, self.inputs, *more, **options)
+        return program
+
+
+def _training_program(
+    network: Network,
+    inputs: Sequence[str],
+    written: Sequence[int],
+    added: Sequence[int],
+    **options: Any,
+) -> TrainingProgram:
+    requests: Requests = {
+        **{inputs[i]: "write" for i in written},
+        **{inputs[i]: "add" for i in added},
+    }
+    return TrainingProgram(network, inputs, requests, **options)
