@@ -33,13 +33,8 @@ lint: $(VENV)/.installed-dev
 types: $(VENV)/.installed-dev
 	$(BIN)/mypy glassnet $(ARGS)
 
-# What is too slow for every change, or needs root. docs/installing.md says what it runs.
 release-check: $(VENV)/.installed-dev
-	$(MAKE) types ARGS='--platform win32'
-	.ci/systems/actionlint
-	$(BIN)/python -m pytest -q -m namespaces tests/distributed
-	.ci/systems/check wine
-	.ci/systems/check qemu
+	.ci/release
 
 bench: $(VENV)/.installed-bench
 	$(bytecode)

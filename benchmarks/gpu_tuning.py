@@ -29,7 +29,8 @@ from glassnet.graph import sizes
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.primitives.contraction import WeightGradient
-from glassnet.runtime.gpu.device import Call, Gpu
+from glassnet.runtime.gpu.device import Gpu
+from glassnet.runtime.gpu.driver import KernelLaunch
 from glassnet.runtime.gpu.queue import Queue
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
@@ -151,7 +152,7 @@ def noise(dtype: DType, gpu: Gpu) -> Array:
 
 def timed(executable: Executable, gpu: Gpu) -> tuple[float, np.ndarray]:
     """The nanoseconds of one run among others in a CUDA graph, and the end of the result."""
-    graph, calls = executable.compiled.schedule.unit.graph, list[Call]()
+    graph, calls = executable.compiled.schedule.unit.graph, list[KernelLaunch]()
     (output,), values = graph.outputs, noise(graph.inputs[0].dtype, gpu)
     inputs = [values.view(x.shape, i * values.shape[0] // 3) for i, x in enumerate(graph.inputs)]
     result = Array(output.shape, output.dtype, device=gpu)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
@@ -20,10 +20,13 @@ from glassnet.codegen.plan import (
 )
 from glassnet.codegen.scheduling import arena
 from glassnet.codegen.scheduling.schedule import Schedule
-from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Report, Step
+from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step, TapStep
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.primitives.compound import HostCall
+
+if TYPE_CHECKING:
+    from glassnet.graph.network.lowering import Source
 
 Conditions = tuple[tuple[int, bool], ...] | None
 
@@ -37,10 +40,14 @@ class _Numbering(dict[Any, int]):
         return number
 
 
-class Assembly:
-    """A plan, made under the active assumptions, and the things that it only names or numbers."""
+class Compiled:
+    """A plan, with the things that it only names or numbers and the stages that led to it."""
 
-    def __init__(self, schedule: Schedule, signature: Signature) -> None:
+    def __init__(
+        self, schedule: Schedule, signature: Signature, source: Source | None = None
+    ) -> None:
+        """Assemble the plan, under the active assumptions."""
+        self.schedule, self.source, self.assumptions = schedule, source, sizes.current()
         self.steps: dict[int, Launch | HostStep] = {}
         """Those that do the network's work, by the position of their instruction."""
         self.host_calls: dict[str, Callable[..., Sequence[Any]]] = {}
@@ -53,7 +60,7 @@ class Assembly:
         self._exits: dict[int, HostExit | TapExit] = {}
         self._listed_arguments = 0
 
-        unit, assumptions = schedule.unit, sizes.current()
+        unit, assumptions = schedule.unit, self.assumptions
         given = len(schedule.inputs) - unit.words
         arrays = [self._slot(buffer) for buffer in schedule.inputs[:given] + schedule.outputs]
         word_slots = [self._slot(buffer) for buffer in schedule.inputs[given:]]
@@ -92,6 +99,7 @@ class Assembly:
             constants={at: b.data for b, at in buffers.items() if b.lifetime is Lifetime.CONSTANT},
             prepared={buffers[b]: dims.evaluate(arena.cell_bytes([b]), {}) for b in prepared},
         )
+        del self._slots, self._slot, self._cell_of, self._callees  # this lives as long as the plan
 
     def _slots_of(self, kind: type) -> dict[Any, int]:
         return {key: slot for key, slot in self._slots.items() if type(key) is kind}
@@ -128,7 +136,7 @@ class Assembly:
                     self._add_launch(step, conditions)
                 case HostStep():
                     self._add_host_call(step)
-                case Report():
+                case TapStep():
                     types = [(list(map(self._slot, s)), dtype) for s, dtype in step.summarized]
                     exit = TapExit(step.tap, self._region(step.source), types)
                     self._exits[self._emit(Opcode.YIELD)] = exit

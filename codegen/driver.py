@@ -12,38 +12,22 @@ All the sizes and guards of one compilation belong to one `Assumptions`.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import MXNetError
-from glassnet._support.records import Record
-from glassnet.codegen.assembler import Assembly
+from glassnet.codegen.assembler import Compiled as Compiled
 from glassnet.codegen.options import Options
-from glassnet.codegen.plan import Kernel, Plan, Signature
-from glassnet.codegen.scheduling.schedule import Schedule, Unit, schedule
-from glassnet.codegen.steps import HostStep, Launch
+from glassnet.codegen.plan import Signature
+from glassnet.codegen.scheduling.schedule import Unit, schedule
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.emitter import Templates
 from glassnet.graph import dims, sizes
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.network.differentiation import Order, Requests, derive, differentiate
+from glassnet.graph.network.differentiation import Derivation, Requests, derive, differentiate
 from glassnet.graph.network.lowering import Source, lower
 from glassnet.graph.passes.partition import partition
 from glassnet.graph.passes.pipeline import PassObserver, optimize
-
-
-class Compiled(Record, eq=False):
-    """A plan, with what it names and with the stages that led to it."""
-
-    plan: Plan
-    kernels: Sequence[Kernel]
-    host_calls: Mapping[str, Callable[..., Sequence[Any]]]
-    steps: dict[int, Launch | HostStep]
-    """Those that do the network's work, by their position in the plan."""
-    schedule: Schedule
-    assumptions: sizes.Assumptions
-    source: Source | None
 
 
 def compile_forward(
@@ -118,7 +102,7 @@ def compile_training(
 
 
 def compile_pullback(
-    source: Source, options: Options, orders: Sequence[Order]
+    source: Source, options: Options, orders: Sequence[Derivation]
 ) -> tuple[Compiled, list[bool]]:
     """A derivative that needs only the inputs, and whether any gradient flows to each result."""
     if source.network.counted:
@@ -136,13 +120,6 @@ def compile_pullback(
 def compile_unit(unit: Unit, options: Options) -> Compiled:
     """For a graph that comes from no network. It is compiled under the active assumptions."""
     return _generate([unit], options, None, unit.graph.outputs)[0]
-
-
-def assemble(steps: Schedule, signature: Signature, source: Source | None = None) -> Compiled:
-    made = Assembly(steps, signature)
-    return Compiled(
-        made.plan, made.kernels, made.host_calls, made.steps, steps, sizes.current(), source
-    )
 
 
 @contextlib.contextmanager
@@ -167,7 +144,7 @@ def _generate(
         [(value.ndim, value.dtype) for value in results],
         sizes.evaluator(list(assumptions.hints), list(assumptions.guards), axes),
     )
-    return [assemble(each, signature, source) for each in schedules]
+    return [Compiled(each, signature, source) for each in schedules]
 
 
 def _templates(target: Target) -> Templates:

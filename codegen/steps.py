@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -91,7 +92,7 @@ class HostStep:
 
 
 @dataclass(eq=False)
-class Report:
+class TapStep:
     """Hands a tapped value to the monitor."""
 
     tap: int
@@ -125,7 +126,7 @@ class Once:
     body: list[Step] = field(default_factory=list)
 
 
-Step: TypeAlias = Launch | HostStep | Report | Repeat | Choose | Once
+Step: TypeAlias = Launch | HostStep | TapStep | Repeat | Choose | Once
 
 
 def flattened(steps: Sequence[Step]) -> Iterator[Step]:
@@ -146,6 +147,18 @@ def buffers_of(step: Step) -> list[Buffer]:
             used = step.arguments
         case HostStep():
             used = [each.buffer for each in step.operands + step.results]
-        case Report(source=Strided(buffer)) | Choose(condition=Strided(buffer)):
+        case TapStep(source=Strided(buffer)) | Choose(condition=Strided(buffer)):
             used = [buffer]
     return [each for each in used if type(each) is Buffer]
+
+
+def algorithm_of(step: Launch | HostStep) -> str:
+    """A template with variants gives its kernels a `variant`. Others go by their class's name."""
+    if isinstance(step, HostStep):
+        return "host call"
+    words = re.findall("[A-Z][a-z]*", type(step.kernel).__name__.removesuffix("Kernel"))
+    name = " ".join(words).lower()
+    if name in ("contraction", "product", "map"):  # which serve several primitives
+        own = (value.primitive.algorithm(value) for value in step.computes)
+        name = next(filter(None, own), name if step.computes else "copy")
+    return f"{name} {getattr(step.kernel, 'variant', '')}".rstrip()

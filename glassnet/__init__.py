@@ -7,6 +7,9 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
@@ -119,8 +122,39 @@ _NOT_SUPPORTED_YET = (
     "eia", "kvstore_server", "libinfo", "library", "notebook", "rtc",
 )  # fmt: skip
 
+_MOVED = {
+    "_errors": "_support.errors",
+    "_feed_forward": "model._feed_forward",
+    "debug._checking": "_inspection.monitors.checking",
+    "debug._non_finite": "_inspection.monitors.non_finite",
+    "debug._recording": "_inspection.monitors.recording",
+    "gluon._errors": "_support.errors",
+    "graph.errors": "_support.errors",
+    "image._detection_recipe": "_pixels.detection_recipes",
+    "image._recipe": "_pixels.recipes",
+    "image._regions": "_pixels.regions",
+    "ndarray.sparse._formats": "_formats.compressed",
+    "runtime.watching.statistics": "runtime.plans.reports",
+}
+"""Modules that stored pickles name, and where their classes are now."""
 
-def _import(name: str) -> object:
+
+class _MovedModules:
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        package, _, inner = name.partition(".")
+        return ModuleSpec(name, self) if package == __name__ and inner in _MOVED else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python makes an empty one."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = _import(_MOVED[module.__name__.partition(".")[2]])
+
+
+sys.meta_path.append(_MovedModules())
+
+
+def _import(name: str) -> ModuleType:
     from glassnet._support.collection import without_collections
 
     with without_collections():
@@ -128,6 +162,7 @@ def _import(name: str) -> object:
 
 
 def _resolve(key: str) -> object:
+    value: object
     if key in _DEFINED_IN:
         value = getattr(_import(_DEFINED_IN[key]), key)
     elif key in __all__:

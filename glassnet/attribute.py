@@ -49,9 +49,9 @@ def _require_text(attributes: dict[str, str]) -> dict[str, str]:
     return attributes
 
 
-class _Scope(threading.local):
+class _Attributes(threading.local):
     def __init__(self) -> None:
         self.nested = [AttrScope()]
 
 
-_scope = _Scope()
+_scope = _Attributes()

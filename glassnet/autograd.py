@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from glassnet import ndarray
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.ndarray import NDArray, _tape
-from glassnet.ndarray._backward import Sweep
-from glassnet.ndarray._tape import Gradients, Step, Variable, mode
+from glassnet.ndarray._backward import Sweep, conformed
+from glassnet.ndarray._tape import Gradients, ModeChange, TapeNode, Variable, mode
+from glassnet.runtime.memory.aliasing import Witness
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.memory.witnesses import Witness
 
 if TYPE_CHECKING:
     from glassnet.symbol import Symbol
@@ -46,45 +46,24 @@ def set_training(train_mode: bool) -> bool:
     return before
 
 
-class _Scope:
-    """Changes the mode for a `with` block. None leaves a setting alone."""
-
-    def __init__(self, recording: bool | None, training: bool | None) -> None:
-        self._recording, self._training = recording, training
-        self._before: list[tuple[bool, bool]] = []
-
-    def __enter__(self) -> None:
-        self._before.append((mode.recording, mode.training))
-        self._set(self._recording, self._training)
-
-    def __exit__(self, *exception: object) -> None:
-        self._set(*self._before.pop())
-
-    def _set(self, recording: bool | None, training: bool | None) -> None:
-        mode.set(
-            mode.recording if self._recording is None else bool(recording),
-            mode.training if self._training is None else bool(training),
-        )
-
-
-def record(train_mode: bool = True) -> _Scope:
+def record(train_mode: bool = True) -> ModeChange:
     """A `with` block whose operations are recorded for `backward`."""
-    return _Scope(True, train_mode)
+    return ModeChange(True, train_mode)
 
 
-def pause(train_mode: bool = False) -> _Scope:
+def pause(train_mode: bool = False) -> ModeChange:
     """A `with` block whose operations are not recorded."""
-    return _Scope(False, train_mode)
+    return ModeChange(False, train_mode)
 
 
-def train_mode() -> _Scope:
+def train_mode() -> ModeChange:
     """A `with` block in which operators work as in training, recorded or not."""
-    return _Scope(None, True)
+    return ModeChange(None, True)
 
 
-def predict_mode() -> _Scope:
+def predict_mode() -> ModeChange:
     """A `with` block in which operators work as in prediction, recorded or not."""
-    return _Scope(None, False)
+    return ModeChange(None, False)
 
 
 def mark_variables(variables: Any, gradients: Any, grad_reqs: Any = "write") -> None:
@@ -113,10 +92,7 @@ def backward(
         train_mode: the mode in which a `Function`'s backward runs. Operators are always
             differentiated as they ran.
     """
-    outputs = _listed(heads, "heads")
-    sweep = Sweep(outputs)
-    with _Scope(False, train_mode):
-        sweep.accumulate(_head_gradients(outputs, head_grads), retain_graph)
+    _sweep(heads, head_grads, train_mode).accumulate(retain_graph)
 
 
 def grad(
@@ -132,8 +108,8 @@ def grad(
     With `create_graph` they are recorded, and can be differentiated in turn. `retain_graph` is by
     default the same as `create_graph`.
     """
-    outputs, arrays = _listed(heads, "heads"), _listed(variables, "variables")
-    sweep, sources = Sweep(outputs), []
+    arrays, sources = _listed(variables, "variables"), []
+    sweep = _sweep(heads, head_grads, train_mode, create_graph)
     for position, array in enumerate(arrays):
         if array._source is None or array._source[0] not in sweep.variables:
             raise MXNetError(
@@ -142,11 +118,9 @@ def grad(
             )
         sources.append(array._source)
     retain = create_graph if retain_graph is None else retain_graph
-    with _Scope(create_graph, train_mode):
-        # The new record points into the old one, which therefore cannot be released.
-        found = sweep.gradients(
-            _head_gradients(outputs, head_grads), sources, retain or create_graph
-        )
+    # A new record points into the old one, which therefore cannot be released.
+    found = sweep.gradients(sources, retain or create_graph)
+    with ModeChange(create_graph, train_mode):
         return [a.zeros_like() if each is None else each.copy() for a, each in zip(arrays, found)]
 
 
@@ -162,7 +136,7 @@ def get_symbol(x: NDArray) -> Symbol:
         steps |= earlier
         stack += earlier
     inputs: list[Symbol] = []
-    made: dict[Step, Sequence[Symbol]] = {}
+    made: dict[TapeNode, Sequence[Symbol]] = {}
 
     def new_input() -> Symbol:
         inputs.append(symbol.var(f"var{len(inputs)}"))
@@ -198,11 +172,11 @@ class Function:
             raise MXNetError(f"this {type(self).__name__} was recorded already; make a new one")
         self._used = True
         arrays = _listed(inputs, f"the inputs of {type(self).__name__}")
-        with _Scope(False, None):
+        with ModeChange(False, None):
             result = self.forward(*inputs)
             # New objects, as forward may return its input, and may have saved its output.
             outputs = [each.detach() for each in _listed(result, "the result of forward")]
-        _Call(self, arrays, outputs)
+        _FunctionNode(self, arrays, outputs)
         return outputs[0] if isinstance(result, NDArray) else tuple(outputs)
 
     def forward(self, *inputs: Any) -> Any:
@@ -214,7 +188,7 @@ class Function:
         raise NotImplementedError(f"{type(self).__name__} must define backward")
 
 
-class _Call(Step):
+class _FunctionNode(TapeNode):
     """A recorded call of a `Function`."""
 
     __slots__ = ("_function", "_inputs", "_outputs", "_saved")
@@ -251,7 +225,7 @@ class _Call(Step):
             counts = f"{len(found)} gradients for {len(self._inputs)} inputs"
             raise MXNetError(f"{name}.backward returned {counts}")
         what = f"{name}.backward: the gradient of input"
-        return [_conformed(f"{what} {i}", found[i], *self._inputs[i]) for i in self.wanted]
+        return [conformed(f"{what} {i}", found[i], *self._inputs[i]) for i in self.wanted]
 
 
 def _listed(arrays: Any, what: str) -> list[NDArray]:
@@ -262,22 +236,11 @@ def _listed(arrays: Any, what: str) -> list[NDArray]:
     return listed
 
 
-def _head_gradients(heads: Sequence[NDArray], given: Any) -> list[NDArray]:
+def _sweep(heads: Any, given: Any, train_mode: bool, create_graph: bool = False) -> Sweep:
+    outputs = _listed(heads, "heads")
     if not isinstance(given, (list, tuple)):
-        given = [None] * len(heads) if given is None else [given]
-    if len(given) != len(heads):
-        raise ArgumentError(f"{len(given)} head gradients are given for {len(heads)} heads")
-    return [
-        ndarray.ones(head.shape, head.context, head.dtype)
-        if each is None
-        else _conformed("a head gradient", each, head.shape, head.context, head.dtype)
-        for head, each in zip(heads, given)
-    ]
-
-
-def _conformed(what: str, gradient: Any, shape: tuple[int, ...], ctx: Any, dtype: Any) -> NDArray:
-    """A dense copy of a user's gradient, in exactly the type that compiled code will read."""
-    (array,) = _listed([gradient], what)
-    if [size for size in array.shape if size != 1] != [size for size in shape if size != 1]:
-        raise ArgumentError(f"{what} should have shape {shape}, but has {array.shape}")
-    return array.tostype("default")._reshaped(shape).astype(dtype, copy=False).as_in_context(ctx)
+        given = [None] * len(outputs) if given is None else [given]
+    if len(given) != len(outputs):
+        raise ArgumentError(f"{len(given)} head gradients are given for {len(outputs)} heads")
+    _listed([each for each in given if each is not None], "a head gradient")
+    return Sweep(outputs, given, train_mode, create_graph)

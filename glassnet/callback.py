@@ -11,10 +11,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from glassnet import model
 from glassnet._formats.files import FileName
+from glassnet._models import checkpoints
+from glassnet._models.checkpoints import BatchEndParam
 from glassnet._support.errors import ArgumentError
-from glassnet.model import BatchEndParam
 
 __all__ = [
     "LogValidationMetricsCallback", "ProgressBar", "Speedometer", "do_checkpoint",
@@ -27,7 +27,7 @@ def do_checkpoint(prefix: FileName, period: int = 1) -> Callable[..., None]:
 
     def save(iter_no: int, sym: Any, arg: Any, aux: Any) -> None:
         if _is_due(iter_no, period):
-            model.save_checkpoint(prefix, iter_no + 1, sym, arg, aux)
+            checkpoints.save_checkpoint(prefix, iter_no + 1, sym, arg, aux)
 
     return save
 

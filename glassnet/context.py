@@ -166,11 +166,11 @@ def _read(text: object) -> tuple[int, int | None]:
     raise MXNetError(f"{text!r} is not a context; expected {_EXPECTED}")
 
 
-class _Scope(threading.local):
+class _Contexts(threading.local):
     def __init__(self) -> None:
         self.current = cpu()
         self.outer: list[Context] = []
 
 
 _GPU = Context.devstr2type["gpu"]
-_scope = _Scope()
+_scope = _Contexts()

@@ -137,7 +137,16 @@ def _require_decay(steps: Sequence[int], factor: float) -> None:
 class _Gradual(LRScheduler):
     """Falls along a curve from the constructor's `base_lr` to `final_lr`, at `max_update`."""
 
-    def _span(self, max_update: int, final_lr: float) -> None:
+    def __init__(
+        self,
+        max_update: int,
+        base_lr: float = 0.01,
+        final_lr: float = 0,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         if max_update <= self.warmup_steps:
             raise ArgumentError(
                 f"max_update ({max_update}) must exceed warmup_steps ({self.warmup_steps})"
@@ -171,8 +180,7 @@ class PolyScheduler(_Gradual):
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
     ) -> None:
-        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
-        self._span(max_update, final_lr)
+        super().__init__(max_update, base_lr, final_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         self.power = pwr
 
     def _remaining(self, elapsed: float) -> float:
@@ -181,18 +189,6 @@ class PolyScheduler(_Gradual):
 
 class CosineScheduler(_Gradual):
     """Falls along half a cosine wave, to reach `final_lr` at `max_update`."""
-
-    def __init__(
-        self,
-        max_update: int,
-        base_lr: float = 0.01,
-        final_lr: float = 0,
-        warmup_steps: int = 0,
-        warmup_begin_lr: float = 0,
-        warmup_mode: str = "linear",
-    ) -> None:
-        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
-        self._span(max_update, final_lr)
 
     def _remaining(self, elapsed: float) -> float:
         return (1 + math.cos(math.pi * elapsed)) / 2

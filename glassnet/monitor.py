@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from glassnet._support.errors import ArgumentError
 from glassnet.executor import _summaries
-from glassnet.executor._programs import Lineage, Observer
+from glassnet.executor._programs import Observer, SharedState
 from glassnet.graph.dtypes import FLOAT32, FLOAT64
 from glassnet.graph.network.lowering import Watch
-from glassnet.graph.network.taps import Tap
+from glassnet.graph.network.nodes import Tap
 from glassnet.ndarray import NDArray
 from glassnet.runtime.plans.reports import Statistics
 
@@ -55,9 +55,9 @@ class Monitor:
         self.activated, self.step = False, 0
         self.queue: list[tuple[int, str, Any]] = []
         self.exes: list[Executor] = []
-        self._ran: dict[Lineage, Executor] = {}
+        self._ran: dict[SharedState, Executor] = {}
         self._unchanged: dict[tuple[int, int, int], Any] = {}
-        self._observers: dict[Lineage, Observer] = {}
+        self._observers: dict[SharedState, Observer] = {}
         self.stat_func = stat_func or _root_mean_square
 
     @property
@@ -70,15 +70,15 @@ class Monitor:
         is_own_helper = type(self).stat_helper is Monitor.stat_helper
         self._summarizes = is_own_helper and function is _root_mean_square
         for exe in self.exes:
-            if exe._lineage.observer is self._observers.get(exe._lineage):
+            if exe._shared.observer is self._observers.get(exe._shared):
                 self.install(exe)
 
     def install(self, exe: Executor) -> None:
         """Watch `exe`, and every executor that reshaping makes from it."""
         watch = Watch(self.re_prog.match, bool(self.monitor_all), self._summarizes)
         observer = Observer(self._hear, watch, self._joins)
-        exe._lineage.observer = self._observers[exe._lineage] = observer
-        self.exes = [*(other for other in self.exes if other._lineage is not exe._lineage), exe]
+        exe._shared.observer = self._observers[exe._shared] = observer
+        self.exes = [*(other for other in self.exes if other._shared is not exe._shared), exe]
 
     def stat_helper(self, name: str, array: NDArray) -> None:
         """The callback that executors are given."""
@@ -129,7 +129,7 @@ class Monitor:
 
     def _joins(self, executor: Executor) -> bool:
         if self.activated:
-            self._ran[executor._lineage] = executor
+            self._ran[executor._shared] = executor
         return self.activated
 
 

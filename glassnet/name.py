@@ -51,9 +51,9 @@ class Prefix(NameManager):
         return self._prefix + super().get(name, hint)
 
 
-class _Scope(threading.local):
+class _Managers(threading.local):
     def __init__(self) -> None:
         self.managers = [NameManager()]
 
 
-_scope = _Scope()
+_scope = _Managers()

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from glassnet._inspection.dumps import dot, stages, text
-from glassnet._inspection.dumps.colors import color_of
-from glassnet._inspection.dumps.description import Description, Item, TensorType
+from glassnet._inspection.dumps.description import Description, Item, TensorType, color_of
 from glassnet._inspection.dumps.subject import Subject
 from glassnet._support.errors import ArgumentError
 from glassnet._support.text import printable

@@ -64,3 +64,14 @@ def convert(array: Tensor, dtype: DType) -> Tensor:
 
 # The largest magnitude that float32, float64 and int64 all hold exactly.
 INT64_LIMIT = float(2**63 - 2**39)
+
+
+_WIDER = {"int16": INT32, "uint16": INT32, "uint32": INT64}
+
+
+def holder(dtype: DType) -> DType:
+    """The supported dtype that holds every value of `dtype`."""
+    wanted = _WIDER.get(dtype.name, dtype.newbyteorder("="))
+    if wanted not in BY_CODE:
+        raise MXNetError(f"an NDArray cannot hold values of type {dtype}")
+    return BY_CODE[BY_CODE.index(wanted)]

@@ -30,6 +30,17 @@ def require_unrolled(what: str, count: int) -> None:
         raise MXNetError(f"{what} is {count:,}, but the limit is {MOST_UNROLLED:,}")
 
 
-def require_axes(what: str, count: int) -> None:
-    if count > MOST_GRAPH_AXES:
-        raise MXNetError(f"{what} has {count:,} axes, but the limit is {MOST_GRAPH_AXES}")
+def require_axes(what: str, count: int, most: int = MOST_GRAPH_AXES) -> None:
+    if count > most:
+        raise MXNetError(f"{what} has {count:,} axes, but the limit is {most}")
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    if not 1 <= count <= MOST_PORTS:
+        raise MXNetError(f"the number of arrays must be from 1 to {MOST_PORTS}, not {count}")
+    return [f"{prefix}{index}" for index in range(count)]
+
+
+def output_names(num_outputs: int) -> list[str]:
+    """A single output has no number."""
+    return ["output"] if num_outputs == 1 else numbered("output", num_outputs)

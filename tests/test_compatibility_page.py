@@ -7,7 +7,7 @@ import pytest
 
 @pytest.fixture
 def page(monkeypatch):
-    path = Path(__file__).parent.parent / "docs" / "compare_with_mxnet.py"
+    path = Path(__file__).parent.parent / "tests" / "conformance" / "compare_with_mxnet.py"
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     monkeypatch.setitem(sys.modules, path.stem, module)
@@ -36,8 +36,8 @@ def test_gaps_are_found(page):
 
 def test_host_calls_are_traced(page):
     always, sometimes, _ = page.host_call_users()
-    assert "_linalg_syevd" in always and "take" in sometimes
-    assert not {"Convolution", "FullyConnected", "BatchNorm", "Embedding"} & {*always, *sometimes}
+    assert "_linalg_syevd" in always and "topk" in always + sometimes
+    assert not {"Convolution", "FullyConnected", "BatchNorm", "take"} & {*always, *sometimes}
 
 
 def test_only_the_generated_part_is_replaced(page):

@@ -21,7 +21,7 @@ def test_breaks_are_noticed(monkeypatch):
     assert {
         "glassnet.ndarray.NDArray.asscalar is gone",
         "$ glassnet run has lost --old",
-        "glassnet.model.__init__.load_params has moved prefix",
+        "glassnet.model.load_params has moved prefix",
     } <= found
     assert all(re.search("asscalar|load_params|--old", each) for each in found)
 

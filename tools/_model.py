@@ -14,7 +14,7 @@ from glassnet._formats.files import HEAD_BYTES, Kind, reading, recognise
 from glassnet._models import model_files
 from glassnet._support.errors import MXNetError, listing, require_known
 from glassnet.context import Context, _parse, _require_available
-from glassnet.executor import _arrays, _binding, _numpy_inputs
+from glassnet.executor import _arrays, _binding
 from glassnet.graph.dtypes import BY_CODE, DType, Tensor
 from glassnet.graph.network import queries
 from glassnet.graph.network.nodes import Network
@@ -22,8 +22,7 @@ from glassnet.graph.network.queries import Sizes
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
-from glassnet.tools._console import note
-from glassnet.tools._options import ModelOptions
+from glassnet.tools._options import ModelOptions, note
 
 T = TypeVar("T")
 
@@ -131,7 +130,7 @@ def _own_dtypes(
 ) -> dict[str, DType]:
     """The dtypes of the input files, or those that the network asks for instead."""
     supported = {name: value for name, value in values.items() if value.dtype in BY_CODE}
-    return _numpy_inputs.dtypes_for(network, dtypes, supported)
+    return _arrays.dtypes_for(network, dtypes, supported)
 
 
 def _as_weight(name: str, values: Tensor) -> Tensor:

@@ -1,15 +1,16 @@
-"""The options by which subcommands are told of a model: its files, shapes and inputs."""
+"""What subcommands share: the options that name a model and its inputs, and notes to the user."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import re
+import sys
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from glassnet._support.errors import MXNetError
-from glassnet.tools._console import note
+from glassnet._support.text import printable
 
 _MODEL_SUFFIXES = (".json", ".onnx", ".params", ".safetensors")
 _SIZES = re.compile(r"\d{1,18}L?(?:(?:\s*[,x\u00d7*]\s*|\s+)\d{1,18}L?)*\s*,?", re.ASCII | re.I)
@@ -131,3 +132,12 @@ def _parse_sizes(text: str) -> tuple[int, ...]:
             f"--shape: {text!r} is not a shape; write positive sizes, as in data=1,3,224,224"
         )
     return sizes
+
+
+def tell(message: str) -> None:
+    """Print something that is not part of the result."""
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+
+
+def note(message: str) -> None:
+    tell(f"note: {message}")

@@ -7,10 +7,10 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from glassnet._support.text import printable
 from glassnet.graph.network.nodes import Node
 from glassnet.runtime.watching import timing
 from glassnet.runtime.watching.workload import Work, Workload
-from glassnet.tools._console import printable
 
 _MOST_NAMES = 6
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection
 
 from glassnet._support.errors import MXNetError
-from glassnet.tools._console import printable
+from glassnet._support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 import glassnet
 from glassnet._support.errors import MXNetError
 from glassnet.tools import (
-    _console,
+    _options,
     _script,
     cache,
     check,
@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status: int | None = _SUBCOMMANDS[options.command].main(options)
         sys.stdout.flush()
     except MXNetError as error:
-        _console.tell(f"glassnet {options.command}: error: {error}")
+        _options.tell(f"glassnet {options.command}: error: {error}")
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -7,7 +7,7 @@ import os
 
 from glassnet._support.errors import MXNetError, listing
 from glassnet.tools import _options
-from glassnet.tools._console import note
+from glassnet.tools._options import note
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

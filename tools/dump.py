@@ -90,15 +90,15 @@ def _page(
     description: Description, model: _options.ModelOptions, profile: bool, statistics: bool
 ) -> str:
     from glassnet._inspection.dumps import viewer
-    from glassnet.tools import _overlays
+    from glassnet.tools import _running
 
     if not (profile or statistics):
         return viewer.render(description)
-    executor = _overlays.bind(model)
+    executor = _running.bind(model)
     return viewer.render(
         description,
-        _overlays.times(executor) if profile else None,
-        _overlays.statistics(executor) if statistics else None,
+        _running.times(executor) if profile else None,
+        _running.statistics(executor) if statistics else None,
     )
 
 

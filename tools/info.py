@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import glassnet
 from glassnet._support.errors import MXNetError
-from glassnet.tools._console import printable
+from glassnet._support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

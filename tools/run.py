@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from glassnet._formats import files
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import Tensor
-from glassnet.tools import _console, _options, _running
+from glassnet.tools import _options, _running
 
 if TYPE_CHECKING:
     from glassnet.debug import Statistics
@@ -96,7 +96,7 @@ def _monitor(executor: Executor, run: Callable[[], None], pattern: str) -> None:
                 _print_table("tensor", [next(same) for _, same in itertools.groupby(rows, repr)])
                 print()
     if not rows:
-        _console.note(f"no tensor's name matches {pattern!r} from its start")
+        _options.note(f"no tensor's name matches {pattern!r} from its start")
 
 
 def _print_table(title: str, rows: Sequence[Statistics]) -> None:

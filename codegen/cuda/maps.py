@@ -6,8 +6,14 @@ from collections.abc import Iterable
 from typing import Literal
 
 from glassnet.codegen import functions
-from glassnet.codegen.cuda.blocks import LANES, BlockBuilder, GridKernel, blocks_for, operations
-from glassnet.codegen.cuda.vectors import suits_vectors
+from glassnet.codegen.cuda.blocks import (
+    LANES,
+    BlockBuilder,
+    GridKernel,
+    blocks_for,
+    operations,
+    suits_vectors,
+)
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis, axes_of, count
 from glassnet.codegen.steps import Argument, Launch

@@ -8,16 +8,15 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from glassnet._support.records import Record
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.options import Options
 from glassnet.codegen.scheduling.memo import TemplateMemo
-from glassnet.codegen.scheduling.placement import Placement
+from glassnet.codegen.scheduling.placement import Placement, Uses
 from glassnet.codegen.scheduling.summaries import Summaries
-from glassnet.codegen.scheduling.uses import Uses
-from glassnet.codegen.steps import Choose, HostStep, Once, Repeat, Report, Step
+from glassnet.codegen.steps import Choose, HostStep, Once, Repeat, Step, TapStep
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.emitter import Emitter, Templates
 from glassnet.codegen.templates.formula import Draft, Term
@@ -28,11 +27,13 @@ from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.analyses.hoisting import find_invariants
 from glassnet.graph.analyses.layout import Order, choose_layouts, row_major
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.network.taps import Tap
 from glassnet.graph.primitives.compound import Compound, Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.indexing import Scatter
 from glassnet.graph.primitives.views import Concatenate, behind_views
+
+if TYPE_CHECKING:
+    from glassnet.graph.network.nodes import Tap
 
 
 class Unit(Record, eq=False):
@@ -176,7 +177,7 @@ class _Scheduler:
         return value in self._located or not value.operands or value in self._emitter.scalars
 
     def _report(self, waiting: list[tuple[int, Value]], summaries: Summaries) -> None:
-        """Report taps, from the end of the list, until one comes that is not computed yet."""
+        """TapStep taps, from the end of the list, until one comes that is not computed yet."""
         while waiting and self._is_computed(waiting[-1][1]):
             tap, value = waiting.pop()
             if self._emitter.options.summarize:
@@ -185,7 +186,7 @@ class _Scheduler:
             source = self._emitter.stored(value)
             if not source.is_row_major:
                 source = self._emitter.rearranged(value, row_major(value.shape))
-            self._steps.append(Report(tap, source))
+            self._steps.append(TapStep(tap, source))
 
     def _compute(self, graph: Graph, inputs: Sequence[Strided], result: Strided) -> None:
         """Fill `result` by a graph of its own, which fuses with nothing in this one."""

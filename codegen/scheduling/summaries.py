@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from glassnet.codegen.memory import Strided, axes_of
-from glassnet.codegen.steps import Report
+from glassnet.codegen.steps import TapStep
 from glassnet.codegen.templates.emitter import Emitter
 from glassnet.graph import dims, statistics
 from glassnet.graph import primitives as p
@@ -54,7 +54,7 @@ class Summaries:
         """Hand over the rows that were added since the last time."""
         first, self._reported = self._reported, len(self._types)
         if types := self._types[first:]:
-            self._emitter.emit(Report(first, self._table.sliced(0, first, len(types)), types))
+            self._emitter.emit(TapStep(first, self._table.sliced(0, first, len(types)), types))
 
     def _summary(self, value: Value) -> Strided:
         source = self._emitter.stored(value)

@@ -1,26 +1,29 @@
-"""Pooling and depthwise convolution, as a fold over a window at each position."""
+"""Windows over an image: as a fold at each position, or as the rows of a matrix."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from glassnet.codegen import functions
 from glassnet.codegen.loops import Reg
-from glassnet.codegen.memory import Strided
+from glassnet.codegen.memory import Axis, Strided, collapse
 from glassnet.codegen.steps import Argument
 from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Term, ValueDraft
 from glassnet.codegen.templates.positions import Position
+from glassnet.graph import dims
 from glassnet.graph.analyses.layout import channels_last
+from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.reductions import Fold, identity
 from glassnet.graph.primitives.views import replaced
-from glassnet.graph.primitives.windows import ReduceWindows
+from glassnet.graph.primitives.windows import ReduceWindows, Window
 
 LARGEST_UNROLLED = 25
 
@@ -118,3 +121,30 @@ def define_window(emitter: Emitter, draft: ValueDraft, value: Value) -> None:
     fold = primitive.fold if isinstance(primitive, ReduceWindows) else "add"
     sliding = Sliding(fold, image, weight_array, tuple(axes))
     draft.define(value, Term("anchor", value.dtype, detail=sliding))
+
+
+class Unfolded:
+    """An image's windows as a matrix that is never built: a row for each, and a column for a tap.
+
+    Its axes have a stride for the address, and one for each of `bounds`: a coordinate, with its
+    first value and its limit, outside which an element counts as zero.
+    """
+
+    def __init__(self, data: Strided, windows: Sequence[Window]) -> None:
+        self._data, self._windows = data, dict(enumerate(windows, start=2))
+        axes = self._windows.items()
+        self._checked = [axis for axis, w in axes if not w.stays_inside(data.shape[axis])]
+        self.bounds = [(-self._windows[axis].before, data.shape[axis]) for axis in self._checked]
+        padding = dims.total(w.before * data.strides[axis] for axis, w in axes)
+        self.corner = data._replace(offset=data.offset - padding)
+        steps = [self._along(axis, w.steps, w.stride) for axis, w in axes]
+        self.pixels = collapse([self._along(0, data.shape[0], 1), *steps])
+
+    def taps(self, order: Sequence[int], channels: Dim) -> list[Axis]:
+        """The kernel's axes and so many channels, in this order of the image's axes."""
+        sizes = {axis: (w.kernel, w.dilation) for axis, w in self._windows.items()}
+        return collapse([self._along(axis, *sizes.get(axis, (channels, 1))) for axis in order])
+
+    def _along(self, axis: int, extent: Dim, step: int) -> Axis:
+        coordinates = (step * (axis == each) for each in self._checked)
+        return extent, (self._data.strides[axis] * step, *coordinates)

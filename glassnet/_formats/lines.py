@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import csv
 import gzip
 import io
+import itertools
 import os
 import re
 import zlib
 from typing import NamedTuple
 
+import numpy as np
+
+from glassnet._formats import files
 from glassnet._formats.files import HEAD_BYTES, FileName, file_name, recognise
 from glassnet._formats.files import read_bytes as read_file
 from glassnet._support.errors import MXNetError
 from glassnet._support.text import decode
+from glassnet.graph.dtypes import FLOAT64, Tensor
 from glassnet.runtime.memory import capacity
 
 _GZIP, _BEST_COMPRESSION = b"\x1f\x8b", 1032
@@ -80,3 +86,32 @@ def read_lines(name: str) -> list[Line]:
 
 def shown(field: str) -> str:
     return repr(field if len(field) <= 40 else f"{field[:40]}...")
+
+
+def read_image_list(path: files.FileName) -> dict[int, tuple[Tensor, str]]:
+    """Each key's labels and path, in the order of the lines."""
+    entries = {}
+    lines = read_lines(files.file_name(path))
+    for line in list(itertools.dropwhile(_is_heading, lines)) or lines:
+        try:
+            number, first, *others, name = _fields(line.text.strip())
+            key, labels = int(number), np.array([first, *others], FLOAT64)
+        except (ValueError, csv.Error):
+            problem = "is not a key, labels and a path with tabs between them"
+            raise line.error(f"{shown(line.text)} {problem}") from None
+        if key in entries:
+            raise line.error(f"the key {key} is given twice")
+        entries[key] = labels, name
+    return entries
+
+
+def _is_heading(line: Line) -> bool:
+    return line.text.replace("\t", " ").isprintable() and not any(map(str.isdigit, line.text))
+
+
+def _fields(text: str) -> list[str]:
+    """A spreadsheet may quote every field, or put semicolons or commas between them."""
+    delimiter = next((each for each in "\t;," if each in text), "\t")
+    if delimiter == "\t" and not text.startswith('"'):
+        return text.split("\t")  # a quote is a part of the path
+    return next(csv.reader([text], delimiter=delimiter))

@@ -20,12 +20,13 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 
 from glassnet._formats import files
+from glassnet._formats.compressed import Compressed
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import BOOL, FLOAT32, UINT8, Tensor
-from glassnet.ndarray._adoption import adopted
-from glassnet.ndarray.ndarray import NDArray
+from glassnet.graph.dtypes import BOOL, FLOAT32, UINT8, Tensor, holder
+from glassnet.graph.limits import MOST_AXES, require_axes
+from glassnet.runtime.memory.storage import Array
 
-Loaded: TypeAlias = dict[str, NDArray] | list[NDArray]
+Loaded: TypeAlias = dict[str, Array] | list[Array]
 
 _LIST_MARK = "glassnet.list"
 _ZIP_MEMBER, _ZIP_END = b"PK\x03\x04", b"PK\x05\x06"
@@ -56,20 +57,23 @@ def load(file: io.BufferedIOBase, source: str) -> Loaded | None:
     return [arrays[name] for name in names] if is_list and arrays.keys() == {*names} else arrays
 
 
-def save(fname: files.FileName, names: Sequence[str] | None, arrays: Sequence[NDArray]) -> bool:
+def save(
+    fname: files.FileName, names: Sequence[str] | None, arrays: Sequence[Array | Compressed]
+) -> bool:
     """Save the arrays if the suffix names one of the formats, and say whether it does."""
     path = files.file_name(fname)
     suffix = os.path.splitext(path)[1].lower()
     if not (write := {".npz": write_npz, ".safetensors": _write_safetensors}.get(suffix)):
         return False
-    named = dict(zip(names or _list_names(len(arrays)), arrays))
-    for name, array in named.items():
-        if array.stype != "default":
+    named: dict[str, Tensor] = {}
+    for name, array in zip(names or _list_names(len(arrays)), arrays):
+        if isinstance(array, Compressed):
             problem = f"{name!r} is a {array.stype} array, which only MXNet's format holds"
-            warnings.warn(f"{problem}, so {path} gets that format", stacklevel=3)
+            warnings.warn(f"{problem}, so {path} gets that format", stacklevel=4)
             return False
+        named[name] = array.read()
     with files.atomic_write(path) as file:
-        write(file, {name: array._array.read() for name, array in named.items()}, names is None)
+        write(file, named, names is None)
     return True
 
 
@@ -77,15 +81,14 @@ def _list_names(count: int) -> list[str]:
     return [f"arr_{index}" for index in range(count)]
 
 
-def _as_array(name: str, values: Tensor) -> NDArray:
+def _as_array(name: str, values: Tensor) -> Array:
     try:
-        # A file may hold any byte, but compiled code counts on 0 and 1.
-        made: NDArray = adopted(
-            np.asarray(values.view(UINT8) != 0) if values.dtype == BOOL else values
-        )
+        require_axes("it", values.ndim, MOST_AXES)
+        if values.dtype == BOOL:  # a file may hold any byte, but compiled code counts on 0 and 1
+            values = np.asarray(values.view(UINT8) != 0)
+        return Array.from_numpy(values.astype(holder(values.dtype), copy=False))
     except MXNetError as error:
         raise MXNetError(f"array {name!r}: {error}") from None
-    return made
 
 
 def _is_utf8(name: str) -> bool:
@@ -103,12 +106,12 @@ def _is_npz(head: bytes) -> bool:
     )
 
 
-def _read_npz(file: io.BufferedIOBase) -> tuple[dict[str, NDArray], bool]:
+def _read_npz(file: io.BufferedIOBase) -> tuple[dict[str, Array], bool]:
     try:
         archive = zipfile.ZipFile(file)
     except NPZ_DAMAGE:
         raise MXNetError("this .npz file is cut short or damaged") from None
-    arrays: dict[str, NDArray] = {}
+    arrays: dict[str, Array] = {}
     with archive:
         for name, values in _members(archive):
             if name in arrays:
@@ -173,7 +176,7 @@ def _safetensors() -> Any:
     return safetensors
 
 
-def _read_safetensors(file: io.BufferedIOBase) -> tuple[dict[str, NDArray], bool]:
+def _read_safetensors(file: io.BufferedIOBase) -> tuple[dict[str, Array], bool]:
     library, content = _safetensors(), file.read()
     try:
         # The library's NumPy interface knows no bfloat16, so this takes the elements as bytes.
@@ -186,7 +189,7 @@ def _read_safetensors(file: io.BufferedIOBase) -> tuple[dict[str, NDArray], bool
     return arrays, _LIST_MARK in (header.get("__metadata__") or ())
 
 
-def _from_entry(name: str, dtype: str, shape: list[int], data: bytes) -> NDArray:
+def _from_entry(name: str, dtype: str, shape: list[int], data: bytes) -> Array:
     if dtype not in _SAFETENSORS_DTYPES:
         raise MXNetError(f"array {name!r}: an NDArray cannot hold values of type {dtype}")
     values = np.frombuffer(data, _SAFETENSORS_DTYPES[dtype])

@@ -1,16 +1,18 @@
-"""Parameter files whose names say what each array is: `arg:conv_weight`, `aux:bn_moving_var`."""
+"""Checkpoints, in whose parameter files names say what an array is: `arg:weight`, `aux:mean`."""
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from glassnet import ndarray
-from glassnet._formats.files import FileName, file_name
+from glassnet import ndarray, symbol
+from glassnet._formats.files import FileName, file_name, saved_together
 from glassnet._support.errors import ArgumentError, MXNetError, listing
 from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
 
 Parameters: TypeAlias = tuple[dict[str, NDArray], dict[str, NDArray]]
 """The arguments and the auxiliary states."""
@@ -71,3 +73,43 @@ def load(path: FileName) -> Parameters:
 def save(path: FileName, arguments: Mapping[str, NDArray], states: Mapping[str, NDArray]) -> None:
     named = {f"arg:{name}": array for name, array in arguments.items()}
     ndarray.save(path, named | {f"aux:{name}": array for name, array in states.items()})
+
+
+def save_checkpoint(
+    prefix: FileName,
+    epoch: int,
+    symbol: Symbol | None,
+    arg_params: Mapping[str, Any],
+    aux_params: Mapping[str, Any],
+    remove_amp_cast: bool = True,
+) -> None:
+    """Save the parameters and, unless it is None, the symbol. A failure replaces neither file."""
+    path = parameter_path(prefix, epoch)
+    with saved_together():
+        save(path, arg_params, aux_params)
+        if symbol is not None:
+            symbol.save(symbol_path(prefix), remove_amp_cast)
+    logging.getLogger().info('Saved checkpoint to "%s"', path)
+
+
+def load_params(prefix: FileName, epoch: int) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
+    """A checkpoint's arguments and auxiliary states, by name."""
+    require_saved(prefix, epoch)
+    return load(parameter_path(prefix, epoch))
+
+
+def load_checkpoint(
+    prefix: FileName, epoch: int
+) -> tuple[Symbol, dict[str, NDArray], dict[str, NDArray]]:
+    """A checkpoint's symbol, arguments and auxiliary states."""
+    require_saved(prefix, epoch)
+    return symbol.load(symbol_path(prefix)), *load_params(prefix, epoch)
+
+
+class BatchEndParam(NamedTuple):
+    """What a callback is told at the end of a batch."""
+
+    epoch: int
+    nbatch: int
+    eval_metric: Any
+    locals: Any

@@ -53,7 +53,7 @@ def _parameters_beside(graph: str) -> str | None:
 def read(files: Files) -> tuple[Symbol, dict[str, NDArray]]:
     """The graph, and the saved values of its variables. A parameter file overrides ONNX's own."""
     if is_onnx(files.graph):
-        from glassnet.contrib import onnx
+        from glassnet import onnx
 
         graph, arguments, states = onnx.import_model(files.graph)
         arrays = {**arguments, **states}

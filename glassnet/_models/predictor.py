@@ -17,7 +17,7 @@ from glassnet._support import forking
 from glassnet._support.errors import ArgumentError, MXNetError, listing, require_known
 from glassnet.codegen.options import Precision
 from glassnet.context import Context, _parse, _require_available, _Spec
-from glassnet.executor import Executor, _binding, _numpy_inputs
+from glassnet.executor import Executor, _arrays, _binding
 from glassnet.graph.dtypes import DType, Tensor
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
@@ -194,7 +194,7 @@ def _fed(executor: Executor, values: Mapping[str, Tensor]) -> Executor:
     """An executor that holds `values`: this one, unless they have other shapes."""
     bound = executor._bound
     for name, value in values.items():
-        _numpy_inputs.require_representable(name, value, bound[name]._array.dtype)
+        _arrays.require_representable(name, value, bound[name]._array.dtype)
     if shapes := {name: x.shape for name, x in values.items() if x.shape != bound[name].shape}:
         executor = executor._resized(shapes, overwritten=shapes)
     executor._assign(values)

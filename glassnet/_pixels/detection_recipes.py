@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glassnet._pixels import detection_recipes, regions, resampling
+from glassnet._pixels.regions import EDGES, box_areas, seen_from
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.graph.dtypes import FLOAT32, Tensor
-from glassnet.image.detection import _EDGES, _areas, _seen_from
 
-from . import hls, regions, resampling
 from .recipes import Recipe
 from .regions import Region, size_of
 
@@ -115,7 +115,7 @@ class DetectionRecipe:
             for name in ("hue", "illumination", "saturation", "contrast")
         )
         if any(shifts):
-            pixels = hls.shifted(pixels, *shifts)
+            pixels = detection_recipes._shifted_hls(pixels, *shifts)
         scaled: Tensor = np.rint(pixels * (1 + contrast)).clip(0, 255)
         return scaled.astype(pixels.dtype)
 
@@ -125,7 +125,7 @@ class DetectionRecipe:
         canvas = np.full((height, width, pixels.shape[2]), self.plain.fill_value, pixels.dtype)
         place = regions.anywhere((width, height), whole, draw)
         place.of(canvas)[...] = pixels
-        return canvas, _seen_from(Region(-place.x, -place.y, width, height), whole, boxes)
+        return canvas, seen_from(Region(-place.x, -place.y, width, height), whole, boxes)
 
     def _crop(self, pixels: Tensor, boxes: Tensor, draw: random.Random) -> tuple[Tensor, Tensor]:
         """The first crop that suits its sampler and keeps a box, or else the whole image."""
@@ -134,14 +134,14 @@ class DetectionRecipe:
             for region in filter(
                 None, (sampler.region(whole, draw) for _ in range(sampler.trials))
             ):
-                moved = _seen_from(region, whole, boxes)
-                areas, centres = _areas(moved), (moved[:, 1:3] + moved[:, 3:5]) / 2
-                moved[:, _EDGES] = moved[:, _EDGES].clip(0, 1)
+                moved = seen_from(region, whole, boxes)
+                areas, centres = box_areas(moved), (moved[:, 1:3] + moved[:, 3:5]) / 2
+                moved[:, EDGES] = moved[:, EDGES].clip(0, 1)
                 if self.crop_emit_mode == "center":
                     kept = ((centres >= 0) & (centres < 1)).all(1)
                 else:
-                    kept = _share(_areas(moved), areas) > self.emit_overlap_thresh
-                if sampler.accepts(_areas(moved), areas) and (kept.any() or not len(boxes)):
+                    kept = _share(box_areas(moved), areas) > self.emit_overlap_thresh
+                if sampler.accepts(box_areas(moved), areas) and (kept.any() or not len(boxes)):
                     return region.of(pixels), moved[kept]
         return pixels, boxes
 
@@ -198,3 +198,22 @@ def parse(
         raise ArgumentError("a random hue, illumination or saturation needs three channels")
     _ = recipe.plain.mean, recipe.samplers  # their faults show now
     return recipe, others
+
+
+def _shifted_hls(pixels: Tensor, hue: float, lightness: float, saturation: float) -> Tensor:
+    """RGB bytes, moved in OpenCV's units: 180 for the circle of hues, and 255 for the others."""
+    rgb = pixels / 255
+    most, least = rgb.max(2), rgb.min(2)
+    light, chroma = (most + least) / 2, most - least
+    vivid = chroma / np.maximum(1 - abs(2 * light - 1), 1e-9)
+    # Each primary owns a third of the circle, and the other two say where in it a pixel lies.
+    leanings = (np.roll(rgb, -1, 2) - np.roll(rgb, 1, 2)) / np.maximum(chroma, 1e-9)[..., None]
+    primary = rgb.argmax(2, keepdims=True)
+    sixths = 2 * primary + np.take_along_axis(leanings, primary, 2) + hue / 30
+
+    light, vivid = (light + lightness / 255).clip(0, 1), (vivid + saturation / 255).clip(0, 1)
+    distances = abs((sixths - (0, 2, 4) + 3) % 6 - 3)
+    reach = vivid * np.minimum(light, 1 - light)
+    rgb = light[..., None] + reach[..., None] * (3 - 2 * distances).clip(-1, 1)
+    result: Tensor = np.rint(255 * rgb).astype(pixels.dtype)
+    return result

@@ -1,4 +1,8 @@
-"""Which part of an image to keep, and at what size. A size is a width and then a height."""
+"""Parts of an image: which to keep, at what size, and the boxes that lie in it.
+
+A size is a width and then a height. A label has a row for each object: its class, its edges as
+shares of the image, and anything else.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from glassnet._support.errors import ArgumentError
-from glassnet.graph.dtypes import Tensor
+import numpy as np
+
+from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet.graph.dtypes import FLOAT32, Tensor
 
 if TYPE_CHECKING:
     from glassnet.ndarray import NDArray
@@ -77,3 +83,31 @@ def any_size(
         if 0 < width <= whole[0] and 0 < height <= whole[1]:
             return anywhere(whole, (width, height), draw)
     return centred(whole, size)
+
+
+EDGES = slice(1, 5)
+
+
+def box_areas(label: Tensor) -> Tensor:
+    areas: Tensor = (label[:, 3:5] - label[:, 1:3]).clip(0).prod(1)
+    return areas
+
+
+def seen_from(region: Region, whole: Sequence[int], label: Tensor) -> Tensor:
+    """The label, with its edges as shares of `region`."""
+    moved = label.copy()
+    pixels = label[:, EDGES] * np.tile(whole, 2)
+    moved[:, EDGES] = (pixels - np.tile(region[:2], 2)) / np.tile(region[2:], 2)
+    return moved
+
+
+def split_label(label: Any) -> tuple[Tensor, Tensor]:
+    """A stored label's header, and a row for each object."""
+    numbers = np.asarray(label, FLOAT32).ravel()
+    header, width = numbers[:2] if numbers.size >= 2 else (0, 0)
+    if not (2 <= header <= numbers.size and width >= 5) or (numbers.size - header) % width:
+        raise MXNetError(
+            f"its label of {numbers.size} numbers does not have the length of the header (2 or "
+            "more), the length of an object (5 or more), the rest of the header and the objects"
+        )
+    return numbers[: int(header)], numbers[int(header) :].reshape(-1, int(width))

@@ -61,3 +61,7 @@ def not_supported_module(module: str, reason: str) -> Callable[[str], NoReturn]:
         raise _UnsupportedName(f"{module}.{name} is not supported yet: {reason}")
 
     return refuse
+
+
+class BlockError(ArgumentError, AssertionError):
+    """It is also an AssertionError, which is what programs written for MXNet catch."""

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import codecs
-import json
+import math
+
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "latin_1"]
+"""By preference. The first two need a byte-order mark, and the last takes any bytes."""
 
 
 def decode(content: bytes) -> str:
-    """Read UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    return content.decode(json.detect_encoding(content), errors="glassnet.latin-1")
+    import charset_normalizer
 
-
-def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
-    """MXNet passes on whatever bytes a name or a heading has, so none is refused or dropped."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("latin-1"), error.end
-
-
-codecs.register_error("glassnet.latin-1", _as_latin_1)
+    # Its own ranking, by how plausible a text looks, takes a short "°C" in UTF-8 for Latin-1.
+    readings = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    return str(min(readings, key=lambda each: _ENCODINGS.index(each.encoding)))
 
 
 def printable(text: str) -> str:

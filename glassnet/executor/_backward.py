@@ -11,8 +11,8 @@ from glassnet.executor._arrays import Gradient
 from glassnet.executor._programs import Programs
 from glassnet.graph.network.lowering import Watch
 from glassnet.runtime import random
+from glassnet.runtime.memory.aliasing import Keeper, Witness
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.memory.witnesses import Keeper, Witness
 from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.training import Tape, TrainingProgram
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from glassnet._support.collection import without_collections
 from glassnet._support.errors import ArgumentError, MXNetError, did_you_mean, listing, require_known
 from glassnet.codegen.options import Precision
 from glassnet.context import Context, _parse, _require_available, _Spec
-from glassnet.executor import _arrays, _numpy_inputs
+from glassnet.executor import _arrays
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._executor import Executor
-from glassnet.executor._programs import Lineage, Programs
+from glassnet.executor._programs import Programs, SharedState
 from glassnet.graph.dtypes import FLOAT32, DType, Tensor, as_dtype
 from glassnet.graph.network import queries
 from glassnet.graph.network.dtype_inference import infer_dtypes
@@ -26,7 +26,9 @@ from glassnet.graph.network.queries import Sizes
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.runtime.memory import capacity
-from glassnet.symbol import Symbol
+
+if TYPE_CHECKING:
+    from glassnet.symbol import Symbol
 
 Arrays: TypeAlias = Mapping[str, NDArray | Tensor] | Sequence[NDArray | Tensor | None]
 Requests: TypeAlias = str | Mapping[str, str] | Sequence[str]
@@ -59,7 +61,7 @@ def bind(
         **_named_arrays("args", args, network.arguments),
         **_named_arrays("aux_states", aux_states or {}, network.auxiliary_states),
     }
-    bound = _numpy_inputs.as_arrays(network, given, context)
+    bound = _arrays.as_arrays(network, given, context)
     optional = network.variables_only_behind(Role.LABEL)
     if missing := [n for n in network.variables if n not in bound and n not in optional]:
         unused = [name for name in args if name not in bound] if isinstance(args, Mapping) else []
@@ -79,7 +81,7 @@ def bind(
                 raise ArgumentError(f"the gradient of {name} must be dense, not {array.stype}")
             gradients[name] = Gradient(name, requests.get(name, "null"), bound[name], array)
     programs = _programs(symbol, bound, context, precision)
-    return Executor(programs, context, bound, gradients, Lineage())._checked()
+    return Executor(programs, context, bound, gradients, SharedState())._checked()
 
 
 @without_collections()
@@ -115,7 +117,7 @@ def simple_bind(
                 array = _from_buffers(shared.buffers, f"grad of {name}", shape, dtype, context)
             gradients[name] = Gradient(name, requests[name], bound[name], array)
     programs = _programs(symbol, bound, context)
-    return Executor(programs, context, bound, gradients, Lineage())._checked()
+    return Executor(programs, context, bound, gradients, SharedState())._checked()
 
 
 def _require_room(types: Mapping[str, ArrayType]) -> None:
@@ -170,7 +172,8 @@ def _programs(
     key = network, places, context._device, precision
     last = symbol._last_bound
     if last is None or last[0] != key:
-        programs = Programs(network, list(bound), weights, context._device, precision)
+        frozen = type(symbol)(network.heads)
+        programs = Programs(frozen, network, list(bound), weights, context._device, precision)
         last = symbol._last_bound = key, programs
     return last[1]
 

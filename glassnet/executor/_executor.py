@@ -8,24 +8,26 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from threading import get_ident, local
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glassnet._support.errors import ArgumentError, require_known
 from glassnet.context import Context
 from glassnet.executor import _arrays
 from glassnet.executor._arrays import Gradient, Mirror
 from glassnet.executor._backward import Passes
-from glassnet.executor._programs import Lineage, Observer, Programs, every_name
+from glassnet.executor._programs import Observer, Programs, SharedState, every_name
 from glassnet.graph.network import queries
 from glassnet.graph.network.lowering import Watch
+from glassnet.graph.network.nodes import Tap
 from glassnet.graph.network.queries import Sizes
-from glassnet.graph.network.taps import Tap
-from glassnet.graph.operators.control.ledger import Implementations, Ledger
+from glassnet.graph.operators.control.ledger import Implementations, Ledger, using
 from glassnet.graph.operators.registry import Role
-from glassnet.ndarray import NDArray, _custom
+from glassnet.ndarray import NDArray
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Report
-from glassnet.symbol import Symbol
+
+if TYPE_CHECKING:
+    from glassnet.symbol import Symbol
 
 __all__ = ["Executor"]
 
@@ -45,7 +47,7 @@ class Executor:
         context: Context,
         bound: dict[str, NDArray],
         gradients: dict[str, Gradient],
-        lineage: Lineage,
+        shared: SharedState,
         inputs: list[Array] | None = None,
         before: Executor | None = None,
     ) -> None:
@@ -53,7 +55,7 @@ class Executor:
 
         `inputs` is what `bound` wraps, in the programs' order; `before` is what is reshaped.
         """
-        self._programs, self._ctx, self._lineage = programs, context, lineage
+        self._programs, self._ctx, self._shared = programs, context, shared
         self._bound, self._gradients = bound, gradients
         self._mirrors: dict[str, Mirror] = before._mirrors if before else _mirrors_of(bound)
         self._inputs = inputs or [
@@ -119,7 +121,7 @@ class Executor:
 
     @property
     def _symbol(self) -> Symbol:
-        return Symbol(self._programs.network.heads)
+        return self._programs.symbol
 
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
         """Copy `kwargs` into the arguments of those names, run, and return `outputs`.
@@ -127,7 +129,7 @@ class Executor:
         Threads take turns. Once any but the binding thread has called, each gets arrays of its own
         with the values of `outputs`, which only its own next call overwrites.
         """
-        with self._lineage.turn:
+        with self._shared.turn:
             if kwargs:
                 self._expect_forward()
                 self._assign(kwargs)
@@ -151,7 +153,7 @@ class Executor:
                 all ones, and a loss layer ignores its own.
             is_train: if false, differentiate the network as it runs in inference.
         """
-        with self._lineage.turn:
+        with self._shared.turn:
             heads = None if out_grads is None else self._head_gradients(out_grads)
             if self._passes is not None:
                 with _NOTHING if self._is_plain else self._in_step(self._ledger):
@@ -167,7 +169,7 @@ class Executor:
         values = {**arg_params, **(aux_params or {})}
         if allow_extra_params:
             values = {name: value for name, value in values.items() if name in self._bound}
-        with self._lineage.turn:
+        with self._shared.turn:
             self._assign(values)
 
     def set_monitor_callback(
@@ -181,10 +183,10 @@ class Executor:
         makes from this one. None removes it.
         """
         if callback is None:
-            self._lineage.observer = None
+            self._shared.observer = None
         elif callable(callback):
             watch = Watch(every_name, bool(monitor_all))
-            self._lineage.observer = Observer(lambda tap, array: callback(tap.name, array), watch)
+            self._shared.observer = Observer(lambda tap, array: callback(tap.name, array), watch)
         else:
             raise ArgumentError(f"a monitor callback must be a function, not {callback!r}")
 
@@ -218,11 +220,11 @@ class Executor:
 
     def debug_str(self) -> str:
         """Each node with its shape, cost and kernel, and then the plan of the inference pass."""
-        from glassnet._inspection.dumps import methods
+        from glassnet._inspection.dumps import stages
 
         arrays = list(zip(self._programs.inputs, self._inputs))
         shapes, dtypes = {n: a.shape for n, a in arrays}, {n: a.dtype for n, a in arrays}
-        return methods.executor_text(self._programs.network, shapes, dtypes, self._ctx._device)
+        return stages.executor_text(self._programs.network, shapes, dtypes, self._ctx._device)
 
     def _expect_forward(self) -> None:
         if self._passes is not None:
@@ -244,7 +246,7 @@ class Executor:
                 mirror.synchronize()
                 afterwards.callback(mirror.synchronize)
             if ledger is not None:
-                afterwards.enter_context(_custom.using(ledger, self._programs.inputs, self._inputs))
+                afterwards.enter_context(using(ledger, self._programs.inputs, self._inputs))
             yield
 
     def _run_program(self, training: bool) -> None:
@@ -280,7 +282,7 @@ class Executor:
 
     def _taps(self) -> tuple[Watch | None, Report | None]:
         """What the run that is about to start must report, and to whom."""
-        observer = self._lineage.observer
+        observer = self._shared.observer
         if observer is None or not observer.joins(self):
             return None, None
         if observer.watch.summarize:
@@ -350,7 +352,7 @@ class Executor:
         return {name: shape for name, shape in shapes.items() if shape != bound[name].shape}
 
     def _resized(self, shapes: Mapping[str, Sizes], overwritten: Collection[str] = ()) -> Executor:
-        """The next of the lineage. The caller promises to fill the `overwritten` arrays."""
+        """The next of the shared. The caller promises to fill the `overwritten` arrays."""
         programs, bound, inputs = self._programs, self._bound.copy(), self._inputs.copy()
         gradients = self._gradients.copy()
         for name, shape in shapes.items():
@@ -367,7 +369,7 @@ class Executor:
             if (gradient := gradients.get(name)) is not None:
                 shared = gradient.array._view(shape) if math.prod(shape) <= old.size else None
                 gradients[name] = Gradient(name, gradient.request, bound[name], shared)
-        return Executor(programs, self._ctx, bound, gradients, self._lineage, inputs, self)
+        return Executor(programs, self._ctx, bound, gradients, self._shared, inputs, self)
 
 
 def _mirrors_of(bound: Mapping[str, NDArray]) -> dict[str, Mirror]:

@@ -13,8 +13,7 @@ from glassnet.graph.network import readers
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.lowering import ArrayType, Watch
 from glassnet.graph.network.nodes import Network
-from glassnet.graph.network.shape_inference import ShapeInference
-from glassnet.graph.network.shape_solver import ShapeSolver
+from glassnet.graph.network.shape_inference import ShapeInference, ShapeSolver
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array
@@ -25,6 +24,7 @@ from glassnet.runtime.programs.training import TrainingProgram
 
 if TYPE_CHECKING:
     from glassnet.executor._executor import Executor
+    from glassnet.symbol import Symbol
 
 
 class Programs(Family):
@@ -32,13 +32,15 @@ class Programs(Family):
 
     def __init__(
         self,
+        symbol: Symbol,
         network: Network,
         inputs: Sequence[str],
         parameters: Collection[str],
         device: Device = HOST,
         precision: Precision | None = None,
     ) -> None:
-        """`device` only matters to a network without variables."""
+        """`symbol` has the heads of `network`. `device` only matters if that has no variables."""
+        self.symbol = symbol
         self.positions = {name: position for position, name in enumerate(inputs)}
         self.parameters = frozenset(self.positions.keys() & parameters)
         super().__init__(
@@ -101,7 +103,7 @@ class Observer(NamedTuple):
     """Asked as an executor starts a run. If it declines, the run has no taps and no extra cost."""
 
 
-class Lineage:
+class SharedState:
     """What stays the same through reshaping and rebinding."""
 
     observer: Observer | None = None

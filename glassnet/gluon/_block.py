@@ -28,6 +28,9 @@ class Block:
         params: the parameters of another block, which this one is to share.
     """
 
+    _only_chains = False
+    """Whether it does nothing but call its children, and so has no row in a summary."""
+
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         self._empty_prefix = prefix == ""
         self._prefix, self._params = _naming.place(prefix, params, self._alias())

@@ -7,14 +7,13 @@ from typing import Any
 
 from glassnet import ndarray, symbol
 from glassnet._formats import files
-from glassnet._support.errors import MXNetError
+from glassnet._support.errors import BlockError, MXNetError
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
 from glassnet.symbol._passes import MXNET_BACKENDS
 
 from . import _naming, _numpy_inputs, _structure
 from ._block import Block
-from ._errors import BlockError
 from ._rewriting import Backend
 from ._traces import Hook, Trace
 from .parameter import DeferredInitializationError, Parameter, ParameterDict, _first_call

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING
 
 from glassnet import ndarray
 from glassnet._formats import files
-from glassnet._support.errors import listing
+from glassnet._support.errors import BlockError, listing
 from glassnet.context import _Spec
 from glassnet.ndarray import NDArray
-from glassnet.ndarray._adoption import adopted
-
-from ._errors import BlockError
+from glassnet.ndarray._creation import adopted
 
 if TYPE_CHECKING:
     from .parameter import Parameter

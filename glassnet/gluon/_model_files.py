@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from glassnet._formats import files
-
-from ._errors import BlockError
+from glassnet._support.errors import BlockError
 
 if TYPE_CHECKING:
     from ._block import Block

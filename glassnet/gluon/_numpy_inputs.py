@@ -10,7 +10,7 @@ import numpy as np
 from glassnet import ndarray
 from glassnet.graph.dtypes import FLOAT32, Tensor, as_dtype, convert
 from glassnet.ndarray import NDArray
-from glassnet.ndarray._adoption import adopted
+from glassnet.ndarray._creation import adopted
 
 from . import _structure
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glassnet import autograd, passes
+from glassnet._support.errors import BlockError
 from glassnet.ndarray import NDArray
 from glassnet.symbol._passes import require_registered
 
 from . import _structure
-from ._errors import BlockError
 from ._traces import Hook, Trace
 from .parameter import Constant, Parameter, ParameterDict
 

@@ -20,13 +20,11 @@ _WIDTH = 80
 
 def table(root: Block, inputs: Sequence[Any]) -> str:
     """Hybridized blocks run eagerly for it, as their layers cannot be seen otherwise."""
-    from .nn import HybridSequential, Sequential  # which are built on Block
-
     rows: list[tuple[str, str, list[Parameter]]] = [("Input", _shapes(inputs), [])]
 
     def note(block: Block, inputs: Any, output: Any) -> None:
         is_traced = any(isinstance(each, Symbol) for each in _structure.leaves(output))
-        if not is_traced and not isinstance(block, (Sequential, HybridSequential)):
+        if not is_traced and not block._only_chains:
             label = f"{type(block).__name__}-{len(rows)}"
             rows.append((label, _shapes(output), list(block.params.values())))
 

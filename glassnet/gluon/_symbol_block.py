@@ -8,7 +8,7 @@ from typing import Any
 
 from glassnet import symbol
 from glassnet._formats import files
-from glassnet._support.errors import require_known
+from glassnet._support.errors import BlockError, require_known
 from glassnet.context import _Spec
 from glassnet.graph.dtypes import BY_CODE, FLOAT16, FLOAT32, as_dtype
 from glassnet.graph.network.dtype_inference import infer_dtypes
@@ -17,7 +17,6 @@ from glassnet.graph.operators.registry import Role
 from glassnet.symbol import Symbol
 
 from . import _numpy_inputs, _structure
-from ._errors import BlockError
 from ._hybrid import HybridBlock
 from ._naming import NameScope
 from ._traces import Trace

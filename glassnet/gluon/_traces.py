@@ -7,21 +7,19 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from glassnet import symbol
-from glassnet._support.errors import listing
+from glassnet._support.errors import BlockError, listing
 from glassnet.executor._programs import every_name
 from glassnet.graph.dtypes import BY_CODE, as_dtype
 from glassnet.graph.network import editing, queries
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.lowering import Watch
-from glassnet.graph.network.nodes import Entry, Network
-from glassnet.graph.network.taps import Side, Tap
+from glassnet.graph.network.nodes import Entry, Network, Side, Tap
 from glassnet.ndarray import NDArray
 from glassnet.ndarray._computation import Computation
 from glassnet.runtime.memory.storage import Array
 from glassnet.symbol import Symbol
 
 from . import _structure
-from ._errors import BlockError
 from .parameter import ParameterDict
 
 

@@ -12,14 +12,13 @@ from glassnet import autograd, initializer, ndarray, symbol
 from glassnet import context as contexts
 from glassnet._formats import files
 from glassnet._support import forking
-from glassnet._support.errors import MXNetError
+from glassnet._support.errors import BlockError, MXNetError
 from glassnet.context import Context
 from glassnet.graph.dtypes import as_dtype
 from glassnet.ndarray import NDArray, _host, _tape
 from glassnet.symbol import Symbol
 
 from . import _loading
-from ._errors import BlockError
 from .utils import shape_is_known
 
 __all__ = ["Constant", "DeferredInitializationError", "Parameter", "ParameterDict", "tensor_types"]

@@ -13,12 +13,11 @@ from glassnet import autograd
 from glassnet import kvstore as kvstores
 from glassnet import optimizer as optimizers
 from glassnet._formats import files
-from glassnet._support.errors import MXNetError, listing
+from glassnet._support.errors import BlockError, MXNetError, listing
 from glassnet.kvstore._distributed import DistributedKVStore
 from glassnet.optimizer._base import Optimizer
 from glassnet.optimizer._updater import Updater
 
-from ._errors import BlockError
 from ._ranks import Ranks
 from .parameter import Parameter, ParameterDict
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from glassnet import ndarray, recordio
-from glassnet._formats import files, image_lists
+from glassnet._formats import files, lines
 from glassnet._formats.images import located
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.graph.dtypes import Tensor
@@ -75,7 +75,7 @@ class ImageIter(DataIter):
         self.auglist: Sequence[Any] = (
             CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
         )
-        self.imglist = image_lists.read(path_imglist) if path_imglist else _numbered(imglist)
+        self.imglist = lines.read_image_list(path_imglist) if path_imglist else _numbered(imglist)
         keys = self._open(path_imgrec, path_imgidx)
         self.num_image = share = len(keys) // num_parts
         self.seq = keys[part_index * share :][:share]

@@ -15,7 +15,7 @@ import numpy as np
 
 from glassnet._formats import files, images
 from glassnet._pixels import regions
-from glassnet._pixels.regions import Region, size_of
+from glassnet._pixels.regions import EDGES, Region, box_areas, seen_from, size_of, split_label
 from glassnet._support.errors import ArgumentError, MXNetError, not_supported_yet
 from glassnet.graph.dtypes import FLOAT32, Tensor
 from glassnet.io import DataDesc
@@ -29,8 +29,6 @@ __all__ = [
     "DetHorizontalFlipAug", "DetRandomCropAug", "DetRandomPadAug", "DetRandomSelectAug",
     "ImageDetIter",
 ]  # fmt: skip
-
-_EDGES = slice(1, 5)
 
 
 class DetAugmenter(_augmenters.Described):
@@ -93,19 +91,6 @@ def _range(name: str, given: Any) -> tuple[float, float]:
     return least, most
 
 
-def _areas(label: Tensor) -> Tensor:
-    areas: Tensor = (label[:, 3:5] - label[:, 1:3]).clip(0).prod(1)
-    return areas
-
-
-def _seen_from(region: Region, whole: Sequence[int], label: Tensor) -> Tensor:
-    """The label, with its edges as shares of `region`."""
-    moved = label.copy()
-    pixels = label[:, _EDGES] * np.tile(whole, 2)
-    moved[:, _EDGES] = (pixels - np.tile(region[:2], 2)) / np.tile(region[2:], 2)
-    return moved
-
-
 def _any_size(area: float, ratios: tuple[float, float]) -> tuple[int, int]:
     ratio = random.uniform(*ratios)
     return round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
@@ -139,10 +124,10 @@ class DetRandomCropAug(DetAugmenter):
             if not (0 < size[0] <= whole[0] and 0 < size[1] <= whole[1]):
                 continue
             region = regions.anywhere(whole, size, random)
-            moved = _seen_from(region, whole, label)
-            before = _areas(moved)
-            moved[:, _EDGES] = moved[:, _EDGES].clip(0, 1)
-            covered = _areas(moved) / np.where(before > 0, before, 1)
+            moved = seen_from(region, whole, label)
+            before = box_areas(moved)
+            moved[:, EDGES] = moved[:, EDGES].clip(0, 1)
+            covered = box_areas(moved) / np.where(before > 0, before, 1)
             kept = covered > self.min_eject_coverage
             if kept.any() and (covered[covered > 0] > self.min_object_covered).all():
                 return _functions.fixed_crop(src, *region), moved[kept]
@@ -174,7 +159,7 @@ class DetRandomPadAug(DetAugmenter):
                 borders = y, height - y - whole[1], x, width - x - whole[0]
                 colour = np.broadcast_to(self.pad_val, src.shape[2]).tolist()
                 canvas = _functions.copyMakeBorder(src, *borders, values=colour)
-                return canvas, _seen_from(Region(-x, -y, width, height), whole, label)
+                return canvas, seen_from(Region(-x, -y, width, height), whole, label)
         return src, label
 
 
@@ -318,19 +303,7 @@ class ImageDetIter(ImageIter):
 
 
 def _objects(label: Any) -> Tensor:
-    _, objects = _split(label)
+    _, objects = split_label(label)
     if not len(objects):
         raise MXNetError("its label has a header, but no objects")
-    return objects[_areas(objects) > 0]
-
-
-def _split(label: Any) -> tuple[Tensor, Tensor]:
-    """A stored label's header, and a row for each object."""
-    numbers = np.asarray(label, FLOAT32).ravel()
-    header, width = numbers[:2] if numbers.size >= 2 else (0, 0)
-    if not (2 <= header <= numbers.size and width >= 5) or (numbers.size - header) % width:
-        raise MXNetError(
-            f"its label of {numbers.size} numbers does not have the length of the header (2 or "
-            "more), the length of an object (5 or more), the rest of the header and the objects"
-        )
-    return numbers[: int(header)], numbers[int(header) :].reshape(-1, int(width))
+    return objects[box_areas(objects) > 0]

@@ -1,43 +1,12 @@
 """All of `mx.image` that is not about detection, under the name that programs import it by."""
 
+# ruff: noqa: F403, F405
+
 from glassnet._pixels.regions import scale_down
 from glassnet._pixels.resampling import method
 
-from ._augmenters import (
-    Augmenter,
-    BrightnessJitterAug,
-    CastAug,
-    CenterCropAug,
-    ColorJitterAug,
-    ColorNormalizeAug,
-    ContrastJitterAug,
-    CreateAugmenter,
-    ForceResizeAug,
-    HorizontalFlipAug,
-    HueJitterAug,
-    LightingAug,
-    RandomCropAug,
-    RandomGrayAug,
-    RandomOrderAug,
-    RandomSizedCropAug,
-    ResizeAug,
-    SaturationJitterAug,
-    SequentialAug,
-)
-from ._functions import (
-    center_crop,
-    color_normalize,
-    copyMakeBorder,
-    fixed_crop,
-    imdecode,
-    imread,
-    imresize,
-    imrotate,
-    random_crop,
-    random_rotate,
-    random_size_crop,
-    resize_short,
-)
+from ._augmenters import *
+from ._functions import *
 from ._iterator import ImageIter
 
 __all__ = [

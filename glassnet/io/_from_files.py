@@ -17,7 +17,7 @@ from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.graph.dtypes import FLOAT32, DType, Tensor, as_dtype
 from glassnet.ndarray import NDArray
 from glassnet.ndarray._host import as_shape
-from glassnet.ndarray.sparse._arrays import wrap
+from glassnet.ndarray.ndarray import _holding
 
 from ._batches import DataBatch, DataDesc, DataIter
 from ._from_arrays import gather
@@ -170,9 +170,9 @@ class LibSVMIter(_InMemory):
         if has_label_file != (label_width > 1):
             raise ArgumentError("label_libsvm and a label_shape other than (1,) go together")
         labels, matrix = libsvm.read(files_in(data_libsvm), width)
-        data, label = wrap(matrix, context.cpu()), ndarray.array(labels, context.cpu())
+        data, label = _holding(matrix, context.cpu()), ndarray.array(labels, context.cpu())
         if label_libsvm is not None and has_label_file:
-            label = wrap(libsvm.read(files_in(label_libsvm), label_width)[1], context.cpu())
+            label = _holding(libsvm.read(files_in(label_libsvm), label_width)[1], context.cpu())
             _require_as_many(data_libsvm, data, label_libsvm, label)
         super().__init__(
             data.astype(dtype, False), label.astype(dtype, False), batch_size, **kwargs

@@ -56,7 +56,7 @@ class ImageRecordIter(MXDataIter):
         **kwargs: Any,
     ) -> None:
         from glassnet import recordio  # these are built on this package
-        from glassnet._formats import image_lists
+        from glassnet._formats import lines
 
         shape, self._dtype = as_shape(data_shape), FLOAT32 if dtype is None else as_dtype(dtype)
         if len(shape) != 3 or shape[0] not in (1, 3, 4) or min(shape) < 1:
@@ -70,7 +70,7 @@ class ImageRecordIter(MXDataIter):
             self._offsets = list(self._records._offsets())
         if not self._offsets:
             raise MXNetError(f"cannot read {self._records.uri}: it has no records")
-        self._listed = image_lists.read(path_imglist) if path_imglist else None
+        self._listed = lines.read_image_list(path_imglist) if path_imglist else None
         self._label_shape, others = self._configure(shape, label_width, kwargs)
         super().__init__(
             len(self._offsets),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from glassnet._pixels.regions import split_label
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.graph.dtypes import FLOAT32, Tensor
 
@@ -68,9 +69,7 @@ class ImageDetRecordIter(ImageRecordIter):
     def _prepare(
         self, contents: bytes, label: Tensor, draw: random.Random
     ) -> tuple[Tensor, Tensor]:
-        from glassnet.image.detection import _split
-
-        header, boxes = _split(label)
+        header, boxes = split_label(label)
         pixels, filled, boxes = self._detection.prepare(contents, boxes, draw)
         numbers = [*filled, header.size + boxes.size, *header, *boxes.flat]
         row = np.full(self._label_shape, self._filler, FLOAT32)

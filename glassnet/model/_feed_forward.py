@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import glassnet as mx  # resolves its names on use, and `mx.mod` itself imports `mx.model`
+import glassnet as mx  # imports `mx.mod` on first use, which loading a checkpoint does not need
 from glassnet._formats.files import FileName
+from glassnet._models import checkpoints
 from glassnet._support.errors import ArgumentError
 from glassnet.context import _parse_all, _Spec
 from glassnet.initializer import Uniform
@@ -98,7 +99,7 @@ class FeedForward:
     @staticmethod
     def load(prefix: FileName, epoch: int, ctx: _Spec = None, **kwargs: Any) -> FeedForward:
         """The model of a checkpoint. Training goes on from its epoch."""
-        symbol, arguments, states = mx.model.load_checkpoint(prefix, epoch)
+        symbol, arguments, states = checkpoints.load_checkpoint(prefix, epoch)
         return FeedForward(
             symbol, ctx, arg_params=arguments, aux_params=states, begin_epoch=epoch, **kwargs
         )
@@ -111,7 +112,7 @@ class FeedForward:
         if epoch is None or self.arg_params is None:
             raise ArgumentError("saving a model needs an epoch and parameters")
         parameters = self.arg_params, self.aux_params or {}
-        mx.model.save_checkpoint(prefix, epoch, self.symbol, *parameters, remove_amp_cast)
+        checkpoints.save_checkpoint(prefix, epoch, self.symbol, *parameters, remove_amp_cast)
 
     def fit(
         self,

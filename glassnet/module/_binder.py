@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import ArgumentError, listing
-from glassnet.context import Context
+from glassnet.context import Context, _parse_all
 from glassnet.executor import Executor, _arrays, _binding
 from glassnet.executor._arrays import Gradient
-from glassnet.executor._programs import Lineage, Programs
+from glassnet.executor._programs import Programs, SharedState
 from glassnet.graph.dtypes import DType, as_dtype
 from glassnet.graph.network import queries
 from glassnet.graph.network.lowering import ArrayType
@@ -20,6 +21,7 @@ from glassnet.graph.operators.registry import Role
 from glassnet.io import DataDesc
 from glassnet.module._executor_group import Division, ExecutorGroup
 from glassnet.ndarray import NDArray
+from glassnet.symbol import Symbol
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,9 @@ class Binder:
             else:
                 bound = self._allocate(types, context, values, copy=index > 0)
             gradients = self._gradients(bound, lender)
-            lineage = predecessor._lineage if predecessor else Lineage()
+            shared = predecessor._shared if predecessor else SharedState()
             programs = self._programs(bound, predecessor)
-            executors.append(Executor(programs, context, bound, gradients, lineage)._checked())
+            executors.append(Executor(programs, context, bound, gradients, shared)._checked())
         blank = self.parameters if values is None and not lenders else ()
         return ExecutorGroup(executors, division, data, labels, self.parameters, blank)
 
@@ -127,4 +129,34 @@ class Binder:
         kept = predecessor._programs if predecessor else None
         if kept is not None and (kept.network, kept.inputs) == (self.network, tuple(bound)):
             return kept
-        return Programs(self.network, list(bound), self.parameters)
+        return Programs(Symbol(self.network.heads), self.network, list(bound), self.parameters)
+
+
+def name_list(names: Iterable[str] | None) -> list[str]:
+    """One name or several, as a list."""
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def workload(shares: Sequence[float] | None, contexts: Sequence[Context]) -> list[float]:
+    """Each context's share of a batch, which by default is equal."""
+    if shares is not None and (len(shares) != len(contexts) or min(shares) <= 0):
+        raise ArgumentError(f"work_load_list needs a positive share for each of {list(contexts)}")
+    return list(shares or [1] * len(contexts))
+
+
+def placements(group2ctxs: Any) -> list[Context]:
+    """Every context in a dict from groups to contexts, or in a list of such dicts."""
+    mappings = [group2ctxs] if isinstance(group2ctxs, Mapping) else group2ctxs or ()
+    return [each for mapping in mappings for spec in mapping.values() for each in _parse_all(spec)]
+
+
+def descriptions(shapes: Any) -> list[DataDesc]:
+    """A dict of shapes, or a list of pairs or `DataDesc`s, as `DataDesc`s."""
+    made = []
+    for item in shapes.items() if isinstance(shapes, Mapping) else shapes or ():
+        if not isinstance(item, (tuple, list)) or len(item) < 2 or not isinstance(item[0], str):
+            raise ArgumentError(f"expected a DataDesc or a (name, shape) pair, not {item!r}")
+        name, shape, *rest = item
+        rest = [item.dtype, item.layout] if isinstance(item, DataDesc) else rest
+        made.append(DataDesc(name, queries.as_sizes(name, shape), *rest))
+    return made

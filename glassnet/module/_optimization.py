@@ -13,8 +13,9 @@ import glassnet as mx  # imports `mx.optimizer` on first use, which inference ne
 from glassnet._formats.files import FileName, file_name
 from glassnet._support.errors import ArgumentError, MXNetError, listing
 from glassnet.executor import _arrays
+from glassnet.graph.network.nodes import Network, Node
+from glassnet.graph.operators.attributes import parser_for
 from glassnet.module._executor_group import ExecutorGroup
-from glassnet.module._sparse_gradients import row_sparse_gradients
 from glassnet.ndarray import NDArray
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from glassnet.optimizer import Optimizer
 
 
-class _Step(NamedTuple):
+class _PendingUpdate(NamedTuple):
     """The arrays of a group's trained parameters, which no change of shape replaces."""
 
     names: list[str]
@@ -36,10 +37,10 @@ class _Step(NamedTuple):
     """The other contexts' weights."""
     by_rows: list[bool]
 
-    def only(self, names: Collection[str]) -> _Step:
+    def only(self, names: Collection[str]) -> _PendingUpdate:
         fields: Sequence[list[Any]] = self
         is_kept = [name in names for name in self.names]
-        return _Step(*(list(itertools.compress(each, is_kept)) for each in fields))
+        return _PendingUpdate(*(list(itertools.compress(each, is_kept)) for each in fields))
 
 
 class Optimization:
@@ -75,7 +76,9 @@ class Optimization:
             for index, name in enumerate(names)
             if group.gradients(name)[0] is not None
         }
-        self._steps: weakref.WeakKeyDictionary[ExecutorGroup, _Step] = weakref.WeakKeyDictionary()
+        self._steps: weakref.WeakKeyDictionary[ExecutorGroup, _PendingUpdate] = (
+            weakref.WeakKeyDictionary()
+        )
         if self._is_foreign:
             for name, arrays in zip(names, group.param_arrays):
                 store.broadcast(name, arrays[0], arrays)
@@ -111,7 +114,7 @@ class Optimization:
         self._replicas.align(_parameters(group))
         return sum(self._replicas.job.gather("the optimizer's creation", own))
 
-    def _added_up(self, group: ExecutorGroup) -> _Step:
+    def _added_up(self, group: ExecutorGroup) -> _PendingUpdate:
         """The step of `group`, with the contexts' gradients in its totals."""
         step = self._steps.get(group) or self._steps.setdefault(group, self._step(group))
         for key, parts, total in zip(step.keys, step.gradients, step.totals):
@@ -121,7 +124,7 @@ class Optimization:
                 mx.nd.add_n(*(part.as_in_context(total.context) for part in parts), out=total)
         return step
 
-    def _apply(self, step: _Step) -> None:
+    def _apply(self, step: _PendingUpdate) -> None:
         totals = step.totals
         if any(step.by_rows):
             totals = [x.tostype("row_sparse") if yes else x for x, yes in zip(totals, step.by_rows)]
@@ -152,7 +155,7 @@ class Optimization:
         updater._rekey(own)
         self._steps.clear()
 
-    def _step(self, group: ExecutorGroup) -> _Step:
+    def _step(self, group: ExecutorGroup) -> _PendingUpdate:
         if unknown := [name for name in group.param_names if name not in self._keys]:
             raise MXNetError(f"the optimizer is of a module that lacks {listing(unknown)}")
         self.updater._move_to(group.execs[0]._ctx)
@@ -160,14 +163,16 @@ class Optimization:
         keys = [self._keys[name] for name in names]
         arrays, gradients = list(map(group.arrays, names)), list(map(group.gradients, names))
         weights = [each[0] for each in arrays]
-        sparse = row_sparse_gradients(group.execs[0]._programs.network)
+        sparse = _row_sparse_gradients(group.execs[0]._programs.network)
         by_rows = [name in sparse for name in names]
         if len(group.execs) == 1 and not self._is_foreign:
-            return _Step(names, keys, weights, [each[0] for each in gradients], [], [], by_rows)
+            return _PendingUpdate(
+                names, keys, weights, [each[0] for each in gradients], [], [], by_rows
+            )
         totals = [
             _arrays.blank(n, w.shape, w._array.dtype, w.context) for n, w in zip(names, weights)
         ]
-        return _Step(
+        return _PendingUpdate(
             names, keys, weights, totals, gradients, [each[1:] for each in arrays], by_rows
         )
 
@@ -201,3 +206,40 @@ def _optimizer(
         )
     given.idx2name = given.idx2name or names
     return given
+
+
+_CSR = "2"
+"""As a variable's `__storage_type__`."""
+_KEEPING_CSR = frozenset({
+    "slice", "_copy", "BlockGrad", "_mul_scalar", "_div_scalar", "negative", "abs", "sign", "relu",
+    "square", "sqrt", "log1p", "tanh",
+})  # fmt: skip
+
+
+def _row_sparse_gradients(network: Network) -> set[str]:
+    """The variables of which every reader takes only some rows."""
+    found = set(network.variables).difference(head.node.name for head in network.heads)
+    for node in network.nodes:
+        for position, (source, _) in enumerate(node.inputs):
+            if source.is_variable and not (position == 1 and _takes_rows(node)):
+                found.discard(source.name)
+    return found
+
+
+def _takes_rows(node: Node) -> bool:
+    """Of its second input."""
+
+    def says(attribute: str) -> bool:
+        return bool(parser_for(bool)(node.attrs.get(attribute, "False")))
+
+    if node.op == "dot":
+        return _is_csr(node.inputs[0].node) and not (says("transpose_a") or says("transpose_b"))
+    return node.op == "_contrib_SparseEmbedding" or (node.op == "Embedding" and says("sparse_grad"))
+
+
+def _is_csr(node: Node) -> bool:
+    while not node.is_variable and node.instance.operator.name in _KEEPING_CSR:
+        node = node.inputs[0].node
+    if node.op == "cast_storage":
+        return node.attrs.get("stype") == "csr"
+    return node.is_variable and node.attrs.get("__storage_type__") == _CSR

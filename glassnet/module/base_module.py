@@ -14,12 +14,12 @@ import glassnet as mx  # imports `mx.metric` on first use, which inference never
 from glassnet import ndarray
 from glassnet._formats.files import FileName, file_name
 from glassnet._models import checkpoints
+from glassnet._models.checkpoints import BatchEndParam
 from glassnet._support import forking
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.executor import _binding
 from glassnet.initializer import Uniform
 from glassnet.io import DataBatch
-from glassnet.model import BatchEndParam
 from glassnet.module._progress import epoch_progress, expected_batches
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from glassnet import model, name, ndarray
+from glassnet import name, ndarray
 from glassnet._formats.files import FileName, file_name, saved_together
 from glassnet._models import checkpoints
 from glassnet._support.errors import ArgumentError, MXNetError
@@ -74,7 +74,7 @@ class BucketingModule(BaseModule):
         **kwargs: Any,
     ) -> BucketingModule:
         """The module of a checkpoint, ready to be bound. `sym_gen` makes its symbols again."""
-        parameters = model.load_params(prefix, epoch)
+        parameters = checkpoints.load_params(prefix, epoch)
         return BucketingModule.load_dict(None, sym_gen, default_bucket_key, *parameters, **kwargs)
 
     @staticmethod
@@ -106,7 +106,7 @@ class BucketingModule(BaseModule):
         Keys that are integers are listed in `<prefix>.buckets`, where MXNet looks for them.
         """
         with saved_together():
-            model.save_checkpoint(prefix, epoch, None, *self._default._to_save())
+            checkpoints.save_checkpoint(prefix, epoch, None, *self._default._to_save())
             for key, bucket in self._buckets.items():
                 path = checkpoints.symbol_path(f"{file_name(prefix)}-{key}")
                 bucket._symbol.save(path, remove_amp_cast)

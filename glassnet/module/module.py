@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from glassnet import model
 from glassnet._formats.files import FileName, saved_together
 from glassnet._models import checkpoints
 from glassnet._support.errors import ArgumentError, MXNetError, did_you_mean, listing, require_known
@@ -16,11 +15,11 @@ from glassnet.executor import _binding
 from glassnet.graph.network.queries import Sizes
 from glassnet.graph.operators.registry import Role
 from glassnet.io import DataDesc
-from glassnet.module import _arguments, _initialization
+from glassnet.module import _binder, _values
 from glassnet.module._binder import Binder
-from glassnet.module._copies import Copies
 from glassnet.module._executor_group import ExecutorGroup
 from glassnet.module._optimization import Optimization
+from glassnet.module._values import Copies
 from glassnet.module.base_module import _DEFAULT_INITIALIZER, _DEFAULT_OPTIONS, BaseModule
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
@@ -68,11 +67,11 @@ class Module(BaseModule):
         if not isinstance(symbol, Symbol):
             raise ArgumentError(f"a Module needs a Symbol, not {type(symbol).__name__}")
         self._symbol, self._context = symbol, _parse_all(context)
-        self._work_load_list = _arguments.workload(work_load_list, self._context)
-        self._data_names = _arguments.name_list(data_names)
-        self._label_names = _arguments.name_list(label_names)
-        self._fixed_param_names = _arguments.name_list(fixed_param_names)
-        self._state_names = _arguments.name_list(state_names)
+        self._work_load_list = _binder.workload(work_load_list, self._context)
+        self._data_names = _binder.name_list(data_names)
+        self._label_names = _binder.name_list(label_names)
+        self._fixed_param_names = _binder.name_list(fixed_param_names)
+        self._state_names = _binder.name_list(state_names)
         self._group2ctxs, self._compression_params = group2ctxs, compression_params
 
         network = symbol._network()
@@ -106,7 +105,7 @@ class Module(BaseModule):
 
         The optimizer's states are read by `init_optimizer`.
         """
-        symbol, arguments, states = model.load_checkpoint(prefix, epoch)
+        symbol, arguments, states = checkpoints.load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
         module._preload(checkpoints.parameter_path(prefix, epoch), arguments | states)
         if load_optimizer_states:
@@ -128,7 +127,9 @@ class Module(BaseModule):
         with saved_together():
             if save_optimizer_states:
                 self.save_optimizer_states(checkpoints.states_path(prefix, epoch))
-            model.save_checkpoint(prefix, epoch, self._symbol, *self._to_save(), remove_amp_cast)
+            checkpoints.save_checkpoint(
+                prefix, epoch, self._symbol, *self._to_save(), remove_amp_cast
+            )
 
     @property
     def data_names(self) -> list[str]:
@@ -241,7 +242,7 @@ class Module(BaseModule):
         lender: Module | None,
     ) -> None:
         """Replace the executors, or change nothing if that fails."""
-        for each in (*contexts, *_arguments.placements(self._group2ctxs)):
+        for each in (*contexts, *_binder.placements(self._group2ctxs)):
             _require_available(each)
         workload = self._workload_for(contexts)
         if lender is not None and (not lender.params_initialized or lender._context != contexts):
@@ -273,12 +274,12 @@ class Module(BaseModule):
 
     def _workload_for(self, contexts: Sequence[Context]) -> list[float]:
         still_fits = len(contexts) == len(self._context)
-        return _arguments.workload(self._work_load_list if still_fits else None, contexts)
+        return _binder.workload(self._work_load_list if still_fits else None, contexts)
 
     def _describe(
         self, data_shapes: Any, label_shapes: Any
     ) -> tuple[list[DataDesc], list[DataDesc]]:
-        data, labels = _arguments.descriptions(data_shapes), _arguments.descriptions(label_shapes)
+        data, labels = _binder.descriptions(data_shapes), _binder.descriptions(label_shapes)
         names = [each.name for each in data]
         if sorted(names) != sorted(self._data_names):
             wanted = listing(self._data_names)
@@ -320,13 +321,13 @@ class Module(BaseModule):
             message = "the parameters are set already and stay so; force_init=True sets them again"
             warnings.warn(message, stacklevel=2)
             return
-        _initialization.require_initializer(initializer)
+        _values.require_initializer(initializer)
         group = self._group()
-        values = _initialization.given_values(
+        values = _values.given_values(
             group, arg_params, aux_params, initializer is not None, allow_missing
         )
         with self._turn:
-            _initialization.fill(group, values, initializer, self._symbol)
+            _values.fill(group, values, initializer, self._symbol)
         self.params_initialized = True
         for copies, sources in zip(self._copies, self._sources()):
             if copies and all(values.get(name) is each for name, each in copies.arrays.items()):

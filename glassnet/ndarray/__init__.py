@@ -5,7 +5,7 @@
 
 import sys as _sys
 
-from glassnet._operators import functions
+from glassnet._operators import functions as _operators
 
 from . import _functions, _internal, contrib, image, linalg, op, random, sparse, utils
 from ._composite import *
@@ -15,4 +15,4 @@ from ._sharing import *
 from .ndarray import NDArray as NDArray
 
 __getattr__, __dir__ = _functions.namespace(globals(), "op")
-functions.add_methods(NDArray, lambda name: getattr(_sys.modules[__name__], name))
+_operators.add_methods(NDArray, lambda name: getattr(_sys.modules[__name__], name))

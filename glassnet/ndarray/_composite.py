@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from glassnet._operators import binary
 from glassnet._support.errors import MXNetError
 from glassnet.base import integer_types, numeric_types
 
-from . import _binary
 from ._functions import call
 from .ndarray import NDArray, _combine
 
@@ -23,7 +23,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _of_two(name: str, operation: _binary.Binary) -> Callable[[Any, Any], Any]:
+def _of_two(name: str, operation: binary.Binary) -> Callable[[Any, Any], Any]:
     def function(lhs: Any, rhs: Any) -> Any:
         if isinstance(lhs, numeric_types) and isinstance(rhs, numeric_types):
             return operation.neither(lhs, rhs)
@@ -34,23 +34,23 @@ def _of_two(name: str, operation: _binary.Binary) -> Callable[[Any, Any], Any]:
     return function
 
 
-add = _of_two("add", _binary.ADD)
-subtract = _of_two("subtract", _binary.SUBTRACT)
-multiply = _of_two("multiply", _binary.MULTIPLY)
-divide = true_divide = _of_two("divide", _binary.DIVIDE)
-modulo = _of_two("modulo", _binary.MODULO)
-maximum = _of_two("maximum", _binary.MAXIMUM)
-minimum = _of_two("minimum", _binary.MINIMUM)
-equal = _of_two("equal", _binary.EQUAL)
-not_equal = _of_two("not_equal", _binary.NOT_EQUAL)
-greater = _of_two("greater", _binary.GREATER)
-greater_equal = _of_two("greater_equal", _binary.GREATER_EQUAL)
-lesser = _of_two("lesser", _binary.LESSER)
-lesser_equal = _of_two("lesser_equal", _binary.LESSER_EQUAL)
-logical_and = _of_two("logical_and", _binary.LOGICAL_AND)
-logical_or = _of_two("logical_or", _binary.LOGICAL_OR)
-logical_xor = _of_two("logical_xor", _binary.LOGICAL_XOR)
-_power = _of_two("power", _binary.POWER)
+add = _of_two("add", binary.ADD)
+subtract = _of_two("subtract", binary.SUBTRACT)
+multiply = _of_two("multiply", binary.MULTIPLY)
+divide = true_divide = _of_two("divide", binary.DIVIDE)
+modulo = _of_two("modulo", binary.MODULO)
+maximum = _of_two("maximum", binary.MAXIMUM)
+minimum = _of_two("minimum", binary.MINIMUM)
+equal = _of_two("equal", binary.EQUAL)
+not_equal = _of_two("not_equal", binary.NOT_EQUAL)
+greater = _of_two("greater", binary.GREATER)
+greater_equal = _of_two("greater_equal", binary.GREATER_EQUAL)
+lesser = _of_two("lesser", binary.LESSER)
+lesser_equal = _of_two("lesser_equal", binary.LESSER_EQUAL)
+logical_and = _of_two("logical_and", binary.LOGICAL_AND)
+logical_or = _of_two("logical_or", binary.LOGICAL_OR)
+logical_xor = _of_two("logical_xor", binary.LOGICAL_XOR)
+_power = _of_two("power", binary.POWER)
 
 
 def power(base: Any, exp: Any) -> Any:

@@ -11,20 +11,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph.network import editing, readers
-from glassnet.graph.network.differentiation import Order
+from glassnet.graph.network.differentiation import Derivation
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Node
-from glassnet.graph.operators.control.ledger import Ledger
+from glassnet.graph.operators.control.ledger import Ledger, using
 from glassnet.graph.operators.registry import Role
+from glassnet.name import NameManager
 from glassnet.runtime import random
+from glassnet.runtime.memory.aliasing import Keeper, Witness
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.memory.witnesses import Keeper, Witness
 from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.family import Family
 from glassnet.runtime.programs.training import Tape, TrainingProgram
 
-from . import _custom, _tape
-from ._tape import Gradients, Step, mode
+from . import _tape
+from ._tape import Gradients, TapeNode, mode
 
 if TYPE_CHECKING:
     from .ndarray import NDArray
@@ -69,7 +70,7 @@ class Computation(Family):
         if not self.network.runs_user_code:
             return self._run(inputs, scalars, like, watch, report, None)
         ledger = Ledger(like._context, is_eager=self.is_eager)
-        with _custom.using(ledger, self.inputs, [each._array for each in inputs]):
+        with using(ledger, self.inputs, [each._array for each in inputs]):
             return self._run(inputs, scalars, like, watch, report, ledger)
 
     def _run(
@@ -86,7 +87,7 @@ class Computation(Family):
         if not mode.recording:
             results = self.forward(training, watch).run(arrays, None, scalars, report)
             return [wrap(each, context) for each in results]
-        step = _Run(self, inputs, scalars, training)
+        step = _NetworkNode(self, inputs, scalars, training)
         if step.wanted and self._is_taped:
             step.ledger, recorder = ledger, self.recorder(training, watch, step.wanted)
             tape = recorder.forward(arrays, None, scalars, report, _take(self.spare), step.key)
@@ -120,7 +121,7 @@ def _take(spares: list[T]) -> T | None:
         return None
 
 
-class _Run(Step):
+class _NetworkNode(TapeNode):
     """A run of a computation or, with `orders`, of one of its derivatives."""
 
     __slots__ = (
@@ -134,7 +135,7 @@ class _Run(Step):
         inputs: Sequence[NDArray],
         scalars: Sequence[float],
         training: bool,
-        orders: tuple[Order, ...] = (),
+        orders: tuple[Derivation, ...] = (),
         key: int | None = None,
     ) -> None:
         super().__init__(inputs)
@@ -181,7 +182,7 @@ class _Run(Step):
         if self.ledger is not None:
             raise MXNetError("create_graph is not supported yet for the Custom operator")
         present = tuple([each is not None for each in gradients])
-        orders = (*self._orders, Order(present, self.wanted))
+        orders = (*self._orders, Derivation(present, self.wanted))
         program = self._computation.pullback(self._training)
         operands = [*(each._array for each in given), *arrays]
         self._require_intact(lambda: program.reads(orders, operands)[len(given) :])
@@ -190,7 +191,9 @@ class _Run(Step):
             inputs = [*given, *map(wrap, arrays, self._contexts)]
             for each, source in zip(inputs[len(given) :], self.sources):
                 each._source = source
-            step = _Run(self._computation, inputs, self._scalars, self._training, orders, self._key)
+            step = _NetworkNode(
+                self._computation, inputs, self._scalars, self._training, orders, self._key
+            )
             step.keep(inputs, operands, outputs)
         return [each if is_reached else None for each, is_reached in zip(outputs, flows)]
 
@@ -221,7 +224,7 @@ class _Run(Step):
         ]
         if self.ledger is None:
             return recorder.backward(tape, heads, results)
-        with _custom.using(self.ledger, self._computation.inputs, arrays):
+        with using(self.ledger, self._computation.inputs, arrays):
             return recorder.backward(tape, heads, results)
 
     def _require_intact(self, reads: Callable[[], Sequence[bool]]) -> None:
@@ -236,9 +239,6 @@ class _Run(Step):
                 raise _tape.overwritten(f"{name}, on which an output of {operator} depends,")
 
     def rebuild(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        from glassnet.name import NameManager
-        from glassnet.symbol import Symbol
-
         if self._orders:
             return super().rebuild(inputs)
         computation = self._computation
@@ -255,4 +255,4 @@ class _Run(Step):
             node.attrs.update(zip(names, map(repr, self._scalars)))
             node.name = NameManager.current.get(None, node.op.lower())
             vars(node).pop("instance")
-        return list(Symbol(heads))
+        return list(type(inputs[0])(heads))

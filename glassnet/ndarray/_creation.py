@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from glassnet import context as contexts
+from glassnet._formats.compressed import DENSE, Compressed
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import FLOAT32, DType, as_dtype
+from glassnet.graph.dtypes import FLOAT32, DType, as_dtype, convert, holder
 from glassnet.graph.operators.tensor.creation import count_steps
 from glassnet.runtime.memory.storage import Array
 
 from . import _functions, _host
-from .ndarray import NDArray, _wrap
+from .ndarray import NDArray, _holding, _wrap
 
 __all__ = ["arange", "array", "empty", "eye", "full", "linspace", "ones", "zeros"]
 
@@ -27,14 +28,16 @@ def array(source_array: Any, ctx: contexts._Spec = None, dtype: Any = None) -> N
     if type(source_array) is np.ndarray and source_array.dtype is FLOAT32 and dtype is None:
         context = contexts._parse(ctx)
         return _wrap(Array.from_numpy(source_array, context._device), context)
-    if getattr(source_array, "stype", "default") != "default" or hasattr(source_array, "tocsr"):
-        return _sparse("array", source_array, ctx, dtype)
+    if getattr(source_array, "stype", DENSE) != DENSE or hasattr(source_array, "tocsr"):
+        is_ours = isinstance(source_array, NDArray)
+        parts = source_array._parts if is_ours else Compressed.from_scipy(source_array)
+        wanted = as_dtype(parts.values.dtype if dtype is None else dtype)
+        return _sparse(parts.with_values(convert(parts.values, wanted)), ctx)
     context = contexts._parse(ctx)
     if isinstance(source_array, NDArray):
         source = source_array._array
         copy = Array(source.shape, _dtype(dtype, source.dtype), device=context._device)
-        _host.assign_array(copy, source)
-        return source_array._copied_to(_wrap(copy, context))
+        return source_array._copied_to(_wrap(copy.assign(source), context))
     wanted, device = _dtype(dtype), context._device
     return _wrap(_host.copied(_host.as_numbers(source_array, wanted), wanted, device), context)
 
@@ -44,7 +47,7 @@ def empty(
 ) -> NDArray:
     """An array whose elements are whatever its memory held."""
     if stype not in (None, "default"):
-        return _sparse("empty", stype, shape, ctx, dtype)
+        return zeros(shape, ctx, dtype, stype)
     context = contexts._parse(ctx)
     return _wrap(Array(_host.as_shape(shape), _dtype(dtype), device=context._device), context)
 
@@ -73,8 +76,8 @@ def zeros(
     name: str | None = None,
 ) -> NDArray:
     """An array of zeros, float32 by default."""
-    if stype not in (None, "default") and out is None:
-        return _sparse("zeros", stype, shape, ctx, dtype)
+    if stype is not None and stype != DENSE and out is None:
+        return _sparse(Compressed.zeros(stype, _host.as_shape(shape), _dtype(dtype)), ctx)
     return full(shape, 0, ctx, dtype, out)
 
 
@@ -144,12 +147,18 @@ def eye(
     return result
 
 
-def _sparse(function: str, *args: Any) -> NDArray:
-    from . import sparse  # which is built on this module
-
-    made: NDArray = getattr(sparse, function)(*args)
+def _sparse(parts: Compressed, ctx: contexts._Spec) -> NDArray:
+    made: NDArray = _holding(parts, contexts._require_available(contexts._parse(ctx)))
     return made
 
 
 def _dtype(spelling: Any, default: DType = FLOAT32) -> DType:
     return default if spelling is None else as_dtype(spelling)
+
+
+def adopted(value: Any, ctx: contexts._Spec = "cpu") -> Any:
+    """A NumPy array as an NDArray with exactly its values. Anything else stays as it is."""
+    if not isinstance(value, np.ndarray):
+        return value
+    _host.as_shape(value.shape)
+    return array(value, ctx, holder(value.dtype))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import FLOAT32, UINT8, DType
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
-from glassnet.graph.network.shape_solver import ShapeSolver, Sizes
+from glassnet.graph.network.shape_inference import ShapeSolver, Sizes
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.attributes import format_attribute
 from glassnet.graph.operators.registry import Instance, Operator, Role

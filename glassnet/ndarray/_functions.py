@@ -11,16 +11,19 @@ from glassnet._operators import functions
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.operators.attributes import parser_for
-from glassnet.graph.operators.control.ledger import Ledger
+from glassnet.graph.operators.control.ledger import Ledger, using
 from glassnet.graph.operators.registry import Operator
+from glassnet.ndarray import _eager, _host, _indexing, _linear, _tape
 from glassnet.runtime.memory.aliasing import may_overlap
 from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array
 
-from . import _custom, _eager, _host, _indexing, _linear, _parts, _tape
 from ._computation import Computation
 from ._tape import mode
 from .ndarray import NDArray, _wrap
+
+invoke_on_sparse: Callable[..., Any] = NotImplemented
+"""Runs a call that has a sparse input. The package `sparse` sets it."""
 
 _JUST_NDARRAY = {NDArray}
 _parse_shape = parser_for(tuple[int, ...] | None)
@@ -59,10 +62,8 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
         is_sparse = (names or not listed) and any(each.stype != "default" for each in inputs)
         # Only the dense forms have gradients.
         if is_sparse and not (mode.recording and any(map(_tape.is_tracked, inputs))):
-            from .sparse._operators import invoke  # which is built on this module
-
-            return invoke(operator, inputs, names, attributes, out)
-        if operator.name in _parts.KEYS:
+            return invoke_on_sparse(operator, inputs, names, attributes, out)
+        if operator.name in _indexing.KEYS:
             part = _part(operator, inputs, names, attributes)
             if part is not None:
                 return part if out is None else deliver(operator, part, out)
@@ -102,7 +103,7 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
             program = computation.forward(mode.training, None)
         arrays = [each._array for each in inputs]
         if computation.network.runs_user_code:
-            with _custom.using(Ledger(context, is_eager=True), computation.inputs, arrays):
+            with using(Ledger(context, is_eager=True), computation.inputs, arrays):
                 results = program.run(arrays, targets, scalars)
         else:
             results = program.run(arrays, targets, scalars)
@@ -141,9 +142,9 @@ def _part(
     texts, _ = _eager.split_attributes(operator, given)
     instance, _ = _eager.instantiate(operator, texts, len(inputs) - len(names), names)
     whole = inputs[0]._array
-    if (key := _parts.KEYS[operator.name](whole.shape, **instance.attributes)) is None:
+    if (key := _indexing.KEYS[operator.name](whole.shape, **instance.attributes)) is None:
         return None
-    part = _wrap(_indexing.copy_of(whole, (*key, ...)), inputs[0]._context)
+    part = _wrap(whole.device.select(whole, (*key, ...), always_copy=True), inputs[0]._context)
     if mode.recording:
         _linear.selected(inputs[0], part, (*key, ...))
     return part

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import FLOAT64, DType, Tensor, convert
+from glassnet.graph.dtypes import FLOAT64, DType, Tensor
 from glassnet.graph.limits import MOST_AXES
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array
@@ -42,41 +42,8 @@ def as_numbers(source: Any, dtype: DType) -> Tensor:
     return values
 
 
-def assign(target: Array, values: Tensor, key: tuple[Any, ...] = (...,)) -> None:
-    """`target[key] = values`, converted as the Cast operator would."""
-    dtype = target.dtype
-    if target.device is not HOST:
-        _assign_on_gpu(target, copied(values, dtype, target.device), key)
-    elif values.dtype == dtype:
-        target.change(lambda view: view.__setitem__(key, values))
-    else:
-        converted = values if dtype.kind == "f" else convert(values, dtype)
-        with np.errstate(over="ignore"):
-            target.change(lambda view: view.__setitem__(key, converted))
-
-
-def assign_array(target: Array, source: Array, key: tuple[Any, ...] = (...,)) -> None:
-    """`assign` from an array on any device."""
-    if target.device is HOST:
-        assign(target, source.read(), key)
-    else:
-        _assign_on_gpu(target, source, key)
-
-
-def _assign_on_gpu(target: Array, source: Array, key: tuple[Any, ...]) -> None:
-    from glassnet.runtime.gpu import elements
-
-    if len(key) == 1 and (source.shape, source.dtype) == (target.shape, target.dtype):
-        target.copy_from(source)
-    else:
-        target.storage.make_writable()
-        elements.assign(target, key, source)
-
-
 def copied(values: Tensor, dtype: DType, device: Device = HOST) -> Array:
     """A new array with `values`."""
     if values.dtype == dtype:
         return Array.from_numpy(values, device)
-    array = Array(values.shape, dtype)
-    assign(array, values)
-    return array.on(device)
+    return Array(values.shape, dtype).assign(values).on(device)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from glassnet.graph.dtypes import INT64, Tensor, convert
-from glassnet.runtime.memory.devices import HOST
 from glassnet.runtime.memory.storage import Array
 
 from . import _host
@@ -21,55 +22,20 @@ def select(array: Array, key: Any) -> Array:
     """
     if array.shape and (rows := _rows(array, key)) is not None:
         return rows
-    if array.device is HOST:
-        part = _select_on_host(array, numpy_key(key))
-    else:
-        from glassnet.runtime.gpu import elements
-
-        part = elements.select(array, numpy_key(key))
+    part = array.device.select(array, numpy_key(key))
     return part.view((1,)) if array.shape and not part.shape else part
-
-
-def _select_on_host(array: Array, key: tuple[Any, ...]) -> Array:
-    whole = array.read()
-    part = whole[key]
-    if part.flags.c_contiguous and np.may_share_memory(part, whole):
-        offset = part.__array_interface__["data"][0] - array.address
-        return array.view(part.shape, offset // array.dtype.itemsize)
-    return Array.from_numpy(part)
-
-
-def copy_of(array: Array, key: tuple[Any, ...]) -> Array:
-    """`array[key]` for a NumPy key, never as a view."""
-    if array.device is HOST:
-        return Array.from_numpy(array.read()[key])
-    from glassnet.runtime.gpu import elements
-
-    return elements.select(array, key, always_copy=True)
 
 
 def assign(array: Array, key: Any, value: Any) -> None:
     """`array[key] = value`, with `value`, which is an `Array` or any numbers, broadcast."""
-    if isinstance(value, Array):
-        _host.assign_array(array, value, numpy_key(key))
-    else:
-        _host.assign(array, _host.as_numbers(value, array.dtype), numpy_key(key))
-
-
-def add_at(array: Array, key: tuple[Any, ...], addends: Array) -> None:
-    """Add into the elements that a NumPy key picks, as often as it picks each."""
-    if array.device is not HOST:
-        from glassnet.runtime.gpu import elements
-
-        elements.assign(array, key, addends, add=True)
-    else:
-        array.change(lambda view: np.add.at(view, key, addends.read()))
+    source = value if isinstance(value, Array) else _host.as_numbers(value, array.dtype)
+    array.device.assign(array, numpy_key(key), source)
 
 
 def numpy_key(key: Any) -> tuple[Any, ...]:
     """An index that means to NumPy what `key` means to MXNet, and never gives a NumPy scalar."""
     items = tuple(map(_item, key if isinstance(key, tuple) else [key]))
-    return items if any(item is ... for item in items) else (*items, ...)
+    return items if id(...) in map(id, items) else (*items, ...)  # `==` would compare arrays
 
 
 def _rows(array: Array, key: Any) -> Array | None:
@@ -102,3 +68,27 @@ def _positions(indices: Tensor) -> Tensor:
     if indices.dtype.kind not in "iuf":
         raise ValueError(f"an NDArray cannot be indexed by values of type {indices.dtype}")
     return convert(indices, INT64)
+
+
+Key: TypeAlias = tuple[slice, ...]
+Bounds: TypeAlias = Sequence[int | None]
+
+
+def _slice(shape: tuple[int, ...], begin: Bounds, end: Bounds, step: Bounds) -> Key | None:
+    if not len(begin) == len(end) <= len(shape) or len(step) not in (0, len(begin)) or 0 in step:
+        return None
+    return tuple(itertools.starmap(slice, itertools.zip_longest(begin, end, step)))
+
+
+def _slice_axis(shape: tuple[int, ...], axis: int, begin: int, end: int | None) -> Key | None:
+    if not -len(shape) <= axis < len(shape):
+        return None
+    size = shape[axis]
+    start, stop = (at + size if at < 0 else at for at in (begin, size if end is None else end))
+    if not 0 <= start <= stop <= size:
+        return None
+    return (*[slice(None)] * (axis % len(shape)), slice(start, stop))
+
+
+KEYS: dict[str, Callable[..., Key | None]] = {"slice": _slice, "slice_axis": _slice_axis}
+"""By operator, the index for a shape and attributes. None leaves the operator to refuse them."""

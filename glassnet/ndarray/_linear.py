@@ -9,7 +9,6 @@ import numpy as np
 
 from glassnet.runtime.memory.storage import Array
 
-from . import _host, _indexing
 from ._tape import Linear, mode
 
 if TYPE_CHECKING:
@@ -68,10 +67,8 @@ def _scattered(part: NDArray, shape: tuple[int, ...], key: tuple[Any, ...]) -> N
     source, made = part._array, part.shape
     whole = Array(shape, source.dtype, device=source.device).fill(0)
     addends = source.view(np.broadcast_to(False, shape)[key].shape)
-    if any(isinstance(item, np.ndarray) for item in key):
-        _indexing.add_at(whole, key, addends)  # an element may have been selected twice
-    else:
-        _host.assign_array(whole, addends, key)
+    may_repeat = any(isinstance(item, np.ndarray) for item in key)
+    whole.device.assign(whole, key, addends, add=may_repeat)
     result = part._wrap(whole, part._context)
     if mode.recording:
         Linear(part, result, lambda gradient: gradient[key]._reshaped(made))

@@ -15,19 +15,18 @@ from typing import Any
 import numpy as np
 
 from glassnet import context as contexts
-from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet._support.errors import ArgumentError
 from glassnet.graph.dtypes import Tensor, as_dtype
+from glassnet.ndarray._creation import adopted
 from glassnet.runtime.memory.devices import HOST
+from glassnet.runtime.memory.lending import CPU, CUDA, MANAGED, PINNED
 from glassnet.runtime.memory.storage import Array, BorrowedStorage
 
-from ._adoption import adopted
 from ._host import as_shape
 from .ndarray import NDArray, _wrap
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write"]
 
-_CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
-"""DLPack's numbers for kinds of memory."""
 _READS_VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.2.5"
 """Whether NumPy tells if a capsule of the newer form is read-only."""
 
@@ -57,9 +56,9 @@ def from_dlpack(dlpack: Any) -> NDArray:
         return from_numpy(dlpack)
     try:
         kind, number = _place_of(dlpack)
-        if kind in (_CUDA, _MANAGED):
+        if kind in (CUDA, MANAGED):
             return _borrowed_from_gpu(dlpack, number)
-        if kind not in (_CPU, _PINNED):
+        if kind not in (CPU, PINNED):
             raise ArgumentError(f"it is on a kind of device, number {kind}, that is not supported")
         capsule = _capsule_of(dlpack) if hasattr(dlpack, "__dlpack__") else dlpack
         # The first form of capsule has no way to say that it is read-only.
@@ -73,25 +72,12 @@ def from_dlpack(dlpack: Any) -> NDArray:
 
 def to_dlpack_for_read(data: NDArray) -> Any:
     """A DLPack capsule on the memory of `data`, whose user promises not to write to it."""
-    return _capsule(_dense(data), True)
+    return _checked(data).to_dlpack_for_read()
 
 
 def to_dlpack_for_write(data: NDArray) -> Any:
     """A DLPack capsule on the memory of `data`. What is written through it is seen here."""
-    _dense(data)
-    return _capsule(data._to_write(), True)
-
-
-def export(data: NDArray, **options: Any) -> Any:
-    """`__dlpack__`. An older library refuses the newer options, as the protocol wants of it."""
-    given = {key: value for key, value in options.items() if value is not None}
-    return _capsule(_dense(data), data.writable, **given)
-
-
-def device_of(data: NDArray) -> tuple[int, int]:
-    """`__dlpack_device__`."""
-    is_gpu = data.context.device_type == "gpu"
-    return (_CUDA, data.context.device_id) if is_gpu else (_CPU, 0)
+    return _checked(data).to_dlpack_for_write()
 
 
 class _Exporter:
@@ -121,33 +107,10 @@ def _capsule_of(source: Any) -> object:
     return source.__dlpack__()
 
 
-def _dense(data: NDArray) -> Array:
+def _checked(data: NDArray) -> NDArray:
     if not isinstance(data, NDArray):
         raise TypeError(f"DLPack capsules are made of NDArrays, not of {type(data).__name__}")
-    if data.stype != "default":
-        raise MXNetError(f"DLPack has no {data.stype} arrays; tostype('default') gives a dense one")
-    return data._array
-
-
-class _Loan:
-    def __init__(self, array: Array) -> None:
-        self._array = array
-        array.storage.lend(self)
-
-
-def _capsule(array: Array, is_writable: bool, **options: Any) -> Any:
-    """For as long as it or what is made of it lives, anyone may write to the array."""
-    if array.device is HOST:
-        if not array.storage.is_borrowed:
-            array.storage.make_writable()  # a view must go on showing this array and no other
-        view = array.storage.numpy(array.shape, array.dtype, array.offset)
-        array.storage.lend(view)
-        view.flags.writeable = is_writable
-        return view.__dlpack__(**options)
-    if not is_writable:
-        raise BufferError("a read-only array on a GPU cannot be shared; copy it first")
-    gpu: Any = array.device
-    return gpu.export(array.address, array.shape, array.dtype, _Loan(array), **options)
+    return data
 
 
 def _borrowed_from_gpu(source: Any, number: int) -> NDArray:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 REQUESTS = ("write", "add", "null")
 
-Source: TypeAlias = "tuple[Step, int]"
+Origin: TypeAlias = "tuple[TapeNode, int]"
 """A step, and which of its outputs an array is."""
 Gradients: TypeAlias = "Sequence[NDArray | None]"
 
@@ -35,7 +35,28 @@ class _Mode(threading.local):
 mode = _Mode()
 
 
-class Step:
+class ModeChange:
+    """Changes the mode for a `with` block. None leaves a setting alone."""
+
+    def __init__(self, recording: bool | None, training: bool | None) -> None:
+        self._recording, self._training = recording, training
+        self._before: list[tuple[bool, bool]] = []
+
+    def __enter__(self) -> None:
+        self._before.append((mode.recording, mode.training))
+        self._set(self._recording, self._training)
+
+    def __exit__(self, *exception: object) -> None:
+        self._set(*self._before.pop())
+
+    def _set(self, recording: bool | None, training: bool | None) -> None:
+        mode.set(
+            mode.recording if self._recording is None else bool(recording),
+            mode.training if self._training is None else bool(training),
+        )
+
+
+class TapeNode:
     """One recorded operation. Steps point only to earlier ones, so a tape dies with its outputs.
 
     Attributes:
@@ -79,7 +100,7 @@ class Step:
         )
 
 
-class Variable(Step):
+class Variable(TapeNode):
     """Where gradients end: an array that was given a buffer for them."""
 
     __slots__ = ("gradient", "is_fresh", "request")
@@ -93,7 +114,7 @@ class Variable(Step):
         """Whether backward has filled the buffer since a Trainer last used it."""
 
 
-class Linear(Step):
+class Linear(TapeNode):
     """A view, a copy or a selection. Its adjoint is another, and it keeps no values."""
 
     __slots__ = ("_adjoint", "_symbolic")
@@ -116,7 +137,7 @@ class Linear(Step):
         return super().rebuild(inputs) if self._symbolic is None else [self._symbolic(*inputs)]
 
 
-def source_of(array: NDArray) -> Source | None:
+def source_of(array: NDArray) -> Origin | None:
     source = array._source
     return None if source is None or source[0].is_released else source
 

@@ -1,8 +1,8 @@
 """The operators that MXNet kept outside its stable set."""
 
+import sys as _sys
 from typing import Any
 
-import glassnet as _mx
 from glassnet._operators import zipfian
 
 from . import _functions
@@ -36,4 +36,4 @@ def rand_zipfian(
     """Log-uniform classes, and how often each true and each drawn one is expected among them."""
     ctx = true_classes.context if ctx is None else ctx
     classes = true_classes.as_in_context(ctx)
-    return zipfian.candidates(_mx.nd, classes, num_sampled, range_max, ctx=ctx)
+    return zipfian.candidates(_sys.modules[__package__], classes, num_sampled, range_max, ctx=ctx)

@@ -12,14 +12,17 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from glassnet import context as contexts
+from glassnet._formats.compressed import DENSE, Compressed
+from glassnet._operators import binary
+from glassnet._operators.binary import Binary
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.base import NDArrayHandle, numeric_types
 from glassnet.context import Context
 from glassnet.graph.dtypes import Tensor, as_dtype
+from glassnet.ndarray import _backward, _eager, _host, _indexing, _linear, _tape
+from glassnet.runtime.memory import lending
 from glassnet.runtime.memory.storage import Array
 
-from . import _binary, _eager, _host, _indexing, _linear, _tape
-from ._binary import Binary
 from ._tape import mode
 
 __all__ = ["NDArray"]
@@ -73,12 +76,6 @@ def _arrays_among(*values: Any) -> list[NDArray]:
     return [each for each in values if isinstance(each, NDArray)]
 
 
-def _sharing() -> Any:
-    from . import _sharing  # which is built on this module
-
-    return _sharing
-
-
 def _unsupported(what: str) -> NoReturn:
     raise MXNetError(f"{what} not supported yet")
 
@@ -95,7 +92,7 @@ class NDArray:
     _array: Array
     _context: Context
     _handle_number: int
-    _source: _tape.Source | None
+    _source: _tape.Origin | None
     writable: bool
 
     def __init__(self, handle: ctypes.c_void_p | int | NDArray, writable: bool = True) -> None:
@@ -123,10 +120,10 @@ class NDArray:
         return self._array
 
     def _overwrite(self, values: Tensor) -> None:
-        _host.assign(self._to_write(), values)
+        self._to_write().assign(values)
 
     def _copy_in(self, source: Array) -> None:
-        _host.assign_array(self._to_write(), source)
+        self._to_write().assign(source)
 
     def _view(self, shape: tuple[int, ...]) -> NDArray:
         return _wrap(self._array.view(shape), self._context, self.writable)
@@ -223,18 +220,27 @@ class NDArray:
     ) -> Any:
         """Share its memory, as `numpy.from_dlpack` and `torch.from_dlpack` ask for."""
         options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
-        return _sharing().export(self, copy=copy, **options)
+        # An older library refuses the newer options, as the protocol wants of it.
+        given = {key: each for key, each in {**options, "copy": copy}.items() if each is not None}
+        return lending.capsule_on(self._to_lend(), self.writable, **given)
 
     def __dlpack_device__(self) -> Any:
-        return _sharing().device_of(self)
+        is_gpu = self._context.device_type == "gpu"
+        return (lending.CUDA, self._context.device_id) if is_gpu else (lending.CPU, 0)
 
     def to_dlpack_for_read(self) -> Any:
         """A DLPack capsule on its memory, whose user promises not to write to it."""
-        return _sharing().to_dlpack_for_read(self)
+        return lending.capsule_on(self._to_lend(), True)
 
     def to_dlpack_for_write(self) -> Any:
         """A DLPack capsule on its memory. What is written through that is seen here."""
-        return _sharing().to_dlpack_for_write(self)
+        self._to_lend()
+        return lending.capsule_on(self._to_write(), True)
+
+    def _to_lend(self) -> Array:
+        if self.stype != DENSE:
+            raise MXNetError(f"DLPack has no {self.stype} arrays; tostype('default') gives one")
+        return self._array
 
     def asscalar(self) -> Any:
         """The only element, as a NumPy scalar."""
@@ -284,12 +290,8 @@ class NDArray:
         """A copy in a storage format."""
         if stype == "default":
             return self.copy()
-        from glassnet._formats import compressed  # which are built on this module
-
-        from .sparse import _arrays  # which are built on this module
-
-        parts = compressed.Compressed.from_dense(stype, self._array.read())
-        return self._copied_to(_arrays.wrap(parts, self._context))
+        parts = Compressed.from_dense(stype, self._array.read())
+        return self._copied_to(_holding(parts, self._context))
 
     def __len__(self) -> int:
         if not self._array.shape:
@@ -381,21 +383,20 @@ class NDArray:
             own = self._reshaped((1,) * (len(shape) - self.ndim) + self.shape)
             inputs = own, _wrap(result, self._context)
             return _eager.plain_computation("broadcast_like", 2).run(inputs, (), self)[0]
-        _host.assign_array(result, self._array)
-        return _wrap(result, self._context)
+        return _wrap(result.assign(self._array), self._context)
 
-    __add__ = __radd__ = _forward(_binary.ADD)
-    __mul__ = __rmul__ = _forward(_binary.MULTIPLY)
-    __sub__, __rsub__ = _forward(_binary.SUBTRACT), _reflected(_binary.SUBTRACT)
-    __truediv__, __rtruediv__ = _forward(_binary.DIVIDE), _reflected(_binary.DIVIDE)
-    __mod__, __rmod__ = _forward(_binary.MODULO), _reflected(_binary.MODULO)
-    __pow__, __rpow__ = _forward(_binary.POWER), _reflected(_binary.POWER)
-    __iadd__, __isub__ = _in_place(_binary.ADD), _in_place(_binary.SUBTRACT)
-    __imul__, __itruediv__ = _in_place(_binary.MULTIPLY), _in_place(_binary.DIVIDE)
-    __imod__ = _in_place(_binary.MODULO)
-    __gt__, __ge__ = _forward(_binary.GREATER), _forward(_binary.GREATER_EQUAL)
-    __lt__, __le__ = _forward(_binary.LESSER), _forward(_binary.LESSER_EQUAL)
-    __eq__, __ne__ = _forward(_binary.EQUAL), _forward(_binary.NOT_EQUAL)
+    __add__ = __radd__ = _forward(binary.ADD)
+    __mul__ = __rmul__ = _forward(binary.MULTIPLY)
+    __sub__, __rsub__ = _forward(binary.SUBTRACT), _reflected(binary.SUBTRACT)
+    __truediv__, __rtruediv__ = _forward(binary.DIVIDE), _reflected(binary.DIVIDE)
+    __mod__, __rmod__ = _forward(binary.MODULO), _reflected(binary.MODULO)
+    __pow__, __rpow__ = _forward(binary.POWER), _reflected(binary.POWER)
+    __iadd__, __isub__ = _in_place(binary.ADD), _in_place(binary.SUBTRACT)
+    __imul__, __itruediv__ = _in_place(binary.MULTIPLY), _in_place(binary.DIVIDE)
+    __imod__ = _in_place(binary.MODULO)
+    __gt__, __ge__ = _forward(binary.GREATER), _forward(binary.GREATER_EQUAL)
+    __lt__, __le__ = _forward(binary.LESSER), _forward(binary.LESSER_EQUAL)
+    __eq__, __ne__ = _forward(binary.EQUAL), _forward(binary.NOT_EQUAL)
     __hash__ = object.__hash__
 
     def __neg__(self) -> NDArray:
@@ -435,18 +436,21 @@ class NDArray:
 
         Gradients no longer flow through it to what it was computed from.
         """
-        from ._creation import zeros  # which is built on this module
-
-        gradient = zeros(self.shape, self._context, self.dtype, stype or self.stype)
-        self._source = _tape.Variable(gradient, grad_req), 0
+        dtype, device = as_dtype(self.dtype), self._context._device
+        zeros: Array | Compressed
+        if (stype := stype or self.stype) == DENSE:
+            zeros = Array(self.shape, dtype, device=device).fill(0)
+        else:
+            zeros = Compressed.zeros(stype, self.shape, dtype)
+        self._source = _tape.Variable(_holding(zeros, self._context), grad_req), 0
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
     ) -> None:
         """`mx.autograd.backward` from this array."""
-        from glassnet import autograd  # which is built on this module
-
-        autograd.backward(self, [out_grad], retain_graph, train_mode)
+        if not (out_grad is None or isinstance(out_grad, NDArray)):
+            raise ArgumentError(f"out_grad must be an NDArray, not {type(out_grad).__name__}")
+        _backward.Sweep([self], [out_grad], train_mode).accumulate(retain_graph)
 
     def as_nd_ndarray(self) -> NDArray:
         return self
@@ -460,6 +464,17 @@ class NDArray:
 
 
 _wrap = NDArray._wrap
+_sparse_classes: dict[str, type[Any]] = {}
+"""The subclass for each sparse format. The package `sparse` fills it."""
+
+
+def _holding(contents: Array | Compressed, context: Context) -> Any:
+    """An NDArray of the class that suits `contents`."""
+    if isinstance(contents, Array):
+        return _wrap(contents, context)
+    made = object.__new__(_sparse_classes[contents.stype])
+    made._cell, made._context, made.writable, made._source = [contents], context, True, None
+    return made
 
 
 def _unpickle(values: Tensor) -> NDArray:

@@ -14,7 +14,7 @@ from glassnet import symbol
 from glassnet._formats import files
 from glassnet._formats.files import FileName
 from glassnet._models import checkpoints
-from glassnet._onnx.library import require_onnx
+from glassnet._onnx import require_onnx
 from glassnet._support.errors import ArgumentError, listing
 from glassnet.executor._binding import variable_types
 from glassnet.graph.dtypes import DType, Tensor, as_dtype

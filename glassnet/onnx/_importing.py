@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from glassnet import symbol
 from glassnet._formats import files
-from glassnet._onnx.library import require_onnx
+from glassnet._onnx import require_onnx
 from glassnet.context import _Spec
 from glassnet.graph.network.nodes import Entry
 from glassnet.ndarray import NDArray
+from glassnet.ndarray._creation import adopted
 from glassnet.symbol import Symbol
 
 if TYPE_CHECKING:
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
     from glassnet.gluon import SymbolBlock
 
 
-def load(model_file: files.FileName) -> Imported:
-    """A model's symbol and parameters, with its inputs and outputs in their order."""
+def _load(model_file: files.FileName) -> Imported:
     require_onnx()
     from glassnet._onnx import importing
 
@@ -29,7 +29,10 @@ def import_model(
     model_file: files.FileName,
 ) -> tuple[Symbol, dict[str, NDArray], dict[str, NDArray]]:
     """The symbol, the arguments and the auxiliary states of the model in an ONNX file."""
-    return load(model_file)[:3]
+    network, parameters, _ = _load(model_file)
+    values = {name: adopted(each) for name, each in parameters.items()}
+    states = {name: values.pop(name) for name in network.auxiliary_states if name in values}
+    return Symbol(network.heads), values, states
 
 
 def get_model_metadata(
@@ -46,12 +49,12 @@ def import_to_gluon(model_file: files.FileName, ctx: _Spec) -> SymbolBlock:
     """The model in an ONNX file as a block on `ctx`, which takes its inputs in their order."""
     from glassnet.gluon import SymbolBlock
 
-    model = load(model_file)
-    variables = model.symbol._network().variables
+    network, parameters, names = _load(model_file)
+    variables = network.variables
     inputs = [
         Symbol([Entry(variables[name])]) if name in variables else symbol.var(name)
-        for name in model.inputs
+        for name in names
     ]
-    block = SymbolBlock(model.symbol, inputs)
-    block.params.load_dict(model.arguments | model.states, ctx)
+    block = SymbolBlock(Symbol(network.heads), inputs)
+    block.params.load_dict({name: adopted(each) for name, each in parameters.items()}, ctx)
     return block

@@ -9,7 +9,7 @@ from glassnet.ndarray.ndarray import NDArray
 
 from ._base import Index, register
 from ._compiled import NO_LIMIT, Compiled, zeros_like
-from ._steps import Step
+from ._steps import Update
 
 
 class _WithHistory(Compiled):
@@ -53,7 +53,7 @@ class Adam(_WithMoments):
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.beta1, self.beta2, self.epsilon, self.lazy_update = beta1, beta2, epsilon, lazy_update
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         t = self._index_update_count[index]
         unbiased = lr * math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
         return "adam_update", state, self._scalars(unbiased, wd)
@@ -69,7 +69,7 @@ class Adamax(_WithHistory):
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.beta1, self.beta2 = beta1, beta2
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         unbiased = lr / (1 - self.beta1 ** self._index_update_count[index])
         scalars = {"lr": unbiased, "wd": wd, "beta1": self.beta1, "beta2": self.beta2}
         return "_adamax_step", state, scalars
@@ -97,7 +97,7 @@ class Nadam(_WithMoments):
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
         self.schedule_decay, self.m_schedule = schedule_decay, 1.0
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         t = self._index_update_count[index]
         now, following = self._momentum_at(t), self._momentum_at(t + 1)
         self.m_schedule *= now
@@ -131,7 +131,7 @@ class LAMB(_WithMoments):
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
         self.bias_correction, self.aggregate_num = bias_correction, 45
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         scalars = self._scalars(lr, wd)
         # After endlessly many steps there is no bias to correct.
         scalars["t"] = self._index_update_count[index] if self.bias_correction else math.inf
@@ -152,7 +152,7 @@ class FTML(_WithMoments):
         super().__init__(**kwargs)
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         scalars = self._scalars(lr, wd)
         scalars.update(t=self._index_update_count[index], clip_grad=self.clip_gradient or NO_LIMIT)
         return "ftml_update", state, scalars
@@ -169,7 +169,7 @@ class Ftrl(_WithHistory):
         self.lamda1, self.beta = lamda1, beta
         self.lr = learning_rate  # as in MXNet, a scheduler keeps its own `base_lr`
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         return "ftrl_update", state, {"lr": lr, "wd": wd, "lamda1": self.lamda1, "beta": self.beta}
 
 
@@ -184,7 +184,7 @@ class AdaGrad(Compiled):
     def create_state(self, index: Index, weight: NDArray) -> Any:
         return zeros_like(weight)
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         return "_adagrad_step", (state,), {"lr": lr, "wd": wd, "epsilon": self.float_stable_eps}
 
 
@@ -196,7 +196,7 @@ class AdaDelta(_WithHistory):
         super().__init__(**kwargs)
         self.rho, self.epsilon = rho, epsilon
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         return "_adadelta_step", state, {"wd": wd, "rho": self.rho, "epsilon": self.epsilon}
 
 
@@ -225,7 +225,7 @@ class RMSProp(Compiled):
     def create_state(self, index: Index, weight: NDArray) -> Any:
         return tuple(zeros_like(weight) for _ in range(3 if self.centered else 1))
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         scalars = {
             "lr": lr, "wd": wd, "gamma1": self.gamma1, "gamma2": self.gamma2,
             "epsilon": self.epsilon, "clip_weights": self.clip_weights or NO_LIMIT,

@@ -194,7 +194,7 @@ class Optimizer:
         grads: Sequence[NDArray],
         states: Sequence[Any],
     ) -> None:
-        """Step many parameters: singly, or in lists of `aggregate_num` that have one dtype."""
+        """Update many parameters: singly, or in lists of `aggregate_num` that have one dtype."""
         if self.aggregate_num <= 0:
             for each in zip(indices, weights, grads, states):
                 self.update_multi_precision(*each)

@@ -10,7 +10,7 @@ from glassnet._support.errors import MXNetError
 from glassnet.ndarray.ndarray import NDArray
 
 from ._base import Index, Optimizer
-from ._steps import Batch, Step
+from ._steps import Batch, Update
 
 NO_LIMIT = -1.0
 """How update operators are told not to clip."""
@@ -19,7 +19,7 @@ NO_LIMIT = -1.0
 class Compiled(Optimizer):
     """An optimizer that is defined by `_step`. Its methods take one parameter, or lists of them."""
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         """How a parameter is to be stepped. The update has been counted already."""
         raise NotImplementedError
 

@@ -11,7 +11,7 @@ from glassnet.ndarray.ndarray import NDArray
 
 from ._base import Index, Optimizer, register
 from ._compiled import Compiled, zeros_like
-from ._steps import Step
+from ._steps import Update
 
 
 class _WithMomentum(Compiled):
@@ -23,7 +23,7 @@ class _WithMomentum(Compiled):
         return zeros_like(weight) if self.momentum else None
 
     @staticmethod
-    def _either(plain: str, with_momentum: str, state: Any, scalars: dict[str, Any]) -> Step:
+    def _either(plain: str, with_momentum: str, state: Any, scalars: dict[str, Any]) -> Update:
         return (plain, (), scalars) if state is None else (with_momentum, (state,), scalars)
 
 
@@ -44,7 +44,7 @@ class SGD(_WithMomentum):
         super().__init__(**kwargs)
         self.momentum, self.lazy_update, self.aggregate_num = momentum, lazy_update, 4
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         scalars = {"lr": lr, "wd": wd, "momentum": self.momentum}
         return self._either("sgd_update", "sgd_mom_update", state, scalars)
 
@@ -64,7 +64,7 @@ class NAG(_WithMomentum):
         super().__init__(**kwargs)
         self.momentum = momentum
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         scalars = {"lr": lr, "wd": wd, "momentum": self.momentum}
         return self._either("sgd_update", "_nag_mom_step", state, scalars)
 
@@ -79,7 +79,7 @@ class Signum(_WithMomentum):
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.momentum, self.wd_lh = momentum, wd_lh
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         if state is None:  # without a momentum, both kinds of decay act on the weight directly
             return "signsgd_update", (), {"lr": lr, "wd": wd + self.wd_lh}
         scalars = {"lr": lr, "wd": wd, "momentum": self.momentum, "wd_lh": self.wd_lh}
@@ -124,7 +124,7 @@ class LARS(_WithMomentum):
             raise MXNetError("LARS's lazy update is not supported yet; give it lazy_update=False")
         return False
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         momentum = self.momentum
         if self.momentum_correction and self.last_lr and self.cur_lr is not None:
             momentum *= self.cur_lr / self.last_lr
@@ -175,7 +175,7 @@ class LBSGD(_WithMomentum):
             self._update_count(index)
             yield index, lr, wd
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         held = self.cumgrads.setdefault(index, {"cum_grad": 0, "num_cums": self.init_updates})
         if not isinstance(held["cum_grad"], NDArray):
             held["cum_grad"] = zeros_like(weight)
@@ -215,7 +215,7 @@ class DCASGD(Compiled):
     def create_state(self, index: Index, weight: NDArray) -> Any:
         return zeros_like(weight) if self.momentum else None, weight.copy()
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         scalars = {"lr": lr, "wd": wd, "momentum": self.momentum, "lamda": self.lamda}
         if state[0] is None:
             return "_dcasgd_step", state[1:], scalars
@@ -229,7 +229,7 @@ class SGLD(Compiled):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         return "_sgld_step", (), {"lr": lr, "wd": wd}
 
 

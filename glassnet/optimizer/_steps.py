@@ -14,7 +14,7 @@ from glassnet.ndarray.ndarray import NDArray
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.programs.program import Program
 
-Step: TypeAlias = tuple[str, Sequence[NDArray], dict[str, Any]]
+Update: TypeAlias = tuple[str, Sequence[NDArray], dict[str, Any]]
 """An update operator's name, the states that it takes after weight and gradient, and its scalars.
 
 It is a plain tuple because one is made for every parameter in every update.
@@ -35,7 +35,7 @@ class Batch:
         self._parts: list[tuple[NDArray, NDArray, NDArray]] = []
         """An array, some of its rows' numbers, and the copy of those rows that is stepped."""
 
-    def add(self, step: Step, weight: NDArray, grad: NDArray, wide: NDArray | None) -> None:
+    def add(self, step: Update, weight: NDArray, grad: NDArray, wide: NDArray | None) -> None:
         """With `wide`, the float32 copy of `weight`, step that and round the result."""
         name, states, given = step
         defaults, in_order = _scalars_of(name)
@@ -47,7 +47,7 @@ class Batch:
             self._inputs.append(state._array)
         self._outputs += (stepped,) if wide is None else (stepped, weight._to_write())
 
-    def add_rows(self, step: Step, weight: NDArray, grad: Any, wide: NDArray | None) -> None:
+    def add_rows(self, step: Update, weight: NDArray, grad: Any, wide: NDArray | None) -> None:
         """`add`, for only the rows that a row-sparse `grad` holds."""
         (name, states, given), rows = step, grad.indices
 

@@ -10,7 +10,7 @@ from glassnet.ndarray.ndarray import NDArray
 
 from ._base import Index, register
 from ._compiled import Compiled
-from ._steps import Step
+from ._steps import Update
 
 __all__ = ["GroupAdaGrad"]
 
@@ -28,7 +28,7 @@ class GroupAdaGrad(Compiled):
             raise ArgumentError(f"GroupAdaGrad updates matrices, not the shape {weight.shape}")
         return ndarray.zeros((len(weight), 1), weight.context, weight.dtype)
 
-    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Step:
+    def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         if wd:
             raise ArgumentError(f"GroupAdaGrad has no weight decay, but wd is {wd}")
         return "_group_adagrad_step", (state,), {"lr": lr, "epsilon": self.float_stable_eps}

@@ -4,12 +4,15 @@ A pass is a function `(symbol, args, aux, **options) -> (symbol, args, aux)`: it
 what `model.load_checkpoint` returns, and leaves what it was given unchanged.
 """
 
-from glassnet.graph.network.rewrites.batch_norm import fold_batch_norm
-from glassnet.graph.network.rewrites.batch_size import free_batch_size
-from glassnet.graph.network.rewrites.heads import strip_training_heads
 from glassnet.passes._backends import register_backend
 from glassnet.passes._nodes import Node, replace
-from glassnet.symbol._passes import apply, register
+from glassnet.symbol._passes import (
+    apply,
+    fold_batch_norm,
+    free_batch_size,
+    register,
+    strip_training_heads,
+)
 
 __all__ = [
     "Node", "apply", "fold_batch_norm", "free_batch_size", "register", "register_backend",

@@ -9,8 +9,9 @@ from typing import Any
 
 from glassnet._support.errors import ArgumentError, MXNetError, listing
 from glassnet.graph.network import editing, nodes, partitions
+from glassnet.graph.network.editing import unused_name
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network
-from glassnet.passes._nodes import Node, unused_name, view
+from glassnet.passes._nodes import Node, view
 from glassnet.symbol import Symbol
 from glassnet.symbol._passes import Model, Parameters, Pass, register, run
 

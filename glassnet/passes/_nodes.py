@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.graph.network import editing, nodes
@@ -73,10 +73,3 @@ def replace(symbol: Symbol, function: Callable[[Node], Symbol | None]) -> Symbol
 
 def view(node: nodes.Node, outputs: int) -> Node:
     return Node(Symbol(Entry(node, index) for index in range(outputs)))
-
-
-def unused_name(name: str, taken: Container[str]) -> str:
-    candidate, number = name, 0
-    while candidate in taken:
-        candidate, number = f"{name}{number}", number + 1
-    return candidate

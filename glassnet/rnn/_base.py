@@ -17,10 +17,12 @@ from ._sequences import Steps
 
 Activation: TypeAlias = "str | Callable[..., Symbol]"
 StateInfo: TypeAlias = list[dict[str, Any]]
-Step: TypeAlias = tuple[Symbol, list[Symbol]]
+CellResult: TypeAlias = tuple[Symbol, list[Symbol]]
 """A cell's output, and its next states."""
 Unrolled: TypeAlias = tuple[Any, list[Any]]
 """A cell's outputs, as one symbol or a list, and its last states."""
+States: TypeAlias = Sequence[Any] | None
+Merge: TypeAlias = bool | None
 Weights: TypeAlias = Mapping[str, NDArray]
 
 
@@ -47,7 +49,7 @@ class BaseRNNCell:
         self._params = RNNParams(prefix) if params is None else params
         self._counter = self._init_counter = -1
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         """The output for one step's `inputs`, and the states that follow `states`."""
         raise NotImplementedError(f"{type(self).__name__} does not define a step (__call__)")
 
@@ -96,13 +98,18 @@ class BaseRNNCell:
             begin_state: by default, zeros.
             merge_outputs: whether the outputs are one symbol or a list. None leaves it to the cell.
         """
+        return self._unroll(length, inputs, begin_state, layout, merge_outputs)
+
+    def _unroll(
+        self, length: int, inputs: Steps, begin_state: States, layout: str, merge: Merge
+    ) -> Unrolled:
         self.reset()
         steps = _sequences.separated(length, inputs, layout)
         states, outputs = self._first_states(begin_state), []
         for step in steps:
             output, states = self(step, states)
             outputs.append(output)
-        return _sequences.converted(length, outputs, layout, merge_outputs), states
+        return _sequences.converted(length, outputs, layout, merge), states
 
     def unpack_weights(self, args: Weights) -> dict[str, NDArray]:
         """`args` with this cell's arrays split by gate, which is how checkpoints hold them."""

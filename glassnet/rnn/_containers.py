@@ -9,10 +9,11 @@ from typing import Any
 from glassnet import symbol as sym
 from glassnet._support.errors import MXNetError
 from glassnet.ndarray import NDArray
+from glassnet.rnn._base import Merge, States
 from glassnet.symbol import Symbol
 
 from . import _sequences
-from ._base import BaseRNNCell, RNNParams, StateInfo, Step, Unrolled, Weights
+from ._base import BaseRNNCell, CellResult, RNNParams, StateInfo, Unrolled, Weights
 from ._sequences import Steps
 
 
@@ -68,26 +69,21 @@ class SequentialRNNCell(Container):
         """Put `cell` on top of the stack."""
         self._adopt(cell)
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         following = []
         for cell, own in self._shares(states):
             inputs, own = cell(inputs, own)
             following += own
         return inputs, following
 
-    def unroll(
-        self,
-        length: int,
-        inputs: Steps,
-        begin_state: Sequence[Any] | None = None,
-        layout: str = "NTC",
-        merge_outputs: bool | None = None,
+    def _unroll(
+        self, length: int, inputs: Steps, begin_state: States, layout: str, merge: Merge
     ) -> Unrolled:
         self.reset()
         last = []
         for depth, (cell, own) in enumerate(self._shares(self._first_states(begin_state)), 1):
-            merge = merge_outputs if depth == len(self._cells) else None
-            inputs, own = cell.unroll(length, inputs, own, layout, merge)
+            form = merge if depth == len(self._cells) else None
+            inputs, own = cell.unroll(length, inputs, own, layout, form)
             last += own
         return inputs, last
 
@@ -108,22 +104,17 @@ class BidirectionalCell(Container):
         super().__init__([l_cell, r_cell], params)
         self._output_prefix = output_prefix
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         raise MXNetError("a BidirectionalCell needs the whole sequence at once; use unroll")
 
-    def unroll(
-        self,
-        length: int,
-        inputs: Steps,
-        begin_state: Sequence[Any] | None = None,
-        layout: str = "NTC",
-        merge_outputs: bool | None = None,
+    def _unroll(
+        self, length: int, inputs: Steps, begin_state: States, layout: str, merge: Merge
     ) -> Unrolled:
         self.reset()
         steps = _sequences.separated(length, inputs, layout)
         (left, l_states), (right, r_states) = self._shares(self._first_states(begin_state))
-        ahead, l_states = left.unroll(length, steps, l_states, layout, merge_outputs)
-        back, r_states = right.unroll(length, steps[::-1], r_states, layout, merge_outputs)
+        ahead, l_states = left.unroll(length, steps, l_states, layout, merge)
+        back, r_states = right.unroll(length, steps[::-1], r_states, layout, merge)
         if isinstance(ahead, Symbol) and isinstance(back, Symbol):
             back = sym.reverse(back, axis=_sequences.time_axis(layout))
             outputs = sym.Concat(ahead, back, dim=2, name=f"{self._output_prefix}out")

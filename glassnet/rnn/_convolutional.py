@@ -11,7 +11,7 @@ from glassnet._support.errors import ArgumentError
 from glassnet.symbol import Symbol
 
 from . import _gates
-from ._base import Activation, BaseRNNCell, RNNParams, StateInfo, Step
+from ._base import Activation, BaseRNNCell, CellResult, RNNParams, StateInfo
 
 _LEAKY = functools.partial(sym.LeakyReLU, act_type="leaky", slope=0.2)
 
@@ -123,7 +123,7 @@ class ConvRNNCell(_ConvCell):
 
     _default_prefix, _gate_names = "ConvRNN_", _gates.PLAIN
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         name = self._next_step()
         return _gates.plain(name, *self._conv_forward(inputs, states, name), self._activation)
 
@@ -133,7 +133,7 @@ class ConvLSTMCell(_ConvCell):
 
     _default_prefix, _gate_names, _num_states = "ConvLSTM_", _gates.LSTM, 2
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         name = self._next_step()
         i2h, h2h = self._conv_forward(inputs, states, name)
         return _gates.lstm(name, i2h, h2h, states[1], self._activation, self._channel_axis)
@@ -144,7 +144,7 @@ class ConvGRUCell(_ConvCell):
 
     _default_prefix, _gate_names = "ConvGRU_", _gates.GRU
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         name = self._next_step()
         i2h, h2h = self._conv_forward(inputs, states, name)
         return _gates.gru(name, i2h, h2h, states[0], self._activation, self._channel_axis)

@@ -9,7 +9,7 @@ from glassnet import symbol as sym
 from glassnet.symbol import Symbol
 
 from . import _gates
-from ._base import Activation, BaseRNNCell, RNNParams, StateInfo, Step
+from ._base import Activation, BaseRNNCell, CellResult, RNNParams, StateInfo
 
 
 class _DenseCell(BaseRNNCell):
@@ -57,7 +57,7 @@ class RNNCell(_DenseCell):
         super().__init__(num_hidden, prefix, params)
         self._activation = activation
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         name = self._next_step()
         return _gates.plain(name, *self._project(name, inputs, states[0]), self._activation)
 
@@ -79,7 +79,7 @@ class LSTMCell(_DenseCell):
     ) -> None:
         super().__init__(num_hidden, prefix, params, initializer.LSTMBias(forget_bias))
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         name = self._next_step()
         return _gates.lstm(name, *self._project(name, inputs, states[0]), states[1], "tanh")
 
@@ -94,6 +94,6 @@ class GRUCell(_DenseCell):
     ) -> None:
         super().__init__(num_hidden, prefix, params)
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         name = self._next_step()
         return _gates.gru(name, *self._project(f"{name}_", inputs, states[0]), states[0], "tanh")

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from glassnet import initializer
 from glassnet import ndarray as nd
 from glassnet import symbol as sym
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.ndarray import NDArray
+from glassnet.rnn._base import Merge, States
 from glassnet.symbol import Symbol
 
 from . import _gates, _sequences
-from ._base import BaseRNNCell, RNNParams, StateInfo, Step, Unrolled, Weights, take
+from ._base import BaseRNNCell, CellResult, RNNParams, StateInfo, Unrolled, Weights, take
 from ._containers import BidirectionalCell, SequentialRNNCell
 from ._dense import GRUCell, LSTMCell, RNNCell
 from ._modifiers import DropoutCell
@@ -60,16 +60,11 @@ class FusedRNNCell(BaseRNNCell):
     def _gate_names(self) -> Sequence[str]:
         return {"lstm": _gates.LSTM, "gru": _gates.GRU}.get(self._mode, _gates.PLAIN)
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         raise MXNetError("a FusedRNNCell needs the whole sequence at once; use unroll, or unfuse")
 
-    def unroll(
-        self,
-        length: int,
-        inputs: Steps,
-        begin_state: Sequence[Any] | None = None,
-        layout: str = "NTC",
-        merge_outputs: bool | None = None,
+    def _unroll(
+        self, length: int, inputs: Steps, begin_state: States, layout: str, merge: Merge
     ) -> Unrolled:
         self.reset()
 
@@ -91,7 +86,7 @@ class FusedRNNCell(BaseRNNCell):
         )
         for state in last:
             state._set_attr(__layout__="LNC")
-        return _sequences.converted(length, swapped(outputs), layout, merge_outputs), last
+        return _sequences.converted(length, swapped(outputs), layout, merge), last
 
     def unpack_weights(self, args: Weights) -> dict[str, NDArray]:
         arrays, name = dict(args), str(self._parameter.name)

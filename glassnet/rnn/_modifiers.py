@@ -7,10 +7,11 @@ from typing import Any
 
 from glassnet import symbol as sym
 from glassnet._support.errors import ArgumentError
+from glassnet.rnn._base import Merge, States
 from glassnet.symbol import Symbol
 
 from . import _sequences
-from ._base import BaseRNNCell, RNNParams, StateInfo, Step, Unrolled
+from ._base import BaseRNNCell, CellResult, RNNParams, StateInfo, Unrolled
 from ._containers import Container
 from ._sequences import Steps
 
@@ -28,21 +29,16 @@ class DropoutCell(BaseRNNCell):
     def state_info(self) -> StateInfo:
         return []
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         return sym.Dropout(inputs, p=self.dropout) if self.dropout else inputs, list(states)
 
-    def unroll(
-        self,
-        length: int,
-        inputs: Steps,
-        begin_state: Sequence[Any] | None = None,
-        layout: str = "NTC",
-        merge_outputs: bool | None = None,
+    def _unroll(
+        self, length: int, inputs: Steps, begin_state: States, layout: str, merge: Merge
     ) -> Unrolled:
-        inputs = _sequences.converted(length, inputs, layout, merge_outputs)
+        inputs = _sequences.converted(length, inputs, layout, merge)
         if isinstance(inputs, Symbol):
             return self(inputs, [])
-        return super().unroll(length, inputs, begin_state, layout, merge_outputs)
+        return super()._unroll(length, inputs, begin_state, layout, merge)
 
 
 class ModifierCell(Container):
@@ -72,7 +68,7 @@ class ZoneoutCell(ModifierCell):
         super().reset()
         self.prev_output = None
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         output, following = self.base_cell(inputs, states)
         if self.zoneout_outputs:
             previous = sym.zeros_like(output) if self.prev_output is None else self.prev_output
@@ -86,19 +82,14 @@ class ZoneoutCell(ModifierCell):
 class ResidualCell(ModifierCell):
     """Adds the input to the output of `base_cell`."""
 
-    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> Step:
+    def __call__(self, inputs: Symbol, states: Sequence[Symbol]) -> CellResult:
         output, following = self.base_cell(inputs, states)
         return _plus_residual(output, inputs), following
 
-    def unroll(
-        self,
-        length: int,
-        inputs: Steps,
-        begin_state: Sequence[Any] | None = None,
-        layout: str = "NTC",
-        merge_outputs: bool | None = None,
+    def _unroll(
+        self, length: int, inputs: Steps, begin_state: States, layout: str, merge: Merge
     ) -> Unrolled:
-        outputs, last = self.base_cell.unroll(length, inputs, begin_state, layout, merge_outputs)
+        outputs, last = self.base_cell.unroll(length, inputs, begin_state, layout, merge)
         if isinstance(outputs, Symbol):
             return _plus_residual(outputs, _sequences.merged(length, inputs, layout)), last
         steps = _sequences.separated(length, inputs, layout)

@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from glassnet import model
 from glassnet import symbol as sym
 from glassnet._formats.files import FileName
+from glassnet._models import checkpoints
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
 
@@ -31,14 +31,14 @@ def save_rnn_checkpoint(
 ) -> None:
     """`mx.model.save_checkpoint`, with the weights of `cells` unpacked."""
     unpacked = _as_one(cells).unpack_weights(arg_params)
-    model.save_checkpoint(prefix, epoch, symbol, unpacked, aux_params)
+    checkpoints.save_checkpoint(prefix, epoch, symbol, unpacked, aux_params)
 
 
 def load_rnn_checkpoint(
     cells: _Cells, prefix: FileName, epoch: int
 ) -> tuple[Symbol, dict[str, NDArray], dict[str, NDArray]]:
     """`mx.model.load_checkpoint`, with the weights of `cells` packed."""
-    symbol, arg_params, aux_params = model.load_checkpoint(prefix, epoch)
+    symbol, arg_params, aux_params = checkpoints.load_checkpoint(prefix, epoch)
     return symbol, _as_one(cells).pack_weights(arg_params), aux_params
 
 

@@ -1,19 +1,19 @@
-"""The functions of `mx.sym` that are more than one operator's."""
+"""The functions of `mx.sym`: one for each operator, and those that are more than one operator's."""
 
 from __future__ import annotations
 
-import math
 import numbers
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from glassnet._formats import files, symbol_json
+from glassnet._operators import binary, functions
 from glassnet._support.errors import ArgumentError, MXNetError, did_you_mean
 from glassnet.graph.dtypes import BY_CODE, as_dtype
 from glassnet.graph.network.shape_inference import declared_shape
-from glassnet.symbol import _arithmetic, _nodes
-from glassnet.symbol.symbol import Symbol, _apply, _combine
+from glassnet.graph.operators.registry import Operator
+from glassnet.symbol import _nodes
+from glassnet.symbol.symbol import Symbol, _apply, _combine, _function
 
 __all__ = [
     "Group", "Variable", "arange", "eye", "full", "histogram", "hypot", "linspace", "load",
@@ -179,7 +179,7 @@ def histogram(
 
 def power(base: Symbol | float, exp: Symbol | float) -> Symbol | float:
     """`base` to the power `exp`. Either may be a number."""
-    return _either(_arithmetic.POWER, operator.pow, base, exp)
+    return _either(binary.POWER, base, exp)
 
 
 pow = power
@@ -187,22 +187,32 @@ pow = power
 
 def maximum(left: Symbol | float, right: Symbol | float) -> Symbol | float:
     """The larger of each pair of elements. Either argument may be a number."""
-    return _either(_arithmetic.MAXIMUM, max, left, right)
+    return _either(binary.MAXIMUM, left, right)
 
 
 def minimum(left: Symbol | float, right: Symbol | float) -> Symbol | float:
     """The smaller of each pair of elements. Either argument may be a number."""
-    return _either(_arithmetic.MINIMUM, min, left, right)
+    return _either(binary.MINIMUM, left, right)
 
 
 def hypot(left: Symbol | float, right: Symbol | float) -> Symbol | float:
     """The length of each pair of elements. Either argument may be a number."""
-    return _either(_arithmetic.HYPOT, math.hypot, left, right)
+    return _either(binary.HYPOT, left, right)
 
 
-def _either(
-    binary: _arithmetic.Binary, on_numbers: Callable[[Any, Any], float], left: Any, right: Any
-) -> Symbol | float:
+def _either(operation: binary.Binary, left: Any, right: Any) -> Symbol | float:
     if isinstance(left, numbers.Real) and isinstance(right, numbers.Real):
-        return on_numbers(left, right)
-    return _combine(binary, left, right)
+        number: float = operation.neither(left, right)
+        return number
+    return _combine(operation, left, right)
+
+
+def namespace(
+    members: dict[str, Any], name: str
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` of the module whose globals are `members`."""
+
+    def function(spelling: str, operator: Operator) -> functions.Function:
+        return _function(spelling, operator, hint=spelling.removeprefix(f"_{name}_"))
+
+    return functions.lazy_namespace(members, name, function, ("name", "attr"))

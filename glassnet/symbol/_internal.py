@@ -1,5 +1,5 @@
 """The operators whose names start with an underscore."""
 
-from glassnet.symbol import _namespace
+from glassnet.symbol import _constructors
 
-__getattr__, __dir__ = _namespace.make(globals(), "_internal")
+__getattr__, __dir__ = _constructors.namespace(globals(), "_internal")

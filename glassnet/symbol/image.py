@@ -1,5 +1,5 @@
 """`mx.sym.image`: operators on images."""
 
-from glassnet.symbol import _namespace
+from glassnet.symbol import _constructors
 
-__getattr__, __dir__ = _namespace.make(globals(), "image")
+__getattr__, __dir__ = _constructors.namespace(globals(), "image")

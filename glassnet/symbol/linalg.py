@@ -1,5 +1,5 @@
 """`mx.sym.linalg`: linear algebra."""
 
-from glassnet.symbol import _namespace
+from glassnet.symbol import _constructors
 
-__getattr__, __dir__ = _namespace.make(globals(), "linalg")
+__getattr__, __dir__ = _constructors.namespace(globals(), "linalg")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from glassnet._support import errors
-from glassnet.symbol import _namespace
+from glassnet.symbol import _constructors
 from glassnet.symbol.symbol import Symbol, _apply
 
 
@@ -92,4 +92,4 @@ def shuffle(data: Symbol, **kwargs: Any) -> Symbol:
     return _apply("_shuffle", data, **kwargs)
 
 
-__getattr__, __dir__ = _namespace.make(globals(), "random")
+__getattr__, __dir__ = _constructors.namespace(globals(), "random")

@@ -3,9 +3,9 @@
 from typing import Any as _Any
 
 from glassnet._operators import functions
-from glassnet.symbol import _namespace, op
+from glassnet.symbol import _constructors, op
 
-_own, __dir__ = _namespace.make(globals(), "sparse")
+_own, __dir__ = _constructors.namespace(globals(), "sparse")
 
 
 def __getattr__(name: str) -> _Any:

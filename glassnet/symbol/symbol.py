@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import numpy as np
 
 from glassnet._formats import files, symbol_json
-from glassnet._operators import functions
+from glassnet._operators import binary, functions
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import (
     ArgumentError,
@@ -25,7 +24,7 @@ from glassnet.graph.network import editing, partitions, queries
 from glassnet.graph.network.nodes import Entry, Network, Node, reachable
 from glassnet.graph.network.queries import Found, Nothing, Sizes
 from glassnet.graph.operators import registry
-from glassnet.symbol import _arithmetic, _nodes
+from glassnet.symbol import _nodes, _passes
 
 if TYPE_CHECKING:
     from glassnet.context import _Spec
@@ -45,9 +44,9 @@ def _for_arrays_only(name: str) -> Callable[..., NoReturn]:
     return method
 
 
-def _method(binary: _arithmetic.Binary, reflected: bool = False) -> Callable[[Any, Any], Symbol]:
+def _method(operation: binary.Binary, reflected: bool = False) -> Callable[[Any, Any], Symbol]:
     def method(self: Symbol, other: Any) -> Symbol:
-        return _combine(binary, other, self) if reflected else _combine(binary, self, other)
+        return _combine(operation, other, self) if reflected else _combine(operation, self, other)
 
     return method
 
@@ -129,17 +128,16 @@ class Symbol:
     def _runnable(self) -> Network:
         """A checked copy of the graph for executors, which later `_set_attr` calls do not reach."""
         backend = os.environ.get("MXNET_SUBGRAPH_BACKEND")
-        if self._frozen is None or self._frozen[0] != (Symbol._edits, backend):
+        state = Symbol._edits, backend and (backend, _passes.registered.get(backend))
+        if self._frozen is None or self._frozen[0] != state:
             if backend:
-                from glassnet.passes import _selection
-
-                network = _selection.for_binding(self, backend)
+                network = _passes.for_binding(self, backend)
             else:
                 network = partitions.inlined(Network(editing.rebuild(self._heads)))
             queries.require_understood(network)
             if network.runs_user_code:
                 return network  # an `op_type` may be registered again before the next bind
-            self._frozen = (Symbol._edits, backend), network
+            self._frozen = state, network
         return self._frozen[1]
 
     def _entry(self) -> Entry:
@@ -232,15 +230,15 @@ class Symbol:
 
     def debug_str(self) -> str:
         """A line for each node, with what is known of its shape before any is given."""
-        from glassnet._inspection.dumps import methods
+        from glassnet._inspection.dumps import stages
 
-        return methods.symbol_text(self._network())
+        return stages.symbol_text(self._network())
 
     def _repr_html_(self) -> str:
         """The viewer, for notebooks."""
-        from glassnet._inspection.dumps import methods
+        from glassnet._inspection.dumps import stages
 
-        return methods.symbol_html(self._network())
+        return stages.symbol_html(self._network())
 
     # Inference
 
@@ -338,11 +336,9 @@ class Symbol:
         The pass gets `kwargs`, and those of the four arguments before that it has parameters for.
         `skip_infer` has no effect, as a pass infers what it needs by itself.
         """
-        from glassnet.passes import _selection
-
         dicts = {"shape_dict": shape_dict, "type_dict": type_dict, "stype_dict": stype_dict}
         kwargs.update(item for item in {"ctx": ctx, **dicts}.items() if item[1] is not None)
-        return _selection.optimize_for(self, backend, args, aux, kwargs)
+        return _passes.optimize_for(self, backend, args, aux, kwargs)
 
     def get_backend_symbol(self, backend: str) -> Symbol:
         """`optimize_for`, without parameters."""
@@ -350,28 +346,28 @@ class Symbol:
 
     # Arithmetic
 
-    __add__, __radd__ = _method(_arithmetic.ADD), _method(_arithmetic.ADD, True)
-    __sub__, __rsub__ = _method(_arithmetic.SUBTRACT), _method(_arithmetic.SUBTRACT, True)
-    __mul__, __rmul__ = _method(_arithmetic.MULTIPLY), _method(_arithmetic.MULTIPLY, True)
-    __truediv__, __rtruediv__ = _method(_arithmetic.DIVIDE), _method(_arithmetic.DIVIDE, True)
+    __add__, __radd__ = _method(binary.ADD), _method(binary.ADD, True)
+    __sub__, __rsub__ = _method(binary.SUBTRACT), _method(binary.SUBTRACT, True)
+    __mul__, __rmul__ = _method(binary.MULTIPLY), _method(binary.MULTIPLY, True)
+    __truediv__, __rtruediv__ = _method(binary.DIVIDE), _method(binary.DIVIDE, True)
     __div__, __rdiv__ = __truediv__, __rtruediv__
-    __mod__, __rmod__ = _method(_arithmetic.MODULO), _method(_arithmetic.MODULO, True)
-    __pow__ = _method(_arithmetic.POWER)
-    __gt__, __ge__ = _method(_arithmetic.GREATER), _method(_arithmetic.GREATER_EQUAL)
-    __lt__, __le__ = _method(_arithmetic.LESSER), _method(_arithmetic.LESSER_EQUAL)
+    __mod__, __rmod__ = _method(binary.MODULO), _method(binary.MODULO, True)
+    __pow__ = _method(binary.POWER)
+    __gt__, __ge__ = _method(binary.GREATER), _method(binary.GREATER_EQUAL)
+    __lt__, __le__ = _method(binary.LESSER), _method(binary.LESSER_EQUAL)
 
     def __rpow__(self, base: float) -> Symbol:
         # MXNet names this node otherwise than that of `power(base, self)`.
         return _apply("_rpower_scalar", self, scalar=_number(base))
 
     def __eq__(self, other: object) -> Symbol:  # type: ignore[override]
-        return _combine(_arithmetic.EQUAL, self, other)
+        return _combine(binary.EQUAL, self, other)
 
     def __ne__(self, other: object) -> Symbol:  # type: ignore[override]
-        return _combine(_arithmetic.NOT_EQUAL, self, other)
+        return _combine(binary.NOT_EQUAL, self, other)
 
     def __neg__(self) -> Symbol:
-        return _combine(_arithmetic.MULTIPLY, self, -1.0)
+        return _combine(binary.MULTIPLY, self, -1.0)
 
     def __abs__(self) -> Symbol:
         return _apply("abs", self)
@@ -423,15 +419,18 @@ def _apply(spelling: str, /, *args: Any, _hint: str = "", **kwargs: Any) -> Symb
     return symbol
 
 
-def _combine(binary: _arithmetic.Binary, left: Any, right: Any) -> Symbol:
-    """`binary` of two symbols, or of a symbol and a number."""
+def _combine(operation: binary.Binary, left: Any, right: Any) -> Symbol:
+    """`operation` of two symbols, or of a symbol and a number."""
     if not isinstance(left, Symbol):
-        spelling, inputs, attributes = binary.number_left, [right], {"scalar": _number(left)}
+        spelling, inputs, attributes = operation.right, [right], {"scalar": _number(left)}
     elif not isinstance(right, Symbol):
-        spelling, inputs, attributes = binary.number_right, [left], {"scalar": _number(right)}
+        spelling, inputs, attributes = operation.left, [left], {"scalar": _number(right)}
     else:
-        spelling, inputs, attributes = binary.symbols, [left, right], {}
-    return _apply(spelling, *inputs, _hint=_arithmetic.name_hint(spelling), **attributes)
+        spelling, inputs, attributes = operation.symbols, [left, right], {}
+    # MXNet calls `x + 1` `_plusscalar0`, but `x > 1` `_greater_scalar0`.
+    is_comparison = any(word in spelling for word in ("equal", "greater", "lesser"))
+    hint = spelling if is_comparison else spelling.replace("_scalar", "scalar")
+    return _apply(spelling, *inputs, _hint=hint, **attributes)
 
 
 def _number(value: Any) -> Any:
@@ -455,8 +454,3 @@ def _without_amp_casts(heads: Sequence[Entry]) -> Sequence[Entry]:
     if not casts:
         return heads
     return editing.rebuild(heads, lambda node, inputs: inputs if node in casts else None)
-
-
-functions.add_methods(
-    Symbol, lambda name: getattr(importlib.import_module("glassnet.symbol"), name)
-)

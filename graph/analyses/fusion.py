@@ -9,11 +9,12 @@ Views belong to no group: they only change how stored values are addressed.
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
+from glassnet.graph import dims
 from glassnet.graph.analyses.layout import Order
-from glassnet.graph.dims import Shape
+from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import FLOAT64
 from glassnet.graph.ir import Graph, Value, by_age
 from glassnet.graph.primitives.compound import Result
@@ -135,3 +136,26 @@ def _merge(group: Group, source: Group) -> Group:
     source.anchor = group.anchor if source.anchor is None else source.anchor
     source.reduced = source.reduced or group.reduced
     return source
+
+
+def traffic(members: Sequence[Value]) -> Dim:
+    """The bytes that values computed together read and write, if each is touched once."""
+    inside = set(members)
+    reads: dict[Value, Dim] = {}
+    for value in members:
+        for operand in value.operands:
+            if operand not in inside:
+                picks = isinstance(value.primitive, Gather)
+                most = dims.minimum(operand.size, value.size) if picks else operand.size
+                reads[operand] = _stored_elements(operand, most) * operand.dtype.itemsize
+    used = {operand for value in members for operand in value.operands}
+    writes = [value.size * value.dtype.itemsize for value in members if value not in used]
+    return dims.total([*reads.values(), *writes])
+
+
+def _stored_elements(value: Value, most: Dim) -> Dim:
+    """A slice reads only its part of an array, and a broadcast reads no element twice."""
+    while isinstance(value.primitive, View):
+        (value,) = value.operands
+        most = dims.minimum(most, value.size)
+    return most

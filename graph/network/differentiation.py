@@ -11,8 +11,7 @@ from glassnet.graph.dtypes import widened
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import Lowered, Watch
-from glassnet.graph.network.nodes import Node
-from glassnet.graph.network.taps import Side, Tap
+from glassnet.graph.network.nodes import Node, Side, Tap
 from glassnet.graph.primitives.compound import or_zeros
 
 Requests = Mapping[str, Literal["write", "add"]]
@@ -60,7 +59,7 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
     return Differentiated(graph, list(updates), [tap for tap, _ in taps])
 
 
-class Order(NamedTuple):
+class Derivation(NamedTuple):
     """Turns a function into its pullback.
 
     That takes the gradients of the outputs that are `present`, then the function's own inputs, and
@@ -71,7 +70,7 @@ class Order(NamedTuple):
     wanted: tuple[int, ...]
 
 
-def derive(lowered: Lowered, orders: Sequence[Order]) -> tuple[Graph, list[bool]]:
+def derive(lowered: Lowered, orders: Sequence[Derivation]) -> tuple[Graph, list[bool]]:
     """A derivative of any order, and whether any gradient flows to each of its outputs."""
     forward, given = lowered.graph, len(lowered.variables)
     if len(orders) > 1 and any(getattr(v.primitive, "is_loss", False) for v in forward.values):

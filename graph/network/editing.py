@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias
 
 from glassnet._support.errors import MXNetError
@@ -95,3 +95,10 @@ def suggest_initializers(node: Node) -> None:
     for slot, (source, _) in zip(node.instance.inputs, node.inputs) if initializers else ():
         if source.is_variable and slot.name in initializers:
             source.attrs.setdefault("__init__", initializers[slot.name])
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    candidate, number = name, 0
+    while candidate in taken:
+        candidate, number = f"{name}{number}", number + 1
+    return candidate

@@ -41,21 +41,19 @@ class Facts(Generic[T]):
     def memoised(
         self, network: Network, visit: Visitor, is_typical: Callable[[bool], bool] = lambda _: True
     ) -> Visitor:
-        """`visit`, but a node in the situation of an earlier one just learns what that one did.
+        """`visit`, but a node with the facts of an earlier one just learns what that one did.
 
-        `is_typical` hears a visit's result, and says whether only the situation decided the visit.
+        `is_typical` hears a visit's result, and says whether only those facts decided the visit.
         """
-        precedents: dict[
-            tuple[Instance, tuple[T | None, ...]], tuple[list[tuple[int, T]], bool]
-        ] = {}
+        memo: dict[tuple[Instance, tuple[T | None, ...]], tuple[list[tuple[int, T]], bool]] = {}
 
         def visit_once(node: Node) -> bool:
             ports = network.ports[node]
             if len(set(ports)) < len(ports):  # what one port learns, another would too
                 return visit(node)
             before = self.at(ports)
-            if (precedent := precedents.get((node.instance, before))) is not None:
-                learned, finished = precedent
+            if (earlier := memo.get((node.instance, before))) is not None:
+                learned, finished = earlier
                 for position, fact in learned:
                     self._facts[ports[position]] = fact
             elif is_typical(finished := visit(node)):
@@ -63,7 +61,7 @@ class Facts(Generic[T]):
                 learned = [
                     (i, new) for i, (old, new) in changes if new is not None and new is not old
                 ]
-                precedents[node.instance, before] = learned, finished
+                memo[node.instance, before] = learned, finished
             return finished
 
         return visit_once

@@ -16,18 +16,15 @@ from typing import NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet._support.records import Record
-from glassnet.graph import ir, sizes
+from glassnet.graph import ir
 from glassnet.graph import primitives as p
-from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64, DType
 from glassnet.graph.ir import Graph, Type, Value, attributed_to
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.fixed_point import Facts
-from glassnet.graph.network.nodes import Entry, Identity, Network, Node
-from glassnet.graph.network.shape_inference import ShapeInference
-from glassnet.graph.network.stencils import Stencil
-from glassnet.graph.network.taps import Side, Tap
-from glassnet.graph.network.tracing import Tracer, explain
+from glassnet.graph.network.nodes import Entry, Identity, Network, Node, Side, Tap
+from glassnet.graph.network.shape_inference import ShapeInference, symbolic_shapes
+from glassnet.graph.network.tracing import CachedTrace, Tracer, explain
 from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.compound import pass_through
 from glassnet.graph.primitives.elementwise import Cast
@@ -89,19 +86,6 @@ class Lowered(Record):
         return self.graph.outputs[: len(self.graph.outputs) - len(self.updated) - len(self.taps)]
 
 
-def symbolic_shapes(
-    shapes: Mapping[str, tuple[int, ...]], fixed: Collection[str]
-) -> dict[str, Shape]:
-    """A symbol of the active assumptions for every axis, except in the `fixed` variables."""
-    assumptions = sizes.current()
-    return {
-        name: shape
-        if name in fixed
-        else tuple(assumptions.size(f"{name}.{axis}", size) for axis, size in enumerate(shape))
-        for name, shape in shapes.items()
-    }
-
-
 def lower(source: Source, marked: bool = False) -> Lowered:
     """Trace a network under the active assumptions, which collect the guards.
 
@@ -121,22 +105,25 @@ def lower(source: Source, marked: bool = False) -> Lowered:
     shapes = ShapeInference(network, axes, tracer)
     dtypes = infer_dtypes(network, {name: dtype for name, (_, dtype) in given.items()}, True)
 
-    scope = _Scope(tracer, shapes, dtypes)
+    lowering = _Lowering(tracer, shapes, dtypes)
     for name, (_, dtype) in given.items():
         entry = Entry(network.variables[name]) if name in network.variables else None
         shape = axes[name] if entry is None else shapes[entry] or ()
-        scope.bind(name, entry, p.placeholder(name, Type(shape, dtype)))
-    inputs = list(scope.variables.values())
+        lowering.bind(name, entry, p.placeholder(name, Type(shape, dtype)))
+    inputs = list(lowering.variables.values())
     taps: list[tuple[Tap, Value]] = []
     for node in operators:
-        if node in uncounted or not scope.can_reach(node):
+        if node in uncounted or not lowering.can_reach(node):
             continue
         scalars = _scalar_inputs(node) if source.runtime_scalars else {}
         inputs += scalars.values()
-        extras = scope.add(node, scalars, network.forks if marked else None)
+        extras = lowering.add(node, scalars, network.forks if marked else None)
         if watch is not None:
             for tap in _monitored(node, watch.inputs_too):
-                if watch.matches(tap.name) and (value := scope.values.get(tap.entry)) is not None:
+                if (
+                    watch.matches(tap.name)
+                    and (value := lowering.values.get(tap.entry)) is not None
+                ):
                     taps.append((tap, value))
             taps += [
                 (Tap(name, node, Side.OUTPUT, Entry(node)), value)
@@ -144,30 +131,32 @@ def lower(source: Source, marked: bool = False) -> Lowered:
                 if watch.matches(name)
             ]
 
-    if any(scope.values.get(head) is None for head in network.heads):
+    if any(lowering.values.get(head) is None for head in network.heads):
         raise MXNetError("the graph has sizes that depend on its data, which this call cannot find")
-    outputs = [scope.values[head] for head in network.heads]
-    updates = scope.updates if source.updates_states else {}
+    outputs = [lowering.values[head] for head in network.heads]
+    updates = lowering.updates if source.updates_states else {}
     results = (*outputs, *updates.values(), *(value for _, value in taps))
     return Lowered(
         Graph(
-            (*inputs, scope.key), results, frozenset(range(len(results) - len(taps), len(results)))
+            (*inputs, lowering.key),
+            results,
+            frozenset(range(len(results) - len(taps), len(results))),
         ),
-        scope.variables,
+        lowering.variables,
         list(updates),
         [tap for tap, _ in taps],
-        scope.updates_after_backward,
-        scope.boundaries,
+        lowering.updates_after_backward,
+        lowering.boundaries,
     )
 
 
-class _Scope(Tracer):
+class _Lowering(Tracer):
     """Gives values to the entries of one graph: a whole network, or a loop's or branch's body."""
 
     def __init__(self, outer: Tracer, shapes: ShapeInference, dtypes: Facts[DType]) -> None:
         super().__init__(outer.training, outer.unknowns, ranks=outer.ranks)
         self._shapes, self._dtypes = shapes, dtypes
-        self._stencils: dict[Hashable, Stencil | None] = {}
+        self._cached: dict[Hashable, CachedTrace | None] = {}
         self._holders: Mapping[str, str | None] = {}
         self._overwritten: dict[Value, str] = {}
         """The values that have taken the place of variables, in order."""
@@ -230,11 +219,11 @@ class _Scope(Tracer):
     ) -> list[Value]:
         """Like `trace`, which only runs for the first of the nodes that are alike."""
         key = node.instance, *[value if value is None else value.type for value in operands]
-        if (stencil := self._stencils.get(key)) is not None:
-            return stencil.copied(operands)
+        if (cached := self._cached.get(key)) is not None:
+            return cached.copied(operands)
         results = self.trace(node, operands, scalars)
         if self.was_typical and len(set(operands)) == len(operands):
-            self._stencils[key] = Stencil.of(operands, results)
+            self._cached[key] = CachedTrace.of(operands, results)
         return results
 
     def holder(self, position: int) -> str | None:
@@ -251,7 +240,7 @@ class _Scope(Tracer):
         self, body: Network, arguments: Sequence[Value], holders: Sequence[str | None], key: Value
     ) -> tuple[list[Value], dict[str, Value]]:
         """A subgraph's outputs for values of its variables, and the new values of those."""
-        inner = _Scope(self, self._shapes, self._dtypes)
+        inner = _Lowering(self, self._shapes, self._dtypes)
         inner.key, inner.is_enclosed = key, True
         inner._holders = dict(zip(body.variables, holders))
         for (name, variable), value in zip(body.variables.items(), arguments, strict=True):

@@ -6,8 +6,11 @@ backwards with no rule of their own; rules are only needed for inputs whose rank
 
 from __future__ import annotations
 
+import collections
 import contextlib
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
@@ -21,6 +24,7 @@ from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.tracing import Tracer, explain
 from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.registry import Definition, Instance, Role, Rule, ask, wants
+from glassnet.graph.sizes import Evaluator
 
 _parse_shape = parser_for(tuple[int, ...] | None)
 
@@ -170,3 +174,60 @@ class ShapeInference:
                 self._traced[instance, inputs] = outputs
         for name, entry, shape in zip(instance.outputs, node.outputs, outputs):
             self._learn(name, entry, shape)
+
+
+Sizes = tuple[int, ...]
+
+
+class _Solution(NamedTuple):
+    ranks: dict[str, int]
+    sizes: Evaluator
+    found: dict[str, int]
+
+
+class ShapeSolver:
+    """Finds the shapes of all variables from those of some. 0 is an empty axis, not an unknown."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._solutions: collections.deque[_Solution] = collections.deque(maxlen=16)
+
+    def solve(self, given: Mapping[str, Sizes]) -> dict[str, Sizes]:
+        """The shape of every variable that `given` determines, by name."""
+        ranks = {name: len(shape) for name, shape in given.items()}
+        axes = [size for name in sorted(given) for size in given[name]]
+        for solution in list(self._solutions):
+            if solution.ranks == ranks and (flat := solution.sizes.evaluate(*axes)) is not None:
+                break
+        else:
+            solution = self._trace({name: given[name] for name in sorted(given)})
+            self._solutions.appendleft(solution)
+            flat = solution.sizes.evaluate(*axes)
+        found = iter(flat or ())
+        return {name: tuple(itertools.islice(found, n)) for name, n in solution.found.items()}
+
+    def _trace(self, given: Mapping[str, Sizes]) -> _Solution:
+        assumptions = sizes.Assumptions()
+        with assumptions.active():
+            inference = ShapeInference(self._network, symbolic_shapes(given, fixed=()))
+        entries = {name: Entry(node) for name, node in self._network.variables.items()}
+        shapes = {n: inference[e] or () for n, e in entries.items() if inference.is_complete(e)}
+        results = [dim for shape in shapes.values() for dim in shape]
+        return _Solution(
+            {name: len(shape) for name, shape in given.items()},
+            sizes.evaluator(list(assumptions.hints), list(assumptions.guards), results),
+            {name: len(shape) for name, shape in shapes.items()},
+        )
+
+
+def symbolic_shapes(
+    shapes: Mapping[str, tuple[int, ...]], fixed: Collection[str]
+) -> dict[str, Shape]:
+    """A symbol of the active assumptions for every axis, except in the `fixed` variables."""
+    assumptions = sizes.current()
+    return {
+        name: shape
+        if name in fixed
+        else tuple(assumptions.size(f"{name}.{axis}", size) for axis, size in enumerate(shape))
+        for name, shape in shapes.items()
+    }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, ir, sizes
@@ -13,6 +14,7 @@ from glassnet.graph.dtypes import FLOAT64, INT64, DType, widened
 from glassnet.graph.ir import Type, Value, attributed_to
 from glassnet.graph.limits import require_axes
 from glassnet.graph.network.nodes import Node
+from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.sources import Size
 
 
@@ -98,3 +100,36 @@ def explain(node: Node, error: Exception, facts: Sequence[Shape | DType | None])
         for name, text, origin in zip(names, texts, origins)
     ]
     return MXNetError("\n".join([f"{node}: {error}", *lines]))
+
+
+class CachedTrace(NamedTuple):
+    """What one trace computed from its operands. The rest, such as constants, all copies share."""
+
+    operands: Sequence[Value | None]
+    steps: list[Value]
+    results: Sequence[Value]
+
+    @staticmethod
+    def of(operands: Sequence[Value | None], results: Sequence[Value]) -> CachedTrace | None:
+        """None for a trace with inner graphs, whose values would still name the first node."""
+        own = {operand for operand in operands if operand is not None}
+        wanted, steps = set(results), []
+        for value in ir.ancestors(results, known=own):
+            if isinstance(value.primitive, (Scan, Branch)):
+                return None
+            if value in wanted or not own.isdisjoint(value.operands):
+                own.add(value)
+                steps.append(value)
+        return CachedTrace(operands, steps, results)
+
+    def copied(self, operands: Sequence[Value | None]) -> list[Value]:
+        """The results for `operands`, which have the types of the original ones."""
+        copies = {
+            old: new
+            for old, new in zip(self.operands, operands)
+            if old is not None and new is not None
+        }
+        for value in self.steps:
+            given = tuple(map(copies.get, value.operands, value.operands))
+            copies[value] = Value(value.primitive, given, value.type)
+        return [copies[result] for result in self.results]

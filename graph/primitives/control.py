@@ -28,7 +28,7 @@ from glassnet.graph.primitives.sources import placeholder
 from glassnet.graph.primitives.views import flip
 
 T = TypeVar("T")
-Step = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
+LoopBody = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
 
 
 class Scan(Compound):
@@ -166,7 +166,7 @@ def _replay(body: Graph, inputs: Sequence[Value], recorded: Mapping[Value, Value
 
 
 def scan(
-    step: Step, states: Sequence[Value], sequences: Sequence[Value]
+    step: LoopBody, states: Sequence[Value], sequences: Sequence[Value]
 ) -> tuple[list[Value], list[Value]]:
     """Loop `step(states, items) -> (new states, outputs)` over the sequences' first axis.
 

@@ -15,7 +15,6 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Tensor, convert
 from glassnet.graph.ir import Operand, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.compound import with_gradient
-from glassnet.graph.primitives.derivatives import DERIVATIVES
 from glassnet.graph.primitives.sources import scalar
 from glassnet.graph.primitives.views import broadcast_to
 
@@ -133,7 +132,7 @@ class Map(Elementwise):
         return result if function.is_predicate else result.astype(operands[-1].dtype)
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value | None:
-        rule = DERIVATIVES[self.function][position]
+        rule = _DERIVATIVES[self.function][position]
         return None if rule is None else rule(gradient, result, *result.operands)
 
     def flops(self, result: Value) -> Dim:
@@ -230,3 +229,64 @@ def _sigmoid_gradient(gradient: Value, result: Value, data: Value) -> list[Value
 
 def sigmoid(data: Value) -> Value:
     return with_gradient(1 / (1 + exp(-data)), [data], _sigmoid_gradient)
+
+
+def _digamma(x: Value) -> Value:
+    """Reflects to positive numbers, steps up by ten, and ends with the asymptotic series."""
+    reflected = x < 0.5
+    z = where(reflected, 1 - x, x)
+    steps = sum((1 / (z + n) for n in range(1, 10)), 1 / z)
+    z += 10
+    w = 1 / (z * z)
+    tail = w * (1 / 12 - w * (1 / 120 - w * (1 / 252 - w * (1 / 240 - w / 132))))
+    positive = log(z) - 0.5 / z - tail - steps
+    return where(reflected, positive - math.pi / apply("tan", math.pi * x), positive)
+
+
+_DERIVATIVES: dict[str, tuple[Callable[..., Value] | None, ...]] = {
+    "add": (lambda g, y, a, b: g, lambda g, y, a, b: g),
+    "subtract": (lambda g, y, a, b: g, lambda g, y, a, b: -g),
+    "multiply": (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a),
+    "divide": (lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b),
+    "remainder": (lambda g, y, a, b: g, lambda g, y, a, b: -g * apply("trunc", a / b)),
+    "fma": (lambda g, y, a, b, c: g * b, lambda g, y, a, b, c: g * a, lambda g, y, a, b, c: g),
+    "negative": (lambda g, y, x: -g,),
+    "abs": (lambda g, y, x: where(x > 0, g, where(x < 0, -g, 0)),),
+    # A tie goes to the first operand.
+    "maximum": (lambda g, y, a, b: where(a >= b, g, 0), lambda g, y, a, b: where(a < b, g, 0)),
+    "minimum": (lambda g, y, a, b: where(a <= b, g, 0), lambda g, y, a, b: where(a > b, g, 0)),
+    "select": (
+        None,
+        lambda g, y, c, a, b: where(c, g, 0),
+        lambda g, y, c, a, b: where(c, 0, g),
+    ),
+    "power": (
+        lambda g, y, a, b: g * where(equal(b, 0), 0, b * a ** (b - 1)),
+        lambda g, y, a, b: g * where(equal(y, 0), 0, y * log(a)),
+    ),
+    "sqrt": (lambda g, y, x: g * 0.5 / y,),
+    "cbrt": (lambda g, y, x: g / (3 * y * y),),
+    "exp": (lambda g, y, x: g * y,),
+    "expm1": (lambda g, y, x: g * exp(x),),
+    "log": (lambda g, y, x: g / x,),
+    "log1p": (lambda g, y, x: g / (1 + x),),
+    "floor": (None,),
+    "ceil": (None,),
+    "trunc": (None,),
+    "erf": (lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-(x * x)),),
+    "gamma": (lambda g, y, x: g * y * _digamma(x),),
+    "log_gamma": (lambda g, y, x: g * _digamma(x),),
+    "sin": (lambda g, y, x: g * apply("cos", x),),
+    "cos": (lambda g, y, x: -g * apply("sin", x),),
+    "tan": (lambda g, y, x: g * (1 + y * y),),
+    "arcsin": (lambda g, y, x: g / sqrt(1 - x * x),),
+    "arccos": (lambda g, y, x: -g / sqrt(1 - x * x),),
+    "arctan": (lambda g, y, x: g / (1 + x * x),),
+    "sinh": (lambda g, y, x: g * apply("cosh", x),),
+    "cosh": (lambda g, y, x: g * apply("sinh", x),),
+    "tanh": (lambda g, y, x: g * (1 - y * y),),
+    "arcsinh": (lambda g, y, x: g / sqrt(x * x + 1),),
+    "arccosh": (lambda g, y, x: g / sqrt(x * x - 1),),
+    "arctanh": (lambda g, y, x: g / (1 - x * x),),
+}
+"""For each operand a `rule(gradient, result, *operands)`, or None for zero."""

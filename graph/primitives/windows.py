@@ -37,21 +37,27 @@ class Window(NamedTuple):
     @staticmethod
     def sliding(length: Dim, kernel: int, stride: int, pad: int, dilation: int = 1) -> Window:
         """The windows that lie wholly within an axis that is padded at both ends."""
-        span, padded = dilation * (kernel - 1) + 1, length + 2 * pad
-        sizes.require_at_least(
-            padded, span, "the padded input has size {}, but the kernel spans {}"
-        )
-        return Window((padded - span) // stride + 1, kernel, stride, pad, dilation)
+        return Window(0, kernel, stride, pad, dilation).within(length + 2 * pad)
+
+    def within(self, padded: Dim) -> Window:
+        """With as many steps as fit in a padded axis of this length."""
+        complaint = "the padded input has size {}, but the kernel spans {}"
+        sizes.require_at_least(padded, self.span, complaint)
+        return self._replace(steps=(padded - self.span) // self.stride + 1)
+
+    @property
+    def span(self) -> int:
+        """How many positions lie from one window's first to its last."""
+        return (self.kernel - 1) * self.dilation + 1
 
     @property
     def reach(self) -> Dim:
         """How many positions the windows span together."""
-        return (self.steps - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
+        return (self.steps - 1) * self.stride + self.span
 
     def stays_inside(self, length: Dim) -> bool:
         """True if it is certain that no position falls outside an axis of `length`."""
-        span = (self.kernel - 1) * self.dilation + 1
-        fitting = (length - span) // self.stride + 1
+        fitting = (length - self.span) // self.stride + 1
         return self.before == 0 and dims.never_negative(fitting - self.steps)
 
 

@@ -10,32 +10,25 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.plan import Kernel, KernelKey
 from glassnet.codegen.target import cuda_target
-from glassnet.graph.dtypes import UINT8, DType, Tensor
+from glassnet.graph.dtypes import UINT8, DType, Tensor, convert
 from glassnet.runtime import settings
 from glassnet.runtime.gpu import nvrtc
-from glassnet.runtime.gpu.driver import Context, Function
-from glassnet.runtime.memory.devices import HOST, Device
+from glassnet.runtime.gpu.driver import Context, Function, KernelLaunch
+from glassnet.runtime.memory.devices import HOST, Device, Key
+from glassnet.runtime.memory.storage import Array
 
 STAGING_BYTES = 4 * 2**20
 """Transfers pass through pinned memory in pieces of at most this size."""
 MOST_PENDING = 32
 """The pieces of uploads that may wait in the queue."""
 MOST_LOADED = 4096
-
-
-class Call(NamedTuple):
-    """A launch with everything decided."""
-
-    function: Function
-    blocks: int
-    arguments: Sequence[int]
 
 
 class Gpu(Device):
@@ -175,6 +168,25 @@ class Gpu(Device):
         with self._selected():
             self._mark().synchronize()
 
+    # Elements
+
+    def select(self, array: Array, key: Key, always_copy: bool = False) -> Array:
+        from glassnet.runtime.gpu import elements  # which needs templates, as a plan does not
+
+        return elements.select(array, key, always_copy)
+
+    def assign(self, target: Array, key: Key, source: Array | Tensor, add: bool = False) -> None:
+        from glassnet.runtime.gpu import elements
+
+        if isinstance(source, np.ndarray):
+            source = Array.from_numpy(convert(source, target.dtype), self)
+        is_whole = len(key) == 1 and key[0] is ... and not add
+        if is_whole and (source.shape, source.dtype) == (target.shape, target.dtype):
+            target.copy_from(source)
+        else:
+            target.storage.make_writable()
+            elements.assign(target, key, source, add)
+
     # Sharing memory through DLPack
 
     def export(
@@ -209,15 +221,15 @@ class Gpu(Device):
             self._context.unload_unused(self._stream)
             return self._context.load(kernel, cubin)
 
-    def launch(self, calls: Sequence[Call]) -> None:
+    def launch(self, calls: Sequence[KernelLaunch]) -> None:
         with self._context.current():
             self._issue(calls, self._stream)
 
-    def _issue(self, calls: Sequence[Call], stream: Any) -> None:
+    def _issue(self, calls: Sequence[KernelLaunch], stream: Any) -> None:
         for call in calls:
             self._context.launch(stream.ptr, *call)
 
-    def record(self, calls: Sequence[Call]) -> Callable[[], None]:
+    def record(self, calls: Sequence[KernelLaunch]) -> Callable[[], None]:
         """A function that makes the calls, as one CUDA graph."""
         # On a stream of its own, the recording cannot catch another thread's work.
         with self._selected(), self._cuda.Stream(non_blocking=True) as stream:
@@ -233,7 +245,7 @@ class Gpu(Device):
 
         return replay
 
-    def measure(self, calls: Sequence[Call]) -> list[int]:
+    def measure(self, calls: Sequence[KernelLaunch]) -> list[int]:
         """Make the calls, wait for them, and give the nanoseconds of each."""
         with self._queueing():
             events = [self._stream.record(self._cuda.Event())]

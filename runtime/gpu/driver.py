@@ -11,7 +11,7 @@ import contextlib
 import functools
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.plan import Kernel, KernelKey
@@ -102,3 +102,11 @@ class Context:
         self._check(
             *self._api.cuLaunchKernelEx(config, function.handle, places.buffer_info()[0], 0)
         )
+
+
+class KernelLaunch(NamedTuple):
+    """A launch with everything decided."""
+
+    function: Function
+    blocks: int
+    arguments: Sequence[int]

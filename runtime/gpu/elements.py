@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -14,17 +14,17 @@ from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.graph.analyses.layout import row_major
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, INT64, DType, Tensor
 from glassnet.runtime import settings
-from glassnet.runtime.gpu.device import Call, Gpu
+from glassnet.runtime.gpu.driver import KernelLaunch
+from glassnet.runtime.memory.devices import Key
 from glassnet.runtime.memory.storage import Array
 
-Key = tuple[Any, ...]
-"""A NumPy index that has an Ellipsis, and so never gives a scalar."""
+if TYPE_CHECKING:
+    from glassnet.runtime.gpu.device import Gpu
 
 _NOWHERE = np.empty(1, np.dtype([]))  # its elements have no bytes, so any strides are safe
 
 
 def select(array: Array, key: Key, always_copy: bool = False) -> Array:
-    """`array[key]`: a view if the key has no arrays and picks adjacent elements, else a copy."""
     if _has_arrays(key):
         positions = Array.from_numpy(_positions(array.shape, key), array.device)
         kernel = _Kernel(positions.shape)
@@ -44,7 +44,6 @@ def select(array: Array, key: Key, always_copy: bool = False) -> Array:
 
 
 def assign(target: Array, key: Key, source: Array, add: bool = False) -> None:
-    """`target[key] = source`, broadcast and converted. With `add`, it is NumPy's `add.at`."""
     source = source.copy() if source.overlaps(target) else source.on(target.device)
     if not (add or _has_arrays(key)):
         part = _layout(target.shape)[key]
@@ -141,11 +140,11 @@ class _Kernel:
         self.run(maps.map_launch(self.draft, row_major(self.shape)), target)
 
     def run(self, launch: Launch, target: Array) -> None:
-        gpu, addresses = target.device, self._addresses
-        assert isinstance(gpu, Gpu) and isinstance(launch.items, int)
+        gpu, addresses = cast("Gpu", target.device), self._addresses
+        assert isinstance(launch.items, int)
         target.storage.touch()
         if 0 not in self.shape:
             arguments: Any = [
                 addresses[a] if isinstance(a, Buffer) else a for a in launch.arguments
             ]
-            gpu.launch([Call(gpu.load(launch.kernel), launch.items, arguments)])
+            gpu.launch([KernelLaunch(gpu.load(launch.kernel), launch.items, arguments)])

@@ -21,8 +21,8 @@ from glassnet.codegen.plan import Kernel, KernelKey, Opcode
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import UINT8, Tensor
 from glassnet.runtime import settings, system
-from glassnet.runtime.gpu.device import Call, Gpu
-from glassnet.runtime.gpu.driver import Function
+from glassnet.runtime.gpu.device import Gpu
+from glassnet.runtime.gpu.driver import Function, KernelLaunch
 from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.image import Image, Runner
@@ -64,7 +64,7 @@ class Queue:
 class _Stretch:
     """Instructions up to one that needs Python, or a result of the device's."""
 
-    calls: list[Call]
+    calls: list[KernelLaunch]
     positions: list[int]
     end: int
     frame: Tensor
@@ -122,7 +122,7 @@ class _Walker:
 
     def _walk(self, position: int) -> _Stretch:
         frame = self._frame.tolist()
-        calls: list[Call] = []
+        calls: list[KernelLaunch] = []
         positions: list[int] = []
         while len(calls) < LONGEST_STRETCH:
             opcode, a, b, c, d = self._instructions[position]
@@ -131,7 +131,7 @@ class _Walker:
             if opcode == Opcode.LAUNCH and frame[c] > 0:
                 arguments = [frame[slot] for slot in self._launches[position].arguments]
                 (function,) = self._image.code_at(position, frame)
-                calls.append(Call(function, frame[c], arguments))
+                calls.append(KernelLaunch(function, frame[c], arguments))
                 positions.append(position)
             elif opcode == Opcode.AFFINE:
                 frame[a] = frame[b] + frame[c] * frame[d]

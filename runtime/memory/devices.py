@@ -2,23 +2,70 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from glassnet._support import forking
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.target import ALIGNMENT
-from glassnet.graph.dtypes import UINT8, Tensor
+from glassnet.graph.dtypes import UINT8, Tensor, convert
 from glassnet.runtime.memory import capacity
-from glassnet.runtime.memory.gate import Gate
+
+if TYPE_CHECKING:
+    from glassnet.runtime.memory.storage import Array
+
+Key = tuple[Any, ...]
+"""A NumPy index that has an Ellipsis, and so never gives a scalar."""
 
 LARGE_COPY = 2**20
 """From so many bytes on, a copy is worth waking the other threads for."""
 
 _address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
+
+
+class Gate:
+    """Lets one thread have a device to itself, at nearly no cost to the others until it does."""
+
+    def __init__(self) -> None:
+        self._open()
+        forking.register(after_in_child=self._open)
+
+    def _open(self) -> None:
+        self._lock = threading.Lock()
+        self._owner: int | None = None
+        self._inside: set[int] = set()  # of threads, so that Ctrl-C cannot upset a count
+
+    def let_through(self, run: Callable[[int], int], position: int) -> int:
+        """Call `run`, once no other thread has the device to itself."""
+        inside, thread = self._inside, threading.get_ident()
+        while True:
+            try:
+                inside.add(thread)
+                if self._owner is None or self._owner == thread:
+                    return run(position)
+            finally:
+                inside.discard(thread)
+            with self._lock:
+                pass
+
+    @contextlib.contextmanager
+    def closed(self) -> Iterator[None]:
+        """Wait for the calls that are under way, and hold back those of other threads."""
+        with self._lock:
+            try:
+                self._owner = threading.get_ident()
+                while self._inside:
+                    time.sleep(0.001)
+                yield
+            finally:
+                self._owner = None
 
 
 class Device(ABC):
@@ -47,6 +94,14 @@ class Device(ABC):
     @abstractmethod
     def copy(self, address: int, source: Device, source_address: int, nbytes: int) -> None:
         """Copy from a device of the same kind, which may be this one."""
+
+    @abstractmethod
+    def select(self, array: Array, key: Key, always_copy: bool = False) -> Array:
+        """`array[key]`: a view if the key has no arrays and picks adjacent elements, or a copy."""
+
+    @abstractmethod
+    def assign(self, target: Array, key: Key, source: Array | Tensor, add: bool = False) -> None:
+        """`target[key] = source`, broadcast and cast. With `add`, it is NumPy's `add.at`."""
 
     @abstractmethod
     def synchronize(self) -> None:
@@ -97,6 +152,25 @@ class Host(Device):
             self.copy_in_threads(address, source_address, nbytes)
         else:
             ctypes.memmove(address, source_address, nbytes)
+
+    def select(self, array: Array, key: Key, always_copy: bool = False) -> Array:
+        whole = array.read()
+        part = whole[key]
+        if not always_copy and part.flags.c_contiguous and np.may_share_memory(part, whole):
+            offset = part.__array_interface__["data"][0] - array.address
+            return array.view(part.shape, offset // array.dtype.itemsize)
+        return array.from_numpy(part)
+
+    def assign(self, target: Array, key: Key, source: Array | Tensor, add: bool = False) -> None:
+        values, dtype = source if isinstance(source, np.ndarray) else source.read(), target.dtype
+        if add:
+            target.change(lambda view: np.add.at(view, key, values))
+        elif values.dtype == dtype:
+            target.change(lambda view: view.__setitem__(key, values))
+        else:
+            converted = values if dtype.kind == "f" else convert(values, dtype)
+            with np.errstate(over="ignore"):
+                target.change(lambda view: view.__setitem__(key, converted))
 
     def synchronize(self) -> None:
         return

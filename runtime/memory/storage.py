@@ -226,15 +226,13 @@ class Array:
         finally:
             self.storage.touch()  # whatever they have derived from it meanwhile is out of date
 
-    def fill(self, value: int) -> Array:
-        """Set every element, and return this array."""
-        if self.device is HOST:
-            self.change(lambda values: values.fill(value))
-        else:
-            from glassnet.runtime.gpu import elements  # which is built on this module
-
-            elements.assign(self, (...,), Array.from_numpy(np.array(value, self.dtype)))
+    def assign(self, source: Array | Tensor) -> Array:
+        """Set every element from `source`, broadcast and cast, and return this array."""
+        self.device.assign(self, (...,), source)
         return self
+
+    def fill(self, value: int) -> Array:
+        return self.assign(np.array(value, self.dtype))
 
     def copy_to_numpy(self) -> Tensor:
         if self.device is HOST and self.nbytes < LARGE_COPY:

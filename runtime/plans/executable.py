@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.plans.image import Image, Processor
-from glassnet.runtime.plans.parameters import Split
 from glassnet.runtime.plans.reports import Report, Stopwatch
-from glassnet.runtime.plans.workspace import Workspace
+from glassnet.runtime.plans.workspace import Split, Workspace
 
 if TYPE_CHECKING:
     from glassnet.codegen.driver import Compiled
@@ -23,6 +23,8 @@ inspector: ContextVar[Inspector | None] = ContextVar("inspector", default=None)
 
 listeners: list[Callable[[Compiled, Sequence[int], Stopwatch], None]] = []
 """Each is told of each run with its axes afterwards, on the thread that made it."""
+
+_storage_of = operator.attrgetter("storage")
 
 
 class Executable:
@@ -36,7 +38,9 @@ class Executable:
     ) -> None:
         self._image, self.compiled = image, compiled
         self.plan: Plan = image.plan
-        self.device = image.processor.device
+        self.device, self.updated = image.processor.device, self.plan.updated
+        self.is_random = any(self.plan.reads[-1:])
+        """Whether it reads its last word, which for a network is the random key."""
         self._taps = compiled.schedule.unit.taps if compiled else ()
         self._split = Split(self.plan.parameters, self.plan.arrays)
         self._largest_kept_arena = largest_kept_arena
@@ -58,8 +62,9 @@ class Executable:
         report: Report | None,
     ) -> None:
         """Run at the sizes `axes`. Nothing that is written may overlap another array."""
-        updated, compiled = map(inputs.__getitem__, self.plan.updated), self.compiled
-        written = [array.storage for array in (*results, *updated)]
+        compiled, written = self.compiled, list(map(_storage_of, results))
+        for position in self.updated:
+            written.append(inputs[position].storage)
         for storage in written:
             storage.make_writable()
         if (inspect := inspector.get()) and compiled:

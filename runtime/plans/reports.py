@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from glassnet.graph.dtypes import DType
 
 if TYPE_CHECKING:
-    from glassnet.graph.network.taps import Tap
+    from glassnet.graph.network.nodes import Tap
 
 Report = Callable[["Tap", Any], object]
 """Receives each tap's `Array`, or its `Statistics` if the watch asks for those."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,14 +14,14 @@ from glassnet._support.errors import MXNetError
 from glassnet.codegen.plan import HostExit, Region, TapExit
 from glassnet.graph.dtypes import INT64, UINT8, Tensor
 from glassnet.runtime import system
+from glassnet.runtime.memory import storage
 from glassnet.runtime.memory.devices import HOST
 from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.plans.image import Image
-from glassnet.runtime.plans.parameters import Snapshot
 from glassnet.runtime.plans.reports import Report, Statistics, Stopwatch
 
 if TYPE_CHECKING:
-    from glassnet.graph.network.taps import Tap
+    from glassnet.graph.network.nodes import Tap
 
 _ANY_SPAN = ctypes.c_char * 2**62  # ctypes would keep a type for every length
 
@@ -96,7 +97,7 @@ class Workspace:
             self._snapshot = snapshot
 
     def run(self, words: bytes, report: Report | None, stopwatch: Stopwatch | None = None) -> None:
-        image, plan = self._image, self.plan
+        image = self._image
         if self._words is not None:
             self._words[:] = words
         elif words != self._uploaded_words:
@@ -106,7 +107,7 @@ class Workspace:
         if stopwatch:
             run = image.processor.runner(image, self._frame_array, stopwatch)
         while (position := self._device.gate.let_through(run, position)) != image.end:
-            if (exit := plan.exits.get(position)) is not None:
+            if (exit := self.plan.exits.get(position)) is not None:
                 start = system.now()
                 if isinstance(exit, HostExit):
                     self._call(exit)
@@ -115,7 +116,7 @@ class Workspace:
                 elif report is not None:
                     self._report(exit, report)
                 position += 1
-            elif site := plan.launches.get(position):
+            elif site := self.plan.launches.get(position):
                 # A CPU stops at a kernel that is not loaded yet, and now and then for Ctrl-C.
                 for slot, code in zip(site.addresses, image.code_at(position, self._slots)):
                     self._slots[slot] = code.address
@@ -182,3 +183,39 @@ class Workspace:
             assert values.base is not None
             before = values.ctypes.data - values.base.ctypes.data
             self._device.upload(self._locate(region)[0] - before, values.base)
+
+
+Picker = Callable[[Sequence[Array]], tuple[Array, ...]]
+
+
+class Split:
+    """Picks the parameters, or the others, from `count` arrays."""
+
+    def __init__(self, parameters: Collection[int], count: int) -> None:
+        self.parameter_positions = sorted(parameters)
+        self.other_positions = sorted(set(range(count)).difference(parameters))
+        self.parameters = _picker(self.parameter_positions)
+        self.others: Picker = _picker(self.other_positions) if parameters else tuple
+
+
+def _picker(positions: Sequence[int]) -> Picker:
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return (lambda arrays: (arrays[positions[0]],)) if positions else (lambda arrays: ())
+
+
+class Snapshot:
+    """The versions of some arrays at one moment."""
+
+    def __init__(self, arrays: tuple[Array, ...]) -> None:
+        storages = [array.storage for array in arrays]
+        for each in storages:
+            each.is_watched = True
+        self._arrays, self._latest_change = arrays, storage.latest_watched_change
+        self.versions = [each.version for each in storages]
+        self._is_lent = any(each.is_lent for each in storages)
+
+    def is_current(self, arrays: tuple[Array, ...]) -> bool:
+        """Whether these are its arrays, and certainly have their addresses and values still."""
+        is_quiet = self._latest_change == storage.latest_watched_change and not self._is_lent
+        return is_quiet and arrays == self._arrays

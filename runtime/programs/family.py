@@ -9,8 +9,7 @@ from glassnet.graph.network.differentiation import Requests
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Network
 from glassnet.runtime.programs.program import Program
-from glassnet.runtime.programs.pullback import PullbackProgram
-from glassnet.runtime.programs.training import TrainingProgram
+from glassnet.runtime.programs.training import PullbackProgram, TrainingProgram
 
 MOST_PROGRAMS = 24
 
@@ -44,7 +43,7 @@ class Family:
     def _get(self, make: Callable[..., P], training: bool, watch: Watch | None, *more: Any) -> P:
         key = make, training, watch is None, more
         program: P | None = self._made.get(key)
-        if program is None or program.source.watch != watch:
+        if program is None or (watch is not None and program.source.watch != watch):
             for oldest in list(self._made)[:-MOST_PROGRAMS]:
                 self._made.pop(oldest, None)
             options = {**self._options, "training": training, "watch": watch}

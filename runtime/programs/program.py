@@ -75,7 +75,7 @@ class Program(Specializer[InPlace, _Forward]):
         call = self._repeated
         if call is None or inputs != call.inputs or outputs != call.outputs:
             call = self._checked(inputs, outputs)
-        words = words_of(scalars, call.executable.plan.reads[-1], draw_key)
+        words = words_of(scalars, call.executable.is_random, draw_key)
         call.executable.run(call.axes, call.inputs, words, call.results, report)
         return call.outputs.copy()
 
@@ -83,7 +83,7 @@ class Program(Specializer[InPlace, _Forward]):
         shared = outputs and may_overlap(inputs, outputs)
         in_place = find_in_place(inputs, outputs or ()) if shared else ()
         (executable, separate), axes, types = self._bind(inputs, in_place)
-        device, updated = executable.device, executable.plan.updated
+        device, updated = executable.device, executable.updated
         if outputs is None:
             results = outputs = [Array(*type, None, 0, device) for type in types]
         else:
@@ -92,7 +92,7 @@ class Program(Specializer[InPlace, _Forward]):
         if shared or updated or len(results) > 1:
             inputs = separated(inputs, updated, results)
         call = _CheckedCall(executable, axes, list(inputs), list(outputs), results)
-        if self.source.parameters and results is not outputs:  # other callers' must not be kept
+        if results is not outputs and self.source.parameters:  # other callers' must not be kept
             self._repeated = call
         return call
 

@@ -24,7 +24,7 @@ from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.native import pool
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.image import Processor
-from glassnet.runtime.plans.parameters import Split
+from glassnet.runtime.plans.workspace import Split
 from glassnet.runtime.programs import tuning
 
 MOST_SPECIALIZATIONS = 16

@@ -1,4 +1,4 @@
-"""Runs a network forward and backward."""
+"""Runs a network's derivatives: from a tape, or to any order from its inputs alone."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from glassnet.codegen import driver
 from glassnet.codegen.options import Options
 from glassnet.codegen.target import ALIGNMENT
 from glassnet.graph.dtypes import UINT8
-from glassnet.graph.network.differentiation import Requests
+from glassnet.graph.network.differentiation import Derivation, Requests
 from glassnet.graph.network.lowering import ArrayType, Source
 from glassnet.graph.network.nodes import Network
 from glassnet.runtime import random
@@ -26,6 +26,7 @@ from glassnet.runtime.programs.program import counter_for
 from glassnet.runtime.programs.specialization import (
     Loader,
     Specializer,
+    require_device,
     require_types,
     type_of,
     words_of,
@@ -98,7 +99,7 @@ class TrainingProgram(Specializer[None, _Passes]):
         else:
             spare = recycle.memory if recycle and recycle.memory.device is device else None
             memory, saved = _laid_out(types[: passes.saved], spare, device)
-        inputs = list(separated(inputs, passes.forward.plan.updated, outputs))
+        inputs = list(separated(inputs, passes.forward.updated, outputs))
         words = words_of(scalars, passes.is_random, draw_key)
         passes.forward.run(axes, inputs, words, [*saved, *outputs], report)
         return Tape(passes, axes, types, inputs, words, memory, saved, list(outputs))
@@ -126,14 +127,14 @@ class TrainingProgram(Specializer[None, _Passes]):
         require_types("the array for the gradient", gradients, wanted, tape.memory.device)
         written = [gradients[index] for index in self._written]
         inputs = [*given, *(gradients[index] for index in self._added), *tape.inputs]
-        updated = [index - passes.saved for index in passes.backward.plan.updated]
+        updated = [index - passes.saved for index in passes.backward.updated]
         inputs = [*tape.saved, *separated(inputs, updated, written)]
         passes.backward.run(tape.axes, inputs, tape.words, written, report)
 
     def _compile(self, source: Source, options: Options, key: None, load: Loader) -> _Passes:
         forward, backward = map(load, driver.compile_training(source, options, self.requests))
         saved = len(forward.plan.signature.results) - (count := len(source.network.heads))
-        is_random = forward.plan.reads[-1] or backward.plan.reads[-1]
+        is_random = forward.is_random or backward.is_random
         return _Passes(forward, backward, saved, backward.plan.reads[saved:][:count], is_random)
 
 
@@ -157,3 +158,43 @@ def _laid_out(
     fits = spare is not None and offsets[-1] <= spare.nbytes <= 4 * offsets[-1]
     memory = spare if spare and fits else Storage(offsets[-1], device)
     return memory, [Array(*type, memory, offset) for type, offset in zip(types, offsets)]
+
+
+class _Derivative(NamedTuple):
+    executable: Executable
+    flows: list[bool]
+
+
+class PullbackProgram(Specializer[tuple[Derivation, ...], _Derivative]):
+    """Whatever a derivative needs of the forward pass, it computes again. It updates no state."""
+
+    def run(
+        self,
+        orders: tuple[Derivation, ...],
+        operands: Sequence[Array],
+        scalars: Sequence[float],
+        draw_key: Callable[[], int],
+        results: Sequence[Array],
+    ) -> list[bool]:
+        """Fill `results`, and tell which of them any gradient flows to. The others are void.
+
+        Each gradient among `operands` must have the type of what it is a gradient of.
+        """
+        derivative, axes, _ = self._bind(operands[-len(self.inputs) :], orders)
+        executable, flows = derivative
+        if any(flows):
+            require_device("a gradient", [*operands, *results], executable.device)
+            words = words_of(scalars, executable.is_random, draw_key)
+            executable.run(axes, separated(operands, (), results), words, results, None)
+        return flows
+
+    def reads(self, orders: tuple[Derivation, ...], operands: Sequence[Array]) -> Sequence[bool]:
+        """For each operand, whether its value matters."""
+        derivative, _, _ = self._bind(operands[-len(self.inputs) :], orders)
+        return derivative.executable.plan.reads[: len(operands)]
+
+    def _compile(
+        self, source: Source, options: Options, key: tuple[Derivation, ...], load: Loader
+    ) -> _Derivative:
+        compiled, flows = driver.compile_pullback(source, options, key)
+        return _Derivative(load(compiled), flows)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glassnet.codegen.driver import Compiled, assemble
+from glassnet.codegen.driver import Compiled
 from glassnet.codegen.scheduling.schedule import Schedule
 from glassnet.codegen.steps import HostStep, Once, Step
 from glassnet.graph import dims, ir
@@ -210,7 +210,7 @@ class Audit:
             places = list(stored.values.values())
             visits.append(HostStep(call, places, places if corrected else []))
         with self._compiled.assumptions.active():
-            visited = assemble(_interleaved(schedule, visits), plan.signature)
+            visited = Compiled(_interleaved(schedule, visits), plan.signature)
 
         inputs, device = list(self._inputs), self._processor.device
         for index in plan.updated:

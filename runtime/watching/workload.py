@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from glassnet.codegen.algorithms import algorithm_of
 from glassnet.codegen.driver import Compiled
-from glassnet.codegen.steps import HostStep, Launch, buffers_of
+from glassnet.codegen.steps import HostStep, Launch, algorithm_of, buffers_of
 from glassnet.graph import dims, sizes
-from glassnet.graph.analyses import costs
+from glassnet.graph.analyses import fusion
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
 from glassnet.graph.network.nodes import Node
@@ -97,7 +96,7 @@ def _values(step: Launch | HostStep) -> Sequence[Value]:
 
 def _traffic(step: Launch | HostStep) -> Dim:
     if isinstance(step, Launch) and step.computes:
-        return costs.traffic(step.computes)
+        return fusion.traffic(step.computes)
     buffers = buffers_of(step)
     if isinstance(step, Launch) and step.copies is not None:
         return dims.product(step.copies.shape) * sum(each.dtype.itemsize for each in buffers)

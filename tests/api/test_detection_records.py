@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
-from glassnet._pixels import hls
+from glassnet._pixels import detection_recipes
 
 HEADER, BOX = [2, 5], [7, 0.25, 0.2, 0.5, 0.6]
 PIXELS = np.zeros((40, 80, 3), "uint8")
@@ -77,7 +77,7 @@ def test_a_crop_meets_its_samplers_bounds(first_batch):
 def test_colours_shift_as_in_the_standard_library():
     pixels = np.random.default_rng(0).integers(0, 256, (1, 200, 3), "uint8")
     pixels[0, :3] = [[0], [90], [255]]
-    for before, after in zip(pixels[0], hls.shifted(pixels, -40, 20, 30)[0]):
+    for before, after in zip(pixels[0], detection_recipes._shifted_hls(pixels, -40, 20, 30)[0]):
         hue, light, vivid = colorsys.rgb_to_hls(*before / 255)
         moved = hue - 40 / 180, min(light + 20 / 255, 1), min(vivid + 30 / 255, 1)
         assert_allclose(after, 255 * np.array(colorsys.hls_to_rgb(*moved)), atol=0.51)

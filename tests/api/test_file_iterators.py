@@ -34,7 +34,7 @@ def table(path, shape=(2,), **kwargs):
     "contents",
     [
         CLEAN,
-        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")),
+        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32")),
         gzip.compress(CLEAN.encode()),
         *(CLEAN.replace("\n", ending) for ending in ("\r\n", "\r", "\n\n", ",\n", "\n,\n")),
         *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", "  ", ", ", ",\t")),

@@ -79,7 +79,7 @@ def test_buckets_share_their_kernels(monkeypatch):
     module.init_optimizer()
     module.forward_backward(sequences(6))
     module.update()
-    monkeypatch.setattr(jit, "print_llvm", lambda *arguments: pytest.fail("a new kernel"))
+    monkeypatch.setattr(jit, "compile_object", lambda *arguments: pytest.fail("a new kernel"))
     module.forward_backward(sequences(5))
     module.update()
     assert module.get_outputs()[0].shape == (2, 5, 2)

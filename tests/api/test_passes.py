@@ -12,7 +12,7 @@ from glassnet.symbol import _passes
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
-    monkeypatch.setattr(_passes, "_passes", dict(_passes._passes))
+    monkeypatch.setattr(_passes, "registered", dict(_passes.registered))
 
 
 def is_op(*names):

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import glassnet as mx
 from glassnet import nd, profiler, sym
-from glassnet.profiler import _statistics, _trace
+from glassnet.profiler import _session, _statistics
 from glassnet.runtime.watching import timing
 
 ODD_NAME = '</script><b>"x\\\n'
@@ -127,7 +127,7 @@ def test_rows_are_sorted_as_asked():
 
 
 def test_memory_is_bounded_and_totals_stay_exact(path, monkeypatch):
-    monkeypatch.setattr(_trace, "MOST_EVENTS", 5)
+    monkeypatch.setattr(_session, "MOST_EVENTS", 5)
     monkeypatch.setattr(_statistics, "MOST_ROWS", 2)
     a = nd.ones(3)
     profiler.dump()

@@ -6,7 +6,7 @@ from compiling import Compiled, check
 
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import BY_CODE
-from glassnet.graph.primitives.derivatives import DERIVATIVES
+from glassnet.graph.primitives.elementwise import _DERIVATIVES as DERIVATIVES
 from glassnet.graph.primitives.elementwise import FUNCTIONS
 
 CORNERS = [

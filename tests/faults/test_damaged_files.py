@@ -11,7 +11,7 @@ import scripts
 from fuzzing.files import clean
 
 import glassnet as mx
-from glassnet._formats import image_lists
+from glassnet._formats import lines
 
 
 @pytest.mark.posix
@@ -131,7 +131,7 @@ def test_inferring_a_triangles_shape_takes_no_memory():
 )
 def test_an_image_list_is_read_however_it_was_saved(tmp_path, content):
     (path := tmp_path / "a.lst").write_bytes(content)
-    ((key, (labels, name)),) = image_lists.read(path).items()
+    ((key, (labels, name)),) = lines.read_image_list(path).items()
     assert (key, labels.tolist(), name) == (0, [1.5], "z\xfcrich, 1.png")
 
 

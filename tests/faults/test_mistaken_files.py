@@ -8,7 +8,7 @@ import pytest
 from fuzzing.files import clean
 
 import glassnet as mx
-from glassnet._formats import image_lists
+from glassnet._formats import lines
 from glassnet.tools._options import _parse_sizes
 
 
@@ -39,7 +39,7 @@ TEXT = {
         clean.libsvm,
         lambda path: rows(mx.io.LibSVMIter(data_libsvm=path, data_shape=4, batch_size=1)),
     ),
-    "image list": (clean.image_lists, lambda path: repr(image_lists.read(path))),
+    "image list": (clean.image_lists, lambda path: repr(lines.read_image_list(path))),
     "record index": (clean.indices, read_index),
 }
 READERS = TEXT | {
@@ -51,7 +51,7 @@ READERS = TEXT | {
 SAVED = {
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "UTF-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "big-endian UTF-16": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
     "no last line break": lambda text: text.rstrip().encode(),

@@ -2,7 +2,7 @@ import pytest
 from compiling import Compiled
 
 import glassnet as mx
-from glassnet.codegen.algorithms import algorithm_of
+from glassnet.codegen.steps import algorithm_of
 from glassnet.runtime.watching import timing
 
 

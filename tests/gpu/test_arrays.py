@@ -160,11 +160,9 @@ def test_cupy_shares_memory_both_ways(gpus):
 @pytest.mark.parametrize("dtype", ["float16", "float64", "uint8"])
 @pytest.mark.parametrize("rows", [[2, 0], [3, 0, 3]])
 def test_adding_at_positions_in_any_dtype(dtype, rows):
-    from glassnet.ndarray._indexing import add_at
-
     def use(context):
         x, addends = (mx.nd.array(each, context, dtype) for each in (VALUES, VALUES[rows] // 2))
-        add_at(x._array, (np.array(rows), ...), addends._array)
+        context._device.assign(x._array, (np.array(rows), ...), addends._array, add=True)
         return [x]
 
     on_both(use)

@@ -11,7 +11,7 @@ import glassnet as mx
 from glassnet.codegen.cuda import printer
 from glassnet.codegen.cuda.printer import prelude
 from glassnet.codegen.cuda.products.tilings import tilings
-from glassnet.runtime.gpu.device import Call
+from glassnet.runtime.gpu.driver import KernelLaunch
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_kernel_cannot_reach_the_host_or_another_device(new_machine, monkeypat
     for context in (mx.cpu(), mx.gpu(1)):
         foreign = mx.nd.array(np.ones(8), context)
         swapped = [foreign._array.address if a == own._array.address else a for a in arguments]
-        gpu.launch([Call(function, blocks, swapped)])
+        gpu.launch([KernelLaunch(function, blocks, swapped)])
         with pytest.raises(mx.MXNetError, match="illegal"):
             result.wait_to_read()
 

@@ -3,7 +3,7 @@ import pytest
 
 import glassnet as mx
 from glassnet import sym
-from glassnet.graph.network.shape_solver import ShapeSolver
+from glassnet.graph.network.shape_inference import ShapeSolver
 
 
 def classifier():

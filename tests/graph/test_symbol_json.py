@@ -64,7 +64,7 @@ def test_variables_with_one_name_are_written_once():
     assert [node["inputs"] for node in written["nodes"]] == [[], [[0, 0, 0], [0, 0, 0]]]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
 @pytest.mark.parametrize("change", [str, lambda t: t.replace("\n", "\r\n"), "\n {}\0junk".format])
 def test_files_as_editors_save_them(encoding, change, tmp_path):
     text, path = network().tojson(), tmp_path / "my modèle-symbol.json"
@@ -139,7 +139,7 @@ def test_a_graph_is_cut_above_what_cannot_run(head, complaint):
         (b'{"nodes": [\n{"op": "nu', "cut short at line 2"),
         (b'{"nodes": [}', "damaged at line 1, column 12"),
         (b'{"nodes": ' + b"[" * 100_000, "nested too deeply"),
-        ('{"nodes"'.encode("utf-16")[:-1], "cut short at line 1"),
+        ('{"nodes"'.encode("utf-16")[:-2], "cut short at line 1"),
         ({"name": "other"}, '"nodes" is missing'),
         ({"nodes": {}}, "nodes should be a list"),
         ({"nodes": [variable("x")], "heads": []}, "no outputs"),

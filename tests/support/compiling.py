@@ -116,10 +116,10 @@ class Compiled:
         inputs = [fenced(array.shape, array.dtype, self.device) for array in arrays]
         for place, array in zip(inputs, arrays):
             place.copy_from(Array.from_numpy(array))
-        separate = len(wanted) - len(self.executable.plan.updated)
+        separate = len(wanted) - len(self.executable.updated)
         results = [fenced(want.shape, want.dtype, self.device) for want in wanted[:separate]]
         self.executable.run(axes, inputs, b"", results, None)
-        results += [inputs[index] for index in self.executable.plan.updated]
+        results += [inputs[index] for index in self.executable.updated]
         for array in inputs + results:
             assert_fence_intact(array)
         for result, want in zip(results, wanted):

@@ -95,10 +95,10 @@ def check(case, path, compiled=True, constants=()):
             assert error.inputs
             fixed += error.inputs
             fix(error.inputs)
-    symbol = mx.sym.load_json(imported.symbol.tojson())
+    symbol = mx.sym.load_json(mx.sym.Symbol(imported.network.heads).tojson())
     used = {name: inputs[name] for name in symbol.list_inputs() if name in inputs}
+    used |= imported.parameters
     arrays = {name: mx.nd.array(array, dtype=array.dtype) for name, array in used.items()}
-    arrays |= imported.arguments | imported.states
     if compiled or symbol._network().counted:
         results = [
             each.asnumpy() for each in symbol.bind(mx.cpu(), arrays, aux_states=arrays).forward()

@@ -67,7 +67,7 @@ def follow(page):
 def folder(tmp_path, monkeypatch):
     """Where the examples run. What they register or start ends with the test."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_passes, "_passes", dict(_passes._passes))
+    monkeypatch.setattr(_passes, "registered", dict(_passes.registered))
     monkeypatch.setattr(session, "settings", session.settings)
     operators = set(registry.names())
     functions.spellings.cache_clear()

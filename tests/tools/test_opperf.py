@@ -101,7 +101,7 @@ def test_the_default_inputs_fit_their_operator(name):
             _defaults.default_inputs(operator)
         return
     function = getattr(nd._internal if name.startswith("_") else nd.op, name)
-    call = _calls.Call(function, _defaults.default_inputs(operator), np.dtype("float32"), mx.cpu())
+    call = _calls.Case(function, _defaults.default_inputs(operator), np.dtype("float32"), mx.cpu())
     graph, arrays = call._graph()
     shapes = {key: array.shape for key, array in arrays.items()}
     arguments, _, states = graph.infer_shape_partial(**shapes)  # raises for what does not fit

@@ -12,8 +12,8 @@ from resnet import resnet
 
 from glassnet import sym
 from glassnet._inspection.dumps import stages, viewer
-from glassnet._inspection.dumps.blocks import find_blocks
 from glassnet._inspection.dumps.subject import Subject
+from glassnet._inspection.dumps.viewer import find_blocks
 
 ODD = '</script><b>"x\\'
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking

@@ -27,7 +27,7 @@ _LOWEST, _HIGHEST = 0.1, 0.9
 """Random values lie where nearly every function is defined."""
 
 
-class Call:
+class Case:
     """`function` with the `inputs` of a benchmark, in which shapes stand for random arrays."""
 
     def __init__(

@@ -16,7 +16,7 @@ from glassnet.context import _parse, _require_available, _Spec
 from glassnet.graph.dtypes import as_dtype
 
 if TYPE_CHECKING:
-    from glassnet.tools.opperf._calls import Call
+    from glassnet.tools.opperf._calls import Case
 
 Function = Callable[..., Any]
 Result = dict[str, Any]
@@ -42,7 +42,7 @@ def run_performance_test(
             allocated kilobytes. "python" gives the mean and percentiles of whole calls.
         warmup: how many calls are not timed, after the one that compiles.
     """
-    from glassnet.tools.opperf._calls import Call, name_of  # `--help` does without the compiler
+    from glassnet.tools.opperf._calls import Case, name_of  # `--help` does without the compiler
 
     functions: list[Any] = list(ops) if isinstance(ops, (list, tuple)) else [ops]
     if not all(map(callable, functions)):
@@ -54,7 +54,7 @@ def run_performance_test(
     context, dtype = _require_available(_parse(ctx)), as_dtype(dtype)
 
     def measure(function: Any, arguments: Mapping[str, Any]) -> Result:
-        call, name = Call(function, arguments, dtype, context), name_of(function)
+        call, name = Case(function, arguments, dtype, context), name_of(function)
         passes = _passes(call, run_backward and call.has_gradient)
         if profiler == "python":
             return {"inputs": arguments, **_percentiles(name, passes, warmup, runs)}
@@ -69,7 +69,7 @@ def run_performance_test(
     return [{name_of(each): [measure(each, case) for case in cases]} for each in functions]
 
 
-def _passes(call: Call, with_backward: bool) -> dict[str, Callable[[], object]]:
+def _passes(call: Case, with_backward: bool) -> dict[str, Callable[[], object]]:
     if not with_backward:
         return {"forward": call.forward}
     executor, heads = call.differentiated()

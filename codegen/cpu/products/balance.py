@@ -20,7 +20,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.products.patches import Image, Patch
+from glassnet.codegen.cpu.products.patches import InputImage, Patch
 from glassnet.codegen.cpu.vectors import fold_lanes, sweep
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided
@@ -91,7 +91,7 @@ def is_balanced(b: KernelBuilder, patch: Patch, survey: Argument) -> Reg:
 
 
 def _weighed(
-    b: KernelBuilder, image: Image, squares: Sequence[Sequence[Reg]], survey: Argument
+    b: KernelBuilder, image: InputImage, squares: Sequence[Sequence[Reg]], survey: Argument
 ) -> list[list[Reg]]:
     """For each square its magnitudes times either row of the survey, summed lane by lane."""
     channels, lanes = b.size(image.channels), image.width.lanes

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.operands import Product
-from glassnet.codegen.cpu.products.routines import Routine
 from glassnet.codegen.cpu.products.tiles import (
     FASTEST_PACE,
     TABLE_ROWS,
+    Routine,
     Tile,
     pack,
     prefetch_pace,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
 from glassnet.codegen.templates.emitter import Emitter
+from glassnet.codegen.templates.windows import Unfolded
 from glassnet.graph import dims
 from glassnet.graph.analyses.layout import channels_last, row_major
 from glassnet.graph.dims import Dim
@@ -19,8 +20,7 @@ class Product(NamedTuple):
     """A batch of matrix products, whose left operand is read in place.
 
     Its element for a row and a depth is found by walking `rows`, `taps`, and then `run` contiguous
-    elements. Those axes have a stride for the address, and one for each of `bounds`: a coordinate,
-    with its first value and its limit, outside which the element counts as zero.
+    elements. Those axes and `bounds` are as in `Unfolded`.
     """
 
     left: Strided
@@ -54,35 +54,27 @@ def _convolution_product(emitter: Emitter, value: Value) -> Product:
     assert isinstance(convolution, Convolution)
     data, weight = map(emitter.stored, value.operands)
     windows, channels = dict(enumerate(convolution.windows, start=2)), weight.shape[1]
-    checked = [axis for axis, w in windows.items() if not w.stays_inside(data.shape[axis])]
     last = value.ndim - 1
     # The contiguous run is the channels or, in an image with few of them, a row of the kernel.
-    thin = isinstance(channels, int) and channels < THIN and last not in checked
+    thin = isinstance(channels, int) and channels < THIN
+    thin = thin and windows[last].stays_inside(data.shape[last])
     if thin and data.strides[last] * windows[last].dilation == 1:
         depth_axes = [1, *windows]
     else:
         depth_axes = [*windows, 1]
         if data.strides[1] != 1 and channels != 1:
             data = emitter.rearranged(value.operands[0], channels_last(data.shape))
-
-    def along(axis: int, extent: Dim, step: int) -> Axis:
-        return extent, (data.strides[axis] * step, *(step * (axis == each) for each in checked))
-
-    rows = [along(axis, value.shape[axis], w.stride) for axis, w in windows.items()]
-    taps = collapse([
-        along(axis, weight.shape[axis], windows[axis].dilation if axis > 1 else 1)
-        for axis in depth_axes
-    ])  # fmt: skip
-    run = taps.pop()[0] if taps and taps[-1][1] == (1, *[0] * len(checked)) else 1
-    corner = data.offset - dims.total(w.before * data.strides[a] for a, w in windows.items())
+    image = Unfolded(data, convolution.windows)
+    taps = image.taps(depth_axes, channels)
+    run = taps.pop()[0] if taps and taps[-1][1] == (1, *[0] * len(image.bounds)) else 1
     filters = weight.shape[0] // convolution.groups
     return Product(
-        left=data._replace(offset=corner),
+        left=image.corner,
         batch_stride=channels * data.strides[1],
-        rows=collapse([along(0, value.shape[0], 1), *rows]),
+        rows=image.pixels,
         taps=taps,
         run=run,
-        bounds=[(-windows[axis].before, data.shape[axis]) for axis in checked],
+        bounds=image.bounds,
         right=_by_groups(weight.transposed([*depth_axes, 0]), convolution.groups, filters),
         row_axes=[0, *windows],
         column_axis=1,

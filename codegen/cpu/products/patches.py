@@ -39,7 +39,7 @@ def first_output(b: KernelBuilder, form: MinimalFilter, patch: Reg, dilation: Si
     return patch + patch // b.size(dilation) * b.size(dilation) * (form.outputs - 1)
 
 
-class Image(NamedTuple):
+class InputImage(NamedTuple):
     """The input, whose channels are contiguous."""
 
     data: Argument
@@ -56,10 +56,10 @@ class Image(NamedTuple):
     @staticmethod
     def of(
         arguments: Arguments, data: Strided, convolution: Convolution, channels: int, lanes: int
-    ) -> Image:
+    ) -> InputImage:
         assert data.buffer is not None
         add, ends = arguments.add, [window.reach - window.before for window in convolution.windows]
-        return Image(
+        return InputImage(
             data=add(data.buffer),
             offset=add(data.offset),
             strides=tuple(add(data.strides[axis]) for axis in (0, 2, 3)),
@@ -76,7 +76,7 @@ class Patch:
     """Lists the addresses of one patch's pixels. Those in the padding point to zeros."""
 
     def __init__(
-        self, b: KernelBuilder, form: MinimalFilter, image: Image, place: Sequence[Reg]
+        self, b: KernelBuilder, form: MinimalFilter, image: InputImage, place: Sequence[Reg]
     ) -> None:
         """`place` has its coordinates in the `patch_grid`."""
         self._b, self.image, self.size = b, image, form.inputs

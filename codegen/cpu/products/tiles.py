@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Operand, Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.plan import Kernel
+from glassnet.codegen.steps import Argument, Arguments, KernelBuilder
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.emitter import Emitter
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import INT8, INT64, DType
+from glassnet.graph.dtypes import INT8, INT32, INT64, DType
 
 TABLE_ROWS = 136
 """The distance between two taps in a table of row addresses, and so the most rows in a block."""
@@ -124,3 +126,25 @@ def pack(emitter: Emitter, matrices: Strided, packed: Strided) -> None:
     source, ragged = (each.sliced(1, whole, packed.shape[1] - whole) for each in (source, packed))
     emitter.copy(source.sliced(last, 0, rest), ragged.sliced(last, 0, rest))
     emitter.copy(None, ragged.sliced(last, rest, width - rest))
+
+
+class Routine(NamedTuple):
+    """A part of a template that is compiled on its own, so that many kernels can share it.
+
+    It has arguments of its own, which follow its caller's, so neither's description depends on the
+    other's. It reads them at every call: one call for each register tile would cost 2 to 4%.
+    """
+
+    code: Argument
+
+    @staticmethod
+    def add(arguments: Arguments, routine: Kernel, own: Arguments) -> Routine:
+        """This must be the last that is added to `arguments`."""
+        code = arguments.add(routine)
+        arguments += own
+        return Routine(code)
+
+    def call(self, b: KernelBuilder, begin: Operand, end: Operand, *more: Operand) -> None:
+        frame, slots = b.parameters[:2]
+        own = slots + (self.code.position + 1) * INT32.itemsize
+        b.call(b.size(self.code), frame, own, begin, end, b.worker, *more)

@@ -17,9 +17,15 @@ from glassnet.codegen.cpu.products.minimal_filtering import (
     MinimalFilter,
     in_two_dimensions,
 )
-from glassnet.codegen.cpu.products.patches import Image, Patch, first_output, patch_grid
-from glassnet.codegen.cpu.products.routines import Routine
-from glassnet.codegen.cpu.products.tiles import TABLE_ROWS, Tile, pack, prefetch_pace, split_evenly
+from glassnet.codegen.cpu.products.patches import InputImage, Patch, first_output, patch_grid
+from glassnet.codegen.cpu.products.tiles import (
+    TABLE_ROWS,
+    Routine,
+    Tile,
+    pack,
+    prefetch_pace,
+    split_evenly,
+)
 from glassnet.codegen.cpu.vectors import fold_lanes, sweep, walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided
@@ -123,7 +129,7 @@ class PatchTransform(Kernel):
     """The routine that transforms a block of patches, and lists the results' rows in a table."""
 
     form: MinimalFilter
-    image: Image
+    image: InputImage
     grid: tuple[Argument, ...]
     transformed: Plane
     survey: Argument
@@ -332,7 +338,7 @@ def winograd_launch(
         return Plane(arguments.add(buffer), arguments.add(pitch(row)))
 
     own = Arguments()
-    image = Image.of(own, data, value.primitive, channels, tile.lanes)
+    image = InputImage.of(own, data, value.primitive, channels, tile.lanes)
     transform = PatchTransform(
         form,
         image,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from glassnet.codegen.cuda.blocks import blocks_for
 from glassnet.codegen.cuda.products import tilings
 from glassnet.codegen.cuda.products.epilogues import Epilogue, SumOfPartsKernel
-from glassnet.codegen.cuda.products.fetching import Source
+from glassnet.codegen.cuda.products.fetching import MatrixReader
 from glassnet.codegen.cuda.products.operands import describe
 from glassnet.codegen.cuda.products.tiled import ProductKernel
 from glassnet.codegen.cuda.products.tilings import Costs, Problem, Tiling
@@ -80,8 +80,8 @@ def add_product(emitter: Emitter, draft: Draft, group: Group) -> None:
         kernel = ProductKernel(
             dtype,
             tiling,
-            Source.of(product.left, tiling.rows, tiling.depth, arguments),
-            Source.of(product.right, tiling.columns, tiling.depth, arguments),
+            MatrixReader.of(product.left, tiling.rows, tiling.depth, arguments),
+            MatrixReader.of(product.right, tiling.columns, tiling.depth, arguments),
             add(problem.batch),
             add(problem.depth),
             None if cut.parts == 1 else add(problem.slices(tiling, cut.parts) * tiling.depth),

@@ -6,10 +6,9 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cuda.blocks import WIDEST, BlockBuilder
+from glassnet.codegen.cuda.blocks import WIDEST, BlockBuilder, are_multiples, is_aligned
 from glassnet.codegen.cuda.products.operands import Matrix
 from glassnet.codegen.cuda.products.tilings import Slice
-from glassnet.codegen.cuda.vectors import are_multiples, is_aligned
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis, count
 from glassnet.codegen.steps import Argument, Arguments, Size
@@ -22,7 +21,7 @@ from glassnet.graph.dtypes import INT32, INT64, DType
 Walk = tuple[tuple[Argument, tuple[Size, ...]], ...]
 
 
-class Source(NamedTuple):
+class MatrixReader(NamedTuple):
     """A `Matrix` as a kernel sees it."""
 
     buffer: Argument
@@ -38,7 +37,7 @@ class Source(NamedTuple):
     """Whether it consists of vectors, in the direction in which the slice runs."""
 
     @staticmethod
-    def of(matrix: Matrix, side: int, depth: int, arguments: Arguments) -> Source:
+    def of(matrix: Matrix, side: int, depth: int, arguments: Arguments) -> MatrixReader:
         """For slices of `side` by `depth`."""
         add, stride, buffer = arguments.add, arguments.stride, matrix.array.buffer
         assert buffer is not None
@@ -48,7 +47,7 @@ class Source(NamedTuple):
 
         slice = Slice(side, depth, True, buffer.dtype.itemsize)
         deep, across = (_has_runs(axes, _lanes(slice)) for axes in (matrix.depth, matrix.side))
-        return Source(
+        return MatrixReader(
             add(buffer),
             add(matrix.array.offset),
             add(matrix.batch_stride),
@@ -84,7 +83,7 @@ def _reach(matrix: Matrix) -> Dim:
     return dims.total([*lengths, *moves, *bounds])
 
 
-def is_ordinary(b: BlockBuilder, source: Source, dtype: DType) -> Reg:
+def is_ordinary(b: BlockBuilder, source: MatrixReader, dtype: DType) -> Reg:
     """Whether, at this launch, 32 bits index it and any runs are whole and aligned."""
     is_small = b.size(source.reach) < 2**31 - 2**16  # fetching runs a few slices past the end
     if not source.has_runs:
@@ -134,7 +133,7 @@ class Fetcher:
     """
 
     def __init__(
-        self, b: BlockBuilder, source: Source, dtype: DType, region: Region, is_ordinary: bool
+        self, b: BlockBuilder, source: MatrixReader, dtype: DType, region: Region, is_ordinary: bool
     ) -> None:
         self._b, self._source, self._index_type = b, source, INT32 if is_ordinary else INT64
         batch, first, begin, self._end = (b.convert(each, self._index_type) for each in region)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
 from glassnet.codegen.templates.emitter import Emitter
-from glassnet.graph import dims
+from glassnet.codegen.templates.windows import Unfolded
 from glassnet.graph.analyses.layout import channels_last
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
@@ -18,11 +18,7 @@ from glassnet.graph.primitives.contraction import THIN, Convolution, MatMul, Wei
 
 
 class Matrix(NamedTuple):
-    """An element is found by walking the axes of `side` and of `depth`.
-
-    Those have a stride for the address, and one for each of `bounds`: a coordinate, with its first
-    value and its limit, outside which the element counts as zero.
-    """
+    """An element is found by walking `side` and `depth`, within `bounds` as in `Unfolded`."""
 
     array: Strided
     batch_stride: Dim
@@ -74,19 +70,9 @@ def _convolution(
     """Windows over an image form a matrix of pixels and taps. A weight's gradient transposes it."""
     windows, groups = dict(enumerate(primitive.windows, start=2)), primitive.groups
     data, other = (_channels_last(emitter, each) for each in value.operands)
-    checked = [axis for axis, w in windows.items() if not w.stays_inside(data.shape[axis])]
-    channels = data.shape[1] // groups
-
-    def along(axis: int, extent: Dim, step: int) -> Axis:
-        return extent, (data.strides[axis] * step, *(step * (axis == each) for each in checked))
-
-    steps = [along(axis, w.steps, w.stride) for axis, w in windows.items()]
-    kernel = [along(axis, w.kernel, w.dilation) for axis, w in windows.items()]
-    pixels = collapse([along(0, data.shape[0], 1), *steps])
-    taps = collapse([*kernel, along(1, channels, 1)])
-    corner = data.offset - dims.total(w.before * data.strides[a] for a, w in windows.items())
-    bounds = [(-windows[axis].before, data.shape[axis]) for axis in checked]
-    image = Matrix(data._replace(offset=corner), channels * data.strides[1], pixels, taps, bounds)
+    unfolded, channels = Unfolded(data, primitive.windows), data.shape[1] // groups
+    pixels, taps = unfolded.pixels, unfolded.taps([*windows, 1], channels)
+    image = Matrix(unfolded.corner, channels * data.strides[1], pixels, taps, unfolded.bounds)
     # Both the other operand and the result have one axis of filters, and the rest in this order.
     is_forward = isinstance(primitive, Convolution)
     by_pixels, by_taps = [0, *windows], [*windows, 1]

@@ -9,12 +9,18 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Sequence
 
-from glassnet.codegen.cuda.blocks import LANES, BlockBuilder, GridKernel, operations
+from glassnet.codegen.cuda.blocks import (
+    LANES,
+    BlockBuilder,
+    GridKernel,
+    are_multiples,
+    operations,
+    suits_vectors,
+)
 from glassnet.codegen.cuda.products.cores import Core, FmaCore, TensorCore
 from glassnet.codegen.cuda.products.epilogues import Epilogue
-from glassnet.codegen.cuda.products.fetching import Fetcher, Region, Source, is_ordinary
+from glassnet.codegen.cuda.products.fetching import Fetcher, MatrixReader, Region, is_ordinary
 from glassnet.codegen.cuda.products.tilings import Tiling
-from glassnet.codegen.cuda.vectors import are_multiples, suits_vectors
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.steps import Argument
 from glassnet.codegen.target import THREADS, Target
@@ -29,8 +35,8 @@ class ProductKernel(GridKernel):
     dtype: DType
     """Of the operands."""
     tiling: Tiling
-    left: Source
-    right: Source
+    left: MatrixReader
+    right: MatrixReader
     batch: Argument
     depth: Argument
     part: Argument | None

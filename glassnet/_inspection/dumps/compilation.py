@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from glassnet._inspection.dumps import values
 from glassnet._inspection.dumps.description import PassReport, TensorType
 from glassnet._inspection.dumps.subject import Subject
-from glassnet._inspection.dumps.values import Scope
+from glassnet._inspection.dumps.values import Nesting
 from glassnet.codegen import driver
 from glassnet.codegen.options import Options
-from glassnet.graph.analyses import costs
+from glassnet.graph.analyses import fusion
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import UINT8, as_dtype
 from glassnet.graph.ir import Graph, Value
@@ -51,8 +51,8 @@ class Compilation:
     def type_of(self, value: Value) -> TensorType:
         return TensorType(tuple(map(self.size, value.shape)), value.dtype.name)
 
-    def walk(self, graph: Graph | None = None) -> Iterator[tuple[Value, Scope]]:
-        return values.walk(Scope(graph or self.graph), self.size)
+    def walk(self, graph: Graph | None = None) -> Iterator[tuple[Value, Nesting]]:
+        return values.walk(Nesting(graph or self.graph), self.size)
 
     def flops(self, members: Sequence[Value]) -> int:
         return sum(
@@ -65,7 +65,7 @@ class Compilation:
         return (
             0
             if isinstance(primitive, (View, Result, Scan, Branch))
-            else self.size(costs.traffic(members))
+            else self.size(fusion.traffic(members))
         )
 
     def results(self, members: Sequence[Value]) -> list[Value]:

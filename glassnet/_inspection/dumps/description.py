@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -111,3 +112,21 @@ def total(counts: Iterable[int | None]) -> int | None:
     """The sum, which is unknown if a term is."""
     terms = list(counts)
     return None if None in terms else sum(filter(None, terms))
+
+
+_VARIABLE, _OTHER = "#e5e7eb", "#ffffff"
+_FAMILIES = {
+    "convolution|fullyconnected|matmul|matrix product|dot$|gemm|embedding": "#c7dbf7",
+    "rnn|scan|foreach|while_loop|cond$|branch|repeat |variant": "#e0d4f7",
+    "norm|lrn": "#cdebd3",
+    "pool|reduc|^(sum|mean|max|min)$": "#c8ecec",
+    "activation|relu|sigmoid|tanh|softmax": "#fcdcc5",
+    "reshape|flatten|transpos|concat|slice|split|crop|swapaxis|^broadcast$|copy": "#f3ecc8",
+}
+
+
+def color_of(item: Item) -> str:
+    if item.role != "operation":
+        return _VARIABLE
+    found = (color for words, color in _FAMILIES.items() if re.search(words, item.op, re.I))
+    return next(found, _OTHER)

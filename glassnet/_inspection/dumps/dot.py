@@ -6,8 +6,7 @@ import collections
 from collections.abc import Iterable, Iterator
 
 from glassnet._inspection.dumps import text
-from glassnet._inspection.dumps.colors import color_of
-from glassnet._inspection.dumps.description import Description, Item
+from glassnet._inspection.dumps.description import Description, Item, color_of
 from glassnet._support.errors import listing
 from glassnet._support.text import printable
 

@@ -11,12 +11,11 @@ from glassnet._inspection.dumps import values
 from glassnet._inspection.dumps.compilation import Compilation
 from glassnet._inspection.dumps.description import Item, Kernel, Runs
 from glassnet.codegen import plan, steps
-from glassnet.codegen.algorithms import algorithm_of
 from glassnet.codegen.cpu.llvm import print_llvm
 from glassnet.codegen.cuda.blocks import GridKernel
 from glassnet.codegen.cuda.printer import prelude, print_cuda
 from glassnet.codegen.memory import Buffer, Strided
-from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step
+from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step, algorithm_of
 from glassnet.codegen.target import Target
 from glassnet.graph.dims import Expr
 from glassnet.graph.ir import Value

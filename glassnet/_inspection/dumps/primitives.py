@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from glassnet._inspection.dumps import values
 from glassnet._inspection.dumps.compilation import Compilation
 from glassnet._inspection.dumps.description import Item, Role
-from glassnet._inspection.dumps.values import Scope
+from glassnet._inspection.dumps.values import Nesting
 from glassnet.graph.analyses import fusion
 from glassnet.graph.analyses.hoisting import find_invariants
 from glassnet.graph.analyses.layout import choose_layouts
@@ -27,7 +27,7 @@ class _Items:
     def sources(self, operands: Sequence[Value]) -> list[tuple[int, int]]:
         return [source for operand in operands for source in self._sources.get(operand, ())]
 
-    def _add(self, item: Item, members: Sequence[Value], scope: Scope) -> None:
+    def _add(self, item: Item, members: Sequence[Value], scope: Nesting) -> None:
         """Add `item`, which computes `members`, with all that can be counted of them."""
         compilation = self._compilation
         results = compilation.results(members) or members[-1:]
@@ -44,13 +44,13 @@ class _Items:
             self._sources[value] = [(len(self.items), index)]
         self.items.append(item)
 
-    def _add_variable(self, value: Value, scope: Scope) -> None:
+    def _add_variable(self, value: Value, scope: Nesting) -> None:
         assert isinstance(value.primitive, Input)
         name = value.primitive.name
         role: Role = self._compilation.subject.roles.get(name, "input")
         self._add(Item(name.lstrip("\0"), "input", role, origins=[name]), [value], scope)
 
-    def _operands(self, value: Value, scope: Scope) -> list[Value]:
+    def _operands(self, value: Value, scope: Nesting) -> list[Value]:
         bodies = scope.bodies(value, self._compilation.size)
         return [*value.operands, *(output for body in bodies for output in body.graph.outputs)]
 
@@ -81,9 +81,9 @@ class Groups(_Items):
         super().__init__(compilation, kernels)
         self._count = 0
         self._members: set[Value] = set()
-        self._add_scope(Scope(compilation.graph), compilation.weights)
+        self._add_scope(Nesting(compilation.graph), compilation.weights)
 
-    def _add_scope(self, scope: Scope, weights: Collection[Value]) -> None:
+    def _add_scope(self, scope: Nesting, weights: Collection[Value]) -> None:
         graph, arguments = scope.graph, scope.arguments
         invariants = find_invariants(graph, weights)
         largest = self._compilation.options.largest_group
@@ -103,7 +103,7 @@ class Groups(_Items):
                     self._add_scope(body, fixed)
                 self._add_group(ending[value], scope)
 
-    def _add_group(self, group: fusion.Group, scope: Scope) -> None:
+    def _add_group(self, group: fusion.Group, scope: Nesting) -> None:
         members = group.members
         self._members.update(members)
         operands = [each for value in members for each in self._operands(value, scope)]

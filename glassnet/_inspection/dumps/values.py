@@ -22,7 +22,7 @@ _TOLD_ELSEWHERE = ("function", "name", "type", "types", "shape", "dtype", "data"
 _MOST_LITERALS = 4
 
 
-class Scope(NamedTuple):
+class Nesting(NamedTuple):
     """A graph, or the body of a loop or a branch."""
 
     graph: Graph
@@ -36,21 +36,21 @@ class Scope(NamedTuple):
         operands = self.owner.operands if self.owner is not None else ()
         return dict(zip(reversed(self.graph.inputs), reversed(operands)))
 
-    def bodies(self, value: Value, size: Sizer) -> list[Scope]:
+    def bodies(self, value: Value, size: Sizer) -> list[Nesting]:
         name = "".join(origins([value]))
         match value.primitive:
             case Scan(body=body, length=length):
                 inside = (*self.inside, f"loop of {name}")
-                return [Scope(body, inside, self.repeats * size(length), value)]
+                return [Nesting(body, inside, self.repeats * size(length), value)]
             case Branch(then=then, otherwise=otherwise):
                 arms = {f"then of {name}": then, f"else of {name}": otherwise}
                 return [
-                    Scope(g, (*self.inside, arm), self.repeats, value) for arm, g in arms.items()
+                    Nesting(g, (*self.inside, arm), self.repeats, value) for arm, g in arms.items()
                 ]
         return []
 
 
-def walk(scope: Scope, size: Sizer) -> Iterator[tuple[Value, Scope]]:
+def walk(scope: Nesting, size: Sizer) -> Iterator[tuple[Value, Nesting]]:
     """The values at every depth. A body's come before the loop or branch that owns it."""
     for value in scope.graph.values:
         for body in scope.bodies(value, size):

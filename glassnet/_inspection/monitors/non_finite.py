@@ -13,8 +13,7 @@ from glassnet._support.text import printable
 from glassnet.executor._programs import Observer, every_name
 from glassnet.executor._summaries import Columns
 from glassnet.graph.network.lowering import Watch
-from glassnet.graph.network.nodes import Entry, Node
-from glassnet.graph.network.taps import Side, Tap
+from glassnet.graph.network.nodes import Entry, Node, Side, Tap
 from glassnet.runtime.plans.reports import Statistics
 
 _EVERYTHING = Watch(every_name, inputs_too=True, summarize=True)

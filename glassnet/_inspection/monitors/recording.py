@@ -22,7 +22,7 @@ from glassnet._support.text import printable
 from glassnet.executor._programs import Observer
 from glassnet.graph.dtypes import FLOAT64, Tensor
 from glassnet.graph.network.lowering import Watch
-from glassnet.graph.network.taps import Side, Tap
+from glassnet.graph.network.nodes import Side, Tap
 from glassnet.ndarray import NDArray
 
 _ESCAPED = re.compile(r"[%#/\\:\x00-\x1f\ud800-\udfff]")

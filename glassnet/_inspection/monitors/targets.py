@@ -9,7 +9,7 @@ from typing import Any
 
 from glassnet._support.errors import ArgumentError
 from glassnet.executor import Executor
-from glassnet.executor._programs import Lineage, Observer
+from glassnet.executor._programs import Observer, SharedState
 from glassnet.graph.network.lowering import Watch
 from glassnet.module import BaseModule, BucketingModule, SequentialModule
 from glassnet.runtime.plans.reports import Statistics
@@ -48,20 +48,20 @@ class _Loan:
 
     def __init__(self, make_observer: Callable[[], Observer]) -> None:
         self._make_observer = make_observer
-        self._displaced: dict[Lineage, Observer | None] = {}
+        self._displaced: dict[SharedState, Observer | None] = {}
 
     def install(self, executor: Executor) -> None:
-        lineage = executor._lineage
-        if lineage in self._displaced:
+        shared = executor._shared
+        if shared in self._displaced:
             return
-        if lineage.is_debugged:
+        if shared.is_debugged:
             raise ArgumentError("debugging monitors do not nest: use one after the other")
-        self._displaced[lineage] = lineage.observer
-        lineage.observer, lineage.is_debugged = self._make_observer(), True
+        self._displaced[shared] = shared.observer
+        shared.observer, shared.is_debugged = self._make_observer(), True
 
     def end(self) -> None:
-        for lineage, observer in self._displaced.items():
-            lineage.observer, lineage.is_debugged = observer, False
+        for shared, observer in self._displaced.items():
+            shared.observer, shared.is_debugged = observer, False
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
-from glassnet._onnx.exporting.draft import Scope, Wire, integers
+from glassnet._onnx.exporting.draft import DraftGraph, Wire, integers
 from glassnet.graph import dims, ir
 from glassnet.graph.dims import Atom, Dim, Expr, Shape
 from glassnet.graph.dtypes import INT64
@@ -24,7 +24,7 @@ _COMPARISONS = {
 class Dimensions:
     """Gives sizes as int64 vectors. Each is computed once, in the outermost scope."""
 
-    def __init__(self, assumptions: Assumptions, scope: Scope) -> None:
+    def __init__(self, assumptions: Assumptions, scope: DraftGraph) -> None:
         self._assumptions, self._scope = assumptions, scope
         self._axes: dict[Dim, list[tuple[Wire, int]]] = {}
         self._wires: dict[Dim | Atom | Shape, Wire] = {}

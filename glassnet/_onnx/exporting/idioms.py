@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from glassnet._onnx.exporting.calls import call, call_on
+from glassnet._onnx.exporting.draft import call, call_on
 from glassnet.graph import dims
 from glassnet.graph.ir import Value
 from glassnet.graph.passes.simplify import literal

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from glassnet._onnx.exporting import recurrent
-from glassnet._onnx.exporting.calls import call, call_on
+from glassnet._onnx.exporting.draft import call, call_on
 from glassnet._onnx.exporting.expansions.products import far_padding, window_attributes
 from glassnet.graph import ir
 from glassnet.graph import primitives as p

@@ -10,7 +10,7 @@ import onnx
 
 from glassnet._onnx.exporting import expansions, idioms, layers, refusals, writing
 from glassnet._onnx.exporting.dimensions import Dimensions
-from glassnet._onnx.exporting.draft import Port, Scope, Wire
+from glassnet._onnx.exporting.draft import DraftGraph, Port, Wire
 from glassnet._onnx.exporting.translation import Translation
 from glassnet.graph import ir, sizes
 from glassnet.graph.dtypes import INT64, DType, Tensor
@@ -40,7 +40,7 @@ def export(
         graph = Graph(lowered.graph.inputs, tuple(values[head] for head in network.heads))
         refusals.require_translatable(graph)
 
-        scope = Scope()
+        scope = DraftGraph()
         dimensions = Dimensions(assumptions, scope)
         wires = {name: Wire(array=weights.get(name), name=name) for name in lowered.variables}
         for name in inputs:
@@ -91,7 +91,7 @@ def _name(wires: Mapping[Entry, Wire]) -> None:
                 named.add(entry.node)
 
 
-def _output(scope: Scope, head: Entry, wire: Wire, ndim: int, one: Wire | None) -> Wire:
+def _output(scope: DraftGraph, head: Entry, wire: Wire, ndim: int, one: Wire | None) -> Wire:
     """A wire that is `head` and nothing else, and that waits for the checks of the sizes."""
     with ir.attributed_to(head.node):
         if one:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from glassnet._onnx.exporting.calls import call_all
+from glassnet._onnx.exporting.draft import call_all
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dtypes import INT64

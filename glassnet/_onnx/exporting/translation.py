@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from glassnet._onnx.exporting.calls import Call
 from glassnet._onnx.exporting.dimensions import Dimensions
-from glassnet._onnx.exporting.draft import Port, Scope, Wire, integers
+from glassnet._onnx.exporting.draft import DraftGraph, OnnxCall, Port, Wire, integers
 from glassnet.graph import ir, sizes
 from glassnet.graph.dims import Dim, Expr, Shape
 from glassnet.graph.dtypes import INT64
@@ -48,7 +47,7 @@ class Translation:
     """The wires of one graph's values. It adds their steps to `scope`."""
 
     def __init__(
-        self, graph: Graph, inputs: Sequence[Wire], scope: Scope, dimensions: Dimensions
+        self, graph: Graph, inputs: Sequence[Wire], scope: DraftGraph, dimensions: Dimensions
     ) -> None:
         self._scope, self._dimensions = scope, dimensions
         self._add, self._vector = scope.add, dimensions.vector
@@ -170,7 +169,7 @@ class Translation:
     def _compound(self, handle: Value) -> list[Wire]:
         add_all, operands = self._scope.add_all, [self.wires[each] for each in handle.operands]
         match handle.primitive:
-            case Call(op_type, template, attributes, types):
+            case OnnxCall(op_type, template, attributes, types):
                 rest = iter(operands)
                 inputs = (
                     next(rest) if each is ... else None if each is None else self._vector(*each)
@@ -192,13 +191,13 @@ class Translation:
                 )
         raise AssertionError(f"{handle.primitive} should have been expanded or refused")
 
-    def _body(self, graph: Graph, captured: Sequence[Wire]) -> Scope:
+    def _body(self, graph: Graph, captured: Sequence[Wire]) -> DraftGraph:
         """A scope that reads the graph's last inputs, the `captured` ones, from outside."""
 
         def port(wire: Wire, value: Value) -> Port:
             return Port(wire, value.dtype, self._dimensions.described(value.shape))
 
-        scope = Scope(
+        scope = DraftGraph(
             [port(Wire(), value) for value in graph.inputs[: len(graph.inputs) - len(captured)]]
         )
         inputs = [*(each.wire for each in scope.inputs), *captured]

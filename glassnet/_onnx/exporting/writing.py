@@ -12,7 +12,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import glassnet
-from glassnet._onnx.exporting.draft import Port, Scope, Step, Wire
+from glassnet._onnx.exporting.draft import DraftGraph, DraftNode, Port, Wire
 from glassnet._support.errors import MXNetError
 
 OPSET, IR_VERSION = 20, 9
@@ -23,7 +23,7 @@ _SHARED_BYTES = 256
 """Equal constants up to this size are stored once."""
 
 
-def write(scope: Scope, name: str) -> onnx.ModelProto:
+def write(scope: DraftGraph, name: str) -> onnx.ModelProto:
     writer = _Writer(scope)
     model = helper.make_model(
         writer.graph(scope, name),
@@ -58,7 +58,7 @@ class _Names:
 
 
 class _Writer:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: DraftGraph) -> None:
         self.arrays: dict[str, np.ndarray[Any, Any]] = {}
         self._tensors, self._nodes = _Names(), _Names()
         wires = _needed(port.wire for port in scope.outputs)
@@ -71,7 +71,7 @@ class _Writer:
             if step.name:
                 self._nodes.of(step, step.name)
 
-    def graph(self, scope: Scope, name: str) -> onnx.GraphProto:
+    def graph(self, scope: DraftGraph, name: str) -> onnx.GraphProto:
         inputs = list(map(self._port, scope.inputs))
         nodes = [self._node(step) for step in scope.steps if step in self._steps]
         return helper.make_graph(nodes, name, inputs, list(map(self._port, scope.outputs)))
@@ -80,7 +80,7 @@ class _Writer:
         dtype = helper.np_dtype_to_tensor_dtype(port.dtype)
         return helper.make_tensor_value_info(self._tensor(port.wire, "input"), dtype, port.shape)
 
-    def _node(self, step: Step) -> onnx.NodeProto:
+    def _node(self, step: DraftNode) -> onnx.NodeProto:
         prefix = "sizes" if step.origin is None else step.origin.name
         name = self._nodes.of(step, f"{prefix}/{step.op_type}")
         inputs = [self._tensor(wire, f"{prefix}/constant") if wire else "" for wire in step.inputs]
@@ -89,7 +89,7 @@ class _Writer:
         return helper.make_node(step.op_type, inputs, outputs, name, **attributes)
 
     def _attribute(self, value: object, node: str) -> Any:
-        if isinstance(value, Scope):
+        if isinstance(value, DraftGraph):
             return self.graph(value, node)
         return helper.np_dtype_to_tensor_dtype(value) if isinstance(value, np.dtype) else value
 
@@ -108,7 +108,7 @@ def _needed(outputs: Iterable[Wire]) -> list[Wire]:
     found = dict.fromkeys(waiting := list(outputs))
     while waiting:
         if step := waiting.pop().step:
-            bodies = (each for each in step.attributes.values() if isinstance(each, Scope))
+            bodies = (each for each in step.attributes.values() if isinstance(each, DraftGraph))
             ends = (port.wire for body in bodies for port in body.outputs)
             for wire in (*step.inputs, *step.outputs, *ends):
                 if wire and wire not in found:

@@ -1,4 +1,4 @@
-"""Turns an ONNX model into a symbol and its parameters. Importing this needs the `onnx` package.
+"""Turns an ONNX model into a network and its parameters. Importing this needs the `onnx` package.
 
 `graphs` walks the model and hands each node to its converter in `operators`. Converters compute on
 `tensors`, which know their rank and dtype, and for shape arithmetic their elements (`folding`).
@@ -16,13 +16,10 @@ from typing import NamedTuple
 
 import onnx
 
-from glassnet import ndarray
 from glassnet._formats import files
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import Tensor as Array
 from glassnet.graph.network.nodes import Entry, Network, Node, reachable
-from glassnet.ndarray import NDArray
-from glassnet.symbol import Symbol
 
 from . import reading
 from .graphs import Walk
@@ -30,12 +27,10 @@ from .tensors import KnownShape, Stored, Tensor
 
 
 class Imported(NamedTuple):
-    symbol: Symbol
-    arguments: dict[str, NDArray]
-    states: dict[str, NDArray]
+    network: Network
+    parameters: dict[str, Array]
     inputs: dict[str, KnownShape]
-    """The declared shape of each input, in the model's order. The symbol lacks unused ones."""
-    outputs: list[str]
+    """The declared shape of each input, in the model's order. The network lacks unused ones."""
 
 
 def load(model_file: files.FileName) -> Imported:
@@ -48,15 +43,7 @@ def load(model_file: files.FileName) -> Imported:
         raise
     given = [each.entry.node for each in inputs]
     heads, arrays = _finished([each.entry for each in outputs], given, os.path.basename(path))
-    is_state = set(Network(heads).auxiliary_states).__contains__
-    values = {name: ndarray.array(array, "cpu", array.dtype) for name, array in arrays.items()}
-    return Imported(
-        Symbol(heads),
-        {name: value for name, value in values.items() if not is_state(name)},
-        {name: value for name, value in values.items() if is_state(name)},
-        {each.entry.node.name: each.shape for each in inputs},
-        [each.name for each in model.graph.output],
-    )
+    return Imported(Network(heads), arrays, {each.entry.node.name: each.shape for each in inputs})
 
 
 def _converted(model: onnx.ModelProto, path: str) -> tuple[list[Tensor], list[Tensor]]:

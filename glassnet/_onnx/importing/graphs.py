@@ -26,7 +26,7 @@ _MOST_NODES = 1_000_000
 """Functions that call each other twice over could otherwise expand without end."""
 
 
-class _Scope(NamedTuple):
+class _Names(NamedTuple):
     """What the nodes of one graph or function body can refer to."""
 
     tensors: MutableMapping[str, Tensor]
@@ -68,7 +68,7 @@ class Walk:
         self._require_supported()
         initialized = {each.name for each in graph.initializer}
         inputs = {each.name: _input(each) for each in graph.input if each.name not in initialized}
-        results = self._graph(graph, _Scope(dict(inputs), opset))
+        results = self._graph(graph, _Names(dict(inputs), opset))
         return list(inputs.values()), list(map(_output, graph.output, results))
 
     def _require_supported(self) -> None:
@@ -88,7 +88,7 @@ class Walk:
             found = (f"{name} ({n} node{'s' * (n > 1)})" for name, n in sorted(counts.items()))
             raise MXNetError(f"these operators are unsupported: {', '.join(found)}")
 
-    def _graph(self, graph: GraphProto, scope: _Scope) -> list[Tensor]:
+    def _graph(self, graph: GraphProto, scope: _Names) -> list[Tensor]:
         if graph.sparse_initializer:
             raise unsupported("a sparse initializer")
         for tensor in graph.initializer:
@@ -99,7 +99,7 @@ class Walk:
         self._nodes(graph.node, scope)
         return [_find(each.name, scope) for each in graph.output]
 
-    def _nodes(self, nodes: Sequence[NodeProto], scope: _Scope) -> None:
+    def _nodes(self, nodes: Sequence[NodeProto], scope: _Names) -> None:
         self._converted += len(nodes)
         if scope.depth > DEEPEST_NESTING or self._converted > _MOST_NODES:
             raise MXNetError(
@@ -122,7 +122,7 @@ class Walk:
             scope.tensors.update(zip(node.output, _named(results, name)))
 
     def _convert(
-        self, node: NodeProto, name: str, inputs: list[Tensor | None], scope: _Scope
+        self, node: NodeProto, name: str, inputs: list[Tensor | None], scope: _Names
     ) -> Sequence[Tensor]:
         attributes = _attributes(node, scope)
         inner = scope._replace(prefix=f"{name}/", depth=scope.depth + 1)
@@ -149,7 +149,7 @@ class Walk:
         node: NodeProto,
         inputs: Sequence[Tensor | None],
         attributes: Mapping[str, AttributeProto],
-        scope: _Scope,
+        scope: _Names,
     ) -> list[Tensor]:
         tensors = {name: each for name, each in zip(function.input, inputs) if each is not None}
         nodes = [_without(set(function.input) - tensors.keys(), each) for each in function.node]
@@ -166,7 +166,7 @@ class Walk:
         return [emit("_copy", each) for each in every]
 
     def _branch(
-        self, condition: Tensor, branches: Mapping[str, AttributeProto], scope: _Scope
+        self, condition: Tensor, branches: Mapping[str, AttributeProto], scope: _Names
     ) -> list[Tensor]:
         """The branch that the declared sizes take. Other sizes must take it too, or are refused."""
         element = only(condition.elements("the condition"), "the condition")
@@ -211,7 +211,7 @@ def _output(value: onnx.ValueInfoProto, result: Tensor) -> Tensor:
     return Tensor(Entry(copy), result.shape, result.dtype)
 
 
-def _find(name: str, scope: _Scope) -> Tensor:
+def _find(name: str, scope: _Names) -> Tensor:
     if name not in scope.tensors:
         raise MXNetError(f"nothing defines the tensor {name!r} before it is used")
     return scope.tensors[name]
@@ -231,7 +231,7 @@ def _without(absent: set[str], node: NodeProto) -> NodeProto:
     return copy
 
 
-def _attributes(node: NodeProto, scope: _Scope) -> dict[str, AttributeProto]:
+def _attributes(node: NodeProto, scope: _Names) -> dict[str, AttributeProto]:
     """The node's attributes, with a function's references to those of its call resolved."""
     pairs = (
         (each.name, scope.attributes.get(each.ref_attr_name) if each.ref_attr_name else each)

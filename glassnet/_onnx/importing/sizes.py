@@ -1,6 +1,6 @@
 """Numbers that follow from the shapes of tensors, and the formulas in which nodes store them.
 
-`glassnet.graph.operators.onnx.formulas` defines that language, and evaluates it for this module.
+`glassnet.graph.operators.general.formulas` defines that language, and evaluates it for this module.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import sizes
-from glassnet.graph.operators.onnx import formulas
+from glassnet.graph.operators.general import formulas
 
 if TYPE_CHECKING:
     from .tensors import Tensor

@@ -52,12 +52,16 @@ class Stack(Block):
 class Sequential(Stack):
     """Feeds each child the result of the one before. `hybridize` compiles each child alone."""
 
+    _only_chains = True
+
     def forward(self, x: Tensor, *args: Tensor) -> Tensor:
         return self._chain(x, *args)
 
 
 class HybridSequential(Stack, HybridBlock):
     """Feeds each child the result of the one before. `hybridize` compiles them as one graph."""
+
+    _only_chains = True
 
     def hybrid_forward(self, F: Any, x: Tensor, *args: Tensor) -> Tensor:
         return self._chain(x, *args)

@@ -20,7 +20,7 @@ from glassnet.rnn._gates import Activation, namespace
 from ._sequences import Series
 
 StateInfo: TypeAlias = list[dict[str, Any]]
-Step: TypeAlias = tuple[Tensor, list[Tensor]]
+CellResult: TypeAlias = tuple[Tensor, list[Tensor]]
 """An output, and the states that follow."""
 
 
@@ -85,7 +85,7 @@ class RecurrentCell(Block):
         layout: str = "NTC",
         merge_outputs: bool | None = None,
         valid_length: Tensor = None,
-    ) -> Step:
+    ) -> CellResult:
         """Take `length` steps, and return their outputs and the last states.
 
         Args:

@@ -10,7 +10,7 @@ from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.gluon.nn._arguments import Tensor
 from glassnet.name import NameManager
 
-from ._base import HybridRecurrentCell, RecurrentCell, StateInfo, Step, unroll_part
+from ._base import CellResult, HybridRecurrentCell, RecurrentCell, StateInfo, unroll_part
 from ._sequences import Series
 
 
@@ -53,7 +53,7 @@ class _Stack(Container):
     def __getitem__(self, index: int) -> RecurrentCell:
         return self._cells[index]
 
-    def _step(self, value: Tensor, states: Sequence[Tensor]) -> Step:
+    def _step(self, value: Tensor, states: Sequence[Tensor]) -> CellResult:
         following: list[Tensor] = []
         for cell, own in self._shares(states):
             value, own = cell(value, own)
@@ -77,14 +77,14 @@ class _Stack(Container):
 class SequentialRNNCell(_Stack):
     """A stack of cells, each reading the output of the one below."""
 
-    def forward(self, inputs: Tensor, states: Sequence[Tensor]) -> Step:
+    def forward(self, inputs: Tensor, states: Sequence[Tensor]) -> CellResult:
         return self._step(inputs, states)
 
 
 class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
     """A stack of cells whose step `hybridize` compiles as one graph."""
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> Step:
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> CellResult:
         return self._step(inputs, states)
 
 

@@ -10,7 +10,7 @@ from glassnet.gluon.parameter import Parameter, ParameterDict
 from glassnet.rnn import _gates
 from glassnet.rnn._gates import Activation
 
-from ._base import HybridRecurrentCell, StateInfo, Step
+from ._base import CellResult, HybridRecurrentCell, StateInfo
 
 
 class GatedCell(HybridRecurrentCell):
@@ -33,7 +33,9 @@ class GatedCell(HybridRecurrentCell):
     def _affine(self, F: Any, name: str, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _step(self, F: Any, i2h: Tensor, h2h: Tensor, states: Sequence[Tensor], axis: int) -> Step:
+    def _step(
+        self, F: Any, i2h: Tensor, h2h: Tensor, states: Sequence[Tensor], axis: int
+    ) -> CellResult:
         def function(activation: Activation) -> Activation:
             return lambda x, **kwargs: self._get_activation(F, x, activation, **kwargs)
 
@@ -57,7 +59,7 @@ class GatedCell(HybridRecurrentCell):
         h2h_weight: Tensor,
         i2h_bias: Tensor,
         h2h_bias: Tensor,
-    ) -> Step:
+    ) -> CellResult:
         with self._step_names():
             i2h = self._affine(F, "i2h", inputs, i2h_weight, i2h_bias)
             h2h = self._affine(F, "h2h", states[0], h2h_weight, h2h_bias)

@@ -10,7 +10,7 @@ from glassnet.gluon.nn._arguments import Tensor, probability
 from glassnet.gluon.parameter import ParameterDict
 from glassnet.rnn._gates import namespace
 
-from ._base import HybridRecurrentCell, RecurrentCell, StateInfo, Step, unroll_part
+from ._base import CellResult, HybridRecurrentCell, RecurrentCell, StateInfo, unroll_part
 from ._containers import BidirectionalCell, Container, require_cell
 from ._sequences import Series
 
@@ -34,7 +34,7 @@ class DropoutCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return []
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> Step:
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> CellResult:
         if self._rate:
             with self._step_names():
                 inputs = F.Dropout(inputs, p=self._rate, axes=self._axes, name="fwd")
@@ -95,7 +95,7 @@ class ZoneoutCell(RememberingCell):
         super().reset()
         self._prev_output = None
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> Step:
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> CellResult:
         def mix(new: Tensor, old: Tensor, fraction: float) -> Tensor:
             if not fraction:
                 return new
@@ -116,7 +116,7 @@ class ZoneoutCell(RememberingCell):
 class ResidualCell(ModifierCell):
     """Adds the input to the output of `base_cell`."""
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> Step:
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> CellResult:
         output, following = self.base_cell(inputs, states)
         with self._step_names():
             return F.elemwise_add(output, inputs, name="fwd"), following

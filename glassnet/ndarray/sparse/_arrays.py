@@ -10,26 +10,19 @@ from typing import Any, NoReturn
 import numpy as np
 
 from glassnet import context as contexts
-from glassnet._formats.compressed import CSR, DENSE, Compressed
+from glassnet._formats.compressed import CSR, DENSE, ROW_SPARSE, Compressed
+from glassnet._operators import binary
 from glassnet._support.errors import MXNetError
 from glassnet.base import integer_types, numeric_types
-from glassnet.context import Context
 from glassnet.graph.dtypes import Tensor, as_dtype, convert
+from glassnet.ndarray import _host, _linear
 from glassnet.runtime.memory.storage import Array
 
-from .. import _binary, _host, _linear
 from .._functions import call
 from .._tape import mode
-from ..ndarray import NDArray, _combine, _wrap
+from ..ndarray import NDArray, _combine, _holding, _sparse_classes, _wrap
 
 __all__ = ["BaseSparseNDArray", "CSRNDArray", "RowSparseNDArray"]
-
-
-def wrap(parts: Compressed, context: Context) -> Any:
-    made = object.__new__(CSRNDArray if parts.stype == CSR else RowSparseNDArray)
-    made._cell, made._context, made.writable = [parts], context, True
-    made._source = None
-    return made
 
 
 def warn_of_dense_copy() -> None:
@@ -38,7 +31,7 @@ def warn_of_dense_copy() -> None:
     warnings.warn(message, stacklevel=1)
 
 
-def arithmetic(operation: _binary.Binary, lhs: Any, rhs: Any) -> Any:
+def arithmetic(operation: binary.Binary, lhs: Any, rhs: Any) -> Any:
     """`operation` through the operators, which keep a result sparse where they can."""
     if isinstance(lhs, NDArray) and isinstance(rhs, NDArray):
         return call(operation.both, lhs, rhs)
@@ -51,7 +44,7 @@ def arithmetic(operation: _binary.Binary, lhs: Any, rhs: Any) -> Any:
     return _combine(operation, lhs, rhs)
 
 
-def _methods(operation: _binary.Binary) -> list[Callable[[Any, Any], Any]]:
+def _methods(operation: binary.Binary) -> list[Callable[[Any, Any], Any]]:
     """The plain, the reflected and the in-place method."""
 
     def reflected(self: Any, other: Any) -> Any:
@@ -158,7 +151,7 @@ class BaseSparseNDArray(NDArray):
         if wanted == parts.values.dtype and not copy:
             return self
         converted = parts.with_values(convert(parts.values, wanted))
-        return self._copied_to(wrap(converted, self._context))
+        return self._copied_to(_holding(converted, self._context))
 
     def tostype(self, stype: str) -> NDArray:
         if stype == self.stype:
@@ -172,7 +165,7 @@ class BaseSparseNDArray(NDArray):
             raise TypeError("copyto needs an NDArray or a context, not None")
         if not isinstance(other, NDArray):
             context = contexts._require_available(contexts._parse(other))
-            return self._copied_to(wrap(self._parts, context))
+            return self._copied_to(_holding(self._parts, context))
         if isinstance(other, type(self)) and other.shape == self.shape and not mode.recording:
             other._parts = self._parts.with_values(
                 convert(self._parts.values, np.dtype(other.dtype))
@@ -181,7 +174,7 @@ class BaseSparseNDArray(NDArray):
         return self.tostype(DENSE).copyto(other)
 
     def detach(self) -> NDArray:
-        view: BaseSparseNDArray = wrap(self._parts, self._context)
+        view: BaseSparseNDArray = _holding(self._parts, self._context)
         view._cell = self._cell
         return view
 
@@ -200,10 +193,10 @@ class BaseSparseNDArray(NDArray):
             values = _host.as_numbers(value, self._parts.values.dtype)
             self._overwrite(np.broadcast_to(values, self.shape))
 
-    __add__, __radd__, __iadd__ = _methods(_binary.ADD)
-    __sub__, __rsub__, __isub__ = _methods(_binary.SUBTRACT)
-    __mul__, __rmul__, __imul__ = _methods(_binary.MULTIPLY)
-    __truediv__, __rtruediv__, __itruediv__ = _methods(_binary.DIVIDE)
+    __add__, __radd__, __iadd__ = _methods(binary.ADD)
+    __sub__, __rsub__, __isub__ = _methods(binary.SUBTRACT)
+    __mul__, __rmul__, __imul__ = _methods(binary.MULTIPLY)
+    __truediv__, __rtruediv__, __itruediv__ = _methods(binary.DIVIDE)
 
     def _apply(self, operator: str, **attributes: Any) -> NDArray:
         result: NDArray = call(operator, self, **attributes)
@@ -238,7 +231,7 @@ class CSRNDArray(BaseSparseNDArray):
         return super().__getitem__(key)
 
     def _rows(self, rows: Tensor) -> NDArray:
-        taken: NDArray = wrap(self._parts.rows(rows), self._context)
+        taken: NDArray = _holding(self._parts.rows(rows), self._context)
         if mode.recording:
             _linear.selected(self, taken, (rows,))
         return taken
@@ -256,8 +249,11 @@ class RowSparseNDArray(BaseSparseNDArray):
         if (outside := rows[(rows < 0) | (rows >= len(self))]).size:
             raise MXNetError(f"retain: there is no row {outside[0]} among {len(self)}")
         parts = Compressed.from_keys(self.stype, self.shape, rows, self._parts.at(rows))
-        retained: RowSparseNDArray = wrap(parts, self._context)
+        retained: RowSparseNDArray = _holding(parts, self._context)
         return retained
+
+
+_sparse_classes.update({CSR: CSRNDArray, ROW_SPARSE: RowSparseNDArray})
 
 
 def _is_everything(key: Any) -> bool:
@@ -266,4 +262,4 @@ def _is_everything(key: Any) -> bool:
 
 def _unpickle(*parts: Any) -> Any:
     """Saved pickles name this function."""
-    return wrap(Compressed(*parts), contexts.cpu())
+    return _holding(Compressed(*parts), contexts.cpu())

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from glassnet import context as contexts
-from glassnet._formats.compressed import CSR, DENSE, ROW_SPARSE, Compressed, scipy_sparse
+from glassnet._formats.compressed import CSR, ROW_SPARSE, Compressed, scipy_sparse
 from glassnet._support.errors import ArgumentError
 from glassnet.base import integer_types
 from glassnet.graph.dtypes import FLOAT32, INT64, Tensor, as_dtype, convert
+from glassnet.ndarray.sparse._arrays import BaseSparseNDArray
 
 from .. import _creation as dense
 from .. import _host
 from ..ndarray import NDArray
-from ._arrays import BaseSparseNDArray, wrap
 
 __all__ = ["array", "csr_matrix", "empty", "row_sparse_array", "zeros"]
 
@@ -63,9 +63,7 @@ def row_sparse_array(
 
 def zeros(stype: str, shape: Any, ctx: contexts._Spec = None, dtype: Any = None) -> Any:
     """An array in the format `stype` that stores nothing, float32 by default."""
-    if stype == DENSE:
-        return dense.zeros(shape, ctx, dtype)
-    return _finished(_converted(stype, _host.as_shape(shape), dtype), None, ctx)
+    return dense.zeros(shape, ctx, dtype, stype)
 
 
 def empty(stype: str, shape: Any, ctx: contexts._Spec = None, dtype: Any = None) -> Any:
@@ -75,12 +73,10 @@ def empty(stype: str, shape: Any, ctx: contexts._Spec = None, dtype: Any = None)
 
 def array(source_array: Any, ctx: contexts._Spec = None, dtype: Any = None) -> Any:
     """A copy of a sparse array, or of a SciPy matrix."""
-    if isinstance(source_array, BaseSparseNDArray):
-        return _finished(_converted(source_array.stype, source_array, dtype), None, ctx)
-    if not hasattr(source_array, "tocsr"):
+    if not (isinstance(source_array, BaseSparseNDArray) or hasattr(source_array, "tocsr")):
         kind = type(source_array).__name__
         raise ArgumentError(f"this {kind} is not sparse; use mx.nd.array, and then tostype")
-    return csr_matrix(source_array, ctx=ctx, dtype=dtype)
+    return dense.array(source_array, ctx, dtype)
 
 
 def _converted(stype: str, source: Any, dtype: Any) -> Compressed:
@@ -110,7 +106,7 @@ def _from_coordinates(values: Tensor, *coordinates: Tensor, shape: Any) -> Compr
 def _finished(parts: Compressed, shape: tuple[int, ...] | None, ctx: contexts._Spec) -> Any:
     if shape not in (None, parts.shape):
         raise ArgumentError(f"shape is {shape}, but the array has {parts.shape}")
-    return wrap(parts, contexts._require_available(contexts._parse(ctx)))
+    return dense._sparse(parts, ctx)
 
 
 def _is_shape(items: tuple[Any, ...]) -> bool:

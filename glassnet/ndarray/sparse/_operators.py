@@ -12,38 +12,45 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glassnet._formats.compressed import CSR, DENSE, ROW_SPARSE, Compressed
+from glassnet._operators import binary
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, Tensor, convert
 from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.registry import Operator, Role
+from glassnet.ndarray import _eager, _functions
+from glassnet.ndarray.ndarray import _holding
+from glassnet.ndarray.sparse._arrays import (
+    BaseSparseNDArray,
+    RowSparseNDArray,
+    arithmetic,
+    warn_of_dense_copy,
+)
 from glassnet.runtime.memory.storage import Array
 
-from .. import _binary, _eager, _functions
 from .._composite import cast_storage as cast_storage
 from ..ndarray import NDArray, _wrap
-from ._arrays import BaseSparseNDArray, RowSparseNDArray, arithmetic, warn_of_dense_copy, wrap
 
 __all__ = ["add", "cast_storage", "divide", "multiply", "retain", "subtract"]
 
 
 def add(lhs: Any, rhs: Any) -> Any:
     """The sum, which is sparse if both arrays have one sparse format and one shape."""
-    return arithmetic(_binary.ADD, lhs, rhs)
+    return arithmetic(binary.ADD, lhs, rhs)
 
 
 def subtract(lhs: Any, rhs: Any) -> Any:
     """The difference, which is sparse if both arrays have one sparse format and one shape."""
-    return arithmetic(_binary.SUBTRACT, lhs, rhs)
+    return arithmetic(binary.SUBTRACT, lhs, rhs)
 
 
 def multiply(lhs: Any, rhs: Any) -> Any:
     """The product. What a sparse factor does not store stays zero, even beside an infinity."""
-    return arithmetic(_binary.MULTIPLY, lhs, rhs)
+    return arithmetic(binary.MULTIPLY, lhs, rhs)
 
 
 def divide(lhs: Any, rhs: Any) -> Any:
     """The quotient, which is sparse for a sparse array over a number, or CSR over a vector."""
-    return arithmetic(_binary.DIVIDE, lhs, rhs)
+    return arithmetic(binary.DIVIDE, lhs, rhs)
 
 
 def retain(data: Any, indices: NDArray, out: NDArray | None = None, name: Any = None) -> Any:
@@ -53,7 +60,7 @@ def retain(data: Any, indices: NDArray, out: NDArray | None = None, name: Any = 
     return data.retain(indices) if out is None else data.retain(indices).copyto(out)
 
 
-class _Call(NamedTuple):
+class _SparseCall(NamedTuple):
     """A call whose inputs are in the operator's own order."""
 
     operator: Operator
@@ -75,7 +82,7 @@ class _Call(NamedTuple):
         return _wrap(Array.from_numpy(values, context._device), context)
 
     def lower(self, parts: Compressed) -> Any:
-        return wrap(parts, self.inputs[0].context)
+        return _holding(parts, self.inputs[0].context)
 
     @property
     def sparse(self) -> list[Compressed]:
@@ -98,14 +105,17 @@ def invoke(
     instance, given = _eager.instantiate(operator, texts, len(inputs) - len(names), names)
     ordered = [inputs[given.index(slot.name)] for slot in instance.inputs]
     updated = [index for index, slot in enumerate(instance.inputs) if Role.UPDATED in slot.role]
-    call = _Call(operator, ordered, attributes, instance.attributes, updated)
+    call = _SparseCall(operator, ordered, attributes, instance.attributes, updated)
     form = _forms().get(operator)
     if form is None or (result := form(call)) is None:
         result = _on_dense_copies(call)
     return result if out is None else _functions.deliver(operator, result, out)
 
 
-def _on_dense_copies(call: _Call) -> Any:
+_functions.invoke_on_sparse = invoke
+
+
+def _on_dense_copies(call: _SparseCall) -> Any:
     warn_of_dense_copy()
     copies = [_as_dense(each) for each in call.inputs]
     result = call.dense(copies)
@@ -119,17 +129,17 @@ def _as_dense(array: NDArray) -> NDArray:
     return array if array.stype == DENSE else array.tostype(DENSE)
 
 
-def _keeping_zeros(call: _Call) -> Any:
+def _keeping_zeros(call: _SparseCall) -> Any:
     (parts,) = call.sparse
     return call.on_entries(parts, parts.keys, parts.values)
 
 
-def _zeros_like(call: _Call) -> Any:
+def _zeros_like(call: _SparseCall) -> Any:
     (data,) = call.inputs
     return call.lower(Compressed.zeros(data.stype, data.shape, data.dtype))
 
 
-def _combined(call: _Call, join: Callable[[Tensor, Tensor], Tensor] = np.union1d) -> Any:
+def _combined(call: _SparseCall, join: Callable[[Tensor, Tensor], Tensor] = np.union1d) -> Any:
     if not call.is_uniform:
         return None
     every = call.sparse
@@ -137,7 +147,7 @@ def _combined(call: _Call, join: Callable[[Tensor, Tensor], Tensor] = np.union1d
     return call.on_entries(every[0], keys, *[parts.at(keys) for parts in every])
 
 
-def _product(call: _Call) -> Any:
+def _product(call: _SparseCall) -> Any:
     if len(call.sparse) == 2:
         return _combined(call, np.intersect1d)
     (parts,), (other,) = call.sparse, [each for each in call.inputs if each.stype == DENSE]
@@ -145,13 +155,13 @@ def _product(call: _Call) -> Any:
     return _scaled(call, parts, other) if broadcasts or other.shape == parts.shape else None
 
 
-def _quotient(call: _Call) -> Any:
+def _quotient(call: _SparseCall) -> Any:
     lhs, rhs = call.inputs
     by_vector = (lhs.stype, rhs.stype) == (CSR, DENSE) and rhs.size == max(rhs.shape, default=1)
     return _scaled(call, call.sparse[0], rhs) if by_vector else None
 
 
-def _scaled(call: _Call, parts: Compressed, other: NDArray) -> Any:
+def _scaled(call: _SparseCall, parts: Compressed, other: NDArray) -> Any:
     try:
         spread = np.broadcast_to(other._array.read(), parts.shape)
     except ValueError:
@@ -160,7 +170,7 @@ def _scaled(call: _Call, parts: Compressed, other: NDArray) -> Any:
     return call.on_entries(parts, parts.keys, parts.values, spread[where])
 
 
-def _slice(call: _Call) -> Any:
+def _slice(call: _SparseCall) -> Any:
     (data,), (parts,) = call.inputs, call.sparse
     begin, end, step = (call.parsed[name] for name in ("begin", "end", "step"))
     if data.stype != CSR or not 0 < len(begin) == len(end) <= 2 or set(step) - {None, 1}:
@@ -173,7 +183,7 @@ def _slice(call: _Call) -> Any:
     return call.lower(Compressed.from_keys(CSR, shape, keys, parts.values[inside]))
 
 
-def _dot(call: _Call) -> Any:
+def _dot(call: _SparseCall) -> Any:
     lhs, rhs = call.inputs
     flip_left, flip_right = call.parsed["transpose_a"], call.parsed["transpose_b"]
     wanted = call.parsed["forward_stype"]
@@ -212,7 +222,7 @@ def _factor(array: NDArray, transposed: bool) -> Any:
     return matrix.T if transposed else matrix
 
 
-def _lazy_update(call: _Call) -> Any:
+def _lazy_update(call: _SparseCall) -> Any:
     """Update only the rows that the gradient stores: the others neither decay nor coast."""
     weight, gradient, *states = call.inputs
     is_lazy = parser_for(bool)(str(call.attributes.get("lazy_update", True)))
@@ -244,9 +254,9 @@ _SUMS = ("add_n", "broadcast_add", "broadcast_sub", "elemwise_add", "elemwise_su
 
 
 @functools.cache
-def _forms() -> dict[Operator, Callable[[_Call], Any]]:
+def _forms() -> dict[Operator, Callable[[_SparseCall], Any]]:
     """The sparse form of each operator that has one. It gives None for a call it cannot serve."""
-    by_name: dict[str, Callable[[_Call], Any]] = {
+    by_name: dict[str, Callable[[_SparseCall], Any]] = {
         **dict.fromkeys(_KEEPING_ZEROS, _keeping_zeros),
         **dict.fromkeys(_SUMS, _combined),
         **dict.fromkeys(("broadcast_mul", "elemwise_mul"), _product),

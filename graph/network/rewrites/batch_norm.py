@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.graph.dtypes import FLOAT64, Tensor
 from glassnet.graph.network import editing
-from glassnet.graph.network.nodes import VARIABLE, Entry, Node
+from glassnet.graph.network.editing import unused_name
+from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.operators.nn.geometry import channel_axis
-from glassnet.passes._nodes import unused_name
-from glassnet.symbol import Symbol
-from glassnet.symbol._passes import Model, Parameters, built_in, pruned
 
 _NORMALIZATIONS = ("BatchNorm", "BatchNorm_v1", "_contrib_SyncBatchNorm")
 _LAYERS = ("Convolution", "Deconvolution", "FullyConnected")
@@ -22,23 +21,18 @@ _LARGEST_OFFSET = 1024
 """In standard deviations. A folded mean is rounded with the bias, and a larger one would show."""
 
 
-@built_in
-def fold_batch_norm(symbol: Symbol, args: Parameters, aux: Parameters) -> Model:
-    """Merge each BatchNorm into the convolution or dense layer before it. For inference only.
+Values = Mapping[str, ArrayLike | None]
+"""By variable. None is for a value that is there, but not as a dense array."""
 
-    One stays if something else reads the layer's output, if a value that it needs is not given,
-    or if its mean is so large that folding would lose digits.
-    """
-    from glassnet import ndarray  # the other passes do without the compiler
-    from glassnet.ndarray._adoption import adopted
 
-    network, args = symbol._network(), dict(args)
-    values = {name: adopted(value) for name, value in {**args, **aux}.items()}
+def fold(network: Network, values: Values) -> tuple[list[Entry], dict[str, tuple[Tensor, str]]]:
+    """The new heads. Also each new parameter, with the name of the weight that it comes from."""
+    made: dict[str, tuple[Tensor, str]] = {}
     entries = [*network.heads, *(entry for node in network.nodes for entry in node.inputs)]
     uses = collections.Counter(e.node.name if e.node.is_variable else e.node for e in entries)
     outputs, names = {head.node for head in network.heads}, {*network.variables, *values}
 
-    def fold(norm: Node, inputs: Sequence[Entry]) -> list[Entry] | None:
+    def replace(norm: Node, inputs: Sequence[Entry]) -> list[Entry] | None:
         if not _can_fold(norm) or uses[layer := norm.inputs[0].node] > 1:
             return None
         if not values:
@@ -46,19 +40,19 @@ def fold_batch_norm(symbol: Symbol, args: Parameters, aux: Parameters) -> Model:
         if (folded := _folded(layer, norm, values)) is None:
             return None
         data, *old = inputs[0].node.inputs
-        context, new = values[old[0].node.name].context, []
+        new = []
         for slot, entry, value in zip(("weight", "bias"), [*old, None], folded):
             if entry is None or uses[entry.node.name] > 1:
                 entry = Entry(Node(VARIABLE, unused_name(f"{layer.name}_{slot}", names)))
                 names.add(entry.node.name)
-            args[entry.node.name] = ndarray.array(value, context, value.dtype)
+            made[entry.node.name] = value, old[0].node.name
             new.append(entry)
         merged = editing.copied(layer, (data, *new))
         merged.attrs["no_bias"] = "False"
         merged.name = norm.name if norm in outputs else layer.name
         return [Entry(merged)]
 
-    return pruned(symbol, Symbol(editing.rebuild(network.heads, fold)), args, aux)
+    return editing.rebuild(network.heads, replace), made
 
 
 def _is_one_of(node: Node, operators: Sequence[str]) -> bool:
@@ -78,7 +72,7 @@ def _can_fold(norm: Node) -> bool:
     return bool((axis - channel_axis(own["layout"])) % (len(own["kernel"]) + 2) == 0)
 
 
-def _folded(layer: Node, norm: Node, values: Parameters) -> tuple[Tensor, Tensor] | None:
+def _folded(layer: Node, norm: Node, values: Values) -> tuple[Tensor, Tensor] | None:
     """The layer's new weight and bias, if all is known and they fit its dtype."""
     known = {}
     for node in (layer, norm):
@@ -86,9 +80,9 @@ def _folded(layer: Node, norm: Node, values: Parameters) -> tuple[Tensor, Tensor
             if slot.name == "gamma" and norm.instance.attributes["fix_gamma"]:
                 continue
             array = values.get(source.name) if source.is_variable else None
-            if array is None or array.stype != "default":
+            if array is None:
                 return None
-            known[slot.name] = array.asnumpy()
+            known[slot.name] = np.asarray(array)
     weight, own = known.pop("weight"), layer.instance.attributes
     channels = own.get("num_filter") or own["num_hidden"]
     if wrong := [name for name, vector in known.items() if vector.size != channels]:

@@ -15,31 +15,24 @@ from glassnet.graph.network import editing, queries
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.network.queries import Sizes
 from glassnet.graph.network.shape_inference import ShapeInference, declared_shape
-from glassnet.symbol import Symbol
-from glassnet.symbol._passes import Model, Parameters, built_in
 
 _KEEP, _INFER = 0, -1
 
 
-@built_in
-def free_batch_size(
-    symbol: Symbol,
-    args: Parameters,
-    aux: Parameters,
-    shape_dict: Mapping[str, Sequence[int]] | None = None,
-    batch_axis: int = 0,
-) -> Model:
-    """Rewrite each `Reshape` that only suits one batch size, so that it suits any.
-
-    `shape_dict` has the inputs' shapes at that batch size, unless the symbol declares them.
-    """
-    network = Network(editing.rebuild(symbol._network().heads))
+def free(
+    network: Network,
+    parameters: Mapping[str, Sequence[int]],
+    shape_dict: Mapping[str, Sequence[int]],
+    batch_axis: int,
+) -> Sequence[Entry]:
+    """The new heads, from the shapes of the parameters and of the inputs."""
+    network = Network(editing.rebuild(network.heads))
     queries.require_understood(network)
-    require_known(shape_dict or {}, network.variables)
-    given = {name: array.shape for name, array in {**args, **aux}.items()} | dict(shape_dict or {})
+    require_known(shape_dict, network.variables)
+    given = {**parameters, **shape_dict}
     saved = queries.infer(network, {n: s for n, s in given.items() if n in network.variables})
     inputs = queries.inputs_among(network, list(network.variables))
-    batched = [name for name in inputs if name in (shape_dict or ())] or [
+    batched = [name for name in inputs if name in shape_dict] or [
         name for name in inputs if name in given or declared_shape(network.variables[name])
     ]
     if not batched or not all(map(saved.is_complete, network.heads)):
@@ -57,7 +50,7 @@ def free_batch_size(
         queries.infer(network, doubled)
     except MXNetError as error:
         raise MXNetError(f"more than reshapes fix the batch size at {batch}: {error}") from None
-    return Symbol(network.heads), dict(args), dict(aux)
+    return network.heads
 
 
 def _free_reshapes(

@@ -8,8 +8,6 @@ from glassnet._support.errors import MXNetError, require_known
 from glassnet.graph.network import editing
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.operators.registry import Role
-from glassnet.symbol import Symbol
-from glassnet.symbol._passes import Model, Parameters, built_in, pruned
 
 _PREDICTIONS = {
     "SoftmaxOutput": "softmax",
@@ -22,16 +20,8 @@ _PREDICTIONS = {
 }
 
 
-@built_in
-def strip_training_heads(
-    symbol: Symbol, args: Parameters, aux: Parameters, label_names: Collection[str] | None = None
-) -> Model:
-    """Replace each loss layer by what it predicts, and drop the outputs that still need a label.
-
-    If none is left, the outputs are the last values that need no label. By default the labels are
-    the variables whose names end in "label", and those that only loss layers read as their labels.
-    """
-    network = symbol._network()
+def strip(network: Network, label_names: Collection[str] | None) -> list[Entry]:
+    """The new heads."""
     if label_names is None:
         labels = {name for name in network.variables if name.endswith("label")}
         labels |= network.variables_only_behind(Role.LABEL)
@@ -49,7 +39,7 @@ def strip_training_heads(
         heads = [e for e in dict.fromkeys(read) if e.node in predictions and not e.node.is_variable]
     if not heads:
         raise MXNetError("nothing in the graph is computed without a label; see label_names")
-    return pruned(symbol, Symbol(heads), args, aux)
+    return heads
 
 
 def _prediction(node: Node, inputs: Sequence[Entry]) -> list[Entry] | None:

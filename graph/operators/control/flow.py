@@ -6,16 +6,19 @@ Auxiliary states that a body overwrites travel with a loop's own states, after t
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dtypes import BOOL
 from glassnet.graph.ir import Value
-from glassnet.graph.network.nodes import Network
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.control.wiring import Enclosing, Wiring
 from glassnet.graph.operators.registry import operator
+
+if TYPE_CHECKING:
+    from glassnet.graph.network.nodes import Network
 
 Values = list[Value]
 

@@ -7,7 +7,8 @@ only the first time, and the ledger answers for it from then on.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -80,7 +81,7 @@ class Site(NamedTuple):
         return {i: name for i, name in holders if i in self.needed and name and name != PER_STEP}
 
 
-class _Call(NamedTuple):
+class _Answered(NamedTuple):
     implementation: Implementation
     outcome: Outcome
 
@@ -99,7 +100,7 @@ class Ledger:
         self, context: Any = None, kept: Implementations | None = None, is_eager: bool = False
     ) -> None:
         self._context, self._kept, self._is_eager = context, kept, is_eager
-        self._calls: dict[tuple[Description, int], _Call] = {}
+        self._calls: dict[tuple[Description, int], _Answered] = {}
         self._needed: set[str] = set()
         self._written: set[str] = set()
         self.read: Callable[[str], Tensor]
@@ -122,7 +123,7 @@ class Ledger:
             outcome = implementation.forward(training, inputs[:count], inputs[count:])
             self._note_writes(site, outcome)
             self._needed.update(site.needed_variables().values())
-            self._calls[key] = _Call(implementation, outcome)
+            self._calls[key] = _Answered(implementation, outcome)
         results, written = self._calls[key].outcome
         return [*results, *map(written.get, range(count), inputs)]
 
@@ -163,3 +164,17 @@ class Ledger:
 
 
 current: ContextVar[Ledger] = ContextVar("ledger")
+
+
+@contextlib.contextmanager
+def using(ledger: Ledger, names: Sequence[str], arrays: Sequence[Any]) -> Iterator[None]:
+    """Make calls through `ledger`. What they write to variables reaches the `Array`s later."""
+    ledger.read = lambda name: arrays[names.index(name)].read()
+    token = current.set(ledger)
+    try:
+        yield
+    finally:
+        current.reset(token)
+        while ledger.undelivered:
+            name, values = ledger.undelivered.popitem()
+            arrays[names.index(name)].assign(values)

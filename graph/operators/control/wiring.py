@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims
@@ -13,9 +13,11 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 from glassnet.graph.ir import Value
-from glassnet.graph.network.nodes import Network
 from glassnet.graph.operators.control.ledger import PER_STEP
 from glassnet.graph.operators.registry import Call, Role, Slot
+
+if TYPE_CHECKING:
+    from glassnet.graph.network.nodes import Network
 
 
 class Enclosing(Call, Protocol):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Annotated, Any, cast
 
 from glassnet._support.errors import MXNetError
@@ -88,19 +89,18 @@ def _gradients_through_statistics(
 
 
 def _normalize(
-    data: Value,
-    gamma: Value | None,
-    beta: Value,
-    moving: tuple[Value, Value],
-    momentum: float | None,
+    inputs: Sequence[Value],
     eps: float,
+    momentum: float | None,
+    fix_gamma: bool,
     axis: int,
     call: Call,
 ) -> list[Value]:
     """The result, and the mean and variance used: the batch's, unless `momentum` is None."""
-    axis = p.normalize_axis(axis, data.ndim)
+    data, gamma, beta, *moving = inputs
+    axis, momentum = p.normalize_axis(axis, data.ndim), momentum if call.training else None
     spread = functools.partial(p.along, axis=axis, ndim=data.ndim)
-    gamma = p.full(beta.shape, 1, beta.dtype) if gamma is None else gamma
+    gamma = p.full(beta.shape, 1, beta.dtype) if fix_gamma else gamma
     mean, variance = statistics = moving if momentum is None else _batch_statistics(data, axis)
     deviation = p.sqrt(variance + eps)
     scale = gamma / deviation
@@ -135,17 +135,9 @@ def batch_norm(
     Training uses the batch's statistics, and inference the moving ones. The output named `var` is
     the reciprocal of the standard deviation.
     """
-    learns = call.training and not use_global_stats
-    result, mean, var = _normalize(
-        data,
-        None if fix_gamma else gamma,
-        beta,
-        (moving_mean, moving_var),
-        momentum if learns else None,
-        eps,
-        axis,
-        call,
-    )
+    inputs = data, gamma, beta, moving_mean, moving_var
+    rate = None if use_global_stats else momentum
+    result, mean, var = _normalize(inputs, eps, rate, fix_gamma, axis, call)
     return [result, mean, 1 / p.sqrt(var + eps)] if output_mean_var else [result]
 
 
@@ -180,17 +172,9 @@ def batch_norm_v1(
     call: Call,
 ) -> list[Value]:
     """The older `BatchNorm`: the channels are axis 1, and the output `var` is the variance."""
-    learns = call.training and not use_global_stats
-    results = _normalize(
-        data,
-        None if fix_gamma else gamma,
-        beta,
-        (moving_mean, moving_var),
-        momentum if learns else None,
-        eps,
-        1,
-        call,
-    )
+    inputs = data, gamma, beta, moving_mean, moving_var
+    rate = None if use_global_stats else momentum
+    results = _normalize(inputs, eps, rate, fix_gamma, 1, call)
     return results if output_mean_var else results[:1]
 
 
@@ -211,19 +195,11 @@ def sync_batch_norm(
     call: Call,
 ) -> list[Value]:
     """`BatchNorm_v1` for a batch that is spread over `ndev` devices. Training supports only one."""
-    learns = call.training and not use_global_stats
-    if learns and ndev > 1:
+    inputs = data, gamma, beta, moving_mean, moving_var
+    rate = None if use_global_stats else momentum
+    if call.training and rate is not None and ndev > 1:
         raise MXNetError(f"sharing batch statistics among ndev={ndev} devices is unsupported")
-    results = _normalize(
-        data,
-        None if fix_gamma else gamma,
-        beta,
-        (moving_mean, moving_var),
-        momentum if learns else None,
-        eps,
-        1,
-        call,
-    )
+    results = _normalize(inputs, eps, rate, fix_gamma, 1, call)
     return results if output_mean_var else results[:1]
 
 

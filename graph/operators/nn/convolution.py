@@ -109,10 +109,8 @@ def deconvolution(
     channels = channel_axis(layout)
     data, weight = p.move_axis(data, channels, 1), p.move_axis(weight, channels, 1)
     stride, dilate = per_axis("stride", stride, kernel, 1), per_axis("dilate", dilate, kernel, 1)
-    untrimmed = [
-        (length - 1) * step + (taps - 1) * gap + 1
-        for length, taps, step, gap in zip(data.shape[2:], kernel, stride, dilate)
-    ]
+    axes = zip(data.shape[2:], kernel, stride, dilate)
+    untrimmed = [p.Window(length, taps, step, 0, gap).reach for length, taps, step, gap in axes]
     spatial: Shape
     if any(target_shape):
         spatial = per_axis("target_shape", target_shape, kernel, 1)

@@ -9,6 +9,7 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim, Shape
+from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 
 Layout = Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"]
@@ -61,6 +62,24 @@ def sliding_windows(
     strides, pads = per_axis("stride", stride, kernel, 1), per_axis("pad", pad, kernel, 0)
     dilations = per_axis("dilate", dilate, kernel, 1)
     return list(map(p.Window.sliding, spatial, kernel, strides, pads, dilations))
+
+
+def window_counts(data: Value, windows: Sequence[p.Window], padded: Shape | None) -> Value | int:
+    """How many positions each window averages: those of the data, or of the `padded` axes."""
+    counts: Value | int = 1
+    for axis, (window, length) in enumerate(zip(windows, padded or data.shape[2:]), 2):
+        window = window._replace(before=0) if padded else window
+        if window.stays_inside(length):
+            counts *= window.kernel
+            continue
+        starts = p.iota(window.steps) * window.stride - window.before
+        if window.dilation == 1:
+            inside = p.minimum(starts + window.kernel, length) - p.maximum(starts, 0)
+        else:
+            taps = starts.reshape(window.steps, 1) + p.iota(window.kernel) * window.dilation
+            inside = ((taps >= 0) & (taps < length)).astype(starts.dtype).sum(1)
+        counts *= p.along(p.maximum(inside, 1).astype(data.dtype), axis, data.ndim)
+    return counts
 
 
 def per_group(channels: Dim, groups: int) -> Dim:

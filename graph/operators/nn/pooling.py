@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -24,6 +24,7 @@ from glassnet.graph.operators.nn.geometry import (
     require_rank,
     require_spatial,
     sliding_windows,
+    window_counts,
 )
 from glassnet.graph.operators.registry import operator
 from glassnet.graph.primitives.reductions import Fold
@@ -77,7 +78,9 @@ def pooling(
     elif global_pool:
         result = data.mean(range(2, data.ndim), keepdims=True)
     else:
-        result = pool("add", data) / _counts(data, windows, count_include_pad is not False)
+        padded = tuple(n + 2 * window.before for n, window in zip(data.shape[2:], windows))
+        counted = None if count_include_pad is False else padded  # an overhang never counts
+        result = pool("add", data) / window_counts(data, windows, counted)
     return p.move_axis(result, 1, channels)
 
 
@@ -112,22 +115,6 @@ def _to_first_maximum(gradient: Value, result: Value, data: Value) -> list[Value
 def _may_be_empty(window: p.Window, overhang: bool) -> bool:
     """Whether some size of input leaves a window that holds none of it."""
     return window.before + (window.stride - 1) * overhang >= window.kernel
-
-
-def _counts(data: Value, windows: Sequence[p.Window], include_pad: bool) -> Value | int:
-    """How many positions each window averages. An overhang past the padding never counts."""
-    counts: Value | int = 1
-    for axis, window in enumerate(windows, 2):
-        margin = window.before * include_pad
-        length = data.shape[axis] + 2 * margin
-        window = window._replace(before=window.before - margin)
-        if window.stays_inside(length):
-            counts *= window.kernel
-        else:
-            starts = p.iota(window.steps) * window.stride - window.before
-            inside = p.minimum(starts + window.kernel, length) - p.maximum(starts, 0)
-            counts *= p.along(p.maximum(inside, 1).astype(data.dtype), axis, data.ndim)
-    return counts
 
 
 def _norm(total: Callable[[Value], Value], data: Value, power: int | None) -> Value:

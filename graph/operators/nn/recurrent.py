@@ -19,7 +19,7 @@ from glassnet.graph.operators.registry import Call, Index, Weight, operator
 from glassnet.graph.operators.tensor.unary import relu
 
 Mode = Literal["gru", "lstm", "rnn_relu", "rnn_tanh"]
-Clip: TypeAlias = Callable[[Value], Value]
+Unary: TypeAlias = Callable[[Value], Value]
 
 _GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
 
@@ -84,19 +84,54 @@ def _folded_bias(mode: Mode, cell: Cell) -> Value:
     return cell.input_bias + p.pad(p.narrow(cell.hidden_bias, 0, 0, 2 * size), 0, 0, size)
 
 
-def _advance(mode: Mode, cell: Cell, clip: Clip, states: list[Value], drive: Value) -> list[Value]:
+def _unchanged(value: Value) -> Value:
+    return value
+
+
+def lstm_step(
+    gates: Sequence[Value],
+    memory: Value,
+    activations: Sequence[Unary] = (p.sigmoid, p.tanh, p.tanh),
+    peepholes: Sequence[Value] = (),
+    clip: Unary = _unchanged,
+) -> list[Value]:
+    """The output and the new memory. `gates` are the sums for input, forget, cell and output."""
+    squash, shape, finish = activations
+
+    def gate(index: int, seen: Value) -> Value:
+        return squash(gates[index] + peepholes[min(index, 2)] * seen if peepholes else gates[index])
+
+    kept = clip(gate(1, memory) * memory + gate(0, memory) * shape(gates[2]))
+    return [gate(3, kept) * finish(kept), kept]
+
+
+def gru_step(
+    inner: Sequence[Value],
+    outer: Sequence[Value],
+    hidden: Value,
+    feedback: Unary,
+    activations: Sequence[Unary] = (p.sigmoid, p.tanh),
+) -> list[Value]:
+    """From the state's and the input's parts of reset, update and candidate.
+
+    `feedback` gives the state's part of the candidate for a value of the reset gate.
+    """
+    squash, shape = activations
+    reset, keep = squash(inner[0] + outer[0]), squash(inner[1] + outer[1])
+    candidate = shape(outer[2] + feedback(reset))
+    return [(1 - keep) * candidate + keep * hidden]
+
+
+def _advance(mode: Mode, cell: Cell, clip: Unary, states: list[Value], drive: Value) -> list[Value]:
     """The states after one step, given what the step's input contributes to the gates."""
     feedback = states[0] @ cell.hidden_weight
     if mode == "lstm":
-        admit, keep, candidate, emit = p.split(feedback + drive, 4, 1)
-        memory = clip(p.sigmoid(keep) * states[1] + p.sigmoid(admit) * p.tanh(candidate))
-        hidden = p.sigmoid(emit) * p.tanh(memory)
+        hidden, memory = lstm_step(p.split(feedback + drive, 4, 1), states[1], clip=clip)
         return [hidden if cell.projection is None else hidden @ cell.projection, memory]
     if mode == "gru":
         inner, outer = p.split(feedback, 3, 1), p.split(drive, 3, 1)
-        reset, keep = p.sigmoid(inner[0] + outer[0]), p.sigmoid(inner[1] + outer[1])
-        candidate = p.tanh(outer[2] + reset * (inner[2] + p.split(cell.hidden_bias, 3, 0)[2]))
-        return [(1 - keep) * candidate + keep * states[0]]
+        bias = p.split(cell.hidden_bias, 3, 0)[2]
+        return gru_step(inner, outer, states[0], lambda reset: reset * (inner[2] + bias))
     return [relu(feedback + drive) if mode == "rnn_relu" else p.tanh(feedback + drive)]
 
 
@@ -125,9 +160,9 @@ def run_over_time(
     return final, in_order(outputs)
 
 
-def _clipping(mode: Mode, lowest: float | None, highest: float | None, clip_nan: bool) -> Clip:
+def _clipping(mode: Mode, lowest: float | None, highest: float | None, clip_nan: bool) -> Unary:
     if lowest is None and highest is None:
-        return lambda memory: memory
+        return _unchanged
     if mode != "lstm" or lowest is None or highest is None or lowest > highest:
         raise MXNetError("clipping needs an LSTM, and lstm_state_clip_min <= lstm_state_clip_max")
     if clip_nan:
@@ -141,7 +176,7 @@ def _run_stack(
     parameters: Value,
     states: Sequence[Value],
     lengths: Value | None,
-    clip: Clip,
+    clip: Unary,
     between_layers: Callable[[Value], Value],
 ) -> list[Value]:
     """The last layer's outputs, then each kind of final state."""

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
 from typing import Annotated, Literal
-
-import numpy as np
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import FLOAT32, INT64, DType, Tensor
-from glassnet.graph.ir import Type, Value
+from glassnet.graph.dtypes import FLOAT32, INT64, DType
+from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Index, Role, Scalar
+from glassnet.graph.operators.tensor.addressing import (
+    checked,
+    flat_position,
+    overwrite_rows,
+    scatter,
+)
 from glassnet.graph.operators.tensor.binary import modulo
 from glassnet.graph.operators.tensor.reductions import at_least_1d
 from glassnet.graph.operators.tensor.reshaping import rearranges
@@ -24,25 +26,12 @@ from glassnet.graph.primitives.views import replaced
 Table = Annotated[Value, Role.WEIGHT | Role.TYPED]
 
 
-def check_bounds(indices: Tensor, lowest: Tensor, length: Tensor) -> list[Tensor]:
-    outside = indices[(indices < lowest) | (indices >= length)]
-    if outside.size:
-        raise MXNetError(f"index {outside[0]} is out of bounds for an axis of size {length}")
-    return [indices]
-
-
-def _checked(indices: Value, length: Dim, from_end: bool = False) -> Value:
-    """Indices that raise an error when the graph runs, unless all lie within `length`."""
-    indices, size = indices.astype(INT64), p.scalar(length, INT64)
-    lowest = p.scalar(-length if from_end else 0, INT64)
-    (valid,) = p.host_call(check_bounds, [indices, lowest, size], [indices.type])
-    return p.where(valid < 0, valid + size, valid) if from_end else valid
-
-
 def _positions(indices: Value, length: Dim, mode: str) -> Value:
     if mode == "wrap":
         return modulo(indices.astype(INT64), p.scalar(length, INT64))
-    return _checked(indices, length) if mode == "raise" else indices  # gathering clips
+    return (
+        checked(indices, length, from_end=False) if mode == "raise" else indices
+    )  # gathering clips
 
 
 @rearranges("take")
@@ -175,39 +164,13 @@ def gather_nd(data: Value, indices: Index) -> Value:
     """`data[indices[0], indices[1], ...]`. Negative indices count from the end."""
     rows = _coordinates(indices, data.ndim)
     whole = [1] * (data.ndim - len(rows))
-    positions = (_checked(row, size, from_end=True) for row, size in zip(rows, data.shape))
+    positions = map(checked, rows, data.shape)
     return p.gather(data, [each.reshape(*each.shape, *whole) for each in positions])
-
-
-def _flat_position(coordinates: Sequence[Value], shape: Shape) -> Value:
-    strides = (dims.product(shape[axis + 1 :]) for axis in range(len(shape)))
-    return functools.reduce(Value.__add__, map(Value.__mul__, coordinates, strides))
-
-
-def last_writers(positions: Tensor, length: Tensor) -> list[Tensor]:
-    writers = np.full(length, -1)
-    np.maximum.at(writers, positions, np.arange(len(positions)))
-    return [writers]
-
-
-def _scatter(old: Value, positions: Value, new: Value) -> Value:
-    """`old` with `new[i]` at `positions[i]`. Of several rows for one position the last wins."""
-    if sizes.is_known(positions.size) and not sizes.at_least(positions.size, 1):
-        return old
-    length = p.scalar(old.shape[0], INT64)
-    (writers,) = p.host_call(last_writers, [positions, length], [Type(old.shape[:1], INT64)])
-    return p.where(p.along(writers >= 0, 0, old.ndim), p.take(new, writers, 0), old)
 
 
 def _scatter_into(old: Value, data: Value, indices: Value) -> Value:
     rows = _coordinates(indices, old.ndim)
-    addressed, rest = old.shape[: len(rows)], old.shape[len(rows) :]
-    complaint = "data should have shape {}, but has {}"
-    sizes.require_same_shape((*indices.shape[1:], *rest), data.shape, complaint)
-    valid = [_checked(row, size, from_end=True) for row, size in zip(rows, addressed)]
-    flat = _flat_position(valid, addressed)
-    slices, new = old.reshape(dims.product(addressed), *rest), data.reshape(flat.size, *rest)
-    return _scatter(slices, flat.reshape(flat.size), new).reshape(*old.shape)
+    return scatter(old, list(map(checked, rows, old.shape)), data)
 
 
 @rearranges("scatter_nd")
@@ -232,7 +195,7 @@ def index_copy(old_tensor: Value, index_vector: Index, new_tensor: Value) -> Val
         raise MXNetError("index_vector must have one axis, and old_tensor at least one")
     wanted = (*index_vector.shape, *old_tensor.shape[1:])
     sizes.require_same_shape(wanted, new_tensor.shape, "new_tensor should have shape {}, not {}")
-    return _scatter(old_tensor, _checked(index_vector, old_tensor.shape[0]), new_tensor)
+    return overwrite_rows(old_tensor, checked(index_vector, old_tensor.shape[0], False), new_tensor)
 
 
 @rearranges("_contrib_index_array", output_types=lambda: [INT64])
@@ -249,7 +212,7 @@ def ravel_multi_index(data: Value, *, shape: Ints) -> Value:
     rows = _coordinates(data, len(shape))
     if len(rows) != len(shape):
         raise MXNetError(f"data has {len(rows)} rows, but shape {shape} has {len(shape)} axes")
-    return _flat_position(rows, shape)
+    return flat_position(rows, shape)
 
 
 @rearranges("_unravel_index", "unravel_index")

@@ -9,9 +9,9 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.ir import Value
+from glassnet.graph.limits import numbered, output_names
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Scalar
-from glassnet.graph.operators.tensor.names import numbered, output_names
 from glassnet.graph.operators.tensor.reshaping import rearranges
 from glassnet.graph.primitives.views import replaced
 

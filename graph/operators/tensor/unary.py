@@ -11,8 +11,8 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import BOOL, FLOAT64, DType
 from glassnet.graph.ir import Value
+from glassnet.graph.limits import numbered, output_names
 from glassnet.graph.operators.registry import Index, Scalar, operator
-from glassnet.graph.operators.tensor.names import numbered, output_names
 
 Formula = Callable[[Value], Value]
 

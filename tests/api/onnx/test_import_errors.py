@@ -9,7 +9,7 @@ import pytest
 from importing import random, save, save_medley
 
 import glassnet as mx
-from glassnet.graph.operators.onnx import formulas
+from glassnet.graph.operators.general import formulas
 
 SCALED = "(float[2] x) => (float[2] y) { y = Mul(x, w) }"
 

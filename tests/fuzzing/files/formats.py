@@ -17,7 +17,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import glassnet as mx
-from glassnet._formats import image_lists
+from glassnet._formats import lines
 from glassnet._support.text import decode
 from glassnet.graph.operators import registry
 
@@ -211,9 +211,9 @@ def read_mnist(path, content, draw):
 
 
 def read_image_list(path, content, draw):
-    entries = image_lists.read(path).items()
-    lines = [line.strip() for line in lines_of(content) if re.search(r"\d", line)]
-    for (key, (labels, name)), line in zip(entries, lines, strict=True):
+    entries = lines.read_image_list(path).items()
+    typed = [line.strip() for line in lines_of(content) if re.search(r"\d", line)]
+    for (key, (labels, name)), line in zip(entries, typed, strict=True):
         fields = line.split("\t" if "\t" in line else ";" if ";" in line else ",")
         if line.startswith('"'):  # quotes are the csv module's business
             continue

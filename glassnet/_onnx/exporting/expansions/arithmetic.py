@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from glassnet._onnx.exporting.calls import call, call_on
+from glassnet._onnx.exporting.draft import call, call_on
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import BOOL, FLOAT32, INT32, INT64, INT64_LIMIT, DType, widened
 from glassnet.graph.ir import Type, Value

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from glassnet._onnx.exporting.calls import call, call_all, call_on
-from glassnet._onnx.exporting.expansions import sorting
+from glassnet._onnx.exporting.draft import call, call_all, call_on
+from glassnet._onnx.exporting.expansions import indexing
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
@@ -95,8 +95,8 @@ def matches(
         wanted = matched.astype(FLOAT64).sum(1, keepdims=True) * negative_mining_ratio
         wanted = p.maximum(p.minimum(wanted, count).astype(INT64), minimum_negative_samples)
         distant = ~matched & (best < negative_mining_thresh)
-        hardest = sorting.order(p.where(distant, background.transpose(0, 2, 1), math.inf), 1, True)
-        mined = distant & (sorting.order(hardest, 1, True) < wanted)
+        hardest = indexing.order(p.where(distant, background.transpose(0, 2, 1), math.inf), 1, True)
+        mined = distant & (indexing.order(hardest, 1, True) < wanted)
         found = p.where(matched | mined, found, IGNORED)
     return p.where(p.narrow(present, 2, 0, 1), found, IGNORED)
 
@@ -171,11 +171,11 @@ def _numbered(classes: Value, valid: Value) -> Value:
 def _best_first(scores: Value, valid: Value, most: int) -> Value:
     """The valid rows' positions by falling score, then others: `most`, if that is positive."""
     count = dims.minimum(scores.shape[1], most) if most > 0 else None
-    return sorting.order(p.where(valid, scores, -math.inf), 1, False, count)
+    return indexing.order(p.where(valid, scores, -math.inf), 1, False, count)
 
 
 def _true_first(conditions: Value) -> Value:
-    return sorting.order(conditions, 1, False)
+    return indexing.order(conditions, 1, False)
 
 
 def _first_maximum(data: Value, axis: int) -> Value:

@@ -1,18 +1,18 @@
-"""Gathers and scatters, and loops over no sequence."""
+"""Gathers, scatters and sorting orders, and loops over no sequence."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from glassnet._onnx.exporting.calls import call, call_on
+from glassnet._onnx.exporting.draft import call, call_all, call_on, called
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
-from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import INT64
+from glassnet.graph.dims import Dim, Shape
+from glassnet.graph.dtypes import INT32, INT64, widened
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.primitives.control import Scan
 from glassnet.graph.primitives.indexing import Gather, Scatter
-from glassnet.graph.primitives.views import Broadcast
+from glassnet.graph.primitives.views import Broadcast, replaced
 
 
 def expand(value: Value) -> Value | None:
@@ -87,3 +87,19 @@ def _counted(loop: Scan, operands: Sequence[Value]) -> Value:
     body = Graph((*inputs[:states], step, *inputs[states:]), loop.body.outputs)
     counted = loop._replace(body=body, sequences=1)
     return counted(*operands[:states], p.iota(loop.length), *operands[states:])
+
+
+def order(data: Value, axis: int, ascending: bool, count: Dim | None = None) -> Value:
+    """The positions that sort `data`, or the first `count` of them."""
+    data = data.astype(INT32 if data.dtype.itemsize == 1 else widened(data.dtype))
+    shape = data.shape if count is None else replaced(data.shape, axis, count)
+    types = [Type(shape, data.dtype), Type(shape, INT64)]
+    return call_all("TopK", types, data, (shape[axis],), axis=axis, largest=int(not ascending))[1]
+
+
+def start_of(positions: Value, axis: int, count: Dim) -> Value | None:
+    """The first `count` of `positions` without a full sort, if they are an order along `axis`."""
+    if (found := called(positions)) is None or found[0].op_type != "TopK":
+        return None
+    form, (data,) = dict(found[0].attributes), found[1]
+    return order(data, axis, not form["largest"], count) if form["axis"] == axis else None

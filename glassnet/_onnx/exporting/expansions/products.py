@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from glassnet._onnx.exporting.calls import call, called
+from glassnet._onnx.exporting.draft import call, called
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim, Shape

@@ -1,17 +1,17 @@
-"""Arithmetic, logic, casts and activations."""
+"""Arithmetic, logic, casts, activations, and random numbers from glassnet's own generator."""
 
 from __future__ import annotations
 
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from glassnet._onnx.importing import functions as f
 from glassnet._onnx.importing.reading import dtype_of
 from glassnet._onnx.importing.registry import converts, unsupported
 from glassnet._onnx.importing.tensors import Tensor, combine, emit, scalar
-from glassnet.graph.dtypes import BOOL, FLOAT64, INT64
+from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 
 _UNARY = {
     "Abs": "abs", "Acos": "arccos", "Acosh": "arccosh", "Asin": "arcsin", "Asinh": "arcsinh",
@@ -194,3 +194,33 @@ def dropout(
     if is_training and (probability.number("ratio") if probability else ratio):
         raise unsupported("training_mode")
     return [identity(x), *[f.expand(scalar(True, BOOL), x.axes)] * (outputs - 1)]
+
+
+def _model(like: Tensor | None, shape: Sequence[int], dtype: int | None) -> Tensor:
+    """A tensor with the shape and dtype of the result."""
+    x = like or f.expand(scalar(0, FLOAT32), shape)
+    return x if dtype is None else x.astype(dtype_of(dtype))
+
+
+@converts("RandomNormal", "RandomNormalLike")
+def normal(
+    like: Tensor | None = None,
+    *,
+    dtype: int | None = None,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    shape: Sequence[int] = (),
+) -> Tensor:
+    return emit("_random_normal_like", _model(like, shape, dtype), loc=mean, scale=scale)
+
+
+@converts("RandomUniform", "RandomUniformLike")
+def uniform(
+    like: Tensor | None = None,
+    *,
+    dtype: int | None = None,
+    high: float = 1.0,
+    low: float = 0.0,
+    shape: Sequence[int] = (),
+) -> Tensor:
+    return emit("_random_uniform_like", _model(like, shape, dtype), low=low, high=high)

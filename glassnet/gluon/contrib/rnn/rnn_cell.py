@@ -9,7 +9,7 @@ from glassnet._support.errors import ArgumentError
 from glassnet.gluon.nn._arguments import Init, Tensor, probability
 from glassnet.gluon.parameter import Parameter, ParameterDict
 from glassnet.gluon.rnn import BidirectionalCell, HybridRecurrentCell, RecurrentCell
-from glassnet.gluon.rnn._base import StateInfo, Step, unroll_part
+from glassnet.gluon.rnn._base import CellResult, StateInfo, unroll_part
 from glassnet.gluon.rnn._modifiers import RememberingCell
 from glassnet.gluon.rnn._sequences import Series
 from glassnet.rnn import _gates
@@ -61,7 +61,7 @@ class LSTMPCell(HybridRecurrentCell):
         h2r_weight: Tensor,
         i2h_bias: Tensor,
         h2h_bias: Tensor,
-    ) -> Step:
+    ) -> CellResult:
         width = 4 * self._hidden_size
         with self._step_names():
             i2h = F.FullyConnected(inputs, i2h_weight, i2h_bias, num_hidden=width, name="i2h")
@@ -112,7 +112,7 @@ class VariationalDropoutCell(RememberingCell):
             self._masks[role] = F.Dropout(F.ones_like(value), p=rate)
         return value * self._masks[role]
 
-    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> Step:
+    def hybrid_forward(self, F: Any, inputs: Tensor, states: Sequence[Tensor]) -> CellResult:
         first = [self._dropped(F, "state", self.drop_states, state) for state in states[:1]]
         inputs = self._dropped(F, "input", self.drop_inputs, inputs)
         output, following = self.base_cell(inputs, [*first, *states[1:]])

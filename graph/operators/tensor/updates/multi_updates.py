@@ -14,14 +14,14 @@ from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dtypes import FLOAT32, FLOAT64
 from glassnet.graph.ir import Value
+from glassnet.graph.limits import numbered, output_names
 from glassnet.graph.operators.attributes import Floats, Ints
 from glassnet.graph.operators.registry import Operator, Role, Scalar, Slot, State, operator
-from glassnet.graph.operators.tensor.names import numbered, output_names
 from glassnet.graph.operators.tensor.updates import optimizers
 
 _STATE = Role.AUXILIARY | Role.UPDATED
 
-Step = Callable[..., list[Value]]
+UpdateRule = Callable[..., list[Value]]
 """From one weight's arrays, then its own numbers, to the new weight and the new states."""
 
 
@@ -41,7 +41,11 @@ def _numbers(name: str, given: Sequence[float] | Value, count: int) -> list[Valu
 
 
 def _step_each(
-    step: Step, arrays: Sequence[Value], count: int, mixed: bool, **numbers: Sequence[float] | Value
+    step: UpdateRule,
+    arrays: Sequence[Value],
+    count: int,
+    mixed: bool,
+    **numbers: Sequence[float] | Value,
 ) -> list[Value]:
     """All the new weights, and then all the new states."""
     width, weights, states = len(arrays) // count, [], []
@@ -62,7 +66,7 @@ def _results(update: Operator, *inputs: Value, **attributes: Value | bool) -> li
     return [results] if isinstance(results, Value) else list(results)
 
 
-def _sgd_step(update: Operator, **shared: Value) -> Step:
+def _sgd_step(update: Operator, **shared: Value) -> UpdateRule:
     def step(*given: Value) -> list[Value]:
         *arrays, lr, wd = given
         return _results(update, *arrays, lr=lr, wd=wd, **shared)
@@ -76,7 +80,7 @@ def _register(mixed: bool) -> None:
 
     def declare(
         name: str, states: Sequence[str] = (), last: Sequence[str] = ()
-    ) -> Callable[[Step], Operator]:
+    ) -> Callable[[UpdateRule], Operator]:
         return operator(
             name,
             input_names=lambda num_weights: _slots(num_weights, states, mixed, last),

@@ -15,8 +15,8 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.ir import Value
+from glassnet.graph.limits import numbered
 from glassnet.graph.operators.registry import Index, Role, Scalar, State, operator
-from glassnet.graph.operators.tensor.names import numbered
 from glassnet.graph.operators.tensor.unary import real, sign
 
 Wide = Annotated[Value, Role.WIDE]

@@ -1,23 +1,26 @@
-"""Arithmetic and comparisons between two arrays, or between an array and a number."""
+"""Which operators stand behind Python's, between two tensors or a tensor and a number."""
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
 class Binary(NamedTuple):
-    """The operators for one operation, by which of its operands are arrays."""
+    """The spellings of one operation, by which of its operands are tensors."""
 
     both: str
+    """For NDArrays, which broadcast."""
+    symbols: str
     left: str
     right: str
     neither: Callable[[Any, Any], Any]
 
 
 def _arithmetic(name: str, both: str, numbers: Callable[[Any, Any], Any], right: str) -> Binary:
-    return Binary(f"broadcast_{both}", f"_{name}_scalar", f"_{right}_scalar", numbers)
+    return Binary(f"broadcast_{both}", f"_{name}", f"_{name}_scalar", f"_{right}_scalar", numbers)
 
 
 def _test(name: str, holds: Callable[[Any, Any], Any], mirrored: str) -> Binary:
@@ -32,6 +35,7 @@ MODULO = _arithmetic("mod", "mod", operator.mod, "rmod")
 POWER = _arithmetic("power", "power", operator.pow, "rpower")
 MAXIMUM = _arithmetic("maximum", "maximum", max, "maximum")
 MINIMUM = _arithmetic("minimum", "minimum", min, "minimum")
+HYPOT = _arithmetic("hypot", "hypot", math.hypot, "hypot")
 
 EQUAL = _test("equal", operator.eq, "equal")
 NOT_EQUAL = _test("not_equal", operator.ne, "not_equal")

@@ -3,39 +3,24 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Literal, NoReturn
+from typing import Literal
 
 import numpy as np
 
 from glassnet._support.errors import MXNetError
-from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
-from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import INT32, INT64, Tensor
+from glassnet.graph import sizes
+from glassnet.graph.dtypes import Tensor
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, operator
+from glassnet.graph.operators.tensor.addressing import (
+    checked,
+    overwrite_rows,
+    scatter,
+)
 from glassnet.graph.operators.tensor.reshaping import rearranges
 
 Reduction = Literal["add", "max", "min", "mul", "none"]
-
-
-def _refuse(indices: Tensor, length: Tensor) -> NoReturn:
-    outside = indices[(indices < -length) | (indices >= length)]
-    raise MXNetError(f"index {outside[0]} is out of bounds for an axis of size {length}")
-
-
-def _positions(indices: Value, length: Dim) -> Value:
-    """`indices` counted from the start. Generated code checks them; only a failure leaves it."""
-    indices, size = indices.astype(INT64), p.scalar(length, INT64)
-    is_outside = ((indices < -size) | (indices >= size)).astype(INT32).max() > 0
-    (positions,) = p.branch(
-        is_outside,
-        lambda given: p.host_call(_refuse, [*given, size], [indices.type]),
-        lambda given: [p.where(given[0] < 0, given[0] + size, given[0])],
-        [indices],
-    )
-    return positions
 
 
 def _element_coordinates(data: Value, indices: Value, axis: int) -> list[Value]:
@@ -49,7 +34,7 @@ def _element_coordinates(data: Value, indices: Value, axis: int) -> list[Value]:
         sizes.require_at_least(data.shape[other], indices.shape[other], complaint)
         return p.along(p.iota(indices.shape[other]), other, data.ndim)
 
-    chosen = _positions(indices, data.shape[axis])
+    chosen = checked(indices, data.shape[axis])
     return [chosen if other == axis else coordinate(other) for other in range(data.ndim)]
 
 
@@ -63,14 +48,14 @@ def _tuple_coordinates(data: Value, indices: Value, batch_axes: int) -> list[Val
     columns = (p.squeeze(p.narrow(indices, -1, column, 1), -1) for column in range(count))
     return [
         *(p.along(p.iota(size), axis, indices.ndim - 1) for axis, size in enumerate(batch)),
-        *map(_positions, columns, data.shape[batch_axes:]),
+        *map(checked, columns, data.shape[batch_axes:]),
     ]
 
 
 @rearranges("_onnx_gather")
 def gather(data: Value, indices: Index, *, axis: int = 0) -> Value:
     """The slices of `data` at `indices` along `axis`."""
-    return p.take(data, _positions(indices, data.shape[p.normalize_axis(axis, data.ndim)]), axis)
+    return p.take(data, checked(indices, data.shape[p.normalize_axis(axis, data.ndim)]), axis)
 
 
 @rearranges("_onnx_gather_elements")
@@ -91,27 +76,16 @@ _COMBINATIONS = {"mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 def _combine(reduction: Reduction, old: Tensor, rows: Tensor, new: Tensor) -> list[Tensor]:
-    result = old.copy()
-    if reduction == "none":
-        result[rows] = new
-    else:
-        _COMBINATIONS[reduction].at(result, rows, new)
+    _COMBINATIONS[reduction].at(result := old.copy(), rows, new)
     return [result]
 
 
-def _scatter(data: Value, coordinates: Sequence[Value], new: Value, reduction: Reduction) -> Value:
-    addressed, rest = data.shape[: len(coordinates)], data.shape[len(coordinates) :]
-    flat = coordinates[0]
-    for coordinate, length in zip(coordinates[1:], addressed[1:]):
-        flat = flat * length + coordinate
-    sizes.require_same_shape((*flat.shape, *rest), new.shape, "updates should be {}, but is {}")
-    old, new = data.reshape(dims.product(addressed), *rest), new.reshape(flat.size, *rest)
+def _write(reduction: Reduction, old: Value, rows: Value, new: Value) -> Value:
+    if reduction == "none":
+        return overwrite_rows(old, rows, new)
     if reduction == "add":
-        result = old + p.scatter_add(old.shape, [p.along(flat, 0, old.ndim)], new)
-    else:
-        operands = old, flat.reshape(flat.size), new
-        (result,) = p.host_call(functools.partial(_combine, reduction), operands, [old.type])
-    return result.reshape(*data.shape)
+        return old + p.scatter_add(old.shape, [p.along(rows, 0, old.ndim)], new)
+    return p.host_call(functools.partial(_combine, reduction), [old, rows, new], [old.type])[0]
 
 
 @operator("_onnx_scatter_elements")
@@ -119,7 +93,8 @@ def scatter_elements(
     data: Value, indices: Index, updates: Value, *, axis: int = 0, reduction: Reduction = "none"
 ) -> Value:
     """`data`, with `updates` put or combined where `_onnx_gather_elements` would read."""
-    return _scatter(data, _element_coordinates(data, indices, axis), updates, reduction)
+    places = _element_coordinates(data, indices, axis)
+    return scatter(data, places, updates, functools.partial(_write, reduction))
 
 
 @operator("_onnx_scatter_nd")
@@ -127,4 +102,5 @@ def scatter_nd(
     data: Value, indices: Index, updates: Value, *, reduction: Reduction = "none"
 ) -> Value:
     """`data`, with `updates` put or combined where `_onnx_gather_nd` would read."""
-    return _scatter(data, _tuple_coordinates(data, indices, 0), updates, reduction)
+    places = _tuple_coordinates(data, indices, 0)
+    return scatter(data, places, updates, functools.partial(_write, reduction))

@@ -11,7 +11,7 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, FLOAT64
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Floats
-from glassnet.graph.operators.onnx.formulas import (
+from glassnet.graph.operators.general.formulas import (
     Formulas,
     Number,
     integers,

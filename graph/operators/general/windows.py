@@ -12,7 +12,12 @@ from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.nn.convolution import OPTIONAL_BIAS, add_bias
-from glassnet.graph.operators.nn.geometry import per_axis, require_positive, require_spatial
+from glassnet.graph.operators.nn.geometry import (
+    per_axis,
+    require_positive,
+    require_spatial,
+    window_counts,
+)
 from glassnet.graph.operators.registry import Weight, operator
 from glassnet.graph.operators.tensor.slicing import larger
 
@@ -30,10 +35,6 @@ def _axes(
     return zip(shape[2:], map(p.Window, shape[2:], kernel, strides, starts, gaps), ends)
 
 
-def _span(window: p.Window) -> int:
-    return (window.kernel - 1) * window.dilation + 1
-
-
 def _first_half(total: Dim, padding: Padding) -> int:
     """The padding at the start shapes the kernel's code, so it is fixed."""
     half = total // 2 if padding == "same_upper" else total - total // 2
@@ -44,18 +45,16 @@ def _slide(
     length: Dim, window: p.Window, after: int, padding: Padding, overhang: bool = False
 ) -> tuple[p.Window, Dim]:
     """The window with its steps and padding, and the length of the padded axis."""
-    span, stride = _span(window), window.stride
     if padding != "explicit":
-        steps = dims.ceil_div(length, stride)
-        total = dims.maximum((steps - 1) * stride + span - length, 0)
-        return window._replace(steps=steps, before=_first_half(total, padding)), length + total
+        window = window._replace(steps=dims.ceil_div(length, window.stride))
+        total = dims.maximum(window.reach - length, 0)
+        return window._replace(before=_first_half(total, padding)), length + total
     padded = window.before + length + after
-    room = padded + (stride - 1) * overhang
-    sizes.require_at_least(room, span, "the padded input has size {}, but the kernel spans {}")
-    steps = (room - span) // stride + 1
+    window = window.within(padded + (window.stride - 1) * overhang)
     if overhang:  # but no window starts in the padding at the end
-        steps = dims.minimum(steps, dims.ceil_div(window.before + length, stride))
-    return window._replace(steps=steps), padded
+        most = dims.ceil_div(window.before + length, window.stride)
+        window = window._replace(steps=dims.minimum(window.steps, most))
+    return window, padded
 
 
 @operator("_onnx_convolution", optional=OPTIONAL_BIAS)
@@ -106,7 +105,7 @@ def deconvolution(
     axes = _axes(data.shape, kernel, stride, dilate, before, after)
     extras, targets = per_axis("adj", adj, kernel, 0), per_axis("target", target_shape, kernel, 0)
     for (length, window, end), extra, target in zip(axes, extras, targets):
-        whole = (length - 1) * window.stride + _span(window) + extra
+        whole = window.reach + extra
         size = whole - window.before - end
         if padding != "explicit":
             size = target or length * window.stride
@@ -135,19 +134,11 @@ def pooling(
     With `overhang`, a last window may pass the padding, if it starts before that.
     """
     axes = _axes(data.shape, kernel, stride, dilate, before, after)
-    slides = [_slide(*axis, padding, overhang) for axis in axes]
-    windows = [window for window, _ in slides]
+    windows, padded = zip(*(_slide(*axis, padding, overhang) for axis in axes))
     result = p.reduce_windows("maximum" if pool_type == "max" else "add", data, windows)
     if pool_type != "avg":
         return result
-    counts = p.scalar(1, data.dtype)
-    for axis, (window, padded) in enumerate(slides, 2):
-        starts = p.iota(window.steps).reshape(window.steps, 1) * window.stride
-        taps = starts + p.iota(window.kernel) * window.dilation
-        is_inside = (taps >= window.before) & (taps < window.before + data.shape[axis])
-        counted = taps < padded if count_include_pad else is_inside
-        counts *= p.along(p.maximum(counted.astype(data.dtype).sum(1), 1), axis, data.ndim)
-    return result / counts
+    return result / window_counts(data, windows, padded if count_include_pad else None)
 
 
 @operator("_onnx_pooling_indices", output_types=lambda: [INT64])

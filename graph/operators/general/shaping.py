@@ -14,7 +14,7 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, INT64, DType
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints, Number
-from glassnet.graph.operators.onnx.formulas import Formulas, integers, with_shape_sources
+from glassnet.graph.operators.general.formulas import Formulas, integers, with_shape_sources
 from glassnet.graph.operators.registry import Call, Role, operator
 from glassnet.graph.operators.tensor.binary import modulo
 from glassnet.graph.operators.tensor.slicing import larger, smaller

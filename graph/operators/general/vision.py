@@ -15,10 +15,10 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT64, Tensor
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.limits import require_unrolled
+from glassnet.graph.operators.general.arithmetic import nearest_even
+from glassnet.graph.operators.general.resize import cubic_kernel
 from glassnet.graph.operators.nn.detection import greedy
 from glassnet.graph.operators.nn.geometry import require_rank
-from glassnet.graph.operators.onnx.arithmetic import nearest_even
-from glassnet.graph.operators.onnx.resize import cubic_kernel
 from glassnet.graph.operators.registry import Index, operator
 from glassnet.graph.operators.tensor.binary import modulo
 from glassnet.graph.operators.tensor.unary import real

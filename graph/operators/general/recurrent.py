@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.geometry import require_rank
-from glassnet.graph.operators.nn.recurrent import run_over_time
+from glassnet.graph.operators.nn.recurrent import gru_step, lstm_step, run_over_time
 from glassnet.graph.operators.registry import Index, Weight, operator
 from glassnet.graph.operators.tensor.unary import relu
 
@@ -64,32 +65,33 @@ def recurrent(
         bounded = value if clip is None or index == 2 else p.clip(value, -clip, clip)
         return _ACTIVATIONS[activations[index]](bounded)
 
+    functions = [functools.partial(activate, index) for index in range(len(activations))]
+
     def rnn(states: list[Value], drive: Value) -> list[Value]:
         return [activate(0, states[0] @ weight + hidden_bias + drive)]
 
     def gru(states: list[Value], drive: Value) -> list[Value]:
         (hidden,), outer = states, p.split(drive, 3, 1)
         inner = p.split(hidden @ weight + hidden_bias, 3, 1)
-        keep, reset = activate(0, inner[0] + outer[0]), activate(0, inner[1] + outer[1])
-        if linear_before_reset:
-            feedback = reset * inner[2]
-        else:
-            feedback = (reset * hidden) @ p.split(weight, 3, 1)[2] + p.split(hidden_bias, 3, 0)[2]
-        return [(1 - keep) * activate(1, outer[2] + feedback) + keep * hidden]
+
+        def feedback(reset: Value) -> Value:
+            if linear_before_reset:
+                return reset * inner[2]
+            return (reset * hidden) @ p.split(weight, 3, 1)[2] + p.split(hidden_bias, 3, 0)[2]
+
+        return gru_step(_at(inner, 1, 0, 2), _at(outer, 1, 0, 2), hidden, feedback, functions)
 
     def lstm(states: list[Value], drive: Value) -> list[Value]:
-        *gates, candidate = p.split(states[0] @ weight + hidden_bias + drive, 4, 1)
-
-        def gate(index: int, seen: Value) -> Value:
-            if peepholes is None:
-                return activate(0, gates[index])
-            return activate(0, gates[index] + p.split(peepholes, 3, 0)[index] * seen)
-
-        kept = gate(2, states[1]) * states[1] + gate(0, states[1]) * activate(1, candidate)
-        return [gate(1, kept) * activate(2, kept), kept]
+        gates = _at(p.split(states[0] @ weight + hidden_bias + drive, 4, 1), 0, 2, 3, 1)
+        peeks = () if peepholes is None else _at(p.split(peepholes, 3, 0), 0, 2, 1)
+        return lstm_step(gates, states[1], functions, peeks)
 
     drives = data @ input_weight.transpose(1, 0) + input_bias
     initial = [state] if memory is None else [state, memory]
     advance = {"rnn": rnn, "gru": gru, "lstm": lstm}[mode]
     final, outputs = run_over_time(advance, initial, drives, lengths, reverse)
     return [outputs, *final]
+
+
+def _at(parts: Sequence[Value], *positions: int) -> list[Value]:
+    return [parts[each] for each in positions]
