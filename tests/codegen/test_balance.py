@@ -128,6 +128,13 @@ class TestEachGeometry:
         result, exact = (convolved(x, w, *rest, backward, t)[0] for t in ("float32", "float64"))
         np.testing.assert_array_equal(result, exact)
 
+    def test_sums_of_some_large_integers_are_exact(self, geometry, backward):
+        size, *rest = GEOMETRIES[geometry]
+        x, w = operands(size)
+        x, w = x > np.median(x), 65535 + np.round(9 * w)
+        result, exact = (convolved(x, w, *rest, backward, t)[0] for t in ("float32", "float64"))
+        np.testing.assert_array_equal(result, exact)
+
 
 @pytest.mark.parametrize("size", [20, 21, 22, 23])
 def test_stored_padding_is_ordinary(size):

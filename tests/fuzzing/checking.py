@@ -20,10 +20,12 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import UINT8
 from glassnet.graph.network.differentiation import differentiate
 from glassnet.graph.network.lowering import Source, Watch, lower
+from glassnet.graph.operators.control.ledger import Ledger, using
 from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution
 from glassnet.graph.primitives.windows import ReduceWindows
 from glassnet.runtime import random
+from glassnet.runtime.memory.storage import Array
 
 _OUTPUTS = Watch(lambda name: True, inputs_too=False)
 _EVERYTHING = Watch(lambda name: True, inputs_too=True)
@@ -177,8 +179,10 @@ def _judge(case, round, results, watch):
     random.seed(case.seed)
     inputs["key"] = np.int64(random.next_key())
     interpreter = Interpreter(traced.size)
+    arrays = [Array.from_numpy(np.asarray(each)) for each in inputs.values()]
     try:
-        interpreter.run(graph, list(map(Bounds.exactly, inputs.values())), observe)
+        with using(Ledger(mx.cpu()), list(inputs), arrays):
+            interpreter.run(graph, list(map(Bounds.exactly, inputs.values())), observe)
     except MXNetError as refusal:
         if error is None:
             raise Finding("no refusal", f"round {round}: {refusal}") from None

@@ -44,7 +44,8 @@ LONE_RATIO = 8
 TAP_RATIO = 16
 """By how much a filter's heaviest tap may exceed its lightest, over all channels."""
 EXACT_STEPS = 2**22
-"""A filter is taken for integers if its magnitudes add up to no more steps of its lowest bit."""
+"""A filter is taken for scaled integers if its magnitudes add up to no more steps of its lowest
+bit. Whole numbers may add up to more, since data with zeros leaves some of them out."""
 FAINTEST = 2.0**-100
 """A filter with less in all, such as one that has decayed in training, counts as zero."""
 _HUGE = 2.0**127
@@ -156,7 +157,8 @@ class FilterSurveyKernel(Kernel):
             totals = [tap.get() for tap in taps]
             lightest, heaviest = (functools.reduce(pick, totals) for pick in (_lesser, _greater))
             total = _sum(totals)
-            suits = (heaviest <= lightest * TAP_RATIO) & (total > step.get() * EXACT_STEPS)
+            is_real = (step.get() < 1) & (total > step.get() * EXACT_STEPS)
+            suits = (heaviest <= lightest * TAP_RATIO) & is_real
             finite = _lesser(total, b.constant(_HUGE, FLOAT32, lanes))
             average = b.select(total > FAINTEST, finite / b.convert(channels, FLOAT32), 0)
             b.store(filters.averages(b) + first, b.select(suits, average, -average))
