@@ -18,9 +18,8 @@ class BuildWithStubs(build_py):
         super().run()
         if not self.editable_mode:
             built = os.path.abspath(self.build_lib)
-            path = os.pathsep.join(filter(None, [built, os.environ.get("PYTHONPATH")]))
             command = sys.executable, "-B", "-m", "glassnet.tools._stubs", f"{built}/glassnet"
-            subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": path})
+            subprocess.run(command, check=True, cwd=built)
 
 
 setup(
