@@ -183,17 +183,26 @@ class Compiled:
         (atom,) = loop.counter.symbols
         counter, length, zero, one = map(self._slot, (atom, loop.length, 0, 1))
         self._emit(Opcode.AFFINE, counter, zero, zero, zero)
-        test = self._emit(Opcode.JUMP, 0, counter, length)
+        tests = [self._emit(Opcode.JUMP, 0, counter, length)]
+        if loop.condition is not None:
+            tests.append(self._emit(Opcode.JUMP, 0, zero, self._read(loop, loop.condition)))
         self._counters.append(loop.counter)
         self._add(loop.body, _given(conditions, length))
         self._counters.pop()
         self._emit(Opcode.AFFINE, counter, counter, one, one)
-        self._code[test][1] = self._emit(Opcode.JUMP, test, zero, zero) + 1
+        self._emit(Opcode.JUMP, tests[0], zero, zero)
+        for test in tests:
+            self._code[test][1] = len(self._code)
+
+    def _read(self, step: Step, condition: Strided) -> int:
+        """The slot into which a stored bool is read."""
+        flag, region = self._slot(step), self._region(condition)
+        self._emit(Opcode.READ, flag, region.address, region.offset)
+        return flag
 
     def _add_choice(self, choice: Choose, conditions: Conditions) -> None:
         if isinstance(choice.condition, Strided):
-            flag, region, conditions = self._slot(choice), self._region(choice.condition), None
-            self._emit(Opcode.READ, flag, region.address, region.offset)
+            flag, conditions = self._read(choice, choice.condition), None
         else:
             flag = self._slot(choice.condition)
         zero = self._slot(0)

@@ -90,6 +90,14 @@ def evaluate(b: Builder, function: str, operands: Sequence[Reg]) -> Reg:
     return b.select(*operands) if function == "select" else b.apply(function, *operands)
 
 
+def fold_lanes(b: Builder, fold: str, vector: Reg) -> Reg:
+    while vector.lanes > 1:
+        half = vector.lanes // 2
+        halves = [b.shuffle(vector, vector, range(first, first + half)) for first in (0, half)]
+        vector = evaluate(b, fold, halves)
+    return vector
+
+
 def cast(b: Builder, x: Reg, dtype: DType) -> Reg:
     """The conversion that the `Cast` primitive describes."""
     if FLOAT16 in (x.dtype, dtype):

@@ -107,6 +107,8 @@ class Repeat:
 
     counter: Expr
     length: Dim
+    condition: Strided | None = None
+    """A stored bool that ends the loop once it is false."""
     body: list[Step] = field(default_factory=list)
 
 
@@ -147,7 +149,9 @@ def buffers_of(step: Step) -> list[Buffer]:
             used = step.arguments
         case HostStep():
             used = [each.buffer for each in step.operands + step.results]
-        case TapStep(source=Strided(buffer)) | Choose(condition=Strided(buffer)):
+        case TapStep(source=Strided(buffer)):
+            used = [buffer]
+        case Choose(condition=Strided(buffer)) | Repeat(condition=Strided(buffer)):
             used = [buffer]
     return [each for each in used if type(each) is Buffer]
 
@@ -156,7 +160,8 @@ def algorithm_of(step: Launch | HostStep) -> str:
     """A template with variants gives its kernels a `variant`. Others go by their class's name."""
     if isinstance(step, HostStep):
         return "host call"
-    words = re.findall("[A-Z][a-z]*", type(step.kernel).__name__.removesuffix("Kernel"))
+    described = getattr(step.kernel, "routine", step.kernel)
+    words = re.findall("[A-Z][a-z]*", type(described).__name__.removesuffix("Kernel"))
     name = " ".join(words).lower()
     if name in ("contraction", "product", "map"):  # which serve several primitives
         own = (value.primitive.algorithm(value) for value in step.computes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +22,7 @@ from glassnet.graph.primitives.contraction import (
 from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.indexing import Scatter
 from glassnet.graph.primitives.reductions import Reduce
+from glassnet.graph.primitives.sequential import CumulativeSum, Sequential
 from glassnet.graph.primitives.sources import Constant, Iota, Size
 from glassnet.graph.primitives.windows import ReduceWindows
 
@@ -31,7 +31,10 @@ _ERROR = {FLOAT16: 2.0**-9, FLOAT32: 2.0**-17, FLOAT64: 2.0**-46}
 _EXACT = frozenset(
     {"negative", "abs", "maximum", "minimum", "select", "floor", "ceil", "trunc", "remainder"}
 )
-_SUMS = MatMul, Convolution, TransposedConvolution, WeightGradient, Scatter, Reduce, ReduceWindows
+_SUMS = (
+    MatMul, Convolution, TransposedConvolution, WeightGradient,
+    Scatter, Reduce, ReduceWindows, CumulativeSum,
+)  # fmt: skip
 
 
 class Noise(Record):
@@ -80,16 +83,26 @@ def _wide_primitive(value: Value) -> Primitive:
             return Constant(
                 _wide_array(primitive.array).tobytes(), primitive.shape, _wide(value.dtype)
             )
-        case HostCall():
-            dtypes = [each.dtype for each in value.operands]
-            types = tuple(Type(shape, _wide(dtype)) for shape, dtype in primitive.types)
-            return HostCall(functools.partial(_call_narrow, primitive, dtypes), types)
+        case HostCall() | Sequential(chooses=True):
+            return _Narrow(primitive, tuple(each.dtype for each in value.operands))
     return primitive
 
 
-def _call_narrow(call: HostCall, dtypes: Sequence[DType], *operands: Tensor) -> Sequence[Any]:
-    """A host call may be the user's code, which expects the dtypes that it declared."""
-    return call.function(*map(convert, operands, dtypes))
+class _Narrow(Primitive, eq=False):
+    """`exact` on its own dtypes, which the user's code expects, and which decide what ties."""
+
+    exact: Primitive
+    dtypes: tuple[DType, ...]
+
+    def result_type(self, *operands: Value) -> Type:
+        return self.exact.result_type(*operands)
+
+    def evaluate(self, size: Sizer, *operands: Tensor) -> Any:
+        narrow = list(map(convert, operands, self.dtypes))
+        if not isinstance(self.exact, HostCall):
+            return self.exact.evaluate(size, *narrow)
+        types = tuple(Type(shape, _wide(dtype)) for shape, dtype in self.exact.types)
+        return self.exact._replace(types=types).evaluate(size, *narrow)
 
 
 def _rounds(value: Value) -> bool:
@@ -100,7 +113,7 @@ def _rounds(value: Value) -> bool:
             return function not in _EXACT
         case Cast():
             return not np.can_cast(value.operands[0].dtype, value.dtype)
-        case Reduce(fold=fold) | ReduceWindows(fold=fold):
+        case Reduce(fold=fold) | ReduceWindows(fold=fold) | Scatter(fold=fold):
             return fold not in _EXACT
     return isinstance(value.primitive, _SUMS)
 

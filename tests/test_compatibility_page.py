@@ -36,7 +36,7 @@ def test_gaps_are_found(page):
 
 def test_host_calls_are_traced(page):
     always, sometimes, _ = page.host_call_users()
-    assert "_linalg_syevd" in always and "topk" in always + sometimes
+    assert "_linalg_syevd" in always and "topk" not in always + sometimes
     assert not {"Convolution", "FullyConnected", "BatchNorm", "take"} & {*always, *sometimes}
 
 

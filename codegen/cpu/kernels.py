@@ -11,6 +11,7 @@ from glassnet.codegen.cpu.products.contraction import contraction_launch
 from glassnet.codegen.cpu.products.minimal_filtering import MinimalFilter
 from glassnet.codegen.cpu.products.operands import describe
 from glassnet.codegen.cpu.reductions import reduction_launch
+from glassnet.codegen.cpu.routines import teams as teams
 from glassnet.codegen.cpu.sliding import sliding_launch
 from glassnet.codegen.cpu.transposition import transposition_launch
 from glassnet.codegen.memory import Strided

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.maps import Chunked
-from glassnet.codegen.cpu.vectors import Width, choose_width, fold_lanes, sweep, walk
+from glassnet.codegen.cpu.vectors import Width, choose_width, sweep, walk
+from glassnet.codegen.functions import fold_lanes
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, count
 from glassnet.codegen.plan import Kernel

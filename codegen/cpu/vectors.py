@@ -81,11 +81,3 @@ def walk(
         start = row * length
         with b.loop(b.larger(begin - start, 0), b.smaller(end - start, length)) as last:
             yield start + last, [*unravel(row, outer), last]
-
-
-def fold_lanes(b: Builder, fold: str, vector: Reg) -> Reg:
-    while vector.lanes > 1:
-        half = vector.lanes // 2
-        halves = [b.shuffle(vector, vector, range(first, first + half)) for first in (0, half)]
-        vector = functions.evaluate(b, fold, halves)
-    return vector

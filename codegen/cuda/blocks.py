@@ -92,8 +92,8 @@ class BlockBuilder(ArgumentReader):
         """The shared memory that the launch asks for, of which there can be much more."""
         return self.pure("launch_memory", Kind(dtype, pointer=True))
 
-    def add_atomically(self, pointer: Reg, value: Reg) -> None:
-        self.intrinsic("atomicAdd", pointer, value)
+    def fold_atomically(self, fold: str, pointer: Reg, value: Reg) -> None:
+        self.intrinsic({"add": "atomicAdd", "maximum": "atomic_maximum"}[fold], pointer, value)
 
     def start_copy(self, destination: Reg, source: Reg, lanes: int, exists: Reg) -> None:
         """From global to shared memory. What does not exist is not read, and comes as zeros."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from glassnet.codegen.cuda import maps
 from glassnet.codegen.cuda.products.choosing import add_product
 from glassnet.codegen.cuda.reductions import add_reduction
+from glassnet.codegen.cuda.routines import teams as teams
 from glassnet.codegen.steps import Launch
 from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Draft
@@ -28,5 +29,5 @@ def copy_launch(emitter: Emitter, draft: Draft, order: Order) -> Launch:
 
 
 def scatter_launch(emitter: Emitter, draft: Draft) -> Launch:
-    combination = maps.addition(draft.terms[-1].dtype, emitter.options.deterministic)
+    combination = maps.combination(draft.terms[-1], emitter.options.deterministic)
     return maps.scatter_launch(draft, combination)

@@ -18,14 +18,14 @@ from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis, axes_of, count
 from glassnet.codegen.steps import Argument, Launch
 from glassnet.codegen.target import Target
-from glassnet.codegen.templates.formula import Draft, Formula
+from glassnet.codegen.templates.formula import Draft, Formula, Term
 from glassnet.codegen.templates.positions import Position, nest, unravel
 from glassnet.codegen.templates.windows import Sliding, fold_window
 from glassnet.graph import dims
 from glassnet.graph.analyses.layout import Order, row_major
-from glassnet.graph.dtypes import DType
+from glassnet.graph.dtypes import INT64
 
-Combination = Literal["add", "add atomically", "replace"]
+Combination = Literal["in order", "atomically", "replace"]
 
 
 class MapKernel(GridKernel):
@@ -100,7 +100,7 @@ class ScatterKernel(GridKernel):
 
     @property
     def words(self) -> Iterable[object]:
-        return "scatter", self.combination
+        return "scatter", self.formula.terms[-1].detail, self.combination
 
     def build(self, target: Target) -> BlockBuilder:
         b, terms = BlockBuilder(), self.formula.terms
@@ -108,19 +108,23 @@ class ScatterKernel(GridKernel):
         with b.when(b.number < b.size(self.threads)), nest(b, [*map(b.size, self.serial)]) as rest:
             at = Position(b, self.formula, [*own, *rest])
             old, new = terms[-1].operands
-            if self.combination == "add":
+            if self.combination == "in order":
                 at.scatter(terms[-1])
             elif self.combination == "replace":
                 b.store(at.gathered_from(terms[old])[0], at[new])
             else:
-                b.add_atomically(at.gathered_from(terms[old])[0], at[new])
+                b.fold_atomically(terms[-1].detail, at.gathered_from(terms[old])[0], at[new])
         return b
 
 
-def addition(dtype: DType, deterministic: bool) -> Combination:
-    """How to add where an index may come twice. Narrow types have no atomic addition."""
-    in_order = dtype.itemsize < 4 or (dtype.kind == "f" and deterministic)
-    return "add" if in_order else "add atomically"
+def combination(scatter: Term, deterministic: bool) -> Combination:
+    """How to fold where an index may come twice. The machine has only a few atomic folds."""
+    dtype = scatter.dtype
+    if scatter.detail == "add":
+        is_atomic = dtype.itemsize >= 4 and not (dtype.kind == "f" and deterministic)
+    else:
+        is_atomic = (scatter.detail, dtype) == ("maximum", INT64)
+    return "atomically" if is_atomic else "in order"
 
 
 def scatter_launch(draft: Draft, combination: Combination) -> Launch:
@@ -129,8 +133,8 @@ def scatter_launch(draft: Draft, combination: Combination) -> Launch:
     assert result is not None
     axes = axes_of(draft.shape, row_major(draft.shape), draft.arrays)
     # Positions can only meet along the axes that the result does not follow.
-    serial = [axis for axis in axes if combination == "add" and axis[1][result] == 0]
-    parallel = [axis for axis in axes if combination != "add" or axis[1][result] != 0]
+    serial = [axis for axis in axes if combination == "in order" and axis[1][result] == 0]
+    parallel = [axis for axis in axes if combination != "in order" or axis[1][result] != 0]
     extents = (tuple(add(extent) for extent, _ in each) for each in (parallel, serial))
     kernel = ScatterKernel(
         draft.finish(parallel + serial),

@@ -11,6 +11,8 @@ template <int N, class T> __device__ void copy(T* to, const T* from, bool exists
   *(Pack<T, N>*)to = exists ? *(const Pack<T, N>*)from : Pack<T, N>{};
 }
 
+__device__ inline void atomic_maximum(u64* p, u64 x) { atomicMax((i64*)p, (i64)x); }
+
 #ifdef __CUDACC__
 extern __shared__ __align__(16) u8 launch_memory[];
 

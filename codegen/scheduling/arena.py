@@ -53,7 +53,7 @@ def _uses(steps: Sequence[Step]) -> Iterator[list[Buffer]]:
     """The buffers in use at each moment. All that a loop uses is in use throughout."""
     for step in steps:
         if isinstance(step, Repeat):
-            yield [buffer for inner in flattened(step.body) for buffer in buffers_of(inner)]
+            yield [buffer for inner in flattened([step]) for buffer in buffers_of(inner)]
             continue
         yield buffers_of(step)
         if isinstance(step, (Choose, Once)):

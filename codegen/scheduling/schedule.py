@@ -30,6 +30,8 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.primitives.compound import Compound, Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.indexing import Scatter
+from glassnet.graph.primitives.reductions import Fold, identity
+from glassnet.graph.primitives.sequential import Sequential
 from glassnet.graph.primitives.views import Concatenate, behind_views
 
 if TYPE_CHECKING:
@@ -177,16 +179,13 @@ class _Scheduler:
         return value in self._located or not value.operands or value in self._emitter.scalars
 
     def _report(self, waiting: list[tuple[int, Value]], summaries: Summaries) -> None:
-        """TapStep taps, from the end of the list, until one comes that is not computed yet."""
+        """Report taps, from the end of the list, until one comes that is not computed yet."""
         while waiting and self._is_computed(waiting[-1][1]):
             tap, value = waiting.pop()
             if self._emitter.options.summarize:
                 summaries.add(value)
                 continue
-            source = self._emitter.stored(value)
-            if not source.is_row_major:
-                source = self._emitter.rearranged(value, row_major(value.shape))
-            self._steps.append(TapStep(tap, source))
+            self._steps.append(TapStep(tap, self._emitter.dense(value)))
 
     def _compute(self, graph: Graph, inputs: Sequence[Strided], result: Strided) -> None:
         """Fill `result` by a graph of its own, which fuses with nothing in this one."""
@@ -212,19 +211,38 @@ class _Scheduler:
                 self._deliver(part, destination, self._orders[anchor])
             self._located[anchor] = self._placement.home(anchor)
         elif anchor is not None and isinstance(anchor.primitive, Scatter):
-            result = self._located[anchor] = self._placement.home(anchor)
-            with self._emitter.filling(result):
-                self._emitter.copy(None, result)
-                draft = self._emitter.draft(anchor.operands[0].shape)
-                indices = tuple(map(draft.read, anchor.operands[1:]))
-                draft.scatter(draft.read(anchor.operands[0]), result, indices)
-                self._emitter.emit(self._emitter.templates.scatter_launch(self._emitter, draft))
+            self._add_scatter(anchor, anchor.primitive.fold)
+        elif anchor is not None and isinstance(anchor.primitive, Sequential):
+            self._add_routine(anchor)
         else:
             stores = [(value, self._placement.home(value)) for value in self._uses.escaping(group)]
             again = self._placement.second_homes(group.members)
             with self._emitter.filling(stores[0][1]):
                 self._memo.add_kernels(self._formula(group, stores + again), group)
             self._located.update(stores)
+
+    def _add_scatter(self, value: Value, fold: Fold) -> None:
+        emitter, (data, *indices) = self._emitter, value.operands
+        result = self._located[value] = self._placement.home(value)
+        with emitter.filling(result):
+            emitter.copy(identity(fold, value.dtype), result)
+            draft = emitter.draft(data.shape)
+            positions = tuple(map(draft.read, indices))
+            draft.scatter(draft.read(data), result, positions, fold)
+            emitter.emit(emitter.templates.scatter_launch(emitter, draft))
+
+    def _add_routine(self, value: Value) -> None:
+        from glassnet.codegen.templates.routines import routine_launch  # few networks have any
+
+        emitter = self._emitter
+        operands = list(map(emitter.dense, value.operands))
+        home = result = self._located[value] = self._placement.home(value)
+        if not home.is_row_major:
+            result = Strided.dense(emitter.scratch(value.dtype, value.size), value.shape)
+        with emitter.filling(home):
+            emitter.emit(routine_launch(emitter, value, [*operands, result]))
+            if result is not home:
+                emitter.copy(result, home)
 
     def _formula(self, group: Group, stores: Sequence[tuple[Value, Strided]]) -> Draft:
         anchor, draft = group.anchor, self._emitter.draft(group.shape)
@@ -263,8 +281,10 @@ class _Scheduler:
 
     def _add_loop(self, scan: Scan, operands: Sequence[Value], results: list[Strided]) -> None:
         initial, sequences, captured = scan.split(operands)
-        loop = Repeat(dims.symbol("step"), scan.length)
         states, collected = results[: scan.states], results[scan.states :]
+        loop = Repeat(dims.symbol("step"), scan.length, states[0] if scan.stops else None)
+        for array in collected if scan.stops else ():
+            self._emitter.copy(0, array)
         for value, state in zip(initial, states):
             self._deliver(value, state)
         items = [self._emitter.locate(sequence).item(loop.counter) for sequence in sequences]

@@ -12,6 +12,7 @@ from glassnet.codegen.options import Options
 from glassnet.codegen.steps import Launch, Once, Step
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft, Term, ValueDraft
+from glassnet.codegen.templates.teams import Teams
 from glassnet.graph import dims
 from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.analyses.layout import Order, order_to_reshape, row_major
@@ -32,6 +33,9 @@ class Templates(Protocol):
         """Fill one array, whose axes lie in `order`."""
 
     def scatter_launch(self, emitter: Emitter, draft: Draft) -> Launch: ...
+
+    def teams(self, emitter: Emitter) -> Teams:
+        """What runs the routines that all back ends share."""
 
 
 class Copy(NamedTuple):
@@ -105,6 +109,11 @@ class Emitter:
         found = self.locate(value)
         return found if found.buffer else self.rearranged(value, row_major(value.shape))
 
+    def dense(self, value: Value) -> Strided:
+        """Where `value` is in memory, in row-major order."""
+        found = self.stored(value)
+        return found if found.is_row_major else self.rearranged(value, row_major(value.shape))
+
     def rearranged(self, value: Value, order: Order) -> Strided:
         """A dense copy of `value` in another order of axes."""
 
@@ -161,12 +170,14 @@ class Emitter:
         while len(self.copies) > known:
             self.copies.popitem()
 
-    def copy(self, source: Strided | None, destination: Strided) -> None:
-        """Emit a copy or, without a source, a fill with zeros."""
+    def copy(self, source: Strided | float, destination: Strided) -> None:
+        """Emit a copy, or a fill with one number."""
         assert destination.buffer is not None
         dtype, draft = destination.buffer.dtype, Draft(destination.shape)
-        zero = Term("literal", dtype, detail=bytes(dtype.itemsize))
-        term = draft.load(source, dtype) if source else draft.add(zero)
+        if isinstance(source, Strided):
+            term = draft.load(source, dtype)
+        else:
+            term = draft.add(Term("literal", dtype, detail=dtype.type(source).tobytes()))
         self._store(draft, term, destination, row_major(destination.shape))
 
     def deliver(self, value: Value, destination: Strided, order: Order) -> None:

@@ -110,11 +110,13 @@ class Draft:
             array = array.item(0)
         return Term(op, dtype, indices, self.array(array), tuple(axes))
 
-    def scatter(self, addend: int, result: Strided, indices: tuple[int, ...]) -> None:
-        """End the formula by adding a term into the element of `result` that `indices` choose."""
-        dtype = self.terms[addend].dtype
+    def scatter(
+        self, new: int, result: Strided, indices: tuple[int, ...], fold: str = "add"
+    ) -> None:
+        """End the formula by folding a term into the element of `result` that `indices` choose."""
+        dtype = self.terms[new].dtype
         old = self.add(self.indexed("gather", dtype, result, indices))
-        self.add(Term("scatter", dtype, (old, addend)))
+        self.add(Term("scatter", dtype, (old, new), detail=fold))
 
     def finish(self, axes: Sequence[Axis]) -> Formula:
         """The formula for a kernel with these loops, made by `axes_of(..., self.arrays)`."""

@@ -94,8 +94,9 @@ class Position:
         return pointer + self._shift(gather), step
 
     def scatter(self, term: Term) -> None:
-        old, addend = term.operands
-        total = self.b.splat(self[old] + self[addend], self.lanes)
+        old, new = term.operands
+        total = functions.evaluate(self.b, term.detail, [self[old], self[new]])
+        total = self.b.splat(total, self.lanes)
         self.b.store(
             self._lanes_from(*self.gathered_from(self.formula.terms[old])), total, self.mask
         )

@@ -14,6 +14,7 @@ from glassnet.graph.network import editing, readers
 from glassnet.graph.network.differentiation import Derivation
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.operators import registry
 from glassnet.graph.operators.control.ledger import Ledger, using
 from glassnet.graph.operators.registry import Role
 from glassnet.name import NameManager
@@ -250,9 +251,9 @@ class _NetworkNode(TapeNode):
         heads = editing.rebuild(computation.network.heads, substitute)
         if computation.is_eager:
             node = heads[0].node
-            attributes = node.instance.operator.signature.attributes
-            names = [name for name, attribute in attributes.items() if attribute.is_scalar]
-            node.attrs.update(zip(names, map(repr, self._scalars)))
+            numbers = iter(self._scalars)
+            for name, value in node.instance.scalars.items():
+                node.attrs[name] = repr(registry.each_number(value, lambda _: next(numbers)))
             node.name = NameManager.current.get(None, node.op.lower())
             vars(node).pop("instance")
         return list(type(inputs[0])(heads))

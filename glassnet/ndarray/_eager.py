@@ -13,7 +13,7 @@ from glassnet.graph.dtypes import FLOAT32, UINT8, DType
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.network.shape_inference import ShapeSolver, Sizes
 from glassnet.graph.operators import registry
-from glassnet.graph.operators.attributes import format_attribute
+from glassnet.graph.operators.attributes import expected_form, format_attribute
 from glassnet.graph.operators.registry import Instance, Operator, Role
 from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array
@@ -111,18 +111,24 @@ def split_attributes(
     operator: Operator, attributes: Mapping[str, Any]
 ) -> tuple[Texts, list[float]]:
     """The attributes that a program is compiled for, and the scalars that it takes when it runs."""
-    defaults = _scalar_defaults(operator)
-    texts = [(k, format_attribute(v)) for k, v in attributes.items() if k not in defaults]
-    scalars = []
-    for name, default in defaults.items():
-        value = attributes.get(name, default)
+    varying = _varying(operator)
+    texts = [(k, format_attribute(v)) for k, v in attributes.items() if k not in varying]
+    scalars: list[float] = []
+    for name, attribute in varying.items():
+        value = attributes.get(name, attribute.default)
         try:
-            scalars.append(float(value))
-        except (TypeError, ValueError, OverflowError):
+            if attribute.annotation is float:
+                scalars.append(float(value))
+            elif (read := attribute.parse(format_attribute(value))) is not None:
+                scalars += read if isinstance(read, tuple) else [read]
+                texts.append((name, str(registry.each_number(read, lambda _: 1))))
+        except (TypeError, ValueError, OverflowError, MXNetError):
             operator.check_keywords(list(attributes))  # it may be missing because it is misspelt
-            missing = value is inspect.Parameter.empty
-            problem = "is required" if missing else f"must be a number, not {value!r}"
+            missing, form = value is inspect.Parameter.empty, expected_form(attribute.annotation)
+            problem = "is required" if missing else f"must be {form}, not {value!r}"
             raise MXNetError(f"{operator.name}: the attribute {name} {problem}") from None
+        if attribute.at_run_time and (check := attribute.at_run_time.check):
+            check(scalars[-1])
     return tuple(texts), scalars
 
 
@@ -184,10 +190,10 @@ def _tied(node: Node, variable: str) -> Network:
 def _node_attributes(operator: Operator, texts: Texts) -> dict[str, str]:
     operator.check_keywords([name for name, _ in texts])
     # The node needs some number for each scalar; the real ones arrive with each run.
-    return {**dict.fromkeys(_scalar_defaults(operator), "1"), **dict(texts)}
+    plain = (name for name, each in _varying(operator).items() if each.annotation is float)
+    return {**dict.fromkeys(plain, "1"), **dict(texts)}
 
 
 @functools.cache
-def _scalar_defaults(operator: Operator) -> dict[str, Any]:
-    attributes = operator.signature.attributes
-    return {name: each.default for name, each in attributes.items() if each.is_scalar}
+def _varying(operator: Operator) -> dict[str, registry.Attribute]:
+    return {name: each for name, each in operator.signature.attributes.items() if each.at_run_time}

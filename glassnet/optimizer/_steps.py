@@ -73,7 +73,7 @@ class _Scalars(NamedTuple):
 @functools.cache
 def _scalars_of(name: str) -> _Scalars:
     attributes = operator_named(name).signature.attributes
-    defaults = {key: each.default for key, each in attributes.items() if each.is_scalar}
+    defaults = {key: each.default for key, each in attributes.items() if each.at_run_time}
     given = {key: value for key, value in defaults.items() if value is not inspect.Parameter.empty}
     return _Scalars(given, operator.itemgetter(*defaults))
 
@@ -89,7 +89,7 @@ def _program(kinds: tuple[tuple[str, bool], ...]) -> Program:
         if is_mixed:
             inputs[1] = _cast(inputs[1], "float32")
         # The node needs some number for each scalar; the real ones arrive with each run.
-        attrs = {key: "1" for key, each in signature.attributes.items() if each.is_scalar}
+        attrs = {key: "1" for key, each in signature.attributes.items() if each.at_run_time}
         stepped = Entry(Node(name, label, attrs, tuple(inputs)))
         heads += [stepped, _cast(stepped, "float16")] if is_mixed else [stepped]
     return Program(Network(heads), [each.name for each in variables], runtime_scalars=True)

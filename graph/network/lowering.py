@@ -12,7 +12,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet._support.records import Record
@@ -25,7 +25,7 @@ from glassnet.graph.network.fixed_point import Facts
 from glassnet.graph.network.nodes import Entry, Identity, Network, Node, Side, Tap
 from glassnet.graph.network.shape_inference import ShapeInference, symbolic_shapes
 from glassnet.graph.network.tracing import CachedTrace, Tracer, explain
-from glassnet.graph.operators.registry import Role
+from glassnet.graph.operators.registry import Role, each_number
 from glassnet.graph.primitives.compound import pass_through
 from glassnet.graph.primitives.elementwise import Cast
 from glassnet.graph.primitives.views import Reshape
@@ -115,8 +115,7 @@ def lower(source: Source, marked: bool = False) -> Lowered:
     for node in operators:
         if node in uncounted or not lowering.can_reach(node):
             continue
-        scalars = _scalar_inputs(node) if source.runtime_scalars else {}
-        inputs += scalars.values()
+        scalars = _scalar_inputs(node, inputs) if source.runtime_scalars else {}
         extras = lowering.add(node, scalars, network.forks if marked else None)
         if watch is not None:
             for tap in _monitored(node, watch.inputs_too):
@@ -180,7 +179,7 @@ class _Lowering(Tracer):
     def add(
         self,
         node: Node,
-        scalars: Mapping[str, Value] | None = None,
+        scalars: Mapping[str, Any] | None = None,
         forks: Container[Identity] | None = None,
     ) -> list[tuple[str, Value]]:
         """Compute the node's outputs and states. Returns the results that only monitors see.
@@ -215,7 +214,7 @@ class _Lowering(Tracer):
         return extras[::-1]
 
     def _results(
-        self, node: Node, operands: list[Value | None], scalars: Mapping[str, Value] | None
+        self, node: Node, operands: list[Value | None], scalars: Mapping[str, Any] | None
     ) -> list[Value]:
         """Like `trace`, which only runs for the first of the nodes that are alike."""
         key = node.instance, *[value if value is None else value.type for value in operands]
@@ -273,13 +272,14 @@ def _input(position: int) -> Entry:
     return node.inputs[position]
 
 
-def _scalar_inputs(node: Node) -> dict[str, Value]:
-    attributes = node.instance.operator.signature.attributes
-    return {
-        name: p.placeholder(name, Type((), FLOAT64))
-        for name, attribute in attributes.items()
-        if attribute.is_scalar
-    }
+def _scalar_inputs(node: Node, inputs: list[Value]) -> dict[str, Any]:
+    """The node's run-time attributes, whose numbers are added to `inputs`."""
+
+    def given(_: float) -> Value:
+        inputs.append(p.placeholder("scalar", Type((), FLOAT64)))
+        return inputs[-1]
+
+    return {name: each_number(value, given) for name, value in node.instance.scalars.items()}
 
 
 def _monitored(node: Node, inputs_too: bool) -> Iterator[Tap]:

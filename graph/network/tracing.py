@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, ir, sizes
@@ -14,6 +14,7 @@ from glassnet.graph.dtypes import FLOAT64, INT64, DType, widened
 from glassnet.graph.ir import Type, Value, attributed_to
 from glassnet.graph.limits import require_axes
 from glassnet.graph.network.nodes import Node
+from glassnet.graph.operators.registry import each_number
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.sources import Size
 
@@ -56,11 +57,11 @@ class Tracer:
         return tuple(map(self.unknown, range(rank)))
 
     def trace(
-        self, node: Node, inputs: Sequence[Value | None], scalars: Mapping[str, Value] | None = None
+        self, node: Node, inputs: Sequence[Value | None], scalars: Mapping[str, Any] | None = None
     ) -> list[Value]:
         """The node's outputs, then its updated states, in the types that they were computed in.
 
-        `scalars` replaces `Scalar` attributes by values that are given at run time.
+        `scalars` replaces the `instance.scalars` by values that are given at run time.
         """
         instance = node.instance
         operator, signature = instance.operator, instance.operator.signature
@@ -70,9 +71,8 @@ class Tracer:
             if not operator.moves_data:
                 inputs = [v if v is None else v.astype(widened(v.dtype)) for v in inputs]
             keywords = dict(instance.attributes)
-            for name, attribute in signature.attributes.items():
-                if attribute.is_scalar:
-                    keywords[name] = p.scalar(keywords[name], FLOAT64)
+            for name, value in instance.scalars.items():
+                keywords[name] = each_number(value, lambda number: p.scalar(number, FLOAT64))
             keywords.update(scalars or {})
             if signature.takes_call:
                 keywords["call"] = self

@@ -54,11 +54,27 @@ Weight = Annotated[Value, Role.WEIGHT]
 Index = Annotated[Value, Role.OWN_TYPE]
 State = Annotated[Value, Role.AUXILIARY | Role.UPDATED]
 Label = Annotated[Value | None, Role.LABEL]
-Scalar = Annotated[Value | Any, "scalar"]
-"""A number attribute that arrives as a float64 value of rank 0: a new one compiles nothing.
 
-`Any` lets its default be a plain number, while its uses are still checked as those of a `Value`.
-"""
+
+class AtRunTime(NamedTuple):
+    """Marks an attribute whose numbers arrive as float64 values of rank 0.
+
+    A new number then compiles nothing. Only how many there are is part of the operator's form.
+    """
+
+    written_as: Any
+    check: Callable[[float], None] | None = None
+
+
+# `Any` lets a default be a plain number, while its uses are still checked as those of a `Value`.
+Scalar = Annotated[Value | Any, AtRunTime(float)]
+OptionalScalar = Annotated[Value | None, AtRunTime(float | None)]
+Scalars = Annotated[Sequence[Value], AtRunTime(tuple[float, ...])]
+
+
+def each_number(attribute: Any, convert: Callable[[float], Any]) -> Any:
+    """A run-time attribute's value, with other things in the place of its numbers."""
+    return tuple(map(convert, attribute)) if isinstance(attribute, tuple) else convert(attribute)
 
 
 class Call(Protocol):
@@ -112,7 +128,7 @@ class Definition(Protocol):
 class Attribute(NamedTuple):
     parse: Parser
     default: Any
-    is_scalar: bool
+    at_run_time: AtRunTime | None
     annotation: Any
 
 
@@ -178,9 +194,9 @@ class Operator:
             if parameter.kind is not parameter.KEYWORD_ONLY:
                 inputs.append(Slot(name, _role(parameter.annotation)))
             elif name not in ("call", "definition"):
-                is_scalar = parameter.annotation == Scalar
-                kind = float if is_scalar else parameter.annotation
-                attributes[name] = Attribute(parser_for(kind), parameter.default, is_scalar, kind)
+                (mark,) = getattr(parameter.annotation, "__metadata__", [None])
+                kind = mark.written_as if mark else parameter.annotation
+                attributes[name] = Attribute(parser_for(kind), parameter.default, mark, kind)
         variadic = any(each.kind is each.VAR_POSITIONAL for each in parameters.values())
         return Signature(tuple(inputs), variadic, attributes, "call" in parameters)
 
@@ -227,6 +243,13 @@ class Instance(Record, eq=False):
     def updated(self) -> tuple[int, ...]:
         """The positions of the inputs that every forward overwrites."""
         return tuple(position for position, role in enumerate(self.roles) if Role.UPDATED in role)
+
+    @cached_property
+    def scalars(self) -> dict[str, Any]:
+        """The attributes whose numbers may arrive at run time, in the order in which they do."""
+        declared = self.operator.signature.attributes
+        given = (name for name in declared if self.attributes[name] is not None)
+        return {name: self.attributes[name] for name in given if declared[name].at_run_time}
 
     @cached_property
     def definition(self) -> Definition | None:
@@ -354,6 +377,8 @@ def _instantiate(operator: Operator, attrs: tuple[tuple[str, str], ...], count: 
                 values[name] = attribute.parse(texts[name])
             except MXNetError as error:
                 raise MXNetError(f"attribute {name}: {error}") from None
+            if attribute.at_run_time and attribute.at_run_time.check:
+                attribute.at_run_time.check(values[name])
         elif attribute.default is inspect.Parameter.empty:
             raise MXNetError(f"the attribute {name} is required")
         else:

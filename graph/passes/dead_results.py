@@ -44,7 +44,8 @@ def prune_loops(graph: Graph) -> Graph:
 
 def _pruned(loop: Scan, read: set[int]) -> tuple[Scan, list[int], list[int]]:
     """The loop that gives the `read` results, and which operands and results it keeps."""
-    inputs, outputs, kept = loop.body.inputs, loop.body.outputs, sorted(read)
+    inputs, outputs = loop.body.inputs, loop.body.outputs
+    kept = sorted(read | {0} if loop.stops else read)
     while True:
         body = prune_loops(Graph(inputs, tuple(outputs[index] for index in kept)))
         needed = set(body.values)

@@ -24,6 +24,7 @@ from glassnet.graph.primitives.views import (
     Reshape,
     Transpose,
     View,
+    literal,
     repeated_scalar,
 )
 
@@ -52,13 +53,6 @@ def _first_that_applies(value: Value) -> Value | None:
 @functools.cache
 def _rules_for(kind: type) -> list[Rule]:
     return [rule for subject, rule in _RULES if issubclass(kind, subject)]
-
-
-def literal(value: Value) -> float | None:
-    scalar = repeated_scalar(value)
-    if scalar is None or not isinstance(scalar.primitive, Constant):
-        return None
-    return float(scalar.primitive.array)
 
 
 def _merge_views(value: Value) -> Value | None:

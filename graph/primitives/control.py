@@ -36,12 +36,16 @@ class Scan(Compound):
 
     The operands, like the body's inputs, are the states, the sequences and the values that the body
     captures. The results, like the body's outputs, are the states and then what is collected.
+
+    If it `stops`, the first state is a bool, and once that is false a step changes no state. Such
+    steps are skipped, and collect zeros.
     """
 
     body: Graph
     states: int
     sequences: int
     length: Dim
+    stops: bool = False
 
     def split(self, operands: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
         captured = self.states + self.sequences
@@ -57,10 +61,12 @@ class Scan(Compound):
     def evaluate(self, size: Sizer, *operands: Tensor) -> list[Tensor]:
         states, sequences, captured = self.split(operands)
         collected = [
-            np.empty([size(dim) for dim in (self.length, *value.shape)], value.dtype)
+            np.zeros([size(dim) for dim in (self.length, *value.shape)], value.dtype)
             for value in self.body.outputs[self.states :]
         ]
         for step in range(size(self.length)):
+            if self.stops and not states[0]:
+                break
             items = [sequence[step, ...] for sequence in sequences]
             results = interpret(self.body, [*states, *items, *captured], size)
             states = results[: self.states]
@@ -166,7 +172,7 @@ def _replay(body: Graph, inputs: Sequence[Value], recorded: Mapping[Value, Value
 
 
 def scan(
-    step: LoopBody, states: Sequence[Value], sequences: Sequence[Value]
+    step: LoopBody, states: Sequence[Value], sequences: Sequence[Value], stops: bool = False
 ) -> tuple[list[Value], list[Value]]:
     """Loop `step(states, items) -> (new states, outputs)` over the sequences' first axis.
 
@@ -183,7 +189,7 @@ def scan(
     body, captured = _close(Graph((*current, *items), (*following, *outputs)))
     # Unless a gradient comes to use these records, they are pruned again.
     body = Graph(body.inputs, (*body.outputs, *_worth_recording(body, len(states))))
-    results = Scan(body, len(states), len(sequences), length).results(
+    results = Scan(body, len(states), len(sequences), length, stops).results(
         *states, *sequences, *captured
     )
     return results[: len(states)], results[len(states) : len(states) + len(outputs)]

@@ -1,4 +1,4 @@
-"""Reading and adding at positions that are themselves data."""
+"""Reading and combining at positions that are themselves data."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT64, Tensor
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.elementwise import broadcast_shapes
-from glassnet.graph.primitives.reductions import require_arithmetic
+from glassnet.graph.primitives.reductions import Fold, identity, require_arithmetic
 from glassnet.graph.primitives.views import (
     broadcast_to,
     expand_dims,
@@ -65,9 +65,13 @@ class Gather(Primitive):
 
 
 class Scatter(Primitive):
-    """The adjoint of a gather from an array of `shape`: it adds values into zeros, in order."""
+    """Folds values, in order, into the elements of `shape` that a gather would read.
+
+    With `add`, it is that gather's adjoint.
+    """
 
     shape: Shape
+    fold: Fold = "add"
 
     def result_type(self, *operands: Value) -> Type:
         values, *indices = operands
@@ -78,11 +82,14 @@ class Scatter(Primitive):
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
         values, *indices = operands
-        result = np.zeros([size(dim) for dim in self.shape], values.dtype)
-        np.add.at(result, _numpy_index(result.shape, indices), values)
+        start = identity(self.fold, values.dtype)
+        result = np.full([size(dim) for dim in self.shape], start, values.dtype)
+        getattr(np, self.fold).at(result, _numpy_index(result.shape, indices), values)
         return result
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
+        if self.fold != "add":
+            raise MXNetError("this operator has no gradient; BlockGrad stops one from reaching it")
         return Gather()(gradient, *result.operands[1:])
 
     def flops(self, result: Value) -> Dim:
@@ -119,10 +126,13 @@ def gather(data: Value, indices: Sequence[Value]) -> Value:
     return Gather()(reshape(data, shape), *positions)
 
 
-def scatter_add(shape: Sequence[Dim], indices: Sequence[Value], values: Value) -> Value:
-    """Zeros of `shape`, with `values` added where `gather` with these indices would read."""
+def scatter(
+    shape: Sequence[Dim], indices: Sequence[Value], values: Value, fold: Fold = "add"
+) -> Value:
+    """An array of `shape` with `values` folded in where `gather` with these indices would read."""
     aligned, positions = _aligned(tuple(shape), indices, values.shape)
-    return reshape(Scatter(aligned)(broadcast_to(values, positions[0].shape), *positions), shape)
+    spread = broadcast_to(values, positions[0].shape)
+    return reshape(Scatter(aligned, fold)(spread, *positions), shape)
 
 
 def take(data: Value, indices: Value, axis: int) -> Value:

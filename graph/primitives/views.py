@@ -12,7 +12,7 @@ from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType, Tensor
 from glassnet.graph.ir import Axes, Patch, Primitive, Sizer, Type, Value
-from glassnet.graph.primitives.sources import scalar
+from glassnet.graph.primitives.sources import Constant, scalar
 
 MOST_LENGTHS = 256
 """A concatenation with more different lengths is traced for their current values. Each part starts
@@ -303,3 +303,11 @@ def behind_views(value: Value) -> Value:
     while isinstance(value.primitive, View):
         (value,) = value.operands
     return value
+
+
+def literal(value: Value) -> float | None:
+    """The number, if `value` is one constant throughout."""
+    scalar = repeated_scalar(value)
+    if scalar is None or not isinstance(scalar.primitive, Constant):
+        return None
+    return float(scalar.primitive.array)

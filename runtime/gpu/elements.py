@@ -74,7 +74,7 @@ def assign(target: Array, key: Key, source: Array, add: bool = False) -> None:
         value = draft.add(Term("add", target.dtype, (old, value)))
     draft.scatter(value, flat, (index,))
     combination = (
-        "replace" if is_unique else maps.addition(target.dtype, settings.is_deterministic())
+        "replace" if is_unique else maps.combination(draft.terms[-1], settings.is_deterministic())
     )
     kernel.run(maps.scatter_launch(draft, combination), target)
 

@@ -304,3 +304,19 @@ def test_blocked_gradients_are_those_of_the_unrolled_loop(step):
         found.append(np.concatenate([executor.grad_dict[k].asnumpy().ravel() for k in values]))
     assert_allclose(*found, 1e-12, 1e-12)
     assert abs(found[0]).max() > 0.01
+
+
+@pytest.mark.parametrize("limit", [7, 300, 10**8])
+@pytest.mark.parametrize("steps", [0, 3, 40])
+def test_a_while_loop_and_its_gradient_cost_only_the_steps_taken(limit, steps):
+    i, h, w = map(mx.sym.var, "ihw")
+    loop = mx.sym.contrib.while_loop(
+        lambda i, h: i < steps, lambda i, h: ([], [i + 1, h * w]), [i, h], max_iterations=limit
+    )[1][1]
+    arrays = {"i": mx.nd.zeros(1), "h": mx.nd.full(1000, 2), "w": mx.nd.full(1000, 1.1)}
+    grads = {name: mx.nd.zeros(1000) for name in "hw"}
+    executor, taken = loop.bind(mx.cpu(), arrays, grads), min(steps, limit)
+    np.testing.assert_allclose(executor.forward(True)[0].asnumpy(), 2 * 1.1**taken, rtol=1e-5)
+    executor.backward(mx.nd.ones(1000))
+    np.testing.assert_allclose(grads["h"].asnumpy(), 1.1**taken, rtol=1e-5)
+    np.testing.assert_allclose(grads["w"].asnumpy(), 2 * taken * 1.1 ** (taken - 1), rtol=1e-5)

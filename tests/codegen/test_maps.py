@@ -106,7 +106,7 @@ def test_gather_and_scatter_clip_wild_indices(axis, dtype, target):
         rows = p.take(x, index, axis)
         return [
             rows,
-            p.scatter_add(
+            p.scatter(
                 (13, rows.shape[1 - axis]), [p.expand_dims(index, 1)], p.move_axis(rows, axis, 0)
             ),
         ]

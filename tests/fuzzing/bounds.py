@@ -24,6 +24,7 @@ from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.indexing import Gather, Scatter
 from glassnet.graph.primitives.reductions import Reduce
+from glassnet.graph.primitives.sequential import CumulativeSum, Sequential
 from glassnet.graph.primitives.windows import ReduceWindows
 
 _CORRECTLY_ROUNDED = (
@@ -138,6 +139,11 @@ class Interpreter:
                 return Bounds.between(*moved, _any(index.varies for index in operands[1:]))
             case Scatter() if any(index.varies.any() for index in operands[1:]):
                 return self._anything(value.type)
+            case Scatter(fold="maximum" | "minimum" | "multiply") | Sequential(chooses=True):
+                if any(each.varies.any() for each in operands):
+                    return self._anything(value.type)
+            case CumulativeSum():
+                return _sum(meaning, operands, longest=16 if value.dtype == FLOAT32 else math.inf)
             case Scatter():
                 return _sum(lambda x: meaning(x, *(i.low for i in operands[1:])), operands[:1])
             case Reduce(fold="add"):
@@ -167,8 +173,10 @@ class Interpreter:
         length, collected = self.size(loop.length), []
         for value in loop.body.outputs[loop.states :]:
             shape = length, *map(self.size, value.shape)
-            collected.append(Bounds(np.empty(shape, value.dtype), np.empty(shape, value.dtype)))
+            collected.append(Bounds(np.zeros(shape, value.dtype), np.zeros(shape, value.dtype)))
         for step in range(length):
+            if loop.stops and not states[0].high:
+                break
             items = [each.map(lambda end, step=step: end[step]) for each in sequences]
             results = self.run(loop.body, [*states, *items, *captured])
             states = results[: loop.states]

@@ -86,7 +86,7 @@ def test_reductions_in_other_dtypes(check, dtype):
 def test_gather_and_scatter_clip_their_indices(check, dtype, deterministic):
     def both(table, indices):
         rows = p.take(table, indices, 0)
-        return rows, p.scatter_add(table.shape, [p.expand_dims(indices, 1)], rows)
+        return rows, p.scatter(table.shape, [p.expand_dims(indices, 1)], rows)
 
     indices = np.random.default_rng(0).integers(-3, 14, 53)
     indices[:2] = -(2**62), 2**62

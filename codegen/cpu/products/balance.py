@@ -21,7 +21,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.patches import InputImage, Patch
-from glassnet.codegen.cpu.vectors import fold_lanes, sweep
+from glassnet.codegen.cpu.vectors import sweep
+from glassnet.codegen.functions import fold_lanes
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.plan import Kernel

@@ -119,8 +119,8 @@ def _padded_batch_last(
     with emitter.filling(image):
         for axis, window in enumerate(windows, start=1):
             end = window.before + data.shape[axis]
-            emitter.copy(None, inside.sliced(axis, 0, window.before))
-            emitter.copy(None, inside.sliced(axis, end, image.shape[axis] - end))
+            emitter.copy(0, inside.sliced(axis, 0, window.before))
+            emitter.copy(0, inside.sliced(axis, end, image.shape[axis] - end))
             inside = inside.sliced(axis, window.before, data.shape[axis])
         emitter.copy(data, inside)
     return image

@@ -125,7 +125,7 @@ def pack(emitter: Emitter, matrices: Strided, packed: Strided) -> None:
     emitter.copy(source.sliced(1, 0, whole), packed.sliced(1, 0, whole))
     source, ragged = (each.sliced(1, whole, packed.shape[1] - whole) for each in (source, packed))
     emitter.copy(source.sliced(last, 0, rest), ragged.sliced(last, 0, rest))
-    emitter.copy(None, ragged.sliced(last, rest, width - rest))
+    emitter.copy(0, ragged.sliced(last, rest, width - rest))
 
 
 class Routine(NamedTuple):

@@ -26,7 +26,8 @@ from glassnet.codegen.cpu.products.tiles import (
     prefetch_pace,
     split_evenly,
 )
-from glassnet.codegen.cpu.vectors import fold_lanes, sweep, walk
+from glassnet.codegen.cpu.vectors import sweep, walk
+from glassnet.codegen.functions import fold_lanes
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.options import Algorithm

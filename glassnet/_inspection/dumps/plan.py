@@ -96,7 +96,8 @@ class Steps:
                     after = self._add_steps(step.body, place.entering("preparation", "once"), after)
                 case Repeat():
                     length = self._compilation.size(step.length)
-                    loop = Item(f"loop{len(self.items)}", f"repeat {length} times")
+                    at_most = "at most " * (step.condition is not None)
+                    loop = Item(f"loop{len(self.items)}", f"repeat {at_most}{length} times")
                     inner = place.entering(loop.name, repeats=length)
                     after = self._add_steps(step.body, inner, self._add(loop, place, after))
                 case Choose():

@@ -5,10 +5,9 @@ from __future__ import annotations
 from glassnet._onnx.exporting.draft import call, call_on
 from glassnet.graph import dims
 from glassnet.graph.ir import Value
-from glassnet.graph.passes.simplify import literal
 from glassnet.graph.primitives.elementwise import Map
 from glassnet.graph.primitives.reductions import Reduce
-from glassnet.graph.primitives.views import Broadcast
+from glassnet.graph.primitives.views import Broadcast, literal
 
 
 def recognize(value: Value) -> Value | None:

@@ -13,6 +13,7 @@ from glassnet.graph.primitives.compound import HostCall
 from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.elementwise import Map
+from glassnet.graph.primitives.sequential import FindMaxima, Suppress
 
 # Why a host call has no translation, by a part of the name of the module that defines it.
 _REASONS = {
@@ -20,7 +21,7 @@ _REASONS = {
     "custom": "ONNX cannot call Python",
     "sampling": "ONNX draws only uniform, normal and multinomial numbers",
     "ordering": "ONNX has no histogram",
-    "detection": "ONNX has no such greedy choice; it only suppresses float32 boxes",
+    "detection": "ONNX has no such greedy choice",
     "masking": "its size depends on the data, which the exporter does not support",
 }
 _OTHERWISE = "it is computed by NumPy, and the exporter has no ONNX form of it"
@@ -54,6 +55,10 @@ def _reason(value: Value, node: Node) -> str | None:
             return f"ONNX has no {function} function"
         case Convolution() | TransposedConvolution():
             return f"ONNX has no convolution in {value.dtype}"
+        case Suppress():
+            return "ONNX only suppresses float32 boxes"
+        case FindMaxima():
+            return "ONNX cannot find the maxima of regions in this dtype"
         case HostCall():
             parts = node.instance.operator.function.__module__.split(".")
             return next((_REASONS[part] for part in parts if part in _REASONS), _OTHERWISE)

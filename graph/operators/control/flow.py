@@ -52,15 +52,19 @@ def foreach(
     call: Enclosing,
 ) -> Values:
     """Run a subgraph for each item of some sequences. `contrib.foreach` makes such a node."""
+    return over_sequences(inputs, definition, call)
+
+
+def over_sequences(inputs: Sequence[Value], definition: Wiring, call: Enclosing) -> Values:
     carried = [*definition.states, *definition.changing(call)]
 
     def step(states: Values, items: Values) -> tuple[Values, Values]:
         *items, key = items
         current = _replaced(inputs, [*carried, *definition.sequences], [*states, *items])
         results = definition.run(call, 0, current, key)
-        return results[num_out_data:], results[:num_out_data]
+        return results[definition.collected :], results[: definition.collected]
 
-    sequences = [*inputs[: len(in_data_locs)], call.random_bits(inputs[0].shape[:1])]
+    sequences = [*inputs[: len(definition.sequences)], call.random_bits(inputs[0].shape[:1])]
     final, collected = p.scan(step, [inputs[position] for position in carried], sequences)
     return definition.finish(call, inputs, [*collected, *final])
 
@@ -103,32 +107,26 @@ def while_loop(
 
     The outputs have `max_iterations` rows. Those of the steps that did not run are zero.
     """
+    return while_true(inputs, definition, call)
+
+
+def while_true(inputs: Sequence[Value], definition: Wiring, call: Enclosing) -> Values:
+    assert definition.steps is not None
     carried = [*definition.states, *definition.changing(call)]
-    own = len(definition.states)
+    own, seed = len(definition.states), call.random_bits(())
 
-    def step(states: Values, items: Values) -> tuple[Values, Values]:
-        (running, *states), (key,) = states, items
-        rows: Values = []
+    def step(number: Value, states: Values) -> tuple[Value, Values, Values]:
+        key = p.apply("random_bits", seed, number)
 
-        def test(given: Values) -> Values:
-            condition, *changed = definition.run(call, 0, _replaced(inputs, carried, given), key)
-            return [_truth(condition), *changed]
-
-        def work(given: Values) -> Values:
+        def work(given: Values) -> tuple[Values, Values]:
             results = definition.run(call, 1, _replaced(inputs, carried, given), key)
-            rows.extend(results[:num_out_data])
-            return results
+            return results[definition.collected :], results[: definition.collected]
 
-        def rest(given: Values) -> Values:
-            return [*(p.full(row.shape, 0, row.dtype) for row in rows), *given]
+        condition, *changed = definition.run(call, 0, _replaced(inputs, carried, states), key)
+        holds = _truth(condition)
+        return holds, *p.if_true(holds, work, [*states[:own], *changed])
 
-        stopped = p.scalar(False, BOOL)
-        running, *changed = p.branch(running, test, lambda given: [stopped, *given[own:]], states)
-        results = p.branch(running, work, rest, [*states[:own], *changed])
-        return [running, *results[num_out_data:]], results[:num_out_data]
-
-    initial = [p.scalar(True, BOOL), *(inputs[position] for position in carried)]
-    (_, *final), collected = p.scan(step, initial, [call.random_bits([max_iterations])])
+    final, collected = p.repeat(step, [inputs[position] for position in carried], definition.steps)
     return definition.finish(call, inputs, [*collected, *final])
 
 

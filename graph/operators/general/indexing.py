@@ -5,12 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Literal
 
-import numpy as np
-
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.dtypes import Tensor
+from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, operator
 from glassnet.graph.operators.tensor.addressing import (
@@ -19,6 +17,7 @@ from glassnet.graph.operators.tensor.addressing import (
     scatter,
 )
 from glassnet.graph.operators.tensor.reshaping import rearranges
+from glassnet.graph.primitives.reductions import Fold
 
 Reduction = Literal["add", "max", "min", "mul", "none"]
 
@@ -72,20 +71,16 @@ def gather_nd(data: Value, indices: Index, *, batch_axes: int = 0) -> Value:
     return p.gather(data, [each.reshape(*each.shape, *whole) for each in coordinates])
 
 
-_COMBINATIONS = {"mul": np.multiply, "max": np.maximum, "min": np.minimum}
-
-
-def _combine(reduction: Reduction, old: Tensor, rows: Tensor, new: Tensor) -> list[Tensor]:
-    _COMBINATIONS[reduction].at(result := old.copy(), rows, new)
-    return [result]
+_FOLDS: dict[str, Fold] = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
 
 
 def _write(reduction: Reduction, old: Value, rows: Value, new: Value) -> Value:
     if reduction == "none":
         return overwrite_rows(old, rows, new)
-    if reduction == "add":
-        return old + p.scatter_add(old.shape, [p.along(rows, 0, old.ndim)], new)
-    return p.host_call(functools.partial(_combine, reduction), [old, rows, new], [old.type])[0]
+    if old.dtype == BOOL:
+        return _write(reduction, old.astype(INT64), rows, new.astype(INT64)).astype(BOOL)
+    fold = _FOLDS[reduction]
+    return p.apply(fold, old, p.scatter(old.shape, [p.along(rows, 0, old.ndim)], new, fold))
 
 
 @operator("_onnx_scatter_elements")

@@ -6,14 +6,12 @@ import functools
 import itertools
 from typing import Literal
 
-import numpy as np
-
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import INT64, Tensor
-from glassnet.graph.ir import Type, Value
+from glassnet.graph.dtypes import INT64
+from glassnet.graph.ir import Value
 from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.general.arithmetic import nearest_even
 from glassnet.graph.operators.general.resize import cubic_kernel
@@ -22,6 +20,7 @@ from glassnet.graph.operators.nn.geometry import require_rank
 from glassnet.graph.operators.registry import Index, operator
 from glassnet.graph.operators.tensor.binary import modulo
 from glassnet.graph.operators.tensor.unary import real
+from glassnet.graph.primitives.sequential import Suppress
 
 Outside = Literal["border", "reflection", "zeros"]
 
@@ -84,22 +83,6 @@ def grid_sample(
     return p.move_axis(functools.reduce(Value.__add__, terms), -1, 1)
 
 
-def _suppress(
-    is_centred: bool, boxes: Tensor, scores: Tensor, most: Tensor, overlap: Tensor, least: Tensor
-) -> list[Tensor]:
-    first, second = boxes[..., :2], boxes[..., 2:]
-    if is_centred:
-        first, second = first - second / 2, first + second / 2
-    corners = np.concatenate([np.minimum(first, second), np.maximum(first, second)], -1)
-    chosen = np.full(scores.shape, -1)
-    for image, kind in np.ndindex(scores.shape[:2]):
-        order = greedy.best_first(scores[image, kind], 0)
-        order = order[scores[image, kind, order] > least]
-        kept = greedy.survivors(corners[image, order], overlap.__lt__, enough=max(int(most), 0))
-        chosen[image, kind, : len(kept)] = order[kept]
-    return [chosen]
-
-
 @operator("_onnx_suppress_boxes", output_types=lambda: [INT64])
 def suppress_boxes(
     boxes: Value,
@@ -110,10 +93,14 @@ def suppress_boxes(
     *,
     is_centred: bool = False,
 ) -> Value:
-    """For each image and class, the boxes that overlap no better one, best first, and then -1s."""
+    """For each image and class, the boxes best first, with -1 for those that are not chosen."""
     require_rank("scores", scores.shape, 3)
     wanted = (scores.shape[0], scores.shape[2], 4)
     sizes.require_same_shape(wanted, boxes.shape, "boxes should have shape {}, but has {}")
-    operands = boxes, scores, *(each.reshape() for each in (most, overlap, least_score))
-    choose = functools.partial(_suppress, is_centred)
-    return p.host_call(choose, operands, [Type(scores.shape, INT64)])[0]
+    first, second = p.split(real(boxes), 2, 2)
+    if is_centred:
+        first, second = first - second / 2, first + second / 2
+    corners = p.concatenate([p.minimum(first, second), p.maximum(first, second)], 2)
+    order = greedy.best_first(real(scores), scores > least_score.reshape())
+    bounds = overlap.reshape().astype(corners.dtype), most.reshape().astype(INT64)
+    return p.where(Suppress()(corners, order, *bounds), order, -1)

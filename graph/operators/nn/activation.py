@@ -8,10 +8,12 @@ from typing import Literal
 
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
+from glassnet.graph.dtypes import FLOAT64
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.noise import uniform
-from glassnet.graph.operators.registry import Call, Weight, operator
+from glassnet.graph.operators.registry import Call, Scalar, Weight, operator
 from glassnet.graph.operators.tensor.unary import relu
+from glassnet.graph.primitives.views import literal
 
 # Klambauer et al., "Self-Normalizing Neural Networks", 2017.
 _SELU_ALPHA = 1.6732632423543772
@@ -27,28 +29,29 @@ def _softrelu(data: Value) -> Value:
     return p.with_gradient(result, [data], lambda gradient, _, x: [gradient * p.sigmoid(x)])
 
 
-def _leak(data: Value, slope: Value | float) -> Value:
+def _leak(data: Value, slope: Value) -> Value:
     return p.where(data > 0, data, data * slope)
 
 
 def _rectified(
-    result: Value, data: Value, slope: float, on_the_left: Callable[[Value], Value | float]
+    result: Value, data: Value, slope: Value, on_the_left: Callable[[Value, Value], Value]
 ) -> Value:
-    """`result`, whose derivative is one for positive `data` and `on_the_left(result)` elsewhere."""
+    """`result`, with the derivative one for positive `data`, else `on_the_left(result, slope)`."""
+    # The next layer keeps the result anyway, and only a negative slope hides the sign.
+    shows_sign = (known := literal(slope)) is not None and known >= 0
 
-    def rule(gradient: Value, result: Value, data: Value) -> list[Value]:
-        # The next layer keeps the result anyway, and only a negative slope hides the sign.
-        positive = (data if slope < 0 else result) > 0
-        return [p.where(positive, gradient, gradient * on_the_left(result))]
+    def rule(gradient: Value, result: Value, data: Value, slope: Value) -> list[Value]:
+        positive = (result if shows_sign else data) > 0
+        return [p.where(positive, gradient, gradient * on_the_left(result, slope))]
 
-    return p.with_gradient(result, [data], rule)
+    return p.with_gradient(result, [data, slope.astype(result.dtype)], rule)
 
 
-def _elu(data: Value, alpha: float) -> Value:
+def _elu(data: Value, alpha: Value) -> Value:
     # `2 t / (1 - t)` is `exp(x) - 1`, without the cancellation near zero.
     t = p.tanh(p.where(data > 0, 0, data) * 0.5)
-    result = p.where(data > 0, data, 2 * alpha * t / (1 - t))
-    return _rectified(result, data, alpha, lambda result: result + alpha)
+    result = p.where(data > 0, data, (2 * alpha).astype(t.dtype) * t / (1 - t))
+    return _rectified(result, data, alpha, Value.__add__)
 
 
 def _gelu(data: Value) -> Value:
@@ -89,7 +92,7 @@ def leaky_relu(
     gamma: Weight | None,
     *,
     act_type: Literal["elu", "gelu", "leaky", "prelu", "rrelu", "selu"] = "leaky",
-    slope: float = 0.25,
+    slope: Scalar = 0.25,
     lower_bound: float = 0.125,
     upper_bound: float = 0.334,
     call: Call,
@@ -104,7 +107,7 @@ def leaky_relu(
     if act_type == "elu":
         return _elu(data, slope)
     if act_type == "selu":
-        return _SELU_SCALE * _elu(data, _SELU_ALPHA)
+        return _SELU_SCALE * _elu(data, p.scalar(_SELU_ALPHA, FLOAT64))
     if act_type == "rrelu":
         fraction = uniform(call, data.shape, data.dtype) if call.training else 0.5
         slopes = p.full(
@@ -112,7 +115,7 @@ def leaky_relu(
         )
         return [_leak(data, slopes), slopes]
     if gamma is None:
-        return _rectified(_leak(data, slope), data, slope, lambda _: slope)
+        return _rectified(_leak(data, slope.astype(data.dtype)), data, slope, lambda _, left: left)
     slopes = gamma.reshape(*gamma.shape, *[1] * (data.ndim - 2))
     return _leak(data, p.broadcast_to(slopes, data.shape))
 

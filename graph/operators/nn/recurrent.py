@@ -10,13 +10,14 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import INT64
+from glassnet.graph.dtypes import FLOAT64, INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.nn.geometry import require_positive, require_rank
 from glassnet.graph.operators.nn.noise import drop, require_probability
 from glassnet.graph.operators.registry import Call, Index, Weight, operator
 from glassnet.graph.operators.tensor.unary import relu
+from glassnet.graph.primitives import scalar
 
 Mode = Literal["gru", "lstm", "rnn_relu", "rnn_tanh"]
 Unary: TypeAlias = Callable[[Value], Value]
@@ -246,7 +247,7 @@ def rnn(
         [state] if state_cell is None else [state, state_cell],
         sequence_length,
         _clipping(mode, lstm_state_clip_min, lstm_state_clip_max, lstm_state_clip_nan),
-        functools.partial(drop, call, rate=p if call.training else 0),
+        functools.partial(drop, call, rate=scalar(p if call.training else 0, FLOAT64)),
     )
     return results if state_outputs else results[:1]
 

@@ -11,7 +11,7 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT64, INT64, DType
 from glassnet.graph.ir import Axes, Value
-from glassnet.graph.operators.registry import Index, operator
+from glassnet.graph.operators.registry import Index, OptionalScalar, operator
 
 
 def normalized_exp(logits: Value, axes: Axes) -> Value:
@@ -30,13 +30,13 @@ def log_normalized_exp(logits: Value, axes: Axes) -> Value:
     return p.with_gradient(shifted - p.log(p.exp(shifted).sum(axes, keepdims=True)), [logits], rule)
 
 
-def _logits(data: Value, temperature: float | None, dtype: DType | None) -> Value:
+def _logits(data: Value, temperature: OptionalScalar, dtype: DType | None) -> Value:
     """`data` over the temperature, in a type that is as precise as the result's."""
     if data.dtype.kind != "f":
         raise MXNetError(f"data must be floating-point, not {data.dtype}")
     if dtype is not None and dtype == FLOAT64:  # NumPy holds None equal to float64
         data = data.astype(FLOAT64)
-    return data if temperature in (None, 1) else data / temperature
+    return data if temperature is None else data / temperature.astype(data.dtype)
 
 
 def _refuse_length(use_length: bool | None) -> None:
@@ -50,7 +50,7 @@ def softmax(
     length: Index | None,
     *,
     axis: int = -1,
-    temperature: float | None = None,
+    temperature: OptionalScalar = None,
     dtype: DType | None = None,
     use_length: bool | None = False,
 ) -> Value:
@@ -85,7 +85,7 @@ def softmin(
     data: Value,
     *,
     axis: int = -1,
-    temperature: float | None = None,
+    temperature: OptionalScalar = None,
     dtype: DType | None = None,
     use_length: bool | None = False,
 ) -> Value:
@@ -99,7 +99,7 @@ def log_softmax(
     data: Value,
     *,
     axis: int = -1,
-    temperature: float | None = None,
+    temperature: OptionalScalar = None,
     dtype: DType | None = None,
     use_length: bool | None = False,
 ) -> Value:

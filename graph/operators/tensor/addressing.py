@@ -6,14 +6,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-import numpy as np
-
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT32, INT64, Tensor
-from glassnet.graph.ir import Type, Value
+from glassnet.graph.ir import Value
 
 
 def refuse(indices: Tensor, lowest: Tensor, length: Tensor) -> NoReturn:
@@ -40,18 +38,11 @@ def flat_position(coordinates: Sequence[Value], shape: Shape) -> Value:
     return functools.reduce(Value.__add__, map(Value.__mul__, coordinates, strides))
 
 
-def last_writers(positions: Tensor, length: Tensor) -> list[Tensor]:
-    writers = np.full(length, -1)
-    np.maximum.at(writers, positions, np.arange(len(positions)))
-    return [writers]
-
-
 def overwrite_rows(old: Value, positions: Value, new: Value) -> Value:
     """`old` with `new[i]` at `positions[i]`. Of several rows for one position the last wins."""
     if sizes.is_known(positions.size) and not sizes.at_least(positions.size, 1):
         return old
-    length = p.scalar(old.shape[0], INT64)
-    (writers,) = p.host_call(last_writers, [positions, length], [Type(old.shape[:1], INT64)])
+    writers = p.scatter(old.shape[:1], [positions], p.iota(positions.size), "maximum")
     return p.where(p.along(writers >= 0, 0, old.ndim), p.take(new, writers, 0), old)
 
 

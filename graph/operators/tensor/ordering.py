@@ -1,8 +1,7 @@
-"""Operators that sort or bin. The order is found on the host; the values are then gathered."""
+"""Operators that sort or bin. An order is found, and the values are then gathered."""
 
 from __future__ import annotations
 
-import functools
 from typing import Literal
 
 import numpy as np
@@ -10,23 +9,10 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, Tensor
+from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, Tensor
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.registry import operator
 from glassnet.graph.operators.tensor.reshaping import rearranges
-
-
-def stable_order(data: Tensor, axis: int, ascending: bool) -> list[Tensor]:
-    """Equal elements keep their order in both directions. NaN is the largest."""
-    if ascending:
-        return [np.argsort(data, axis, kind="stable")]
-    from_end = np.argsort(np.flip(data, axis), axis, kind="stable")
-    return [data.shape[axis] - 1 - np.flip(from_end, axis)]
-
-
-def sorting_order(data: Value, axis: int, ascending: bool) -> Value:
-    function = functools.partial(stable_order, axis=axis, ascending=ascending)
-    return p.host_call(function, [data], [Type(data.shape, INT64)])[0]
 
 
 def _lines(data: Value, axis: int | None) -> tuple[Value, int]:
@@ -40,7 +26,7 @@ def _lines(data: Value, axis: int | None) -> tuple[Value, int]:
 def sort(data: Value, *, axis: int | None = -1, is_ascend: bool = True) -> Value:
     """Sort along `axis`, or the flattened array."""
     data, axis = _lines(data, axis)
-    return p.take_along_axis(data, sorting_order(data, axis, is_ascend), axis)
+    return p.take_along_axis(data, p.sorting_order(data, axis, is_ascend), axis)
 
 
 @rearranges("argsort", numbered_inputs=True)
@@ -48,7 +34,7 @@ def argsort(
     data: Value, *, axis: int | None = -1, is_ascend: bool = True, dtype: DType = FLOAT32
 ) -> Value:
     """The positions that sort `data` along `axis`, or the flattened array."""
-    return sorting_order(*_lines(data, axis), is_ascend)
+    return p.sorting_order(*_lines(data, axis), is_ascend)
 
 
 _TOPK_OUTPUTS = {"both": ["output0", "output1"], "value": ["output0"]}
@@ -79,12 +65,11 @@ def topk(
     """
     lines, axis = _lines(data, axis)
     count = k if k > 0 else lines.shape[axis]
-    sizes.require_at_least(lines.shape[axis], count, "an axis of size {} has no top {}")
-    order = sorting_order(lines, axis, is_ascend)
+    indices = p.sorting_order(lines, axis, is_ascend, count)
     if ret_typ == "mask":
-        ranks = sorting_order(order, axis, ascending=True)
-        return p.reshape(ranks < count, data.shape)
-    indices = p.narrow(order, axis, 0, count)
+        chosen = p.move_axis(indices, axis, -1)
+        hits = p.scatter((lines.shape[axis], *chosen.shape[:-1], 1), [chosen], p.scalar(1, INT32))
+        return p.reshape(p.move_axis(p.squeeze(hits, -1), 0, axis) > 0, data.shape)
     if ret_typ == "indices":
         return indices
     values = p.take_along_axis(lines, indices, axis)

@@ -107,10 +107,10 @@ def moments(data: Value, *, axes: Ints | None = None, keepdims: bool = False) ->
     return [_finish(mean, folded, keepdims), _finish(variance, folded, keepdims)]
 
 
-def _position_of(extreme: Fold, data: Value, axis: int | None, keepdims: bool) -> Value:
+def position_of(extreme: Fold, data: Value, axis: int | None, keepdims: bool) -> Value:
     """The first position of the extreme. NaN counts as one, as it does for `max` and `min`."""
     if axis is None:
-        position = _position_of(extreme, data.reshape(data.size), 0, keepdims)
+        position = position_of(extreme, data.reshape(data.size), 0, keepdims)
         return position.reshape(*[1] * data.ndim) if keepdims else position
     axes = p.normalize_axes(axis, data.ndim)
     length, values = data.shape[axis], _numeric(data)
@@ -123,19 +123,19 @@ def _position_of(extreme: Fold, data: Value, axis: int | None, keepdims: bool) -
 @operator("argmax", numbered_inputs=True)
 def argmax(data: Value, *, axis: int | None = None, keepdims: bool = False) -> Value:
     """The position of the first maximum along `axis`, or in the flattened array."""
-    return _position_of("maximum", data, axis, keepdims)
+    return position_of("maximum", data, axis, keepdims)
 
 
 @operator("argmin", numbered_inputs=True)
 def argmin(data: Value, *, axis: int | None = None, keepdims: bool = False) -> Value:
     """The position of the first minimum along `axis`, or in the flattened array."""
-    return _position_of("minimum", data, axis, keepdims)
+    return position_of("minimum", data, axis, keepdims)
 
 
 @operator("argmax_channel", numbered_inputs=True)
 def argmax_channel(data: Value) -> Value:
     """The position of the first maximum along axis 1."""
-    return _position_of("maximum", data, 1, keepdims=False)
+    return position_of("maximum", data, 1, keepdims=False)
 
 
 def _cumsum_type(common: DType | None, dtype: DType | None) -> list[DType | None]:
@@ -147,15 +147,4 @@ def cumsum(a: Value, *, axis: int | None = None, dtype: DType | None = None) -> 
     """The running sum along `axis`, or of the flattened array."""
     if axis is None:
         a, axis = a.reshape(a.size), 0
-    return running_sum(_numeric(a if dtype is None else a.astype(widened(dtype))), axis)
-
-
-def running_sum(data: Value, axis: int) -> Value:
-    terms = p.move_axis(data, axis, 0)
-
-    def step(totals: list[Value], items: list[Value]) -> tuple[list[Value], list[Value]]:
-        total = totals[0] + items[0]
-        return [total], [total]
-
-    _, (totals,) = p.scan(step, [p.full(terms.shape[1:], 0, terms.dtype)], [terms])
-    return p.move_axis(totals, 0, axis)
+    return p.cumulative_sum(_numeric(a if dtype is None else a.astype(widened(dtype))), axis)

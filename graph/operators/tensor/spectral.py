@@ -56,7 +56,7 @@ def count_sketch(data: Value, h: Index, s: Value, *, out_dim: int) -> Value:
     length = data.shape[p.normalize_axis(-1, data.ndim)]
     signed = p.move_axis(data * s.reshape(length), -1, 0)
     positions = p.along(h.reshape(length), 0, data.ndim)
-    return p.move_axis(p.scatter_add((out_dim, *data.shape[:-1]), [positions], signed), 0, -1)
+    return p.move_axis(p.scatter((out_dim, *data.shape[:-1]), [positions], signed), 0, -1)
 
 
 @count_sketch.suggests

@@ -15,7 +15,7 @@ from glassnet.graph.operators.registry import Role
 
 REFUSED = {
     "gamma", "gammaln", "_histogram", "_contrib_fft", "_contrib_ifft",
-    "_contrib_Proposal", "_contrib_MultiProposal", "_contrib_bipartite_matching",
+    "_contrib_bipartite_matching",
     *(f"_linalg_{name}" for name in ("trsm", "inverse", "potrf", "potri")),
     *(f"_linalg_{name}" for name in ("det", "slogdet", "syevd", "gelqf")),
     *(f"_random_pdf_{name}" for name in ("gamma", "poisson", "dirichlet", "negative_binomial")),

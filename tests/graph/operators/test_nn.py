@@ -92,10 +92,7 @@ def test_only_greedy_choices_run_on_the_host():
         for sample in SAMPLES
         if any(isinstance(v.primitive, HostCall) for v in sample.lower()[0].graph.values)
     }
-    assert users == {
-        "MultiBoxDetection", "MultiBoxTarget", "MultiProposal", "Proposal", "ROIPooling",
-        "bipartite_matching", "box_nms",
-    }  # fmt: skip
+    assert users == {"MultiBoxTarget", "bipartite_matching"}
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ template <class T> static T __shfl_xor_sync(unsigned, T value, int distance) {
 }
 
 template <class T> static void atomicAdd(T* place, T value) { *place += value; }
+template <class T> static void atomicMax(T* place, T value) { if (value > *place) *place = value; }
 
 extern char __start_shared[] __attribute__((weak, visibility("hidden")));
 extern char __stop_shared[] __attribute__((weak, visibility("hidden")));

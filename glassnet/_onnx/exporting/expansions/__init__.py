@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from glassnet._onnx.exporting.expansions import arithmetic, host_calls, indexing, products
+from glassnet._onnx.exporting.expansions import (
+    arithmetic,
+    detection,
+    host_calls,
+    indexing,
+    products,
+)
 from glassnet.graph.ir import Value
 
-_RULES = (products.expand, arithmetic.expand, indexing.expand, host_calls.expand)
+_RULES = (products.expand, arithmetic.expand, indexing.expand, detection.expand, host_calls.expand)
 
 
 def expand(value: Value) -> Value | None:

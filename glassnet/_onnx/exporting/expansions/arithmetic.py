@@ -12,10 +12,10 @@ from glassnet._onnx.exporting.draft import call, call_on
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import BOOL, FLOAT32, INT32, INT64, INT64_LIMIT, DType, widened
 from glassnet.graph.ir import Type, Value
-from glassnet.graph.passes.simplify import literal
 from glassnet.graph.primitives.contraction import MatMul
 from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.reductions import Fold, Reduce, identity
+from glassnet.graph.primitives.views import literal
 
 
 def expand(value: Value) -> Value | None:

@@ -1,76 +1,31 @@
-"""The greedy choices that detection operators leave to the host, for all images at once."""
+"""The greedy choices of detection operators, for all images at once."""
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from glassnet._onnx.exporting.draft import call, call_all, call_on
 from glassnet._onnx.exporting.expansions import indexing
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
-from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.nn.detection.multibox import BACKGROUND, IGNORED, LEAST_OVERLAP
-from glassnet.graph.primitives.views import replaced
+from glassnet.graph.primitives.sequential import Suppress
+from glassnet.graph.primitives.views import literal, replaced
 
 
-def chosen_rows(
-    data: Value,
-    corners: Value,
-    overlap_thresh: float,
-    valid_thresh: float,
-    topk: int,
-    score_index: int,
-    id_index: int,
-    background_id: int,
-    force_suppress: bool,
-) -> Value | None:
-    """For `box_nms`: the positions of the rows that remain, and then -1."""
-    if data.dtype != FLOAT32:
+def expand(value: Value) -> Value | None:
+    if not isinstance(value.primitive, Suppress):
         return None
-    *batch, count, _ = data.shape
-    data, corners = (v.reshape(dims.product(batch), *v.shape[-2:]) for v in (data, corners))
-    scores, classes = p.narrow(data, 2, score_index, 1), None
-    valid = scores > valid_thresh
-    if id_index >= 0:
-        classes = p.narrow(data, 2, id_index, 1).astype(INT64)
-        valid &= p.not_equal(classes, background_id)
-    order = _best_first(scores, valid, topk)
-    rivals = None if force_suppress or classes is None else _rows(classes, order)
-    kept = _survivors(_rows(corners, order), _rows(valid, order), rivals, overlap_thresh)
-    chosen = _rows(p.where(kept, order, -1), _true_first(kept))
-    return _filled(chosen, count).reshape(*batch, count, 1)
-
-
-def detections(
-    probabilities: Value,
-    boxes: Value,
-    threshold: float,
-    nms_threshold: float,
-    force_suppress: bool,
-    nms_topk: int,
-) -> Value | None:
-    """For `MultiBoxDetection`: the rows of class, score and corners."""
-    if boxes.dtype != FLOAT32:
+    corners, candidates, overlap, most, *classes = value.operands
+    batch, lists, ranks = candidates.shape
+    if corners.dtype != FLOAT32 or lists != 1 or (limit := literal(overlap)) is None:
         return None
-    objects = p.narrow(probabilities, 1, 1, probabilities.shape[1] - 1).transpose(0, 2, 1)
-    scores, labels = objects.max(2, keepdims=True), _first_maximum(objects, 2)
-    valid = scores >= threshold
-    every = p.where(valid, p.concatenate([labels.astype(FLOAT32), scores, boxes], 2), -1)
-    rows = _rows(every, _true_first(valid))
-    if not 0 < nms_threshold <= 1:
-        return rows
-    order, count = _best_first(scores, valid, nms_topk), rows.shape[1]
-    below = float(np.nextafter(np.float32(nms_threshold), np.float32(0)))  # it is inclusive
-    rivals = None if force_suppress else _rows(labels, order)
-    kept = _survivors(_rows(boxes, order), _rows(valid, order), rivals, below)
-    best, taken = _rows(every, order), order.shape[1]
-    rows = p.concatenate([best, p.narrow(rows, 1, taken, count - taken)], 1)
-    classes = _filled(p.where(kept, p.narrow(best, 2, 0, 1), -1), count)
-    return p.concatenate([classes, p.narrow(rows, 2, 1, 5)], 2)
+    order = candidates.reshape(batch, ranks, 1)
+    kinds = [_rows(p.expand_dims(each, 2), order).astype(INT64) for each in classes]
+    kept = _survivors(_rows(corners, order), order >= 0, next(iter(kinds), None), limit)
+    return (kept & (p.cumulative_sum(kept.astype(INT64), 1) <= most)).reshape(*value.shape)
 
 
 def matches(
@@ -168,23 +123,9 @@ def _numbered(classes: Value, valid: Value) -> Value:
     return call_all("Unique", [distinct, distinct, flat.type], flat)[2].reshape(*classes.shape)
 
 
-def _best_first(scores: Value, valid: Value, most: int) -> Value:
-    """The valid rows' positions by falling score, then others: `most`, if that is positive."""
-    count = dims.minimum(scores.shape[1], most) if most > 0 else None
-    return indexing.order(p.where(valid, scores, -math.inf), 1, False, count)
-
-
-def _true_first(conditions: Value) -> Value:
-    return indexing.order(conditions, 1, False)
-
-
 def _first_maximum(data: Value, axis: int) -> Value:
     return call("ArgMax", Type(replaced(data.shape, axis, 1), INT64), data, axis=axis)
 
 
 def _rows(data: Value, positions: Value) -> Value:
     return p.take_along_axis(data, positions, 1)
-
-
-def _filled(rows: Value, count: Dim) -> Value:
-    return p.pad(rows, 1, 0, count - rows.shape[1], -1)

@@ -1,10 +1,10 @@
-"""Gathers, scatters and sorting orders, and loops over no sequence."""
+"""Gathers, scatters, sorting orders, cumulative sums, and loops over no sequence."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from glassnet._onnx.exporting.draft import call, call_all, call_on, called
+from glassnet._onnx.exporting.draft import call, call_all, call_on
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
@@ -12,6 +12,8 @@ from glassnet.graph.dtypes import INT32, INT64, widened
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.primitives.control import Scan
 from glassnet.graph.primitives.indexing import Gather, Scatter
+from glassnet.graph.primitives.reductions import identity
+from glassnet.graph.primitives.sequential import CumulativeSum, Sort
 from glassnet.graph.primitives.views import Broadcast, replaced
 
 
@@ -19,8 +21,14 @@ def expand(value: Value) -> Value | None:
     match value.primitive, value.operands:
         case Gather(), (data, *indices):
             return _gathered(data, indices, value.shape)
-        case Scatter(shape), (values, *indices):
-            return scattered(p.full(shape, 0, value.dtype), indices, values, "add")
+        case Scatter(shape, fold), (values, *indices):
+            start = p.full(shape, identity(fold, value.dtype), value.dtype)
+            return _scattered(start, indices, values, fold[:3])
+        case Sort(ascending, count), (data,):
+            return order(data, data.ndim - 1, ascending, count)
+        case CumulativeSum(axis), (data,):
+            terms = data.astype(INT32) if data.dtype.itemsize == 1 else data
+            return call_on("CumSum", terms, p.scalar(axis, INT64)).astype(data.dtype)
         case Scan(sequences=0) as loop, operands:
             return _counted(loop, operands)
     return None
@@ -71,7 +79,7 @@ def _gathered(data: Value, indices: Sequence[Value], shape: Shape) -> Value:
     )
 
 
-def scattered(start: Value, indices: Sequence[Value], values: Value, reduction: str) -> Value:
+def _scattered(start: Value, indices: Sequence[Value], values: Value, reduction: str) -> Value:
     """`start`, combined with `values` at the places where a gather with `indices` would read."""
     rest = enumerate(start.shape[len(indices) :])
     own = (p.along(p.iota(length), axis, values.ndim) for axis, length in rest)
@@ -95,11 +103,3 @@ def order(data: Value, axis: int, ascending: bool, count: Dim | None = None) -> 
     shape = data.shape if count is None else replaced(data.shape, axis, count)
     types = [Type(shape, data.dtype), Type(shape, INT64)]
     return call_all("TopK", types, data, (shape[axis],), axis=axis, largest=int(not ascending))[1]
-
-
-def start_of(positions: Value, axis: int, count: Dim) -> Value | None:
-    """The first `count` of `positions` without a full sort, if they are an order along `axis`."""
-    if (found := called(positions)) is None or found[0].op_type != "TopK":
-        return None
-    form, (data,) = dict(found[0].attributes), found[1]
-    return order(data, axis, not form["largest"], count) if form["axis"] == axis else None

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from glassnet._support.errors import MXNetError
+from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
-from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import INT64, Tensor
-from glassnet.graph.ir import Type, Value
+from glassnet.graph.dtypes import Tensor
+from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.detection import greedy
 from glassnet.graph.operators.nn.geometry import require_rank
 from glassnet.graph.operators.registry import operator
@@ -158,33 +158,29 @@ def box_nms(
     if topk == 0:
         return data
 
-    def choose(batch: Tensor, corners: Tensor) -> list[Tensor]:
-        chosen = np.full(batch.shape[:-1], -1)
-        for image in np.ndindex(batch.shape[:-2]):
-            rows = batch[image]
-            valid = rows[:, score_index] > valid_thresh
-            if id_index >= 0:
-                valid &= np.trunc(rows[:, id_index]) != background_id
-            order = np.flatnonzero(valid)
-            order = order[greedy.best_first(rows[order, score_index], topk)]
-            classes = None if force_suppress or id_index < 0 else np.trunc(rows[order, id_index])
-            kept = greedy.survivors(
-                corners[image][order], lambda iou: iou > overlap_thresh, classes
-            )
-            chosen[image][: len(kept)] = order[kept]
-        return [chosen]
+    *batch, count, width = data.shape
+    table = data.reshape(dims.product(batch), count, width)
 
-    boxes = p.narrow(data, -1, coord_start, 4)
-    corners = _convert(boxes, in_format, "corner")
-    (chosen,) = greedy.on_host(choose, [data, corners], [Type((*data.shape[:-1], 1), INT64)])
+    def column(index: int) -> Value:
+        return p.squeeze(p.narrow(real(table), 2, index, 1), 2)
+
+    scores, classes = column(score_index), None
+    is_valid = scores > valid_thresh
+    if id_index >= 0:
+        classes = p.apply("trunc", column(id_index))
+        is_valid &= p.not_equal(classes, background_id)
+    boxes = p.narrow(table, 2, coord_start, 4)
+    corners = real(_convert(boxes, in_format, "corner"))
+    order = greedy.best_first(scores, is_valid, topk)
+    kept = greedy.survivors(corners, order, overlap_thresh, None if force_suppress else classes)
+    chosen = p.take_along_axis(p.where(kept, order, -1), greedy.true_first(kept), 1)
+    chosen = p.pad(chosen, 1, 0, count - chosen.shape[1], -1)
     if in_format != out_format:
         end = coord_start + 4
-        before, after = (
-            p.narrow(data, -1, 0, coord_start),
-            p.narrow(data, -1, end, data.shape[-1] - end),
-        )
-        data = p.concatenate([before, _convert(boxes, in_format, out_format), after], -1)
-    return p.where(chosen >= 0, p.take_along_axis(data, chosen, -2), -1)
+        before, after = p.narrow(table, 2, 0, coord_start), p.narrow(table, 2, end, width - end)
+        table = p.concatenate([before, _convert(boxes, in_format, out_format), after], 2)
+    rows = p.where(p.expand_dims(chosen, 2) >= 0, greedy.rows_at(table, chosen), -1)
+    return rows.reshape(*data.shape)
 
 
 @operator("_contrib_bipartite_matching", outputs=("output0", "output1"), numbered_inputs=True)
@@ -208,5 +204,5 @@ def bipartite_matching(
                 of_rows[table][row], of_columns[table][column] = column, row
         return [of_rows, of_columns]
 
-    types = [Type((*batch, length), INT64) for length in (height, width)]
-    return greedy.on_host(match, [-real(data) if is_ascend else data], types)
+    shapes = [(*batch, height), (*batch, width)]
+    return greedy.on_host(match, [-real(data) if is_ascend else data], shapes)

@@ -10,14 +10,17 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import BOOL, INT64, Tensor
-from glassnet.graph.ir import Type, Value
+from glassnet.graph.dtypes import BOOL, Tensor
+from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Floats
 from glassnet.graph.operators.nn.detection import greedy
 from glassnet.graph.operators.nn.detection.boxes import Boxes
 from glassnet.graph.operators.nn.geometry import require_length, require_rank
 from glassnet.graph.operators.nn.softmax import normalized_exp
 from glassnet.graph.operators.registry import operator
+from glassnet.graph.operators.tensor.reductions import position_of
+from glassnet.graph.operators.tensor.unary import real
+from glassnet.graph.primitives import sequential
 
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
 LEAST_OVERLAP = 1e-6  # an object gets its best anchor only if they overlap by more
@@ -87,7 +90,7 @@ def multibox_target(
         objects = objects[np.logical_and.accumulate(objects[:, 0] != -1)]
         if not len(objects):
             return np.full(len(anchors), IGNORED)
-        overlaps = greedy.overlaps(anchors, objects[:, 1:5])
+        overlaps = sequential.overlaps(anchors, objects[:, 1:5])
         best = overlaps.max(1)
         close = (best > overlap_threshold) & (overlap_threshold > 0)
         found = np.where(close, overlaps.argmax(1), BACKGROUND)
@@ -107,9 +110,7 @@ def multibox_target(
 
     anchor, label = p.stop_gradient(anchor), p.stop_gradient(label)  # targets are constants
     background = p.narrow(normalized_exp(cls_pred, 1), 1, 0, 1)
-    (found,) = greedy.on_host(
-        match_all, [anchor, label, background], [Type((batch, count, 1), INT64)]
-    )
+    (found,) = greedy.on_host(match_all, [anchor, label, background], [(batch, count, 1)])
     objects = p.take_along_axis(label, found, 1)
     offsets = Boxes.read(anchor).offsets_to(Boxes.read(p.narrow(objects, 2, 1, 4)))
     matched = p.broadcast_to(found >= 0, offsets.shape)
@@ -151,29 +152,26 @@ def multibox_detection(
         raise MXNetError("a background_id other than 0 is unsupported")
     batch, classes, count = cls_prob.shape
     sizes.require_at_least(classes, 2, "cls_prob has {} classes, but needs at least {}")
-
-    def detect(probabilities: Tensor, boxes: Tensor) -> Tensor:
-        scores = probabilities.max(0)
-        valid = np.flatnonzero(scores >= threshold)
-        labels = probabilities[:, valid].argmax(0).astype(boxes.dtype)
-        rows = np.column_stack([labels, scores[valid], boxes[valid]])
-        if 0 < nms_threshold <= 1:
-            best = rows[greedy.best_first(rows[:, 1], nms_topk)]
-            rivals = None if force_suppress else best[:, 0]
-            kept = greedy.survivors(best[:, 2:], lambda iou: iou >= nms_threshold, rivals)
-            rows[: len(best)] = best
-            rows[:, 0] = -1
-            rows[kept, 0] = best[kept, 0]
-        return np.pad(rows, [(0, len(boxes) - len(rows)), (0, 0)], constant_values=-1)
-
-    def detect_all(probabilities: Tensor, boxes: Tensor) -> list[Tensor]:
-        return [np.array(list(map(detect, probabilities[:, 1:], boxes)))]
-
     offsets = loc_pred.reshape(batch, count, 4) * p.constant(variances, loc_pred.dtype)
     boxes = Boxes.read(anchor).moved(offsets).write()
-    operands = [cls_prob, p.clip(boxes, 0, 1) if clip else boxes]
-    (table,) = greedy.on_host(detect_all, operands, [Type((batch, count, 6), boxes.dtype)])
-    return p.stop_gradient(table)
+    boxes = real(p.clip(boxes, 0, 1) if clip else boxes)
+    objects = real(p.narrow(cls_prob, 1, 1, classes - 1))
+    scores, labels = objects.max(1), position_of("maximum", objects, 1, False).astype(boxes.dtype)
+    is_valid = scores >= threshold
+    table = p.concatenate([p.stack([labels, scores], 2), boxes], 2)
+    places = greedy.true_first(is_valid)
+    has_class = is_filled = p.take_along_axis(is_valid, places, 1)
+    if 0 < nms_threshold <= 1:
+        order = greedy.best_first(scores, is_valid, nms_topk)
+        below = float(np.nextafter(boxes.dtype.type(nms_threshold), boxes.dtype.type(0)))
+        kept = greedy.survivors(boxes, order, below, None if force_suppress else labels)
+        rest = count - order.shape[1]
+        places = p.concatenate([order, p.narrow(places, 1, order.shape[1], rest)], 1)
+        has_class = p.pad(kept, 1, 0, rest, False)
+    is_shown = p.where(
+        p.equal(p.iota(6), 0), *(p.expand_dims(x, 2) for x in (has_class, is_filled))
+    )
+    return p.stop_gradient(p.where(is_shown, greedy.rows_at(table, places), -1))
 
 
 @multibox_detection.requires

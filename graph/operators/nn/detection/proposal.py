@@ -2,38 +2,40 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 
 import numpy as np
 
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import Tensor
-from glassnet.graph.ir import Type, Value
+from glassnet.graph.dtypes import INT64
+from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Floats
 from glassnet.graph.operators.nn.detection import greedy
 from glassnet.graph.operators.nn.geometry import require_positive, require_rank
 from glassnet.graph.operators.registry import operator
+from glassnet.graph.operators.tensor.unary import real
 
 
-def _anchors(stride: int, scales: Floats, ratios: Floats, height: int, width: int) -> Tensor:
-    """The corners of all anchors, as `(row, column, kind, 4)`."""
+def _anchors(stride: int, scales: Floats, ratios: Floats, cells: Value) -> Value:
+    """The corners of each kind of anchor, in the cells whose x and y are given."""
     widths = np.floor(np.sqrt(np.floor(stride**2 / np.array(ratios))) + 0.5)
     extents = np.stack([widths, np.floor(widths * ratios + 0.5)], 1)
     halves = ((extents[:, None] * np.array(scales)[:, None]).reshape(-1, 2) - 1) / 2
-    cells = np.stack(np.meshgrid(np.arange(width), np.arange(height)), 2)
-    middles = cells[:, :, None] * stride + (stride - 1) / 2
-    return np.concatenate([middles - halves, middles + halves], 3)
+    corners = p.constant(np.concatenate([-halves, halves], 1) + (stride - 1) / 2, cells.dtype)
+    return p.concatenate([cells, cells], -1) * stride + corners
 
 
-def _moved(anchors: Tensor, offsets: Tensor) -> Tensor:
-    first, last = anchors[..., :2], anchors[..., 2:]
+def _moved(anchors: Value, offsets: Value) -> Value:
+    (first, last), (shift, growth) = p.split(anchors, 2, -1), p.split(offsets, 2, -1)
     extent = last - first + 1
-    middle = (first + last) / 2 + offsets[..., :2] * extent
-    with np.errstate(over="ignore"):
-        half = (np.exp(offsets[..., 2:]) * extent - 1) / 2
-    return np.concatenate([middle - half, middle + half], -1)
+    middle, half = (first + last) / 2 + shift * extent, (p.exp(growth) * extent - 1) / 2
+    return p.concatenate([middle - half, middle + half], -1)
+
+
+def _either(pairs: Value) -> Value:
+    return functools.reduce(Value.__or__, p.split(pairs, 2, -1))
 
 
 def _propose(
@@ -62,33 +64,33 @@ def _propose(
     batch, _, height, width = cls_prob.shape
     sizes.require_at_least(dims.minimum(height, width), 1, "cls_prob has a side of length {}")
 
-    def choose(index: int, scores: Tensor, offsets: Tensor, info: Tensor) -> Tensor:
-        image_height, image_width, scale = info.tolist()
-        anchors = _anchors(feature_stride, scales, ratios, *scores.shape[:2]).astype(scores.dtype)
-        boxes = anchors + offsets if iou_loss else _moved(anchors, offsets)
-        boxes = np.maximum(np.minimum(boxes, np.tile([image_width, image_height], 2) - 1), 0)
-        least = rpn_min_size * scale
-        small = (boxes[..., 2:] - boxes[..., :2] + 1 < least).any(-1)
-        boxes[small] += np.array([-least, -least, least, least]) / 2
-        rows, columns = np.ogrid[: scores.shape[0], : scores.shape[1], :1][:2]
-        beyond = (rows >= image_height // feature_stride) | (
-            columns >= image_width // feature_stride
-        )
-        scores, boxes = np.where(small | beyond, -1, scores).ravel(), boxes.reshape(-1, 4)
-        order = greedy.best_first(scores, rpn_pre_nms_top_n)
-        edges = boxes[order] + np.array([0, 0, 1, 1], boxes.dtype)
-        kept = greedy.survivors(edges, lambda iou: iou > threshold, enough=rpn_post_nms_top_n)
-        chosen = np.resize(order[kept], rpn_post_nms_top_n)
-        return np.column_stack([np.full(len(chosen), index), boxes[chosen], scores[chosen]])
+    # Until they are ranked, arrays have the axes (image, row, column, kind, coordinate).
+    scores = p.expand_dims(p.move_axis(p.narrow(real(cls_prob), 1, kinds, kinds), 1, -1), 4)
+    offsets = p.move_axis(real(bbox_pred), 1, -1).reshape(batch, height, width, kinds, 4)
+    info, dtype = real(im_info).reshape(batch, 1, 1, 1, 3), scores.dtype
+    sides, least = p.flip(p.narrow(info, 4, 0, 2), 4), p.narrow(info, 4, 2, 1) * rpn_min_size
+    y, x = p.along(p.iota(height, dtype), 1, 5), p.along(p.iota(width, dtype), 2, 5)
+    cells = p.where(p.equal(p.iota(2), 0), x, y)
+    anchors = _anchors(feature_stride, scales, ratios, cells)
+    boxes = anchors + offsets if iou_loss else _moved(anchors, offsets)
+    boxes = p.maximum(p.minimum(boxes, p.concatenate([sides, sides], 4) - 1), 0)
+    first, last = p.split(boxes, 2, 4)
+    is_small = _either(last - first + 1 < least)
+    boxes += p.where(is_small, least * p.constant([-0.5, -0.5, 0.5, 0.5], dtype), 0)
+    scores = p.where(is_small | _either(cells >= p.floor(sides / feature_stride)), -1, scores)
 
-    def choose_all(*arrays: Tensor) -> list[Tensor]:
-        return [np.array(list(map(choose, itertools.count(), *arrays)))]
-
-    scores = p.move_axis(p.narrow(cls_prob, 1, kinds, kinds), 1, -1)
-    offsets = p.move_axis(bbox_pred, 1, -1).reshape(batch, height, width, kinds, 4)
-    result = Type((batch * rpn_post_nms_top_n, 6), cls_prob.dtype)
-    table = p.stop_gradient(*greedy.on_host(choose_all, [scores, offsets, im_info], [result]))
-    return [p.narrow(table, 1, 0, 5), p.narrow(table, 1, 5, 1)][: 1 + output_score]
+    count = height * width * kinds
+    boxes, scores = boxes.reshape(batch, count, 4), scores.reshape(batch, count)
+    taken = dims.minimum(count, rpn_pre_nms_top_n) if rpn_pre_nms_top_n > 0 else count
+    order = p.sorting_order(-scores, 1, True, taken)  # so that NaN comes last
+    edges = boxes + p.constant([0, 0, 1, 1], dtype)
+    kept = greedy.survivors(edges, order, threshold, most=rpn_post_nms_top_n)
+    turns = p.apply("remainder", p.iota(rpn_post_nms_top_n), kept.astype(INT64).sum(1, True))
+    chosen = p.take_along_axis(order, p.take_along_axis(greedy.true_first(kept), turns, 1), 1)
+    images = p.broadcast_to(p.along(p.iota(batch, dtype), 0, 3), (*chosen.shape, 1))
+    regions = p.concatenate([images, greedy.rows_at(boxes, chosen)], 2).reshape(chosen.size, 5)
+    merits = p.take_along_axis(scores, chosen, 1).reshape(chosen.size, 1)
+    return list(map(p.stop_gradient, [regions, merits][: 1 + output_score]))
 
 
 def _input_shapes(cls_prob: Shape, scales: Floats, ratios: Floats) -> dict[str, Shape]:

@@ -9,13 +9,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import INT64, Tensor
-from glassnet.graph.ir import Type, Value
+from glassnet.graph.dtypes import INT64
+from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.nn.geometry import (
     per_group,
@@ -25,6 +23,7 @@ from glassnet.graph.operators.nn.geometry import (
 )
 from glassnet.graph.operators.nn.vision.interpolation import bilinear
 from glassnet.graph.operators.registry import operator
+from glassnet.graph.primitives.sequential import FindMaxima
 
 # Samples are laid out as (region, bin row, bin column, sample row, sample column, channel).
 _RANK = 6
@@ -96,8 +95,8 @@ def roi_pooling(data: Value, rois: Value, *, pooled_size: Ints, spatial_scale: f
     _require_grid(pooled_size)
     image, *corners = _columns(data, rois)
     left, top, right, bottom = (_rounded(corner * spatial_scale) for corner in corners)
-    count, (batch, channels, height, width) = rois.shape[0], data.shape
-    bounds, filled = [], (image >= 0) & (image < batch)
+    batch, channels, height, width = data.shape
+    bounds, filled = [image.astype(INT64)], (image >= 0) & (image < batch)
     for axis, first, last, number in zip((1, 2), (top, left), (bottom, right), pooled_size):
         size = p.maximum(last - first + 1, 1) / number
         bins = _Bins(axis, p.scalar(0, data.dtype), size, number)
@@ -106,34 +105,13 @@ def roi_pooling(data: Value, rois: Value, *, pooled_size: Ints, spatial_scale: f
             for edge in (p.floor(bins.edge()), _ceil(bins.edge(1)))
         )
         filled &= start < end
-        bounds += [start.reshape(count, number), end.reshape(count, number)]
-    # The host only finds where the maxima are, so that reading them stays differentiable.
+        bounds += [start, end]
+    # Finding the maxima and reading them are two steps, so that the second is differentiable.
     pixels = p.move_axis(data, 1, -1)
-    (best,) = p.host_call(
-        _find_maxima,
-        [pixels, p.clip(image.astype(INT64), 0, batch - 1).reshape(count), *bounds],
-        [Type((count, *pooled_size, 1, 1, channels), INT64)],
-    )
+    rectangles = p.concatenate([p.broadcast_to(each, filled.shape) for each in bounds], -1)
+    best = FindMaxima()(pixels, rectangles)
     maxima = p.gather(pixels.reshape(batch, height * width, channels), [image, best])
     return _result(p.where(filled, maxima, 0))
-
-
-def _find_maxima(pixels: Tensor, images: Tensor, *bounds: Tensor) -> list[Tensor]:
-    batch, height, width, channels = pixels.shape
-    flat = pixels.reshape(batch, height * width, channels)
-
-    def covered(starts: Tensor, ends: Tensor) -> Tensor:
-        """Each bin's positions. Shorter bins repeat their last one."""
-        steps = np.arange(max((ends - starts).max(), 1))
-        return np.asarray(np.minimum(starts[:, None] + steps, ends[:, None] - 1).clip(0))
-
-    def find(image: int, top: Tensor, bottom: Tensor, left: Tensor, right: Tensor) -> Tensor:
-        rows, columns = covered(top, bottom), covered(left, right)
-        places = rows[:, None, :, None] * width + columns[:, None, :]
-        places = places.reshape(len(rows), len(columns), -1)
-        return np.take_along_axis(places, flat[image, places].argmax(2), 2)
-
-    return [np.array(list(map(find, images, *bounds)))]
 
 
 @operator("_contrib_ROIAlign")

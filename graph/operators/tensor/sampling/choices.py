@@ -13,8 +13,6 @@ from glassnet.graph.dtypes import FLOAT64, INT32, INT64, DType, Tensor, extremes
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Call, operator
-from glassnet.graph.operators.tensor.ordering import sorting_order
-from glassnet.graph.operators.tensor.reductions import running_sum
 from glassnet.graph.operators.tensor.sampling.random import draw_on_host, fraction, require_sizes
 
 
@@ -47,7 +45,7 @@ def multinomial(
         _largest_position(dtype), classes - 1, f"{dtype} counts only to {{}}, not to class {{}}"
     )
     batch = data.shape[:-1]
-    limits = p.expand_dims(running_sum(data.astype(FLOAT64), -1), -2)
+    limits = p.expand_dims(p.cumulative_sum(data.astype(FLOAT64), -1), -2)
     total = p.narrow(limits, -1, classes - 1, 1)
     points = fraction((*batch, math.prod(draws), 1), FLOAT64, call) * total
     chosen = p.minimum((limits <= points).astype(INT64).sum(-1), classes - 1)
@@ -59,7 +57,7 @@ def multinomial(
 def shuffle(data: Value, *, call: Call) -> Value:
     """A copy of `data` with its first axis in a random order."""
     keys = call.random_bits([data.shape[p.normalize_axis(0, data.ndim)]])
-    return p.take(data, sorting_order(keys, 0, ascending=True), 0)
+    return p.take(data, p.sorting_order(keys, 0, ascending=True), 0)
 
 
 @operator(

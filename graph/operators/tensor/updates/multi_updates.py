@@ -15,11 +15,21 @@ from glassnet.graph import sizes
 from glassnet.graph.dtypes import FLOAT32, FLOAT64
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import numbered, output_names
-from glassnet.graph.operators.attributes import Floats, Ints
-from glassnet.graph.operators.registry import Operator, Role, Scalar, Slot, State, operator
+from glassnet.graph.operators.attributes import Ints
+from glassnet.graph.operators.registry import (
+    AtRunTime,
+    Operator,
+    Role,
+    Scalar,
+    Scalars,
+    Slot,
+    State,
+    operator,
+)
 from glassnet.graph.operators.tensor.updates import optimizers
 
 _STATE = Role.AUXILIARY | Role.UPDATED
+Counts = Annotated[Sequence[Value], AtRunTime(Ints)]
 
 UpdateRule = Callable[..., list[Value]]
 """From one weight's arrays, then its own numbers, to the new weight and the new states."""
@@ -33,11 +43,13 @@ def _slots(count: int, states: Sequence[str], mixed: bool, last: Sequence[str] =
     return [*each, *(Slot(name, Role.OWN_TYPE) for name in last)]
 
 
-def _numbers(name: str, given: Sequence[float] | Value, count: int) -> list[Value]:
+def _numbers(name: str, given: Sequence[Value] | Value, count: int) -> Sequence[Value]:
     """A float64 scalar for each weight."""
-    vector = given.astype(FLOAT64) if isinstance(given, Value) else p.constant(given, FLOAT64)
-    sizes.require_equal(vector.size, count, f"{name} has {{}} entries for {{}} weights")
-    return [each.reshape() for each in p.split(vector.reshape(count), count, 0)]
+    length = given.size if isinstance(given, Value) else len(given)
+    sizes.require_equal(length, count, f"{name} has {{}} entries for {{}} weights")
+    if not isinstance(given, Value):
+        return given
+    return [each.reshape() for each in p.split(given.astype(FLOAT64).reshape(count), count, 0)]
 
 
 def _step_each(
@@ -45,7 +57,7 @@ def _step_each(
     arrays: Sequence[Value],
     count: int,
     mixed: bool,
-    **numbers: Sequence[float] | Value,
+    **numbers: Sequence[Value] | Value,
 ) -> list[Value]:
     """All the new weights, and then all the new states."""
     width, weights, states = len(arrays) // count, [], []
@@ -91,7 +103,7 @@ def _register(mixed: bool) -> None:
 
     @declare(f"multi_{mp}sgd_update")
     def sgd(
-        *data: Value, lrs: Floats, wds: Floats,
+        *data: Value, lrs: Scalars, wds: Scalars,
         rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, num_weights: int = 1,
     ) -> list[Value]:  # fmt: skip
         """`sgd_update` for several weights."""
@@ -108,7 +120,7 @@ def _register(mixed: bool) -> None:
 
     @declare(f"multi_{mp}sgd_mom_update", ["mom"])
     def sgd_mom(
-        *data: Value, lrs: Floats, wds: Floats, momentum: Scalar = 0.0,
+        *data: Value, lrs: Scalars, wds: Scalars, momentum: Scalar = 0.0,
         rescale_grad: Scalar = 1.0, clip_gradient: Scalar = -1.0, num_weights: int = 1,
     ) -> list[Value]:  # fmt: skip
         """`sgd_mom_update` for several weights."""
@@ -128,9 +140,9 @@ def _register(mixed: bool) -> None:
 
     @declare(f"_multi_{mp}adamw_update", ["mean", "var"], last=["rescale_grad"])
     def adamw(
-        *data: Value, lrs: Floats,
+        *data: Value, lrs: Scalars,
         beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-8,
-        wds: Floats, etas: Floats, clip_gradient: Scalar = -1.0, num_weights: int = 1,
+        wds: Scalars, etas: Scalars, clip_gradient: Scalar = -1.0, num_weights: int = 1,
     ) -> list[Value]:  # fmt: skip
         """`_adamw_update` for several weights. The last input is `rescale_grad`."""
 
@@ -149,10 +161,10 @@ def _register(mixed: bool) -> None:
         outputs=lambda num_tensors: output_names(num_tensors),
     )
     def lamb(
-        *data: Value, learning_rates: Floats,
-        beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-6, wds: Floats,
+        *data: Value, learning_rates: Scalars,
+        beta1: Scalar = 0.9, beta2: Scalar = 0.999, epsilon: Scalar = 1e-6, wds: Scalars,
         rescale_grad: Scalar = 1.0, lower_bound: Scalar = -1.0, upper_bound: Scalar = -1.0,
-        clip_gradient: Scalar = -1.0, bias_correction: bool = True, step_count: Ints,
+        clip_gradient: Scalar = -1.0, bias_correction: bool = True, step_count: Counts,
         num_tensors: int = 1,
     ) -> list[Value]:  # fmt: skip
         """Both phases of LAMB's update, for several weights."""

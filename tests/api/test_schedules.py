@@ -1,0 +1,67 @@
+"""An attribute that changes from call to call compiles nothing, and still has its effect."""
+
+import numpy as np
+import pytest
+
+import glassnet as mx
+from glassnet.codegen import driver
+
+X = np.linspace(-2, 2, 12, dtype="float32").reshape(3, 4)
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+def dropped(x, rate):
+    with mx.autograd.train_mode():
+        return mx.nd.max(mx.nd.Dropout(mx.nd.ones(999), p=rate))
+
+
+SCHEDULES = {
+    "temperature": (lambda x, v: mx.nd.softmax(x, temperature=v), lambda v: softmax(X / v)),
+    "slope": (lambda x, v: mx.nd.LeakyReLU(x, slope=v), lambda v: np.where(X > 0, X, X * v)),
+    "rate of dropout": (dropped, lambda v: [1 / (1 - v)]),
+    "learning rates": (
+        lambda x, v: mx.nd.multi_sgd_update(x, x, x, x, lrs=[1, v], wds=(0, v), num_weights=2)[1],
+        lambda v: X * (1 - v - v * v),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_new_value_compiles_nothing(name, monkeypatch):
+    (call, expected), x = SCHEDULES[name], mx.nd.array(X)
+    call(x, 0.5)
+    monkeypatch.delattr(driver, "compile_forward")
+    for value in 0.125, 0.3, np.float32(0.75):
+        np.testing.assert_allclose(call(x, value).asnumpy(), expected(value), 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("slope", [-0.5, 0, 0.25])
+def test_the_gradient_follows_a_slope_of_either_sign(slope):
+    x = mx.nd.array(X)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = mx.nd.LeakyReLU(x, slope=slope)
+    y.backward()
+    np.testing.assert_array_equal(x.grad.asnumpy(), np.where(X > 0, 1, slope))
+
+
+def test_a_recorded_call_keeps_its_value_in_its_symbol():
+    x = mx.nd.array(X)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = mx.nd.softmax(x, temperature=0.3)
+    assert mx.autograd.get_symbol(y).attr("temperature") == "0.3"
+
+
+def test_values_are_checked_in_every_call():
+    x = mx.nd.array(X)
+    mx.nd.Dropout(x, p=0.5)
+    with pytest.raises(mx.MXNetError, match="p must be between 0 and 1, not 1"):
+        mx.nd.Dropout(x, p=1.5)
+    with pytest.raises(mx.MXNetError, match="temperature must be a number or None, not 'hot'"):
+        mx.nd.softmax(x, temperature="hot")
+    with pytest.raises(mx.MXNetError, match="lrs has 2 entries for 1 weights"):
+        mx.nd.multi_sgd_update(x, x, lrs=[1, 2], wds=[0])
