@@ -83,7 +83,7 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
 
 def read(options: ModelOptions, context: Context) -> tuple[Symbol, dict[str, NDArray]]:
     """The graph, and the saved values of its variables."""
-    graph, saved = model_files.read(model_files.Files(options.symbol, options.params))
+    graph, saved, _ = model_files.read(model_files.Files(options.symbol, options.params))
     return graph, {name: array.as_in_context(context) for name, array in saved.items()}
 
 

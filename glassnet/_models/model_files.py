@@ -5,14 +5,19 @@ from __future__ import annotations
 import glob
 import os
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from glassnet import symbol
 from glassnet._formats.files import FileName, file_name
 from glassnet._models import checkpoints
 from glassnet._support.errors import MXNetError, listing
 from glassnet.ndarray import NDArray
+from glassnet.ndarray._creation import adopted
 from glassnet.symbol import Symbol
+
+if TYPE_CHECKING:
+    from glassnet._onnx.importing import Imported
 
 _PARAMETER_SUFFIXES = (".params", ".safetensors", ".npz")
 
@@ -50,20 +55,30 @@ def _parameters_beside(graph: str) -> str | None:
     return next(filter(os.path.lexists, (f"{prefix}.params", f"{prefix}.safetensors")), None)
 
 
-def read(files: Files) -> tuple[Symbol, dict[str, NDArray]]:
-    """The graph, and the saved values of its variables. A parameter file overrides ONNX's own."""
-    if is_onnx(files.graph):
-        from glassnet import onnx
+class Model(NamedTuple):
+    symbol: Symbol
+    arrays: dict[str, NDArray]
+    """The saved values of its variables."""
+    imported: Imported | None
+    """What else an ONNX file tells."""
 
-        graph, arguments, states = onnx.import_model(files.graph)
-        arrays = {**arguments, **states}
+
+def read(files: Files, shapes: Mapping[str, tuple[int, ...]] | None = None) -> Model:
+    """A parameter file overrides ONNX's own values. The inputs' `shapes` may decide its form."""
+    if is_onnx(files.graph):
+        from glassnet.onnx import _importing
+
+        imported = _importing.read(files.graph, shapes)
+        graph = Symbol(imported.network.heads)
+        arrays = {name: adopted(each) for name, each in imported.parameters.items()}
+        imported = imported._replace(parameters={})
     else:
-        graph, arrays = symbol.load(files.graph), {}
+        graph, arrays, imported = symbol.load(files.graph), {}, None
     if files.parameters is not None:
         arguments, states = checkpoints.load(files.parameters)
         arrays |= arguments | states
     variables = graph._network().variables
-    return graph, {name: array for name, array in arrays.items() if name in variables}
+    return Model(graph, {name: x for name, x in arrays.items() if name in variables}, imported)
 
 
 def _symbol_file(given: str, *prefixes: str) -> str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeAlias, get_args
 
@@ -24,7 +26,10 @@ from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
 
 Names: TypeAlias = str | Sequence[str] | None
+_Frozen: TypeAlias = str | tuple[str, ...] | None
+_Parts: TypeAlias = Callable[[_Frozen], "_Part"]
 
+_KEPT_SHAPES = 1024
 _KEPT = 16
 """How many choices of outputs a predictor keeps compiled, and for each how many of input types."""
 
@@ -75,13 +80,16 @@ class Predictor:
         precision: Precision | None,
     ) -> None:
         """`glassnet.load` makes one."""
-        graph, arrays = model_files.read(files)
-        self.symbol, self.context = graph, context
-        self.params = MappingProxyType({n: a.as_in_context(context) for n, a in arrays.items()})
-        self._outputs = _frozen(outputs)
-        self._part = functools.lru_cache(_KEPT)(
-            functools.partial(_Part, files, graph, self.params, context, precision)
+        self._files, self.context, self._precision = files, context, precision
+        model = model_files.read(files)
+        self.symbol, self._outputs = model.symbol, _frozen(outputs)
+        self.params = MappingProxyType(
+            {n: a.as_in_context(context) for n, a in model.arrays.items()}
         )
+        self._part = self._parts_of(model, self.params)
+        self._has_other_forms = bool(model.imported and model.imported.has_other_forms)
+        self._forms = collections.deque([self._part], maxlen=_KEPT)
+        self._form_at: dict[object, _Parts] = {}
         self._part(self._outputs)  # so that a mistake shows now
 
     def __repr__(self) -> str:
@@ -119,8 +127,41 @@ class Predictor:
             if twice := given.keys() & inputs.keys():
                 raise ArgumentError(f"two values are given for {listing(twice)}")
             inputs.update(given)
-        results = part.run(inputs)
+        results = self._run_any_form(names, inputs) if self._has_other_forms else part.run(inputs)
         return results if isinstance(names, tuple) or len(results) > 1 else results[0]
+
+    def _parts_of(self, model: model_files.Model, arrays: Mapping[str, NDArray]) -> _Parts:
+        model = model._replace(arrays=dict(arrays))
+        make = functools.partial(_Part, self._files, model, self.context, self._precision)
+        return functools.lru_cache(_KEPT)(make)
+
+    def _run_any_form(self, names: _Frozen, inputs: Mapping[str, Any]) -> list[Tensor]:
+        """Each form of the model refuses the sizes that need another, which is then imported."""
+        shapes = {name: _as_values(name, x).shape for name, x in inputs.items()}
+        if form := self._form_at.get(key := (names, *shapes.items())):
+            return form(names).run(inputs)
+        for form in list(self._forms):
+            with contextlib.suppress(MXNetError):
+                results = form(names).run(inputs)
+                break
+        else:
+            form = self._form_for(shapes)
+            results = form(names).run(inputs)
+            self._forms.append(form)
+        if len(self._form_at) >= _KEPT_SHAPES:
+            self._form_at.clear()
+        self._form_at[key] = form
+        return results
+
+    def _form_for(self, shapes: Mapping[str, tuple[int, ...]]) -> _Parts:
+        model = model_files.read(self._files, shapes)
+        assert model.imported is not None
+        shared = model.imported.initializers.intersection(self.params)
+        arrays = {
+            name: self.params[name] if name in shared else array.as_in_context(self.context)
+            for name, array in model.arrays.items()
+        }
+        return self._parts_of(model, arrays)
 
     def _only_input(self, part: _Part) -> str:
         names = list(dict.fromkeys([*self.inputs, *part.inputs]))
@@ -135,24 +176,26 @@ class _Part:
     def __init__(
         self,
         files: model_files.Files,
-        whole: Symbol,
-        arrays: Mapping[str, NDArray],
+        model: model_files.Model,
         context: Context,
         precision: Precision | None,
-        outputs: str | tuple[str, ...] | None,
+        outputs: _Frozen,
     ) -> None:
+        whole, arrays, imported = model
         self.symbol = whole[:] if outputs is None else _layers(whole, outputs)
         self._network = network = self.symbol._runnable()
-        self._context, self._known = context, whole._network().variables
+        self._context, self._known = context, set(whole._network().variables)
+        if imported is not None:  # it may declare inputs that it never reads
+            self._known.update(imported.inputs, imported.unused_defaults)
         self._precision = precision
         labels = network.variables_only_behind(Role.LABEL)
         weights = network.variables_only_behind(Role.WEIGHT).union(network.auxiliary_states)
         needed = [name for name in network.variables if name not in labels]
         # Some checkpoints were saved with the executor's last batch.
-        self._saved = {n: arrays[n] for n in needed if n in arrays and n != "data"}
+        self._saved = {n: arrays[n] for n in needed if n in arrays and (imported or n != "data")}
         self.inputs = [name for name in needed if name not in self._saved]
         missing = [name for name in self.inputs if name in weights]
-        if missing and not model_files.is_onnx(files.graph):  # where they are declared inputs
+        if missing and imported is None:  # where they are declared inputs
             source = files.parameters or f"{files.graph}, beside which lies no parameter file,"
             raise MXNetError(f"{source} has no value for {listing(missing)}")
         self._idle: dict[frozenset[tuple[str, DType]], list[Executor]] = {}
@@ -208,7 +251,7 @@ def _as_values(name: str, given: Any) -> Tensor:
         raise ArgumentError(f"{name} is not given an array: {error}") from None
 
 
-def _frozen(names: Names) -> str | tuple[str, ...] | None:
+def _frozen(names: Names) -> _Frozen:
     if names is None or isinstance(names, str):
         return names
     if not (isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from glassnet import symbol
@@ -18,18 +19,20 @@ if TYPE_CHECKING:
     from glassnet.gluon import SymbolBlock
 
 
-def _load(model_file: files.FileName) -> Imported:
+def read(
+    model_file: files.FileName, shapes: Mapping[str, tuple[int, ...]] | None = None
+) -> Imported:
     require_onnx()
     from glassnet._onnx import importing
 
-    return importing.load(model_file)
+    return importing.load(model_file, shapes)
 
 
 def import_model(
     model_file: files.FileName,
 ) -> tuple[Symbol, dict[str, NDArray], dict[str, NDArray]]:
     """The symbol, the arguments and the auxiliary states of the model in an ONNX file."""
-    network, parameters, _ = _load(model_file)
+    network, parameters, *_ = read(model_file)
     values = {name: adopted(each) for name, each in parameters.items()}
     states = {name: values.pop(name) for name in network.auxiliary_states if name in values}
     return Symbol(network.heads), values, states
@@ -49,7 +52,7 @@ def import_to_gluon(model_file: files.FileName, ctx: _Spec) -> SymbolBlock:
     """The model in an ONNX file as a block on `ctx`, which takes its inputs in their order."""
     from glassnet.gluon import SymbolBlock
 
-    network, parameters, names = _load(model_file)
+    network, parameters, names, *_ = read(model_file)
     variables = network.variables
     inputs = [
         Symbol([Entry(variables[name])]) if name in variables else symbol.var(name)

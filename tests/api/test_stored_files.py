@@ -101,7 +101,8 @@ def test_pickles():
     assert_holds(net.eval(data=DATA, fc_weight=weight)[0], DATA @ WEIGHT.T)
 
 
-def test_imported_checkpoint():
-    saved = np.load("imported-results.npz")
-    for index, result in enumerate(mx.load("imported")(saved["x"])):
+@pytest.mark.parametrize("prefix", ["imported", "imported-with-loops"])
+def test_imported_checkpoint(prefix):
+    saved = np.load(f"{prefix}-results.npz")
+    for index, result in enumerate(mx.load(prefix)(saved["x"])):
         np.testing.assert_allclose(result, saved[f"arr_{index}"], rtol=1e-4, atol=1e-5)

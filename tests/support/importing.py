@@ -6,7 +6,8 @@ import onnxruntime
 
 
 def save(path, graph, opset=18, functions="", **weights):
-    domains = f'"": {opset}, "local": 1' if functions else f'"": {opset}'
+    others = ["local"] * bool(functions) + ["com.microsoft"] * ("com.microsoft" in graph)
+    domains = ", ".join([f'"": {opset}', *(f'"{name}": 1' for name in others)])
     model = onnx.parser.parse_model(
         f"<ir_version: 9, opset_import: [{domains}]> g {graph}{functions}"
     )
@@ -36,7 +37,7 @@ def save_medley(path):
     graph = """
     (float[b, 2, h, w] x) => (
         float[] shaped, float[] picked, float[] mixed, float[] pooled, int64[] places,
-        float[] sampled, float[] recurred, int64[] kept, int64[] counted
+        float[] sampled, float[] recurred, int64[] kept, int64[] counted, float[] halved
     ) <
         int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] last = {-1},
         int64[2] rows = {1, -1}, int64[2, 1] tuples = {1, 0}, int64[4] ends = {1, 2, 0, 1},
@@ -95,6 +96,12 @@ def save_medley(path):
         count = Cast<to = 7>(peak)
         counts = Range(zero, count, one)
         counted = Add(counts, first)
+
+        summed = Scan(peak, real_ramp) <num_scan_inputs = 1,
+            body = step (float a, float b) => (float c) { c = Add(a, b) }>
+        is_large = Greater(summed, half)
+        halved = Loop(, is_large, summed) <body = turn (int64 i, bool on, float a)
+            => (bool more, float c) { c = Mul(a, half) more = Greater(c, half) }>
     }"""
     return save(
         path,

@@ -14,7 +14,7 @@ from glassnet._onnx.importing.tensors import DependsOnData
 from glassnet.graph.dtypes import BY_CODE
 from glassnet.graph.network.nodes import Entry, Network
 
-OPERATORS = {*CONVERTERS, *EXPANDED, "If"}
+OPERATORS = {*CONVERTERS, *EXPANDED}
 DTYPES = set(map(onnx.helper.np_dtype_to_tensor_dtype, BY_CODE))
 
 
@@ -53,7 +53,7 @@ def exclusion(case):
     types |= {each.t.data_type for each in attributes if each.HasField("t")}
     if not types <= DTYPES:
         return "dtype"
-    if any(node.op_type.startswith("Random") for node in nodes):
+    if any(node.op_type.startswith(("Random", "Bernoulli")) for node in nodes):
         return "random"
     if case.model.opset_import[0].version > OPSETS[-1]:
         return "opset"

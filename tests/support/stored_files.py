@@ -86,9 +86,9 @@ def write_imported():
     import importing
 
     path = importing.save_medley("imported.onnx")
-    mx.model.save_checkpoint("imported", 0, *mx.onnx.import_model(path))
+    mx.model.save_checkpoint("imported-with-loops", 0, *mx.onnx.import_model(path))
     x = importing.medley_input()
-    np.savez("imported-results.npz", *importing.on_onnx_runtime(path, {"x": x}), x=x)
+    np.savez("imported-with-loops-results.npz", *importing.on_onnx_runtime(path, {"x": x}), x=x)
     os.remove(path)
 
 

@@ -22,7 +22,8 @@ from glassnet.graph.dtypes import Tensor as Array
 from glassnet.graph.network.nodes import Entry, Network, Node, reachable
 
 from . import reading
-from .graphs import Walk
+from .functions import OTHER_FORM
+from .graphs import Shapes, Walk, names_read
 from .tensors import KnownShape, Stored, Tensor
 
 
@@ -31,24 +32,41 @@ class Imported(NamedTuple):
     parameters: dict[str, Array]
     inputs: dict[str, KnownShape]
     """The declared shape of each input, in the model's order. The network lacks unused ones."""
+    initializers: frozenset[str]
+    """The names that the model gives its own values."""
+    unused_defaults: frozenset[str]
+    """Those of them that it also declares as inputs, but never reads."""
+    has_other_forms: bool
+    """Whether sizes decide a branch or a number of axes, so that others need another import."""
 
 
-def load(model_file: files.FileName) -> Imported:
+def load(model_file: files.FileName, shapes: Shapes | None = None) -> Imported:
+    """The model in the form that it has for inputs of these `shapes`, or of the declared ones."""
     path = files.file_name(model_file)
     model = reading.read_model(path)
     try:
-        inputs, outputs = _converted(model, path)
+        inputs, outputs = _converted(model, path, shapes or {})
     except MXNetError as error:
         error.args = (f"{path}: {error}",)
         raise
     given = [each.entry.node for each in inputs]
     heads, arrays = _finished([each.entry for each in outputs], given, os.path.basename(path))
-    return Imported(Network(heads), arrays, {each.entry.node.name: each.shape for each in inputs})
+    network = Network(heads)
+    return Imported(
+        network,
+        arrays,
+        {each.entry.node.name: each.shape for each in inputs},
+        frozenset(each.name for each in model.graph.initializer),
+        frozenset(reading.inputs_with_defaults(model) - names_read(model.graph)),
+        any(node.attrs.get("reason") == OTHER_FORM for node in network.nested_nodes),
+    )
 
 
-def _converted(model: onnx.ModelProto, path: str) -> tuple[list[Tensor], list[Tensor]]:
+def _converted(
+    model: onnx.ModelProto, path: str, shapes: Shapes
+) -> tuple[list[Tensor], list[Tensor]]:
     """The inputs and outputs. Sizes follow a weight or an input that is also computed with."""
-    inputs, outputs = Walk(model, path).run()
+    inputs, outputs = Walk(model, path, shapes).run()
     defaults = reading.inputs_with_defaults(model)
     changeable = {
         node.name
@@ -58,7 +76,7 @@ def _converted(model: onnx.ModelProto, path: str) -> tuple[list[Tensor], list[Te
     }
     if changeable:
         with contextlib.suppress(MXNetError):  # something needs a constant, so they become such
-            return Walk(model, path, opaque=changeable).run()
+            return Walk(model, path, shapes, opaque=changeable).run()
     return inputs, outputs
 
 
@@ -86,7 +104,7 @@ def _finished(
             op, attrs = node.frozen()
         elif isinstance(node, Stored):
             arrays[names[node]] = node.array
-        copies[node] = Node(op, names[node], attrs, operands, source)
+        copies[node] = Node(op, names[node], attrs, operands, source, node.subgraphs)
     return [Entry(copies[each.node], each.output) for each in heads], arrays
 
 

@@ -9,12 +9,12 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import INT64, widened
 
 from .sizes import Axis, Element, Sizes, formula, is_number, product
-from .tensors import DependsOnData, Operand, Tensor, as_tensor, combine, emit, scalar
+from .tensors import DependsOnData, Operand, Tensor, as_tensor, combine, emit, only, scalar
 
 END = 2**63 - 1
 """A slice's bound that lies beyond every axis."""
 
-
+OTHER_FORM = "the model has another form at these sizes, which glassnet.load would import"
 _MOST_MEASURED = 64
 
 
@@ -35,6 +35,12 @@ def measured(vector: Tensor, what: str, signed: bool = False) -> list[Element]:
         return formula("({} - {})", positive(number), positive(emit("negative", number)))
 
     return [(either if signed else positive)(item(flat, 0, index)) for index in range(count)]
+
+
+def size_in(number: Tensor, what: str) -> Element:
+    """The one element of `number` as a size."""
+    size: Element = only(measured(number, what), what)
+    return size
 
 
 def widen(data: Tensor) -> Tensor:
@@ -71,6 +77,13 @@ def transpose(data: Tensor, *axes: int) -> Tensor:
     return data if axes == tuple(range(data.ndim)) else emit("transpose", data, axes=axes)
 
 
+def move_axis(data: Tensor, source: int, destination: int) -> Tensor:
+    axes = list(range(data.ndim))
+    moved = axes.pop(p.normalize_axis(source, data.ndim))
+    axes.insert(p.normalize_axis(destination, data.ndim), moved)
+    return transpose(data, *axes)
+
+
 def unsqueeze(data: Tensor, *axes: int) -> Tensor:
     for axis in p.normalize_axes(axes, data.ndim + len(axes)):
         data = emit("expand_dims", data, axis=axis)
@@ -91,6 +104,15 @@ def expecting(data: Tensor, element: Element, value: int, reason: str) -> Tensor
     return emit("_onnx_expect", data, formulas=Sizes([element]), values=(value,), reason=reason)
 
 
+def assuming(data: Tensor, conditions: Sequence[Element], hold: Sequence[bool]) -> Tensor:
+    """`data`, in a graph that has this form only where conditions on sizes have these outcomes."""
+    pairs = [(each, int(holds)) for each, holds in zip(conditions, hold) if not is_number(each)]
+    if not pairs:
+        return data
+    formulas, values = zip(*pairs)
+    return emit("_onnx_expect", data, formulas=Sizes(formulas), values=values, reason=OTHER_FORM)
+
+
 def along(vector: Tensor, axis: int, ndim: int) -> Tensor:
     """`vector`, shaped to broadcast along `axis` of a tensor with `ndim` axes."""
     return unsqueeze(vector, *range(1, ndim - p.normalize_axis(axis, ndim)))
@@ -99,6 +121,15 @@ def along(vector: Tensor, axis: int, ndim: int) -> Tensor:
 def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     dim = p.normalize_axis(axis, parts[0].ndim)
     return dataclasses.replace(emit("Concat", *parts, dim=dim, num_args=len(parts)), parts=parts)
+
+
+def pad_end(data: Tensor, axis: int, length: Element) -> Tensor:
+    """With zeros added to `axis`, or its end cut off, so that it has this `length`."""
+    after = Sizes([0] * data.ndim)
+    after[axis] = formula("({} - {})", length, data.axes[axis])
+    return emit(
+        "_onnx_pad", data, scalar(0, data.dtype), before=Sizes([0] * data.ndim), after=after
+    )
 
 
 def part(data: Tensor, axis: int, start: Element, end: Element, step: int = 1) -> Tensor:

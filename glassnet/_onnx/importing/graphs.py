@@ -5,9 +5,11 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
+import itertools
 from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
@@ -15,11 +17,21 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph.limits import DEEPEST_NESTING
 from glassnet.graph.network.nodes import Entry, Node
 
-from . import functions, operators, reading, sizes
-from .registry import CONVERTERS, EXPANDED, OPSETS, Converter, unsupported
-from .tensors import Tensor, emit, initializer, only, variable
+from . import operators, reading
+from .registry import (
+    CONVERTERS,
+    EXPANDED,
+    FORMER_ATTRIBUTES,
+    OPSETS,
+    UNOFFICIAL,
+    Converter,
+    unsupported,
+)
+from .tensors import Tensor, emit, initializer, stored, variable
 
-__all__ = ["Walk", "operators"]
+__all__ = ["Shapes", "Walk", "names_read", "operators"]
+
+Shapes = Mapping[str, tuple[int, ...]]
 
 _STANDARD = ("", "ai.onnx")
 _MOST_NODES = 1_000_000
@@ -40,6 +52,10 @@ def _opset(imports: Iterable[onnx.OperatorSetIdProto], default: int = OPSETS[-1]
     return next((each.version for each in imports if each.domain in _STANDARD), default)
 
 
+def _operator(node: NodeProto) -> str:
+    return node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
+
+
 def _nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
     for node in nodes:
         yield node
@@ -47,17 +63,30 @@ def _nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
             yield from _nested_nodes(attribute.g.node)
 
 
+def names_read(graph: GraphProto) -> set[str]:
+    """At any depth, by a node or as an output."""
+    nodes = list(_nested_nodes(graph.node))
+    graphs = [graph, *(each.g for node in nodes for each in node.attribute)]
+    outputs = {value.name for each in graphs for value in each.output}
+    return outputs.union(*(node.input for node in nodes))
+
+
 class Walk:
     """The conversion of one model. `path` is its file, beside which external data lies.
 
-    It takes the values of the `opaque` initializers for unknown.
+    It takes the values of the `opaque` initializers for unknown, and `shapes` in the place of those
+    that the inputs declare.
     """
 
-    def __init__(self, model: onnx.ModelProto, path: str, opaque: Container[str] = ()) -> None:
-        self._model, self._path, self._opaque = model, path, opaque
+    def __init__(
+        self, model: onnx.ModelProto, path: str, shapes: Shapes, opaque: Container[str] = ()
+    ) -> None:
+        self._model, self._path, self._shapes, self._opaque = model, path, shapes, opaque
         self._defaults = reading.inputs_with_defaults(model)
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._converted = 0
+        self._initializers: dict[tuple[str, str], Tensor] = {}
+        """A body that is converted twice still has one of each."""
 
     def run(self) -> tuple[list[Tensor], list[Tensor]]:
         """The model's inputs and outputs."""
@@ -67,7 +96,11 @@ class Walk:
             raise MXNetError(f"it has opset {opset}, not {OPSETS[0]} to {OPSETS[-1]}{advice}")
         self._require_supported()
         initialized = {each.name for each in graph.initializer}
-        inputs = {each.name: _input(each) for each in graph.input if each.name not in initialized}
+        inputs = {
+            each.name: _input(each, self._shapes)
+            for each in graph.input
+            if each.name not in initialized
+        }
         results = self._graph(graph, _Names(dict(inputs), opset))
         return list(inputs.values()), list(map(_output, graph.output, results))
 
@@ -76,13 +109,11 @@ class Walk:
         waiting, called = [self._model.graph.node], set()
         while waiting:
             for node in _nested_nodes(waiting.pop()):
-                key, name = (node.domain, node.op_type, node.overload), node.op_type
+                key, name = (node.domain, node.op_type, node.overload), _operator(node)
                 if key in self._functions:
                     waiting += [self._functions[key].node] * (key not in called)
                     called.add(key)
-                elif node.domain not in _STANDARD:
-                    counts[f"{node.domain}.{name}"] += 1
-                elif not (name in CONVERTERS or name in EXPANDED or name == "If"):
+                elif not (name in CONVERTERS or name in EXPANDED):
                     counts[name] += 1
         if counts:
             found = (f"{name} ({n} node{'s' * (n > 1)})" for name, n in sorted(counts.items()))
@@ -92,12 +123,16 @@ class Walk:
         if graph.sparse_initializer:
             raise unsupported("a sparse initializer")
         for tensor in graph.initializer:
-            name, array = tensor.name, reading.read_tensor(tensor, self._path)
-            scope.tensors[name] = initializer(
-                array, name, is_input=name in self._defaults, is_followed=name not in self._opaque
-            )
+            if (key := (scope.prefix, tensor.name)) not in self._initializers:
+                self._initializers[key] = self._initializer(tensor)
+            scope.tensors[tensor.name] = self._initializers[key]
         self._nodes(graph.node, scope)
         return [_find(each.name, scope) for each in graph.output]
+
+    def _initializer(self, tensor: onnx.TensorProto) -> Tensor:
+        name, array = tensor.name, reading.read_tensor(tensor, self._path)
+        is_input, is_followed = name in self._defaults, name not in self._opaque
+        return initializer(array, name, is_input, is_followed)
 
     def _nodes(self, nodes: Sequence[NodeProto], scope: _Names) -> None:
         self._converted += len(nodes)
@@ -111,36 +146,41 @@ class Walk:
             try:
                 inputs = [_find(each, scope) if each else None for each in node.input]
                 results = self._convert(node, name, inputs, scope)
-                if any(node.output[len(results) :]):
-                    raise unsupported(f"an output after the first {len(results)}")
+                for output, result in itertools.zip_longest(node.output, results):
+                    if output and result is None:
+                        raise unsupported(f"its output {output!r}")
             except MXNetError as error:
                 error.args = (f"{name} ({node.op_type}): {error}",)
                 raise
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
                 complaint = f"its inputs or attributes make no sense ({error})"
                 raise MXNetError(f"{name} ({node.op_type}): {complaint}") from error
-            scope.tensors.update(zip(node.output, _named(results, name)))
+            made = {output: result for output, result in zip(node.output, results) if result}
+            scope.tensors.update(zip(made, _named(list(made.values()), name)))
 
     def _convert(
         self, node: NodeProto, name: str, inputs: list[Tensor | None], scope: _Names
-    ) -> Sequence[Tensor]:
+    ) -> Sequence[Tensor | None]:
         attributes = _attributes(node, scope)
         inner = scope._replace(prefix=f"{name}/", depth=scope.depth + 1)
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, inputs, attributes, inner)
-        if node.op_type not in {*CONVERTERS, *EXPANDED, "If"}:
+        operator = _operator(node)
+        if operator not in CONVERTERS and operator not in EXPANDED:
             raise unsupported("this operator")
-        schema = _schema(node, inputs, attributes, scope.opset)
-        if node.op_type == "If":
-            return self._branch(_find(node.input[0], scope), attributes, inner)
-        if node.op_type in EXPANDED:
-            body = _definition(schema, node, inputs, attributes, scope.opset)
-            defaults = {key: each.default_value for key, each in schema.attributes.items()}
-            given = {key: each for key, each in defaults.items() if each.type} | attributes
-            return self._call(body, node, inputs, given, inner)
-        values = {key: self._value(each) for key, each in attributes.items()}
+        if node.domain in _STANDARD and operator not in UNOFFICIAL:
+            schema = _schema(node, inputs, attributes, scope.opset)
+            if operator in EXPANDED:
+                body = _definition(schema, node, inputs, attributes, scope.opset)
+                defaults = {key: each.default_value for key, each in schema.attributes.items()}
+                given = {key: each for key, each in defaults.items() if each.type} | attributes
+                return self._call(body, node, inputs, given, inner)
+        values = {key: self._value(each, inner) for key, each in attributes.items()}
+        inputs = inputs[: _used(node.input)]
+        if operator in FORMER_ATTRIBUTES and scope.opset < FORMER_ATTRIBUTES[operator][0]:
+            inputs = _as_inputs(operator, inputs[0], values)
         facts = {"opset": scope.opset, "outputs": _used(node.output)}
-        results = _apply(CONVERTERS[node.op_type], inputs[: _used(node.input)], values, facts)
+        results = _apply(CONVERTERS[operator], inputs, values, facts)
         return [results] if isinstance(results, Tensor) else results
 
     def _call(
@@ -165,25 +205,18 @@ class Walk:
         ]
         return [emit("_copy", each) for each in every]
 
-    def _branch(
-        self, condition: Tensor, branches: Mapping[str, AttributeProto], scope: _Names
-    ) -> list[Tensor]:
-        """The branch that the declared sizes take. Other sizes must take it too, or are refused."""
-        element = only(condition.elements("the condition"), "the condition")
-        if (holds := sizes.declared(element)) is None:
-            raise unsupported("a condition on sizes that the model leaves open")
-        graph = branches["then_branch" if holds else "else_branch"].g
-        results = self._graph(
-            graph, scope._replace(tensors=collections.ChainMap({}, scope.tensors))
-        )
-        reason = "the sizes differ from the declared ones, and would take the other branch"
-        return [functions.expecting(each, element, int(holds), reason) for each in results]
+    def _body(self, graph: GraphProto, scope: _Names, *arguments: Tensor) -> list[Tensor]:
+        names = (each.name for each in graph.input)
+        tensors = collections.ChainMap(dict(zip(names, arguments, strict=True)), scope.tensors)
+        return self._graph(graph, scope._replace(tensors=tensors))
 
-    def _value(self, attribute: AttributeProto) -> Any:
+    def _value(self, attribute: AttributeProto, scope: _Names) -> Any:
         value = onnx.helper.get_attribute_value(attribute)
         match attribute.type:
             case AttributeProto.TENSOR:
                 return reading.read_tensor(value, self._path)
+            case AttributeProto.GRAPH:
+                return functools.partial(self._body, value, scope)
             case AttributeProto.STRING:
                 return value.decode()
             case AttributeProto.STRINGS:
@@ -191,7 +224,7 @@ class Walk:
         return tuple(value) if isinstance(value, list) else value
 
 
-def _input(value: onnx.ValueInfoProto) -> Tensor:
+def _input(value: onnx.ValueInfoProto, shapes: Shapes) -> Tensor:
     try:
         if not value.type.HasField("tensor_type"):
             raise unsupported(f"a value of {value.type.WhichOneof('value') or 'no type'}")
@@ -200,7 +233,8 @@ def _input(value: onnx.ValueInfoProto) -> Tensor:
         dtype = reading.dtype_of(value.type.tensor_type.elem_type)
     except MXNetError as error:
         raise MXNetError(f"the input {value.name!r}: {error}") from None
-    return variable(value.name, reading.declared_shape(value), dtype)
+    declared, given = reading.declared_shape(value), shapes.get(value.name, ())
+    return variable(value.name, given if len(given) == len(declared) else declared, dtype)
 
 
 def _output(value: onnx.ValueInfoProto, result: Tensor) -> Tensor:
@@ -312,15 +346,32 @@ def _type_proto(tensor: Tensor | None) -> onnx.TypeProto:
 _signature = functools.cache(inspect.signature)
 
 
+def _as_inputs(name: str, first: Tensor | None, values: dict[str, Any]) -> list[Tensor | None]:
+    """The inputs that a later opset has for some attributes, which leave `values`."""
+    assert first is not None
+
+    def constant(value: Any) -> Tensor:
+        dtype = first.dtype if isinstance(value, float) else None
+        return stored(np.array(value, dtype or ("float32" if name == "Upsample" else "int64")))
+
+    keys = FORMER_ATTRIBUTES[name][1]
+    return [first, *(constant(values.pop(key)) if key in values else None for key in keys)]
+
+
 def _apply(
     converter: Converter,
     inputs: Sequence[Tensor | None],
     attributes: Mapping[str, Any],
     facts: Mapping[str, int],
-) -> Tensor | Sequence[Tensor]:
+) -> Tensor | Sequence[Tensor | None]:
     parameters = _signature(converter).parameters
-    if unknown := [name for name in attributes if name not in parameters]:
+    kinds = [each.kind for each in parameters.values()]
+    unknown = [name for name in attributes if name not in parameters]
+    if unknown and inspect.Parameter.VAR_KEYWORD not in kinds:
         raise unsupported(f"the attribute {unknown[0]}")
+    most = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    if len(inputs) > most and inspect.Parameter.VAR_POSITIONAL not in kinds:
+        raise unsupported(f"an input after the first {most}")
     wanted = {name: fact for name, fact in facts.items() if name in parameters}
     return converter(*inputs, **attributes, **wanted)
 

@@ -2,6 +2,7 @@
 
 Positional parameters are the inputs, with None for those left out. Keyword parameters are the
 attributes under ONNX's names, and `opset` and `outputs` (how many are used) if it asks for them.
+An attribute that is a graph arrives as a `bodies.Body`. An output that is None is unsupported.
 """
 
 from __future__ import annotations
@@ -13,17 +14,31 @@ from glassnet._support.errors import MXNetError
 
 from .tensors import Tensor
 
-Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor | None]]
 C = TypeVar("C", bound=Converter)
 
-OPSETS = range(11, 30)
+OPSETS = range(7, 30)
 """A later opset may give an operator a new meaning, so it is refused until it has been read."""
 
 CONVERTERS: dict[str, Converter] = {}
+"""By name. Outside the default domain, that starts with the domain."""
+
+UNOFFICIAL = frozenset({"SimplifiedLayerNormalization"})
+"""ONNX Runtime writes these into the default domain, though ONNX does not define them."""
+
+FORMER_ATTRIBUTES = {
+    "Clip": (11, ("min", "max")),
+    "Pad": (11, ("pads", "value")),
+    "Slice": (10, ("starts", "ends", "axes")),
+    "TopK": (10, ("k",)),
+    "Upsample": (9, ("scales",)),
+}
+"""The attributes that became the inputs after the first, with the opset in which they did."""
 
 EXPANDED = frozenset(
     """
-    Attention BlackmanWindow Celu CenterCropPad DynamicQuantizeLinear GeGLU HammingWindow HannWindow
+    AffineGrid Attention Bernoulli BlackmanWindow CausalConvWithState Celu CenterCropPad
+    DynamicQuantizeLinear GeGLU GroupedMatMul HammingWindow HannWindow LinearAttention LogCumSumExp
     Mish NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss SwiGLU Swish
     ThresholdedRelu
     """.split()  # noqa: SIM905

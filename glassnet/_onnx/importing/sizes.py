@@ -54,7 +54,7 @@ def _length(element: Element) -> int:
 
 def formula(template: str, *operands: Element) -> Element:
     """`template` with a `{}` for each operand, computed at once if those are all numbers."""
-    length = len(template) + sum(map(_length, operands))
+    length = len(template.format(*(" " * _length(each) for each in operands)))
     is_finite = all(math.isfinite(each) for each in operands if isinstance(each, float))
     if length > formulas.LONGEST or not is_finite:
         raise NoFormula("the arithmetic on sizes is too involved")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,19 @@ _SCALAR_FORMS = {
     "broadcast_maximum": ("_maximum_scalar", "_maximum_scalar"),
     "broadcast_minimum": ("_minimum_scalar", "_minimum_scalar"),
 }
+
+
+_serials = itertools.count()
+
+
+class Step(Node):
+    """An operator's node. Its age tells whether it was made for the body of a loop or a branch."""
+
+    serial: int
+
+    def __init__(self, op: str, attrs: dict[str, str], inputs: Sequence[Entry] = ()) -> None:
+        super().__init__(op, "", attrs, tuple(inputs))
+        self.serial = next(_serials)
 
 
 class Stored(Node):
@@ -174,7 +188,7 @@ def scalar(value: float, dtype: DType) -> Tensor:
     contents = dtypes.convert(np.asarray(value), dtype)
     text = repr(float(contents) if dtype.kind == "f" else int(contents))
     return Tensor(
-        Entry(Node("_onnx_scalar", "", {"value": text, "dtype": dtype.name})), (), dtype, contents
+        Entry(Step("_onnx_scalar", {"value": text, "dtype": dtype.name})), (), dtype, contents
     )
 
 
@@ -278,7 +292,7 @@ def _node(
         name: spelled(value, inputs) if isinstance(value, Sizes) else format_attribute(value)
         for name, value in attributes.items()
     }
-    return Node(op, "", attrs, tuple(each.entry for each in inputs)), inputs
+    return Step(op, attrs, [each.entry for each in inputs]), inputs
 
 
 def _result_types(node: Node, inputs: Sequence[Tensor]) -> list[tuple[KnownShape, DType]]:

@@ -211,7 +211,7 @@ def test_an_index_out_of_bounds_is_an_error(model):
     np.testing.assert_array_equal(predictor(np.array([-3])), random(3, 2)[:1])
 
 
-def test_a_branch_on_declared_sizes_refuses_sizes_that_take_the_other(model):
+def test_a_branch_on_declared_sizes_is_imported_again_for_other_sizes(model):
     path = model(
         """(float[n, 1] x) => (float[n] y) <int64[1] one = {1}> {
             width = Shape<start = 1>(x) is_one = Equal(width, one)
@@ -223,8 +223,9 @@ def test_a_branch_on_declared_sizes_refuses_sizes_that_take_the_other(model):
     )
     predictor = mx.load(path)
     assert_agrees(predictor(random(3, 1)), path, {"x": random(3, 1)})
-    with pytest.raises(mx.MXNetError, match="would take the other branch"):
-        predictor(random(3, 2))
+    with pytest.raises(mx.MXNetError, match="another form at these sizes"):
+        predictor.symbol.eval(x=mx.nd.ones((3, 2)))
+    np.testing.assert_array_equal(predictor(random(3, 2)), random(3, 2).max(1))
 
 
 def test_local_functions_are_inlined_with_their_attributes(model):

@@ -15,13 +15,13 @@ SCALED = "(float[2] x) => (float[2] y) { y = Mul(x, w) }"
 
 
 def test_unsupported_operators_are_listed_together(tmp_path):
-    function = '<domain: "local", opset_import: ["": 18]> F (x) => (y) { y = Det(x) }'
+    function = '<domain: "local", opset_import: ["": 18]> F (x) => (y) { y = BitCast(x) }'
     graph = """(float[2, 2] x, bool c) => (float[] y) {
-        a = Unique(x) b = Unique(a) d = com.example.Fused(b) e = local.F(d)
-        y = If(c) <then_branch = t () => (float[] r) { r = DFT(e) },
+        a = Optional(x) b = Optional(a) d = com.example.Fused(b) e = local.F(d)
+        y = If(c) <then_branch = t () => (float[] r) { r = StringSplit(e) },
                    else_branch = f () => (float[] r) { r = Relu(e) }>
     }"""
-    listed = r"DFT \(1 node\), Det \(1 node\), Unique \(2 nodes\), com.example.Fused \(1 node\)$"
+    listed = r"BitCast \(1 node\), Optional \(2 nodes\), StringSplit \(1 node\), com.example.Fused "
     with pytest.raises(mx.MXNetError, match=listed):
         mx.onnx.import_model(save(tmp_path / "m.onnx", graph, functions=function))
 
@@ -29,8 +29,8 @@ def test_unsupported_operators_are_listed_together(tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "nodes", "opset", "message"),
     [
-        ("float[2] x", "y = Relu(x)", 9, "opset 9.*version_converter"),
-        ("float[2] x", "y = Relu(x)", 99, "opset 99, not 11 to"),
+        ("float[2] x", "y = Relu(x)", 6, "opset 6.*version_converter"),
+        ("float[2] x", "y = Relu(x)", 99, "opset 99, not 7 to"),
         ("uint16[2] x", "y = Abs(x)", 18, "input 'x'.*uint16 is unsupported"),
         ("float[] x", "y = Abs(x)", 18, "must declare how many axes"),
         ("float[2] x", "[a] y = Add(x, z)", 18, r"a \(Add\): nothing defines the tensor 'z'"),
@@ -42,7 +42,8 @@ def test_unsupported_operators_are_listed_together(tmp_path):
         ("float[2] x, float[3] z", "y = Add(x, z)", 18, "do not broadcast"),
         ("float[2] x, int64[1] z", "y = Unsqueeze(x, z)", 18, "axes must .* the values of z"),
         ("float[2] x", "y = Split<num_outputs = 99999999999>(x)", 18, "parts must be from 1 to"),
-        ("float[n] x", "y = Squeeze(x)", 18, "must be known from the model's declared shapes"),
+        ("float[2] x", "y = com.microsoft.Gelu<fast = 1>(x)", 18, "attribute fast is unsupported"),
+        ("float[2] x", "y = com.microsoft.Gelu(x, x, x)", 18, "an input after the first 2"),
     ],
 )
 def test_the_cause_is_named(inputs, nodes, opset, message, tmp_path):

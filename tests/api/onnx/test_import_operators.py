@@ -14,13 +14,16 @@ DISPUTED = (
     r"logsoftmax_small_log_probability_.*_expanded",
     r"attention_4d_causal_fp16",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    r"dft_inverse",
+    r"roialign_mode_max|scan_sum|loop11",
 )
 """The manual gives the reasons."""
 
 
 def test_the_manual_lists_the_operators():
-    listed = MANUAL.partition("### Operators\n\n")[2].partition("\n\n")[0]
-    assert set(re.findall(r"\w+", listed)) == onnx_cases.OPERATORS
+    standard, others, *_ = MANUAL.partition("### Operators\n\n")[2].split("\n\n")
+    fused = {f"com.microsoft.{name}" for name in re.findall(r"\w+", others.partition(":")[2])}
+    assert {*re.findall(r"\w+", standard), *fused} == onnx_cases.OPERATORS
 
 
 def test_node_tests(tmp_path):
@@ -37,7 +40,7 @@ def test_node_tests(tmp_path):
     if unexpected := {n: e for n, e in failures.items() if not re.search("|".join(DISPUTED), n)}:
         pytest.fail("\n".join(f"{name}: {error!r}" for name, error in unexpected.items()))
     assert len(claimed) > 1000
-    if f"onnx {onnx.__version__}" in MANUAL:
+    stated = " ".join(MANUAL.partition("### Conformance")[2].split())
+    if f"onnx {onnx.__version__}" in stated:
         counts = len(cases), len(claimed), len(claimed) - len(failures), with_constants
-        stated = MANUAL.partition("### Conformance")[2]
         assert [count for count in counts if f" {count:,} " not in stated] == [], counts

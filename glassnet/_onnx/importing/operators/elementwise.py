@@ -89,6 +89,21 @@ def bitwise_not(x: Tensor) -> Tensor:
     return -1 - x
 
 
+@converts("BitShift")
+def shift(x: Tensor, bits: Tensor, *, direction: str) -> Tensor:
+    """By a power of two, or by two of them where one would overflow."""
+    wide, count = x.astype(INT64), bits.astype(INT64)
+    fits = (count >= 0) & (count < 8 * x.dtype.itemsize)
+    count = f.where(fits, count, 0)
+    factors = [scalar(2, INT64) ** each for each in (count / 2, count - count / 2)]
+    if direction == "LEFT":
+        return f.where(fits, wide * factors[0] * factors[1], 0).astype(x.dtype)
+    if direction != "RIGHT":
+        raise unsupported(f"the direction {direction!r}")
+    size = f.where(fits, f.where(wide < 0, -1 - wide, wide) / factors[0] / factors[1], 0)
+    return f.where(wide < 0, -1 - size, size).astype(x.dtype)
+
+
 @converts("Sign")
 def sign(x: Tensor) -> Tensor:
     return f.where(x.equals(x), emit("sign", x), x) if x.dtype.kind == "f" else emit("sign", x)
@@ -188,12 +203,14 @@ def dropout(
     ratio: float = 0.5,
     seed: int = 0,
     outputs: int,
+    opset: int,
 ) -> list[Tensor]:
     """Outside training it drops nothing, whatever its attributes."""
     is_training = training_mode and training_mode.number("training_mode")
     if is_training and (probability.number("ratio") if probability else ratio):
         raise unsupported("training_mode")
-    return [identity(x), *[f.expand(scalar(True, BOOL), x.axes)] * (outputs - 1)]
+    kept = scalar(1, BOOL if opset >= 10 else x.dtype)
+    return [identity(x), *[f.expand(kept, x.axes)] * (outputs - 1)]
 
 
 def _model(like: Tensor | None, shape: Sequence[int], dtype: int | None) -> Tensor:
@@ -224,3 +241,9 @@ def uniform(
     shape: Sequence[int] = (),
 ) -> Tensor:
     return emit("_random_uniform_like", _model(like, shape, dtype), low=low, high=high)
+
+
+@converts("Multinomial")
+def multinomial(logits: Tensor, *, dtype: int = 6, sample_size: int = 1) -> Tensor:
+    chances = emit("softmax", f.widen(logits), axis=-1)
+    return emit("_sample_multinomial", chances, shape=(sample_size,), dtype=dtype_of(dtype))

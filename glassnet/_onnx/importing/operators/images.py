@@ -51,7 +51,10 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
+    opset: int = 11,
 ) -> Tensor:
+    if opset < 11 and roi is not None:  # the second input was the scales
+        return upsample(x, roi, mode=mode)
     alignment = coordinate_transformation_mode
     chosen = [normalize_axis(axis, x.ndim) for axis in axes or range(x.ndim)]
     lengths = [x.axes[axis] for axis in chosen]
@@ -85,6 +88,50 @@ def resize(
             attributes = {"axis": axis, "size": Sizes([size]), "scale": scale, **options, **crop}
             result = emit("_onnx_resize", result, **attributes)
     return result.astype(x.dtype)
+
+
+@converts("Upsample")
+def upsample(x: Tensor, scales: Tensor, *, mode: str = "nearest") -> Tensor:
+    """The nearest pixel is the one before if an axis grows, and the one after if it shrinks."""
+    options: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric"}
+    for axis, factor in enumerate(scales.numbers("scales")):
+        options |= {"axes": [axis], "nearest_mode": "floor" if factor >= 1 else "ceil"}
+        x = resize(
+            x, None, f.part(scales, 0, axis, axis + 1), mode=mode.removeprefix("bi"), **options
+        )
+    return x
+
+
+@converts("MaxRoiPool")
+def pool_regions(
+    x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float = 1.0
+) -> Tensor:
+    return emit("ROIPooling", x, rois, pooled_size=pooled_shape, spatial_scale=spatial_scale)
+
+
+@converts("RoiAlign")
+def align_regions(
+    x: Tensor,
+    corners: Tensor,
+    images: Tensor,
+    *,
+    coordinate_transformation_mode: str = "half_pixel",
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+    opset: int,
+) -> Tensor:
+    if mode != "avg":
+        raise unsupported(f"the mode {mode!r}")
+    wide = f.widen(x)
+    rois = f.concatenate([f.unsqueeze(images.astype(wide.dtype), 1), f.widen(corners)], 1)
+    return emit(
+        "_contrib_ROIAlign", wide, rois, pooled_size=(output_height, output_width),
+        spatial_scale=spatial_scale, sample_ratio=sampling_ratio,
+        aligned=opset >= 16 and coordinate_transformation_mode == "half_pixel",
+    ).astype(x.dtype)  # fmt: skip
 
 
 @converts("GridSample")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 from glassnet._onnx.importing import functions as f
 from glassnet._onnx.importing.registry import converts, unsupported
-from glassnet._onnx.importing.tensors import Tensor, emit, from_elements, only
+from glassnet._onnx.importing.tensors import Tensor, emit, from_elements
 from glassnet.graph.dtypes import BOOL, INT64
+from glassnet.graph.limits import require_unrolled
 from glassnet.graph.primitives import normalize_axis
 
 
@@ -41,7 +44,7 @@ def _scatter(
     return (total / count).astype(x.dtype)
 
 
-@converts("ScatterElements")
+@converts("ScatterElements", "Scatter")
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
@@ -56,11 +59,31 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
     return _scatter("_onnx_scatter_nd", x, indices, updates, reduction)
 
 
+@converts("TensorScatter")
+def write_cache(
+    cache: Tensor,
+    update: Tensor,
+    starts: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Tensor:
+    old, new = f.move_axis(cache, axis, 1), f.move_axis(update, axis, 1)
+    steps = f.iota(new.axes[1]) if starts is None else f.unsqueeze(starts, 1) + f.iota(new.axes[1])
+    if mode == "circular":
+        steps = emit("broadcast_mod", steps, from_elements(old.axes[1], INT64))
+    elif mode != "linear":
+        raise unsupported(f"the mode {mode!r}")
+    places = (f.expand(x, new.axes[:2]) for x in (f.unsqueeze(f.iota(new.axes[0]), 1), steps))
+    pairs = f.concatenate([f.unsqueeze(each, 2) for each in places], 2)
+    return f.move_axis(emit("_onnx_scatter_nd", old, pairs, new), 1, axis)
+
+
 @converts("OneHot")
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
     count = depth.astype(INT64)
     given = f.unsqueeze(indices.astype(INT64), axis)
-    classes = f.along(f.iota(only(f.measured(count, "depth"), "depth")), axis, given.ndim)
+    classes = f.along(f.iota(f.size_in(count, "depth")), axis, given.ndim)
     is_hot = f.where(given < 0, given + count, given).equals(classes)
     return f.where(is_hot, f.item(values, 0, 1), f.item(values, 0, 0))
 
@@ -79,6 +102,41 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
     x, axis = (f.flatten(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
     candidates = f.part(x, axis, 0, condition.axes[0])
     return emit("_contrib_boolean_mask", candidates, condition, axis=axis)
+
+
+@converts("Unique")
+def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> list[Tensor]:
+    """The slices are sorted, so that each run of equal ones starts with its first occurrence."""
+
+    def argsort(keys: Tensor) -> Tensor:
+        return emit("argsort", keys, axis=0, dtype=INT64)
+
+    def take(data: Tensor, positions: Tensor) -> Tensor:
+        return emit("take", data, positions)
+
+    x, axis = (f.flatten(x), 0) if axis is None else (x, axis)
+    slices = f.move_axis(x, axis, 0)
+    width = math.prod(slices.size(each, "a slice's shape") for each in range(1, x.ndim))
+    require_unrolled("the size of a slice", width)
+    table = f.reshape(slices, [slices.axes[0], width])
+    order = ranks = f.iota(slices.axes[0])
+    for column in reversed(range(width)):
+        order = take(order, argsort(take(f.item(table, 1, column), order)))
+    rows = take(table, order)
+    differences = emit("broadcast_not_equal", rows, take(rows, ranks - 1)).astype(INT64)
+    is_first = ranks.equals(0) | (f.reduce("sum", differences, [1], keepdims=False) > 0)
+    starts = emit("_contrib_boolean_mask", ranks, is_first)
+    ends = f.part(f.concatenate([starts, from_elements([slices.axes[0]], INT64)], 0), 0, 1, f.END)
+    groups = take(emit("_np_cumsum", is_first.astype(INT64), axis=0) - 1, argsort(order))
+    firsts, counts = take(order, starts), ends - starts
+    if not sorted:
+        turns = argsort(firsts)
+        firsts, groups, counts = (
+            take(firsts, turns),
+            take(argsort(turns), groups),
+            take(counts, turns),
+        )
+    return [emit("take", x, firsts, axis=axis), firsts, groups, counts]
 
 
 @converts("NonZero")

@@ -49,6 +49,11 @@ def general_product(
     return total.astype(a.dtype)
 
 
+@converts("Det")
+def determinant(x: Tensor) -> Tensor:
+    return f.reshape(emit("_linalg_det", f.widen(x)), x.axes[:-2]).astype(x.dtype)
+
+
 @converts("Einsum")
 def einsum(*operands: Tensor, equation: str) -> Tensor:
     """Spell the equation out: letters in place of the ellipsis, and the result always named."""
@@ -74,9 +79,10 @@ def batch_norm(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
+    spatial: int = 1,
 ) -> Tensor:
-    if training_mode:
-        raise unsupported("training_mode")
+    if training_mode or not spatial:
+        raise unsupported("training_mode" if training_mode else "spatial=0")
     coefficients = (each.astype(widened(x.dtype)) for each in vectors)
     options = {"eps": epsilon, "momentum": momentum, "fix_gamma": False, "use_global_stats": True}
     if x.ndim == 1:  # a batch of one channel
@@ -131,7 +137,7 @@ def layer_norm(
     return [result if bias is None else result + bias, *stashed]
 
 
-@converts("RMSNormalization")
+@converts("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_norm(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:

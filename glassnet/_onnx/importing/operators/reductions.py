@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from glassnet._onnx.importing import functions as f
+from glassnet._onnx.importing.operators.control import scanned
 from glassnet._onnx.importing.registry import Converter, converts
 from glassnet._onnx.importing.sizes import Sizes, product
-from glassnet._onnx.importing.tensors import Tensor, emit, from_elements, only
+from glassnet._onnx.importing.tensors import Tensor, emit, from_elements
 from glassnet.graph.dtypes import BOOL, FLOAT64, INT64, UINT8
 from glassnet.graph.primitives import normalize_axes, normalize_axis
 
@@ -114,26 +115,39 @@ converts("LogSoftmax")(_along_rows(_log_softmax))
 converts("Hardmax")(_along_rows(_hardmax))
 
 
-@converts("CumSum")
-def running_sum(x: Tensor, along: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
-    axis = normalize_axis(along.number("axis"), x.ndim)
+def _products(x: Tensor, axis: int) -> Tensor:
+    factors = f.move_axis(f.widen(x), axis, 0)
+    ones = f.expand(from_elements(1, factors.dtype), factors.axes[1:])
+    _, products = scanned(lambda so_far, factor: [so_far * factor] * 2, [ones], [factors])
+    return f.move_axis(products, 0, axis).astype(x.dtype)
 
-    def in_order(data: Tensor) -> Tensor:
-        return emit("reverse", data, axis=(axis,)) if reverse else data
 
-    totals = emit("_np_cumsum", in_order(x), axis=axis)
-    if exclusive:
-        before = Sizes(int(each == axis) for each in range(x.ndim))
-        zero = from_elements(0, x.dtype)
-        shifted = emit("_onnx_pad", totals, zero, before=before, after=Sizes([0] * x.ndim))
-        totals = f.part(shifted, axis, 0, -1)
-    return in_order(totals)
+def _running(accumulate: Callable[[Tensor, int], Tensor], neutral: int) -> Converter:
+    def convert(x: Tensor, along: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+        axis = normalize_axis(along.number("axis"), x.ndim)
+
+        def in_order(data: Tensor) -> Tensor:
+            return emit("reverse", data, axis=(axis,)) if reverse else data
+
+        totals = accumulate(in_order(x), axis)
+        if exclusive:
+            before = Sizes(int(each == axis) for each in range(x.ndim))
+            first = from_elements(neutral, x.dtype)
+            shifted = emit("_onnx_pad", totals, first, before=before, after=Sizes([0] * x.ndim))
+            totals = f.part(shifted, axis, 0, -1)
+        return in_order(totals)
+
+    return convert
+
+
+converts("CumSum")(_running(lambda x, axis: emit("_np_cumsum", x, axis=axis), 0))
+converts("CumProd")(_running(_products, 1))
 
 
 @converts("TopK")
 def top(x: Tensor, k: Tensor, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Tensor]:
     """Where any order would do, the result is sorted too."""
-    axis, count = normalize_axis(axis, x.ndim), only(f.measured(k, "k"), "k")
+    axis, count = normalize_axis(axis, x.ndim), f.size_in(k, "k")
     if isinstance(count, int) and count > 0:
         options = {"axis": axis, "k": count, "is_ascend": not largest}
         indices = emit("topk", x, ret_typ="indices", dtype=INT64, **options)

@@ -124,8 +124,9 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 def squeeze(x: Tensor, given: Tensor | None = None, *, axes: Sequence[int] = ()) -> Tensor:
     if axes := axes if given is None else given.numbers("axes"):
         return f.squeeze(x, *axes)
-    ones = [axis for axis in range(x.ndim) if x.size(axis, "without axes, every size") == 1]
-    return f.squeeze(x, *ones)
+    are_one = [size == 1 for size in x.shape]
+    x = f.assuming(x, [formula("({} == 1)", size) for size in x.axes], are_one)
+    return f.squeeze(x, *itertools.compress(range(x.ndim), are_one))
 
 
 @converts("Unsqueeze")

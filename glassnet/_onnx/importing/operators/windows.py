@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from glassnet._onnx.importing import functions as f
 from glassnet._onnx.importing.registry import converts, unsupported
-from glassnet._onnx.importing.tensors import Tensor, emit
+from glassnet._onnx.importing.sizes import Sizes, formula, product
+from glassnet._onnx.importing.tensors import Tensor, emit, from_elements, scalar
+from glassnet.graph.dtypes import INT64
 
 Ints = tuple[int, ...]
 
@@ -70,6 +73,39 @@ def convolution(
     return emit("Convolution", *operands, **geometry.for_mxnet(), **options)
 
 
+@converts("DeformConv")
+def deformable_convolution(
+    x: Tensor,
+    weight: Tensor,
+    offset: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    offset_group: int = 1,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    geometry = _Geometry(kernel_shape or _kernel(weight), strides, dilations, pads, "NOTSET")
+    if x.ndim != 4:
+        raise unsupported(f"an input of {x.ndim} axes")
+    options = geometry.for_mxnet() | {"dilate": geometry.dilate, "no_bias": bias is None}
+    if not geometry.suits_mxnet:
+        widths = {
+            "before": Sizes([0, 0, *geometry.before]),
+            "after": Sizes([0, 0, *geometry.after]),
+        }
+        x, options["pad"] = emit("_onnx_pad", x, scalar(0, x.dtype), **widths), ()
+    mask = mask or emit("ones_like", f.part(offset, 1, 0, f.END, 2))
+    return emit(
+        "_contrib_ModulatedDeformableConvolution", x, offset, mask, weight, *filter(None, [bias]),
+        num_filter=weight.size(0, "the number of filters"), num_group=group,
+        num_deformable_group=offset_group, **options,
+    )  # fmt: skip
+
+
 @converts("ConvTranspose")
 def transposed_convolution(
     x: Tensor,
@@ -99,10 +135,13 @@ def transposed_convolution(
 
 
 def _pool(x: Tensor, kind: str, geometry: _Geometry, ceil_mode: int, **counting: bool) -> Tensor:
-    # MXNet keeps a window that starts in the padding, where ONNX drops it.
+    # MXNet keeps a window that starts in the padding, where ONNX drops it, and refuses an image
+    # that is smaller than the kernel.
     axes = zip(geometry.before, geometry.stride, geometry.kernel)
     starts_inside = all(pad + (stride - 1) * ceil_mode < kernel for pad, stride, kernel in axes)
-    if geometry.suits_mxnet and starts_inside and set(geometry.dilate) == {1}:
+    sides = zip(x.shape[2:], geometry.before, geometry.kernel)
+    fits = not ceil_mode or all((size or 0) + 2 * pad >= kernel for size, pad, kernel in sides)
+    if geometry.suits_mxnet and starts_inside and fits and set(geometry.dilate) == {1}:
         options = {"pooling_convention": "full" if ceil_mode else "valid", **geometry.for_mxnet()}
         return emit("Pooling", x, pool_type=kind, **options, **counting)
     options = {"overhang": bool(ceil_mode), **geometry.in_full()}
@@ -128,6 +167,59 @@ def max_pool(
         return [result]
     options = {"column_major": bool(storage_order), **geometry.in_full()}
     return [result, emit("_onnx_pooling_indices", x, result, **options)]
+
+
+@converts("MaxUnpool")
+def max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    shape: Tensor | None = None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    geometry = _Geometry(kernel_shape, strides, (), pads, "NOTSET")
+    axes = zip(x.axes[2:], geometry.stride, kernel_shape, geometry.before, geometry.after)
+    sides = [formula("(({} - 1) * {} + {} - {} - {})", *axis) for axis in axes]
+    whole = [*x.axes[:2], *sides] if shape is None else f.measured(shape, "the shape")
+    zeros = f.expand(scalar(0, x.dtype), [product(whole)])
+    return f.reshape(emit("_onnx_scatter_elements", zeros, f.flatten(indices), f.flatten(x)), whole)
+
+
+@converts("Col2Im")
+def columns_to_image(
+    x: Tensor,
+    image: Tensor,
+    block: Tensor,
+    *,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    """Each column is added where its window lies in the padded image."""
+    kernel, sides = tuple(block.numbers("block_shape")), f.measured(image, "image_shape")
+    geometry, rank = _Geometry(kernel, strides, dilations, pads, "NOTSET"), len(kernel)
+    padded = [
+        formula("({} + {} + {})", *each) for each in zip(sides, geometry.before, geometry.after)
+    ]
+    places = scalar(0, INT64)
+    for axis, (size, taps, stride, gap) in enumerate(
+        zip(padded, kernel, geometry.stride, geometry.dilate, strict=True)
+    ):
+        steps = formula("(({} - {}) // {} + 1)", size, (taps - 1) * gap + 1, stride)
+        offsets = f.along(f.iota(taps), axis, 2 * rank) * gap
+        starts = f.along(f.iota(steps), rank + axis, 2 * rank) * stride
+        places = places * from_elements(size, INT64) + offsets + starts
+    planes = [x.axes[0], formula("({} // {})", x.axes[1], math.prod(kernel))]
+    values = f.move_axis(f.reshape(x, [*planes, product(places.axes)]), 2, 0)
+    zeros = f.expand(scalar(0, x.dtype), [product(padded), *planes])
+    rows = f.unsqueeze(f.flatten(places), 1)
+    sums = emit("_onnx_scatter_nd", zeros, rows, values, reduction="add")
+    result = f.reshape(f.move_axis(sums, 0, 2), [*planes, *padded])
+    for axis, (before, after) in enumerate(zip(geometry.before, geometry.after), 2):
+        result = f.part(result, axis, before, -after or f.END)
+    return result
 
 
 @converts("AveragePool")

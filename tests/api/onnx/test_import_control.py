@@ -1,0 +1,155 @@
+"""Branches, loops, and models whose form follows their inputs' sizes."""
+
+import numpy as np
+import pytest
+from importing import assert_agrees, random, save
+
+import glassnet as mx
+
+
+def agree(path, *calls):
+    """As loaded, and as a checkpoint that went through its text."""
+    model = mx.load(path)
+    symbol, arguments, _ = mx.onnx.import_model(path)
+    mx.model.save_checkpoint(path.removesuffix(".onnx"), 0, symbol, arguments, {})
+    saved = mx.load(path.removesuffix(".onnx"))
+    for inputs in calls:
+        assert_agrees(model(inputs), path, inputs)
+        assert_agrees(saved(inputs), path, inputs)
+    return model
+
+
+def test_a_branch_on_data_runs_only_its_arm(tmp_path):
+    graph = """(float[n, 3] x, int64 i) => (float[?, ?] y, float[?, ?] z) {
+        count = Size(x) limit = Constant<value_int = 3>() fits = Less(i, limit)
+        y, z = If(fits) <
+            then_branch = t () => (float[?, ?] a, float[?, ?] b) {
+                row = Gather(w, i) a = Mul(x, row) b = Identity(x) },
+            else_branch = e () => (float[?, ?] a, float[?, ?] b) <float[1] own = {2}> {
+                n = Cast<to = 1>(count) a = Add(x, n) b = Pow(x, own) }>
+    }"""
+    calls = ({"x": random(n, 3), "i": np.array(i)} for n, i in [(2, 1), (4, 99), (0, 0)])
+    model = agree(save(tmp_path / "m.onnx", graph, w=random(3, 3)), *calls)
+    assert set(model.params) == {"w", "own"}
+
+
+RECURRENCE = """(float[t, 4] x, float[4] h0, int64 most, bool start) => (float[?] h{outputs}) {{
+    length = Shape<end = 1>(x) count = Squeeze(length) yes = Constant<value = bool {{1}}>()
+    h, unused{names} = Loop({trips}, {condition}, h0, h0) <body = b (int64 i, bool c, float[4] g, float[4] u)
+            => (bool d, float[4] k, float[4] v{rows}) {{
+        item = Gather(x, i) mixed = MatMul(g, w) total = Add(mixed, item) k = Tanh(total)
+        v = Identity(item) row = Neg(k) first = Constant<value_int = 0>() key = Gather(item, first)
+        bound = Constant<value_float = 9.0>() d = {verdict}
+    }}>
+}}"""  # noqa: E501
+
+
+@pytest.mark.parametrize("collects", [False, True])
+@pytest.mark.parametrize(
+    ("trips", "condition", "verdict"),
+    [
+        ("count", "yes", "Identity(c)"),
+        ("count", "yes", "Less(key, bound)"),
+        ("most", "yes", "Identity(c)"),
+        ("most", "start", "Less(key, bound)"),
+        ('""', "start", "Less(key, bound)"),
+    ],
+)
+def test_loops_end_by_their_count_or_their_condition(trips, condition, verdict, collects, tmp_path):
+    extra = {"outputs": ", float[?, ?] all", "names": ", all", "rows": ", float[4] row"}
+    form = {key: text * collects for key, text in extra.items()}
+    graph = RECURRENCE.format(trips=trips, condition=condition, verdict=verdict, **form)
+    graph = graph.replace('Loop("",', "Loop(,")
+    path = save(tmp_path / "m.onnx", graph, w=random(4, 4))
+    model = mx.load(path)
+    for length, stop, most in (6, 3, 5), (400, 350, 300), (2, 0, 2):
+        x = random(length, 4)
+        x[stop, 0] = 10
+        inputs = {"x": x, "h0": random(4), "most": np.array(most), "start": np.array(True)}
+        assert_agrees(model(inputs), path, inputs)
+    if condition == "start":
+        results = model({**inputs, "start": np.array(False)})
+        np.testing.assert_array_equal(results[0] if collects else results, random(4))
+
+
+def test_a_scan_takes_any_axes_and_directions_and_has_a_gradient(tmp_path):
+    graph = """(float[3, t] x, float[t] s, float[3] h0) => (float[?] h, float[?, ?] all) {
+        h, all = Scan(h0, x, s) <num_scan_inputs = 2, scan_input_axes = [1, 0],
+            scan_input_directions = [1, 0], scan_output_axes = [-1], scan_output_directions = [1],
+            body = b (float[3] g, float[3] item, float one) => (float[3] k, float[3] row) {
+                scaled = Mul(item, w) k = Add(g, scaled) row = Mul(k, one) }>
+    }"""
+    path = save(tmp_path / "m.onnx", graph, w=random(3))
+    calls = [{"x": random(3, t), "s": random(t), "h0": random(3)} for t in (1, 5)]
+    model = agree(path, *calls)
+    arrays = {name: mx.nd.array(x) for name, x in calls[1].items()} | dict(model.params)
+    executor = model.symbol[0].bind(mx.cpu(), arrays, {"w": (gradient := mx.nd.zeros(3))})
+    executor.forward(is_train=True)
+    executor.backward(mx.nd.ones(3))
+    np.testing.assert_allclose(gradient.asnumpy(), random(3, 5).sum(1), rtol=1e-5)
+
+
+def test_sizes_may_decide_the_number_of_axes(tmp_path):
+    graph = """(float[n, k, 4] x) => (float[] y, float[] z) {
+        scaled = Mul(x, w) y = Squeeze(scaled)
+        k = Shape<start = 1, end = 2>(x) one = Constant<value_ints = [1]>() is_one = Equal(k, one)
+        z = If(is_one) <then_branch = t () => (float[] a) { a = Squeeze(x, one) },
+                        else_branch = e () => (float[] b) { b = Neg(x) }>
+    }"""
+    path = save(tmp_path / "m.onnx", graph, w=random(4))
+    model = mx.load(path)
+    for n, k in (2, 1), (2, 3), (1, 1), (1, 5), (7, 3), (2, 1):
+        assert_agrees(model(random(n, k, 4)), path, {"x": random(n, k, 4)})
+    model.params["w"][:] = 0
+    assert not model(random(1, 1, 4))[0].any()
+    with pytest.raises(mx.MXNetError, match="broadcast"):
+        model(random(2, 2, 3))
+    with pytest.raises(mx.MXNetError, match="another form at these sizes"):
+        model.symbol[0].simple_bind(mx.cpu(), x=(1, 2, 4)).forward()
+
+
+def test_inputs_may_be_unused_and_a_weight_may_be_called_data(tmp_path):
+    graph = "(float[n] x, float a, float[1] b) => (float[n] y) { y = Mul(x, data) }"
+    model = mx.load(save(tmp_path / "m.onnx", graph, data=random(1), b=random(1)))
+    assert model.inputs == ["x"]
+    np.testing.assert_array_equal(model(x=random(2), a=1, b=[2]), random(2) * random(1))
+    with pytest.raises(mx.MXNetError, match="'c'"):
+        model(x=random(2), c=1)
+
+
+@pytest.mark.parametrize(
+    ("opset", "nodes"),
+    [
+        (7, "y = Upsample<scales = [1.0, 1.0, 2.0, 1.5]>(x)"),
+        (9, 'y = Upsample<mode = "linear">(x, up)'),
+        (10, "y = Resize(x, down)"),
+        (10, 'y = Resize<mode = "linear">(x, down)'),
+        (9, "y = Slice<starts = [1, -4], ends = [99, -1], axes = [3, 2]>(x)"),
+        (9, "y = Pad<pads = [0, 0, 1, 2, 0, 1, 0, 1], value = 1.5>(x)"),
+        (10, "y = Clip<max = 0.25>(x)"),
+        (9, "y, i = TopK<k = 2, axis = 2>(x)"),
+        (7, "y = Softmax<axis = 2>(x)"),
+        (12, "y = MaxPool<kernel_shape = [9, 9], strides = [9, 9], ceil_mode = 1>(x)"),
+    ],
+)
+def test_older_forms(opset, nodes, tmp_path):
+    scales = {"up": np.float32([1, 1, 2, 3]), "down": np.float32([1, 1, 0.6, 1.7])}
+    graph = f"(float[1, 2, h, w] x) => (float[?, ?, ?, ?] y) {{ {nodes} }}"
+    agree(save(tmp_path / "m.onnx", graph, opset, **scales), {"x": random(1, 2, 5, 6)})
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = DFT<axis = 1>(x, nine)",
+        "y = DFT<axis = 1, inverse = 1>(x)",
+        "y = DFT<axis = 1, inverse = 1, onesided = 1>(x)",
+        "r = ReduceSum(x, last) y = DFT<axis = 1, onesided = 1>(r)",
+        "r = ReduceSum(x, last) y = STFT(r, two, window)",
+        "y = STFT<onesided = 0>(x, two, , nine)",
+    ],
+)
+def test_fourier_transforms_of_any_length(nodes, tmp_path):
+    numbers = {"nine": np.array(9), "two": np.array(2), "last": np.array([2]), "window": random(4)}
+    path = save(tmp_path / "m.onnx", f"(float[2, n, 2] x) => (float[] y) {{ {nodes} }}", **numbers)
+    agree(path, {"x": random(2, 9, 2)}, {"x": random(2, 16, 2)})
