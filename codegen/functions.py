@@ -60,6 +60,12 @@ _ERF_FAR = (  # log(1 - erf(x)), for 1 <= x <= 4
     -0.000353718759, -1.12704004, -0.638225672, -0.103037373, 0.0218053206, -0.00293960789,
     0.000185574071,
 )  # fmt: skip
+# For |r| <= pi / 4, in r**2: `(sin(r) - r) / r**3` and `cos(r)`.
+_SINE = (-0.166666644, 0.00833270025, -0.00019577721)
+_COSINE = (1, -0.5, 0.0416666644, -0.00138882516, 2.45373408e-05)
+_HALF_PI = (1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15)
+_LARGEST_ANGLE = 1e5
+"""Beyond it, those three float32 parts leave too few bits of an angle near a zero."""
 _LOG_2_HIGH = 0.693145751953125  # few enough bits that its product with an exponent is exact
 _LOG_2_LOW = 1.4286068203094173e-06
 
@@ -72,7 +78,10 @@ _LIBRARY = {
     "gamma": "tgamma",
     "log_gamma": "lgamma",
 }
-_CYCLES = {"divide": 6, "sqrt": 8, "exp": 10, "log": 16, "tanh": 16, "erf": 20, "random_bits": 12}
+_CYCLES = {
+    "divide": 6, "sqrt": 8, "exp": 10, "log": 16, "tanh": 16, "erf": 20, "sin": 16, "cos": 16,
+    "random_bits": 12,
+}  # fmt: skip
 
 
 def cycles(function: str) -> int:
@@ -210,6 +219,30 @@ def _erf(b: Builder, x: Reg) -> Reg:
     return b.select(magnitude >= 1, far, x * _polynomial(b, x * x, _ERF_NEAR))
 
 
+def _sine(function: str, quarters_ahead: int) -> Callable[[Builder, Reg], Reg]:
+    """The sine of an angle that lies so many quarters of a turn ahead of `x`."""
+
+    def compute(b: Builder, x: Reg) -> Reg:
+        if x.dtype == FLOAT64:
+            return _library(b, function, x)
+        rounder = b.lift(1.5 * 2**23, FLOAT32)
+        shifted, r = b.apply("fma", x, 2 / math.pi, rounder), x
+        for part in _HALF_PI:
+            r = b.apply("fma", shifted - rounder, -part, r)
+        quarters, square = b.reinterpret(shifted, INT32) + quarters_ahead, r * r
+        sine = b.apply("fma", _polynomial(b, square, _SINE), square * r, r)
+        wave = b.select((quarters & 1).equals(0), sine, _polynomial(b, square, _COSINE))
+        near = b.select((quarters & 2).equals(0), wave, -wave)
+        near = near if quarters_ahead else b.select(x.equals(0), x, near)
+        is_far = b.apply("abs", x) > _LARGEST_ANGLE
+        result, angle = b.variable(near), b.variable(x)  # reading `angle` keeps the call inside
+        with b.when(fold_lanes(b, "maximum", b.convert(is_far, INT32)) > 0):
+            result.set(b.select(is_far, _library(b, function, angle.get()), near))
+        return result.get()
+
+    return compute
+
+
 def _divide_integers(b: Builder, x: Reg, y: Reg) -> Reg:
     """The machine traps on a zero divisor, and on the lowest number over -1."""
     by_minus_one = y.equals(-1) if y.dtype.kind == "i" else y.equals(0)
@@ -245,6 +278,8 @@ _REAL: dict[str, Callable[..., Reg]] = {
     "log": _log,
     "tanh": _tanh,
     "erf": _erf,
+    "sin": _sine("sin", 0),
+    "cos": _sine("cos", 1),
 }
 _INTEGER: dict[str, Callable[..., Reg]] = {
     "maximum": Builder.larger,

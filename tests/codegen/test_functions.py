@@ -83,3 +83,13 @@ def test_a_result_does_not_depend_on_its_lane_or_on_the_stride(target):
     compiled = Compiled(lambda x: [p.tanh(x), p.tanh(p.narrow(x, 1, 1, 1))], [x], target=target)
     whole, column = compiled.check([x])
     assert whole[:, 1:2].tobytes() == column.tobytes()
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_waves_are_accurate_near_their_zeros_and_far_out(name, target):
+    zeros, wide = np.arange(70_000) * (np.pi / 2), np.geomspace(1e-44, 3e38, 20_001)
+    x = np.concatenate([zeros, -zeros, wide, -wide, np.linspace(-9, 9, 50_001)]).astype("float32")
+    x = np.random.default_rng(0).permutation(x)  # so that near and far angles share a vector
+    (got,) = Compiled(lambda x: p.apply(name, x), [x], target=target).check([x])
+    want = getattr(np, name)(x.astype("float64"))
+    assert (abs(got - want) <= 3 * np.spacing(abs(want).astype("float32"))).all()
