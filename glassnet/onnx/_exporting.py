@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import warnings
@@ -80,14 +81,10 @@ def export_model(
     else:
         model = checkpoint.export(shapes, dtypes, varying)
 
-    import onnx
-
-    if run_shape_inference:
-        model = onnx.shape_inference.infer_shapes(model)
     if verbose:
         nodes = (f"{node.name}: {node.op_type}" for node in model.graph.node)
         logging.info("\n".join([*signature(model), *nodes]))
-    save(model, target)
+    save(model, target, run_shape_inference)
     return onnx_file_path
 
 
@@ -157,9 +154,20 @@ class Checkpoint:
         return queries.known_shapes(self.network, {**shapes, **stored})
 
 
-def save(model: onnx.ModelProto, path: FileName) -> None:
-    with files.atomic_write(path) as file:
-        file.write(model.SerializeToString())
+def save(model: onnx.ModelProto, path: FileName, with_shapes: bool = False) -> None:
+    """Weights that one file cannot hold go to another, whose name has `.data` added."""
+    from onnx.shape_inference import infer_shapes
+
+    from glassnet._onnx.exporting.writing import detach_weights
+
+    beside = f"{files.file_name(path)}.data"
+    pieces = detach_weights(model, os.path.basename(beside))
+    with files.saved_together():
+        if (first := next(pieces, None)) is not None:
+            with files.atomic_write(beside) as file:
+                file.writelines(itertools.chain([first], pieces))
+        with files.atomic_write(path) as file:
+            file.write((infer_shapes(model) if with_shapes else model).SerializeToString())
 
 
 def signature(model: onnx.ModelProto) -> list[str]:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 import glassnet
 from glassnet._onnx.exporting.draft import DraftGraph, DraftNode, Port, Wire
-from glassnet._support.errors import MXNetError
 
 OPSET, IR_VERSION = 20, 9
 LARGEST_MODEL_BYTES = 2**31 - 2**24
 """The weights that fit into a protocol buffer, with some room left for the nodes."""
 
+_PAGE_BYTES = 4096
+"""External weights start at multiples of it, so that a runtime can map them."""
 _SHARED_BYTES = 256
 """Equal constants up to this size are stored once."""
 
@@ -32,11 +34,24 @@ def write(scope: DraftGraph, name: str) -> onnx.ModelProto:
         producer_name="glassnet",
         producer_version=glassnet.__version__,
     )
-    if (size := sum(array.nbytes for array in writer.arrays.values())) > LARGEST_MODEL_BYTES:
-        raise MXNetError(f"the weights take {size / 2**30:.2f} GiB, and an ONNX file holds 2 GiB")
     for key, array in writer.arrays.items():
         model.graph.initializer.append(numpy_helper.from_array(array, key))
     return model
+
+
+def detach_weights(model: onnx.ModelProto, location: str) -> Iterator[bytes]:
+    """The content of the file `location`, to which a model that is too large then refers."""
+    tensors, offset = model.graph.initializer, 0
+    sizes = [
+        math.prod(x.dims) * helper.tensor_dtype_to_np_dtype(x.data_type).itemsize for x in tensors
+    ]
+    for tensor, size in zip(tensors, sizes) if sum(sizes) > LARGEST_MODEL_BYTES else ():
+        if size > _SHARED_BYTES:  # runtimes look for shapes and axes in the model itself
+            gap = -offset % _PAGE_BYTES
+            yield from (bytes(gap), tensor.raw_data)
+            external_data_helper.set_external_data(tensor, location, offset + gap, size)
+            tensor.ClearField("raw_data")
+            offset += gap + size
 
 
 class _Names:

@@ -1,11 +1,13 @@
 """Whole networks through `export_model` and `glassnet convert`."""
 
 import logging
+import os
 
 import numpy as np
 import onnx
 import pytest
 from exporting import exported, run
+from importing import assert_agrees
 from interpreting import interpreted
 from samples import assert_same
 
@@ -130,10 +132,14 @@ def test_bad_arguments(checkpoint, arguments, message):
         mx.onnx.export_model(**usual | arguments)
 
 
-def test_too_large_a_model_is_refused(checkpoint, monkeypatch):
+def test_the_weights_of_a_large_model_lie_beside_it(checkpoint, monkeypatch):
+    image = np.linspace(-1, 1, 192, dtype="float32").reshape(1, 3, 8, 8)
+    whole = mx.onnx.export_model(*checkpoint, [image.shape], onnx_file_path="whole.onnx")
     monkeypatch.setattr(writing, "LARGEST_MODEL_BYTES", 100)
-    with pytest.raises(mx.MXNetError, match="holds 2 GiB"):
-        mx.onnx.export_model(*checkpoint, [(1, 3, 8, 8)])
+    path = mx.onnx.export_model(*checkpoint, [image.shape], run_shape_inference=True)
+    assert os.path.getsize(f"{path}.data") and not os.path.exists("whole.onnx.data")
+    assert_agrees(mx.load(whole)(image), path, {"data": image})
+    assert_agrees(mx.load(path)(image), whole, {"data": image})
 
 
 @pytest.mark.parametrize(
