@@ -76,6 +76,8 @@ class Enclosure:
 
 def _opaque(tensor: Tensor) -> Tensor:
     """So that what is computed from it gets a node of its own."""
+    if not isinstance(tensor, Tensor):
+        raise unsupported("a sequence that data chooses, or that a loop collects,")
     return Tensor(tensor.entry, tensor.shape, tensor.dtype)
 
 

@@ -27,6 +27,7 @@ from .registry import (
     Converter,
     unsupported,
 )
+from .sequences import Datum
 from .tensors import Tensor, emit, initializer, stored, variable
 
 __all__ = ["Shapes", "Walk", "names_read", "operators"]
@@ -41,7 +42,8 @@ _MOST_NODES = 1_000_000
 class _Names(NamedTuple):
     """What the nodes of one graph or function body can refer to."""
 
-    tensors: MutableMapping[str, Tensor]
+    tensors: MutableMapping[str, Any]
+    """Each is a `Datum`, of the kind that its readers' converters take."""
     opset: int
     prefix: str = ""
     attributes: Mapping[str, AttributeProto] = {}
@@ -156,11 +158,12 @@ class Walk:
                 complaint = f"its inputs or attributes make no sense ({error})"
                 raise MXNetError(f"{name} ({node.op_type}): {complaint}") from error
             made = {output: result for output, result in zip(node.output, results) if result}
-            scope.tensors.update(zip(made, _named(list(made.values()), name)))
+            _named([each for each in made.values() if isinstance(each, Tensor)], name)
+            scope.tensors.update(made)
 
     def _convert(
         self, node: NodeProto, name: str, inputs: list[Tensor | None], scope: _Names
-    ) -> Sequence[Tensor | None]:
+    ) -> Sequence[Datum | None]:
         attributes = _attributes(node, scope)
         inner = scope._replace(prefix=f"{name}/", depth=scope.depth + 1)
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
@@ -181,7 +184,7 @@ class Walk:
             inputs = _as_inputs(operator, inputs[0], values)
         facts = {"opset": scope.opset, "outputs": _used(node.output)}
         results = _apply(CONVERTERS[operator], inputs, values, facts)
-        return [results] if isinstance(results, Tensor) else results
+        return [results] if isinstance(results, Datum) else results
 
     def _call(
         self,
@@ -203,7 +206,7 @@ class Walk:
         every = [
             next(found) if used else results[0] for used in node.output[: len(function.output)]
         ]
-        return [emit("_copy", each) for each in every]
+        return [emit("_copy", each) if isinstance(each, Tensor) else each for each in every]
 
     def _body(self, graph: GraphProto, scope: _Names, *arguments: Tensor) -> list[Tensor]:
         names = (each.name for each in graph.input)
@@ -239,6 +242,8 @@ def _input(value: onnx.ValueInfoProto, shapes: Shapes) -> Tensor:
 
 def _output(value: onnx.ValueInfoProto, result: Tensor) -> Tensor:
     """`result` from a node that has the output's name."""
+    if not isinstance(result, Tensor):
+        raise unsupported(f"an output that is no tensor, such as {value.name!r},")
     if result.entry.node.name == value.name and not result.entry.node.is_variable:
         return result
     copy = Node("_copy", value.name, inputs=(_named([result], value.name)[0].entry,))
@@ -248,7 +253,8 @@ def _output(value: onnx.ValueInfoProto, result: Tensor) -> Tensor:
 def _find(name: str, scope: _Names) -> Tensor:
     if name not in scope.tensors:
         raise MXNetError(f"nothing defines the tensor {name!r} before it is used")
-    return scope.tensors[name]
+    found: Tensor = scope.tensors[name]
+    return found
 
 
 def _used(names: Sequence[str]) -> int:
@@ -363,7 +369,7 @@ def _apply(
     inputs: Sequence[Tensor | None],
     attributes: Mapping[str, Any],
     facts: Mapping[str, int],
-) -> Tensor | Sequence[Tensor | None]:
+) -> Datum | Sequence[Datum | None]:
     parameters = _signature(converter).parameters
     kinds = [each.kind for each in parameters.values()]
     unknown = [name for name in attributes if name not in parameters]

@@ -8,13 +8,14 @@ An attribute that is a graph arrives as a `bodies.Body`. An output that is None 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from glassnet._support.errors import MXNetError
 
-from .tensors import Tensor
+if TYPE_CHECKING:
+    from .sequences import Datum
 
-Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor | None]]
+Converter: TypeAlias = Callable[..., "Datum | Sequence[Datum | None]"]
 C = TypeVar("C", bound=Converter)
 
 OPSETS = range(7, 30)
@@ -37,7 +38,7 @@ FORMER_ATTRIBUTES = {
 
 EXPANDED = frozenset(
     """
-    AffineGrid Attention Bernoulli BlackmanWindow CausalConvWithState Celu CenterCropPad
+    Attention Bernoulli BlackmanWindow CausalConvWithState Celu CenterCropPad
     DynamicQuantizeLinear GeGLU GroupedMatMul HammingWindow HannWindow LinearAttention LogCumSumExp
     Mish NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss SwiGLU Swish
     ThresholdedRelu

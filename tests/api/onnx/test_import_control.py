@@ -153,3 +153,61 @@ def test_fourier_transforms_of_any_length(nodes, tmp_path):
     numbers = {"nine": np.array(9), "two": np.array(2), "last": np.array([2]), "window": random(4)}
     path = save(tmp_path / "m.onnx", f"(float[2, n, 2] x) => (float[] y) {{ {nodes} }}", **numbers)
     agree(path, {"x": random(2, 9, 2)}, {"x": random(2, 16, 2)})
+
+
+def test_an_absurd_size_names_its_node_after_a_monitor_has_seen_its_cause(tmp_path):
+    graph = """(float[1] x) => (float[?] y) {
+        [cause] huge = Exp(x) size = Cast<to = 7>(huge) [filler] y = ConstantOfShape(size) }"""
+    symbol, seen = mx.onnx.import_model(save(tmp_path / "m.onnx", graph))[0], []
+    executor = symbol.bind(mx.cpu(), {"x": mx.nd.array([40])})
+    executor.set_monitor_callback(lambda name, _: seen.append(name))
+    with pytest.raises(mx.MXNetError, match=r"filler.*no usable size"):
+        executor.forward()
+    assert "cause_output" in seen
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "s = SplitToSequence<keepdims = 0>(x) y = SequenceAt(s, last)",
+        "s = SplitToSequence<keepdims = 0>(x, one) y = SequenceAt(s, last)",
+        "s = SplitToSequence<axis = 1>(x) y = SequenceAt(s, i)",
+        "s = SplitToSequence(x, two) y = SequenceAt(s, last)",
+        "s = SplitToSequence(x, two) n = SequenceLength(s) m = Cast<to = 1>(n) y = Mul(x, m)",
+        "s = SplitToSequence(x) y = ConcatFromSequence<axis = -1>(s)",
+        "s = SplitToSequence<axis = 1>(x, parts) t = SequenceErase(s)"
+        " u = SequenceInsert(t, x, last) y = ConcatFromSequence<axis = 1>(u)",
+        "s = SplitToSequence<axis = 1>(x, two) y = ConcatFromSequence<axis = 1, new_axis = 1>(s)",
+        "n = Neg(x) s = SequenceConstruct(x, n) y = SequenceAt(s, i)",
+        "o = Optional(x) c = OptionalHasElement(o) v = OptionalGetElement(o) y = Where(c, v, v)",
+    ],
+)
+def test_sequences_that_are_made_and_read_inside_the_model(nodes, tmp_path):
+    numbers = {"last": -1, "one": 1, "two": 2, "parts": [1, 3]}
+    numbers = {name: np.array(each) for name, each in numbers.items()}
+    graph = f"(float[n, 4] x, int64 i) => (float[] y) {{ {nodes} }}"
+    model = mx.load(path := save(tmp_path / "m.onnx", graph, **numbers))
+    for inputs in ({"x": random(n, 4), "i": np.array(n % 2)} for n in (3, 6)):
+        assert_agrees(model(inputs), path, inputs)
+
+
+@pytest.mark.parametrize("start", ["SequenceEmpty()", "SequenceConstruct(h)"])
+def test_a_loop_appends_to_a_list_as_pytorch_writes_it(start, tmp_path):
+    graph = f"""(float[t, 4] x, float[4] h) => (float[] y, float[] last) {{
+        items = SplitToSequence<keepdims = 0>(x) n = SequenceLength(items) first = {start}
+        yes = Constant<value = bool {{1}}>()
+        all, last = Loop(n, yes, first, h) <body = b (int64 i, bool c, seq(float[4]) s, float[4] g)
+                => (bool d, seq(float[4]) u, float[4] k) {{
+            item = SequenceAt(items, i) k = Add(g, item) d = Identity(c)
+            t = SequenceInsert(s, k) u = SequenceInsert(t, item) }}>
+        y = ConcatFromSequence<axis = 1, new_axis = 1>(all)
+    }}"""
+    agree(save(tmp_path / "m.onnx", graph), *({"x": random(t, 4), "h": random(4)} for t in (1, 5)))
+
+
+@pytest.mark.parametrize("aligned", [0, 1])
+def test_an_affine_grid_of_one_image_or_several(aligned, tmp_path):
+    graph = f"""(float[n, 2, 3] theta, float[n, 1, h, w] x) => (float[] y) {{
+        size = Shape(x) y = AffineGrid<align_corners = {aligned}>(theta, size) }}"""
+    calls = ({"theta": random(n, 2, 3), "x": random(n, 1, h, 5)} for n, h in [(1, 4), (3, 2)])
+    agree(save(tmp_path / "m.onnx", graph, 20), *calls)

@@ -17,11 +17,11 @@ SCALED = "(float[2] x) => (float[2] y) { y = Mul(x, w) }"
 def test_unsupported_operators_are_listed_together(tmp_path):
     function = '<domain: "local", opset_import: ["": 18]> F (x) => (y) { y = BitCast(x) }'
     graph = """(float[2, 2] x, bool c) => (float[] y) {
-        a = Optional(x) b = Optional(a) d = com.example.Fused(b) e = local.F(d)
+        a = SequenceMap(x) b = SequenceMap(a) d = com.example.Fused(b) e = local.F(d)
         y = If(c) <then_branch = t () => (float[] r) { r = StringSplit(e) },
                    else_branch = f () => (float[] r) { r = Relu(e) }>
     }"""
-    listed = r"BitCast \(1 node\), Optional \(2 nodes\), StringSplit \(1 node\), com.example.Fused "
+    listed = r"BitCast \(1 node\), SequenceMap \(2 nodes\), StringSplit \(1 node\), com.example"
     with pytest.raises(mx.MXNetError, match=listed):
         mx.onnx.import_model(save(tmp_path / "m.onnx", graph, functions=function))
 

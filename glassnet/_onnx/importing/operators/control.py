@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from glassnet._onnx.importing import functions as f
 from glassnet._onnx.importing import sizes
 from glassnet._onnx.importing.bodies import Body, Enclosure, Type
 from glassnet._onnx.importing.registry import converts, unsupported
+from glassnet._onnx.importing.sequences import Datum, Growing, Items, Listed, Stacked
 from glassnet._onnx.importing.tensors import DependsOnData, Tensor, emit, only, scalar
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import BOOL, INT64
@@ -32,6 +34,8 @@ def branch(condition: Tensor, *, then_branch: Body, else_branch: Body) -> Sequen
         element = only(condition.elements("the condition"), "the condition")
         holds = sizes.declared(element) != 0
         results = then_branch() if holds else else_branch()
+        if not (sizes.is_number(element) or all(isinstance(each, Tensor) for each in results)):
+            raise unsupported("a sequence that sizes choose")
         return [f.assuming(each, [element], [holds]) for each in results]
     node = Enclosure([condition])
     test = node.add(lambda given: [given], [_type(condition)])
@@ -98,7 +102,38 @@ def scan(
 
 
 @converts("Loop")
-def loop(
+def loop_with_sequences(
+    trips: Tensor | None = None,
+    condition: Tensor | None = None,
+    *states: Datum,
+    body: Callable[..., Sequence[Any]],
+) -> list[Datum]:
+    """What a step appends to a sequence is collected, like an output."""
+    growing = {i: each for i, each in enumerate(states) if isinstance(each, Items)}
+    counts: dict[int, int] = {}
+
+    def step(number: Tensor, goes_on: Tensor, *given: Tensor) -> list[Tensor]:
+        others = iter(given)
+        current = (Growing(i) if i in growing else next(others) for i in range(len(states)))
+        verdict, *results = body(number, goes_on, *current)
+        if not all(isinstance(results[i], Growing) and results[i].state == i for i in growing):
+            raise unsupported("a step that does more to a sequence than append to it")
+        counts.update((i, len(results[i].appended)) for i in growing)
+        appended = (Listed(results[i].appended).stacked() for i in growing if counts[i])
+        return [verdict, *(x for i, x in enumerate(results) if i not in growing), *appended]
+
+    tensors = [each for each in states if isinstance(each, Tensor)]
+    results: list[Any] = _loop(trips, condition, *tensors, body=step)
+    grown = {i: Stacked(results.pop()).joined(0) for i in reversed(growing) if counts[i]}
+    for i, items in growing.items():
+        if i in grown:
+            whole = [items.stacked(), grown[i]] if items.length != 0 else [grown[i]]
+            items = Stacked(f.concatenate(whole, 0))
+        results.insert(i, items)
+    return results
+
+
+def _loop(
     trips: Tensor | None = None, condition: Tensor | None = None, *states: Tensor, body: Body
 ) -> list[Tensor]:
     """With a known number of steps it is a scan. Otherwise a first loop finds that number."""

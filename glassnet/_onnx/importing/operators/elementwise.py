@@ -59,8 +59,8 @@ for _name, _function in _CHAINED.items():
 
 @converts("Identity")
 def identity(x: Tensor) -> Tensor:
-    """Exporters share equal weights so, and those must stay variables."""
-    return x if x.entry.node.is_variable else emit("_copy", x)
+    """Exporters share equal weights so, and those must stay variables. A sequence needs no node."""
+    return x if not isinstance(x, Tensor) or x.entry.node.is_variable else emit("_copy", x)
 
 
 @converts("Mean")

@@ -9,7 +9,7 @@ from typing import Any
 from glassnet._onnx.importing import functions as f
 from glassnet._onnx.importing.registry import converts, unsupported
 from glassnet._onnx.importing.sizes import Element, Sizes, formula
-from glassnet._onnx.importing.tensors import Tensor, emit, scalar
+from glassnet._onnx.importing.tensors import Tensor, combine, emit, from_elements, scalar
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import FLOAT32, INT64
 from glassnet.graph.primitives import normalize_axis
@@ -132,6 +132,22 @@ def align_regions(
         spatial_scale=spatial_scale, sample_ratio=sampling_ratio,
         aligned=opset >= 16 and coordinate_transformation_mode == "half_pixel",
     ).astype(x.dtype)  # fmt: skip
+
+
+@converts("AffineGrid")
+def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
+    """ONNX's own definition loses the batch axis of a single image."""
+    _, _, *sides = f.measured(size, "size")
+    wide, rank = f.widen(theta), len(sides)
+    *columns, grid = (f.unsqueeze(f.item(wide, 2, i), *range(1, rank + 1)) for i in range(rank + 1))
+    for axis, (side, column) in enumerate(zip(sides, reversed(columns))):
+        count, steps = (
+            from_elements(side, INT64).astype(wide.dtype),
+            f.iota(side).astype(wide.dtype),
+        )
+        span = combine("broadcast_maximum", count - 1, 1) if align_corners else count
+        grid += column * f.along((2 * steps + (1 - align_corners)) / span - 1, axis, rank + 1)
+    return grid.astype(theta.dtype)
 
 
 @converts("GridSample")
