@@ -10,6 +10,7 @@ from glassnet._support.text import printable
 from glassnet.executor._programs import every_name
 from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
+from glassnet.graph.network.segments import Segment
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Statistics
 from glassnet.runtime.programs.program import Program
@@ -30,7 +31,7 @@ def _summarizer() -> Program:
     """A network without outputs: it only reports its input."""
     copy = Node("_copy", "array", inputs=(Entry(Node(VARIABLE, "data")),))
     watch = Watch(every_name, inputs_too=False, summarize=True)
-    return Program(Network([Entry(copy)]).with_heads([]), ["data"], watch=watch)
+    return Program(Segment([copy], [], Network([Entry(copy)]), {}), ["data"], watch=watch)
 
 
 class Columns:

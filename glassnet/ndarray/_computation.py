@@ -186,7 +186,7 @@ class _NetworkNode(TapeNode):
         orders = (*self._orders, Derivation(present, self.wanted))
         program = self._computation.pullback(self._training)
         operands = [*(each._array for each in given), *arrays]
-        self._require_intact(lambda: program.reads(orders, operands)[len(given) :])
+        self._require_intact(lambda: program.reads(orders, operands, self._scalars)[len(given) :])
         flows = program.run(orders, operands, self._scalars, self.key, results)
         if mode.recording:
             inputs = [*given, *map(wrap, arrays, self._contexts)]

@@ -115,21 +115,26 @@ def split_attributes(
     texts = [(k, format_attribute(v)) for k, v in attributes.items() if k not in varying]
     scalars: list[float] = []
     for name, attribute in varying.items():
-        value = attributes.get(name, attribute.default)
+        value, mark = attributes.get(name, attribute.default), attribute.at_run_time
         try:
             if attribute.annotation is float:
                 scalars.append(float(value))
             elif (read := attribute.parse(format_attribute(value))) is not None:
-                scalars += read if isinstance(read, tuple) else [read]
-                texts.append((name, str(registry.each_number(read, lambda _: 1))))
+                scalars += registry.numbers_of(read)
+                texts.append((name, _form(read, bool(mark and mark.is_size))))
         except (TypeError, ValueError, OverflowError, MXNetError):
             operator.check_keywords(list(attributes))  # it may be missing because it is misspelt
             missing, form = value is inspect.Parameter.empty, expected_form(attribute.annotation)
             problem = "is required" if missing else f"must be {form}, not {value!r}"
             raise MXNetError(f"{operator.name}: the attribute {name} {problem}") from None
-        if attribute.at_run_time and (check := attribute.at_run_time.check):
-            check(scalars[-1])
+        if mark and mark.check:
+            mark.check(scalars[-1])
     return tuple(texts), scalars
+
+
+def _form(value: Any, is_size: bool) -> str:
+    """A run-time attribute's text, with a stand-in for each number that arrives with the run."""
+    return str(registry.each_number(value, lambda number: min(number, 2) if is_size else 1))
 
 
 def instantiate(

@@ -29,10 +29,10 @@ def infer_dtypes(network: Network, given: Mapping[str, DType], complete: bool) -
     With `complete`, variables that nothing determines become float32, one at a time.
     """
     dtypes: Facts[DType] = Facts()
-    for name, variable in network.variables.items():
-        dtype = given[name] if name in given else declared_dtype(variable)
+    for name, entry in network.sources.items():
+        dtype = given[name] if name in given else declared_dtype(entry.node)
         if dtype is not None:
-            dtypes[Entry(variable)] = dtype
+            dtypes[entry] = dtype
 
     def explained(node: Node) -> bool:
         try:

@@ -16,21 +16,25 @@ from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet._support.records import Record
-from glassnet.graph import ir
+from glassnet.graph import ir, sizes
 from glassnet.graph import primitives as p
+from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT64, DType
 from glassnet.graph.ir import Graph, Type, Value, attributed_to
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.fixed_point import Facts
 from glassnet.graph.network.nodes import Entry, Identity, Network, Node, Side, Tap
+from glassnet.graph.network.segments import Segment
 from glassnet.graph.network.shape_inference import ShapeInference, symbolic_shapes
 from glassnet.graph.network.tracing import CachedTrace, Tracer, explain
-from glassnet.graph.operators.registry import Role, each_number
+from glassnet.graph.operators.registry import Role, each_number, numbers_of
 from glassnet.graph.primitives.compound import pass_through
 from glassnet.graph.primitives.elementwise import Cast
 from glassnet.graph.primitives.views import Reshape
 
 ArrayType = tuple[tuple[int, ...], DType]
+
+_STREAMS_OF_A_NODE = 2**20
 
 
 class Watch(NamedTuple):
@@ -57,7 +61,22 @@ class Source(Record, eq=False):
     watch: Watch | None = None
     runtime_scalars: bool = False
     """Whether the nodes' `Scalar` attributes become inputs, as they do in an eager call."""
+    extents: Sequence[int] = ()
+    """The present values of the run-time attributes that are sizes."""
     updates_states: bool = True
+
+    def extent_positions(self) -> list[int]:
+        """Where the `extents` stand among the run-time scalars."""
+        nodes = (
+            node for node in self.network.nodes if self.runtime_scalars and not node.is_variable
+        )
+        are_extents = (
+            name in node.instance.extents and number > 1
+            for node in nodes
+            for name, value in node.instance.scalars.items()
+            for number in numbers_of(value)
+        )
+        return [position for position, is_extent in enumerate(are_extents) if is_extent]
 
     def positions(self, names: Iterable[str]) -> list[int]:
         position_of = {name: position for position, name in enumerate(self.types)}
@@ -99,6 +118,7 @@ def lower(source: Source, marked: bool = False) -> Lowered:
         raise MXNetError(f"no array is given for {', '.join(missing)}")
     tracer = Tracer(source.training)
     axes = symbolic_shapes({name: shape for name, (shape, _) in given.items()}, source.parameters)
+    tracer.extents = _symbolic_extents(operators, source.extents)
     counts = {node: axes[name][0] for name, (node, _) in network.counted.items() if name in given}
     tracer.unknowns.update(((node, 0), count) for node, count in counts.items())
     uncounted = {node for node, _ in network.counted.values()} - counts.keys()
@@ -107,7 +127,7 @@ def lower(source: Source, marked: bool = False) -> Lowered:
 
     lowering = _Lowering(tracer, shapes, dtypes)
     for name, (_, dtype) in given.items():
-        entry = Entry(network.variables[name]) if name in network.variables else None
+        entry = network.sources.get(name)
         shape = axes[name] if entry is None else shapes[entry] or ()
         lowering.bind(name, entry, p.placeholder(name, Type(shape, dtype)))
     inputs = list(lowering.variables.values())
@@ -115,6 +135,8 @@ def lower(source: Source, marked: bool = False) -> Lowered:
     for node in operators:
         if node in uncounted or not lowering.can_reach(node):
             continue
+        if network.counted or isinstance(network, Segment):  # it draws the same whole or in parts
+            lowering.streams = network.positions[node] * _STREAMS_OF_A_NODE
         scalars = _scalar_inputs(node, inputs) if source.runtime_scalars else {}
         extras = lowering.add(node, scalars, network.forks if marked else None)
         if watch is not None:
@@ -153,7 +175,7 @@ class _Lowering(Tracer):
     """Gives values to the entries of one graph: a whole network, or a loop's or branch's body."""
 
     def __init__(self, outer: Tracer, shapes: ShapeInference, dtypes: Facts[DType]) -> None:
-        super().__init__(outer.training, outer.unknowns, ranks=outer.ranks)
+        super().__init__(outer.training, outer.unknowns, ranks=outer.ranks, extents=outer.extents)
         self._shapes, self._dtypes = shapes, dtypes
         self._cached: dict[Hashable, CachedTrace | None] = {}
         self._holders: Mapping[str, str | None] = {}
@@ -280,6 +302,19 @@ def _scalar_inputs(node: Node, inputs: list[Value]) -> dict[str, Any]:
         return inputs[-1]
 
     return {name: each_number(value, given) for name, value in node.instance.scalars.items()}
+
+
+def _symbolic_extents(nodes: Sequence[Node], hints: Sequence[int]) -> dict[Node, Mapping[str, Any]]:
+    waiting = iter(hints)
+
+    def symbolic(number: int) -> Dim:
+        return sizes.current().size("attribute", next(waiting)) if number > 1 else number
+
+    return {
+        node: {name: each_number(value, symbolic) for name, value in node.instance.extents.items()}
+        for node in nodes
+        if hints and node.instance.extents
+    }
 
 
 def _monitored(node: Node, inputs_too: bool) -> Iterator[Tap]:

@@ -138,13 +138,19 @@ class Network:
         self.heads = tuple(heads)
         self.nodes = reachable(self.heads)
         require_nodes(len(self.nodes))
+        self.carried: dict[str, Entry] = {}
+        """In a segment, the results of earlier ones, under names that no variable can have."""
         self._only_behind: dict[Role, frozenset[str]] = {}
 
-    def with_heads(self, heads: Iterable[Entry]) -> Network:
-        """The same nodes in the same order, and so the same random numbers, for other outputs."""
-        network = Network(heads)
-        network.nodes = self.nodes
-        return network
+    @cached_property
+    def positions(self) -> dict[Node, int]:
+        """Of each node in the whole network."""
+        return {node: position for position, node in enumerate(self.nodes)}
+
+    @cached_property
+    def sources(self) -> dict[str, Entry]:
+        """What a run may be given, by name."""
+        return {name: Entry(node) for name, node in self.variables.items()} | self.carried
 
     @cached_property
     def variables(self) -> dict[str, Node]:
@@ -221,11 +227,7 @@ class Network:
         The keys, which no variable can have, name the arrays whose lengths stand for those sizes.
         """
         masks = dict(self._inputs_with(Role.COUNTED))
-        return {
-            f"\0count {position}": (node, masks[node])
-            for position, node in enumerate(self.nodes)
-            if node in masks
-        }
+        return {f"\0count {self.positions[n]}": (n, masks[n]) for n in self.nodes if n in masks}
 
     @cached_property
     def arguments(self) -> list[str]:

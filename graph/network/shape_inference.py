@@ -56,7 +56,8 @@ class ShapeInference:
         self._complete: set[Shape] = set()
         self._symbols_held: set[dims.Atom] = set()  # those that any entry's shape has had
         self._traced: dict[tuple[Instance, tuple[Shape | None, ...]], list[Shape]] = {}
-        for name, variable in network.variables.items():
+        for name, entry in network.sources.items():
+            variable = entry.node
             shape = given[name] if name in given else declared_shape(variable)
             if shape is not None:
                 require_axes(str(variable), len(shape))
@@ -64,7 +65,7 @@ class ShapeInference:
                     raise MXNetError(
                         f"{variable}: the shape {sizes.show(shape)} has a negative size"
                     )
-                self._shapes[Entry(variable)] = shape
+                self._shapes[entry] = shape
         visit = self._shapes.memoised(
             network, self._visit, lambda finished: finished and self._is_typical
         )

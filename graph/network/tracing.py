@@ -29,6 +29,8 @@ class Tracer:
     streams: int = 0
     ranks: dict[Node | None, int] = field(default_factory=dict)
     """The ranks that their consumers give to nodes without inputs."""
+    extents: dict[Node, Mapping[str, Any]] = field(default_factory=dict)
+    """Symbolic sizes in the place of some nodes' `instance.extents`."""
     is_enclosed: bool = False
     late_updates: list[tuple[Value, Value]] = field(default_factory=list)
     was_typical: bool = False
@@ -65,7 +67,7 @@ class Tracer:
         """
         instance = node.instance
         operator, signature = instance.operator, instance.operator.signature
-        self.was_typical = not scalars and instance.definition is None
+        self.was_typical = not (scalars or instance.definition or node in self.extents)
         states = [inputs[position] for position in instance.updated]
         with attributed_to(node):
             if not operator.moves_data:
@@ -73,7 +75,7 @@ class Tracer:
             keywords = dict(instance.attributes)
             for name, value in instance.scalars.items():
                 keywords[name] = each_number(value, lambda number: p.scalar(number, FLOAT64))
-            keywords.update(scalars or {})
+            keywords.update(scalars or {}, **self.extents.get(node, instance.extents))
             if signature.takes_call:
                 keywords["call"] = self
             if not signature.variadic:

@@ -64,15 +64,23 @@ class AtRunTime(NamedTuple):
 
     written_as: Any
     check: Callable[[float], None] | None = None
+    is_size: bool = False
+    """Whether they rather arrive as dimensions. Those below two are part of the form."""
 
 
 # `Any` lets a default be a plain number, while its uses are still checked as those of a `Value`.
 Scalar = Annotated[Value | Any, AtRunTime(float)]
 OptionalScalar = Annotated[Value | None, AtRunTime(float | None)]
+Extent = Annotated[Dim | Any, AtRunTime(int, is_size=True)]
+Extents = Annotated[Sequence[Dim], AtRunTime(tuple[int, ...], is_size=True)]
 Scalars = Annotated[Sequence[Value], AtRunTime(tuple[float, ...])]
 
 
-def each_number(attribute: Any, convert: Callable[[float], Any]) -> Any:
+def numbers_of(attribute: Any) -> tuple[Any, ...]:
+    return attribute if isinstance(attribute, tuple) else (attribute,)
+
+
+def each_number(attribute: Any, convert: Callable[[Any], Any]) -> Any:
     """A run-time attribute's value, with other things in the place of its numbers."""
     return tuple(map(convert, attribute)) if isinstance(attribute, tuple) else convert(attribute)
 
@@ -250,6 +258,14 @@ class Instance(Record, eq=False):
         declared = self.operator.signature.attributes
         given = (name for name in declared if self.attributes[name] is not None)
         return {name: self.attributes[name] for name in given if declared[name].at_run_time}
+
+    @cached_property
+    def extents(self) -> dict[str, Any]:
+        """Those of the `scalars` that are sizes."""
+        marks = {
+            name: self.operator.signature.attributes[name].at_run_time for name in self.scalars
+        }
+        return {name: self.scalars[name] for name, mark in marks.items() if mark and mark.is_size}
 
     @cached_property
     def definition(self) -> Definition | None:

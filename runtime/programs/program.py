@@ -11,12 +11,13 @@ from glassnet.codegen import driver
 from glassnet.codegen.options import Options
 from glassnet.graph.network.lowering import ArrayType, Source
 from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.segments import Segment
 from glassnet.runtime import random
 from glassnet.runtime.memory.aliasing import InPlace, find_in_place, may_overlap, separated
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.reports import Report
-from glassnet.runtime.programs.counting import Counter, Probe
+from glassnet.runtime.programs.relay import Relay
 from glassnet.runtime.programs.specialization import (
     Loader,
     Specializer,
@@ -47,8 +48,10 @@ class Program(Specializer[InPlace, _Forward]):
     """The latest call. An executor makes the same one again and again."""
 
     def __init__(self, network: Network, inputs: Sequence[str], **options: Any) -> None:
-        self._counter = counter_for(network, inputs, options)
-        super().__init__(network, self._counter.inputs if self._counter else inputs, **options)
+        super().__init__(network, inputs, **options)
+        self._relay = None
+        if network.counted and not isinstance(network, Segment):
+            self._relay = Relay(network, inputs, functools.partial(Program, **options))
 
     def compile(self, inputs: Sequence[Array]) -> list[ArrayType]:
         """Make sure that there is a plan for `inputs`, and give its outputs' types.
@@ -69,20 +72,21 @@ class Program(Specializer[InPlace, _Forward]):
 
         An output may be one of the inputs, and is then computed in place where that is possible.
         """
-        if self._counter:
-            draw_key = functools.cache(draw_key)
-            inputs = self._counter.with_counts(inputs, draw_key)
+        if self._relay:
+            return self._relay.run(inputs, outputs, report, functools.cache(draw_key))
         call = self._repeated
         if call is None or inputs != call.inputs or outputs != call.outputs:
-            call = self._checked(inputs, outputs)
+            call = self._checked(inputs, outputs, scalars)
         words = words_of(scalars, call.executable.is_random, draw_key)
         call.executable.run(call.axes, call.inputs, words, call.results, report)
         return call.outputs.copy()
 
-    def _checked(self, inputs: Sequence[Array], outputs: Sequence[Array] | None) -> _CheckedCall:
+    def _checked(
+        self, inputs: Sequence[Array], outputs: Sequence[Array] | None, scalars: Sequence[float]
+    ) -> _CheckedCall:
         shared = outputs and may_overlap(inputs, outputs)
         in_place = find_in_place(inputs, outputs or ()) if shared else ()
-        (executable, separate), axes, types = self._bind(inputs, in_place)
+        (executable, separate), axes, types = self._bind(inputs, in_place, scalars)
         device, updated = executable.device, executable.updated
         if outputs is None:
             results = outputs = [Array(*type, None, 0, device) for type in types]
@@ -99,14 +103,3 @@ class Program(Specializer[InPlace, _Forward]):
     def _compile(self, source: Source, options: Options, key: InPlace, load: Loader) -> _Forward:
         compiled, separate = driver.compile_forward(source, options, key)
         return _Forward(load(compiled), separate)
-
-
-def counter_for(network: Network, inputs: Sequence[str], options: dict[str, Any]) -> Counter | None:
-    """What counts the sizes that depend on the data, if `network` has any."""
-
-    def probe(part: Network, names: list[str]) -> Probe:
-        silent = {**options, "watch": None, "updates_states": False}
-        return Program(part, names, **silent).run
-
-    is_probe = options.get("updates_states") is False  # which is given the counts that it needs
-    return Counter(network, inputs, probe) if network.counted and not is_probe else None

@@ -47,11 +47,11 @@ class _Entry(NamedTuple):
     code: Any
     signature: Signature
 
-    def bind(self, others: Sequence[Array]) -> Bound[Any] | None:
+    def bind(self, others: Sequence[Array], extents: Sequence[int]) -> Bound[Any] | None:
         inputs, results, sizes = self.signature
         if [(len(array.shape), array.dtype) for array in others] != inputs:
             return None
-        axes = [size for array in others for size in array.shape]
+        axes = [size for array in others for size in array.shape] + [*extents]
         if (flat := sizes.evaluate(*axes)) is None:
             return None
         found = iter(flat)
@@ -98,41 +98,46 @@ class Specializer(ABC, Generic[Key, Code]):
         self._split = Split([i for i, name in enumerate(inputs) if name in parameters], len(inputs))
         self._entries: collections.deque[_Entry] = collections.deque(maxlen=MOST_SPECIALIZATIONS)
         self._latest: _Latest | None = None
+        self._extents = self.source.extent_positions()
 
     @abstractmethod
     def _compile(self, source: Source, options: Options, key: Key, load: Loader) -> Code:
         """Call the driver, and load what it gives. The code starts with an `Executable`."""
 
-    def _bind(self, inputs: Sequence[Array], key: Key) -> Bound[Code]:
+    def _bind(self, inputs: Sequence[Array], key: Key, scalars: Sequence[Any] = ()) -> Bound[Code]:
         """With the code that serves `inputs`, which is compiled if there is none."""
         parameters, others = self._split.parameters(inputs), self._split.others(inputs)
-        placed, latest, bound = list(map(_placed_type_of, others)), self._latest, None
+        extents = self._extents and [scalars[position] for position in self._extents]
+        placed, latest, bound = [*map(_placed_type_of, others), *extents], self._latest, None
         if latest is not None and latest.parameters == parameters and latest.key == key:
             if latest.others == placed:
                 return latest.bound
             device, entry = latest.device, latest.entry
-            bound = entry.bind(others) if all(each.device is device for each in others) else None
+            if all(each.device is device for each in others):
+                bound = entry.bind(others, extents)
         if bound is None:
             device = self._device_of(inputs)
             fixed = key, device, list(map(type_of, parameters))
             for entry in list(self._entries):
-                if entry.fixed == fixed and (bound := entry.bind(others)):
+                if entry.fixed == fixed and (bound := entry.bind(others, extents)):
                     break
             else:
-                code = self._compile_for(inputs, key, device)
+                code = self._compile_for(inputs, extents, key, device)
                 self._entries.appendleft(entry := _Entry(fixed, code, code[0].plan.signature))
-                bound = entry.bind(others)
+                bound = entry.bind(others, extents)
         assert bound is not None
         self._latest = _Latest(key, parameters, placed, device, entry, bound)
         return bound
 
-    def _compile_for(self, inputs: Sequence[Array], key: Key, device: Device) -> Code:
+    def _compile_for(
+        self, inputs: Sequence[Array], extents: Sequence[int], key: Key, device: Device
+    ) -> Code:
         processor = processor_of(device, self._threads)
         options = self._options or options_for(processor, self._precision)
         types = dict(zip(self.inputs, map(type_of, inputs), strict=True))
         kept = math.inf if self.source.parameters else KEPT_ARENA_BYTES
         load = functools.partial(Executable.of, processor=processor, largest_kept_arena=kept)
-        return self._compile(self.source._replace(types=types), options, key, load)
+        return self._compile(self.source._replace(types=types, extents=extents), options, key, load)
 
     def _device_of(self, inputs: Sequence[Array]) -> Device:
         device = inputs[0].device if inputs else self._device

@@ -22,7 +22,8 @@ from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.reports import Report
-from glassnet.runtime.programs.program import counter_for
+from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.relay import Relay
 from glassnet.runtime.programs.specialization import (
     Loader,
     Specializer,
@@ -61,8 +62,13 @@ class TrainingProgram(Specializer[None, _Passes]):
     def __init__(
         self, network: Network, inputs: Sequence[str], requests: Requests, **options: Any
     ) -> None:
-        self._counter = counter_for(network, inputs, options)
-        super().__init__(network, self._counter.inputs if self._counter else inputs, **options)
+        # The gradient needs one graph, so the segments only count, and tell and change nothing.
+        silent: dict[str, Any] = {**options, "watch": None, "updates_states": False}
+        make = functools.partial(Program, **silent)
+        self._relay = Relay(network, inputs, make) if network.counted else None
+        super().__init__(
+            network, [*inputs, *(self._relay.counted if self._relay else ())], **options
+        )
         self.requests = dict(requests)
         self._positions = list(
             map({name: i for i, name in enumerate(inputs)}.__getitem__, requests)
@@ -86,10 +92,10 @@ class TrainingProgram(Specializer[None, _Passes]):
         draw_key: Callable[[], int] = random.next_key,
     ) -> Tape:
         """Like `Program.run`. The memory of `recycle`, which is then void, is used again."""
-        if self._counter:
+        if self._relay:
             draw_key = functools.cache(draw_key)
-            inputs = self._counter.with_counts(inputs, draw_key)
-        passes, axes, types = self._bind(inputs, None)
+            inputs = [*inputs, *self._relay.counts(inputs, draw_key)]
+        passes, axes, types = self._bind(inputs, None, scalars)
         device = passes.forward.device
         if outputs is None:
             outputs = [Array(*type, device=device) for type in types[passes.saved :]]
@@ -180,7 +186,7 @@ class PullbackProgram(Specializer[tuple[Derivation, ...], _Derivative]):
 
         Each gradient among `operands` must have the type of what it is a gradient of.
         """
-        derivative, axes, _ = self._bind(operands[-len(self.inputs) :], orders)
+        derivative, axes, _ = self._bind(operands[-len(self.inputs) :], orders, scalars)
         executable, flows = derivative
         if any(flows):
             require_device("a gradient", [*operands, *results], executable.device)
@@ -188,9 +194,11 @@ class PullbackProgram(Specializer[tuple[Derivation, ...], _Derivative]):
             executable.run(axes, separated(operands, (), results), words, results, None)
         return flows
 
-    def reads(self, orders: tuple[Derivation, ...], operands: Sequence[Array]) -> Sequence[bool]:
+    def reads(
+        self, orders: tuple[Derivation, ...], operands: Sequence[Array], scalars: Sequence[float]
+    ) -> Sequence[bool]:
         """For each operand, whether its value matters."""
-        derivative, _, _ = self._bind(operands[-len(self.inputs) :], orders)
+        derivative, _, _ = self._bind(operands[-len(self.inputs) :], orders, scalars)
         return derivative.executable.plan.reads[: len(operands)]
 
     def _compile(

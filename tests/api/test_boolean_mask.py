@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
 from glassnet.codegen import driver
+from glassnet.runtime.programs.program import Program
+from glassnet.runtime.watching import timing
 
 sym, nd = mx.sym, mx.nd
 x, m = sym.var("x"), sym.var("m")
@@ -70,3 +72,46 @@ def test_mistakes_are_named():
     rows, _ = sym.contrib.foreach(lambda item, _: (mask(item, item) + item, []), x, [])
     with pytest.raises(mx.MXNetError, match="cannot depend on data inside a loop"):
         rows.eval(x=nd.array(DATA))
+
+
+def test_nothing_runs_twice_and_a_monitor_hears_of_each_node_in_order():
+    names, kept = [], x
+    for _ in range(3):
+        kept = sym.negative(mask(kept, sym.relu(kept + 9)))
+    executor = kept.bind(mx.cpu(), {"x": nd.array([1, -20, 20, 3])})
+    with timing.recording() as runs:
+        assert_array_equal(executor.forward()[0], [-1, -3])
+    assert len(runs) == 4
+    executor.set_monitor_callback(lambda name, _: names.append(name))
+    executor.forward()
+    assert names == [name for name in kept.get_internals().list_outputs() if name != "x"]
+
+
+def test_training_draws_the_mask_that_was_counted():
+    noise = sym.Dropout(sym.Dropout(mask(x, x > 50)))
+    net = mask(sym.Dropout(mask(x, x > 50)), noise)
+    executor = net.bind(mx.cpu(), {"x": nd.arange(200)}, {"x": nd.zeros(200)})
+    for _ in range(3):
+        (kept,) = executor.forward(is_train=True)
+        executor.backward(nd.ones_like(kept))
+        assert_array_equal(
+            2 * np.flatnonzero(executor.grad_dict["x"].asnumpy()), (v := kept.asnumpy())[v > 0]
+        )
+
+
+def test_what_no_data_reaches_learns_its_shape_from_a_later_segment():
+    net = sym.elemwise_add(sym.zeros((0, 3)), mask(x, m * 2))
+    assert_array_equal(net.eval(x=nd.array(DATA), m=nd.array(MASKS[0]))[0], DATA[::2])
+
+
+def test_a_label_may_be_left_out():
+    label = mask(sym.var("label"), m * 2)
+    net = sym.LinearRegressionOutput(mask(x, m * 2), label)
+    outputs = net.bind(
+        mx.cpu(), {"x": nd.array(DATA), "m": nd.array(MASKS[0]), "label": nd.ones((4, 3))}
+    )
+    assert_array_equal(outputs.forward()[0], DATA[::2])
+    program = Program(net._network(), ["x", "m"])
+    assert_array_equal(
+        program.run([nd.array(a)._array for a in (DATA, MASKS[0])])[0].read(), DATA[::2]
+    )

@@ -65,3 +65,39 @@ def test_values_are_checked_in_every_call():
         mx.nd.softmax(x, temperature="hot")
     with pytest.raises(mx.MXNetError, match="lrs has 2 entries for 1 weights"):
         mx.nd.multi_sgd_update(x, x, lrs=[1, 2], wds=[0])
+
+
+SIZES = {
+    "tile": (lambda x, n: mx.nd.tile(x, (2, n)), lambda n: np.tile(X, (2, n))),
+    "repeat": (lambda x, n: mx.nd.repeat(x, n, axis=0), lambda n: X.repeat(n, 0)),
+    "topk": (lambda x, n: mx.nd.topk(x, k=n, ret_typ="value"), lambda n: X[:, ::-1][:, :n]),
+    "resize": (
+        lambda x, n: mx.nd.contrib.BilinearResize2D(x.reshape(1, 1, 3, 4), height=3, width=n)[0, 0],
+        lambda n: np.linspace(X[:, 0], X[:, -1], n, axis=1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_a_new_size_compiles_nothing_and_has_its_gradient(name, monkeypatch):
+    (call, expected), x = SIZES[name], mx.nd.array(X)
+    x.attach_grad()
+    for size in 2, 4, 3:
+        with mx.autograd.record():
+            y = call(x, size)
+        y.backward()
+        np.testing.assert_allclose(y.asnumpy(), expected(size), 1e-5, 1e-6)
+        assert x.grad.sum().asscalar() == pytest.approx(y.size)
+        monkeypatch.setattr(driver, "lower", None)
+
+
+def test_new_bounds_compile_nothing_and_are_checked(monkeypatch):
+    def drawn(low, high):
+        return set(mx.nd.random.randint(low, high, (500,), dtype="int64").asnumpy())
+
+    assert drawn(-2, 1) == {-2, -1, 0}
+    assert drawn(2, 4) == {2, 3}
+    with pytest.raises(mx.MXNetError, match="from 5 up to 5"):
+        drawn(5, 5)
+    monkeypatch.delattr(driver, "compile_forward")
+    assert drawn(2**62 + 1, 2**62 + 4) == {2**62 + 1, 2**62 + 2, 2**62 + 3}

@@ -98,7 +98,9 @@ def _changed_attributes(rng, operator, attrs):
             yield name, rng.choice(DTYPES)
         elif name == "axis":
             yield name, rng.randint(-2, 3)
-        elif operator.signature.attributes[name].is_scalar:
+        elif (declared := operator.signature.attributes[name]).at_run_time and (
+            declared.annotation is float
+        ):
             yield name, rng.choice([0, 1, -1, 2, 3, 0.5, -2.5])
         elif isinstance(value, (int, tuple, list)):
             yield name, other(value)

@@ -64,7 +64,7 @@ def test_a_plan_runs_at_other_sizes_in_a_process_without_passes_or_templates(tmp
 
 
 def test_host_calls_are_named_and_must_be_given():
-    executor = bound(mx.sym.argsort(mx.sym.var("data")), data=(5,))
+    executor = bound(mx.sym.contrib.fft(mx.sym.var("data")), data=(5,))
     (wanted,), plan = executor.forward(), reloaded(executor)
     result = Array(wanted.shape, np.dtype("float32"))
 
@@ -72,7 +72,7 @@ def test_host_calls_are_named_and_must_be_given():
         image = Image(plan, pool.shared(), host_calls=host_calls)
         Executable(image).run([5], executor._inputs, bytes(8), [result], None)
 
-    with pytest.raises(mx.MXNetError, match=r"argsort.*not given its host call"):
+    with pytest.raises(mx.MXNetError, match=r"fft.*not given its host call"):
         run({})
     run(inference_of(executor).compiled.host_calls)
     np.testing.assert_array_equal(result.read(), wanted.asnumpy())

@@ -42,6 +42,7 @@ def overwrite_rows(old: Value, positions: Value, new: Value) -> Value:
     """`old` with `new[i]` at `positions[i]`. Of several rows for one position the last wins."""
     if sizes.is_known(positions.size) and not sizes.at_least(positions.size, 1):
         return old
+    sizes.require_at_least(2**63 - 1, old.shape[0], "a count of {1} does not fit in 64 bits")
     writers = p.scatter(old.shape[:1], [positions], p.iota(positions.size), "maximum")
     return p.where(p.along(writers >= 0, 0, old.ndim), p.take(new, writers, 0), old)
 

@@ -11,7 +11,7 @@ from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, Tensor
 from glassnet.graph.ir import Type, Value
-from glassnet.graph.operators.registry import operator
+from glassnet.graph.operators.registry import Extent, operator
 from glassnet.graph.operators.tensor.reshaping import rearranges
 
 
@@ -54,7 +54,7 @@ def topk(
     data: Value,
     *,
     axis: int | None = -1,
-    k: int = 1,
+    k: Extent = 1,
     ret_typ: Literal["both", "indices", "mask", "value"] = "indices",
     is_ascend: bool = False,
     dtype: DType = FLOAT32,
@@ -64,7 +64,7 @@ def topk(
     `ret_typ` asks for their values, their indices, both, or a mask in the shape of `data`.
     """
     lines, axis = _lines(data, axis)
-    count = k if k > 0 else lines.shape[axis]
+    count = k if sizes.at_least(k, 1) else lines.shape[axis]
     indices = p.sorting_order(lines, axis, is_ascend, count)
     if ret_typ == "mask":
         chosen = p.move_axis(indices, axis, -1)

@@ -12,7 +12,7 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT64
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
-from glassnet.graph.operators.registry import Index, operator
+from glassnet.graph.operators.registry import Extent, Extents, Index, operator
 from glassnet.graph.operators.tensor.reductions import at_least_1d
 from glassnet.graph.primitives.views import replaced
 
@@ -203,12 +203,12 @@ def space_to_depth(data: Value, *, block_size: int) -> Value:
     return pixels.transpose(0, 3, 5, 1, 2, 4).reshape(batch, block_size**2 * depth, rows, columns)
 
 
-def _require_counts(name: str, counts: Sequence[int]) -> None:
-    if any(count < 0 for count in counts):
+def _require_counts(name: str, counts: Sequence[Dim]) -> None:
+    if not all(sizes.at_least(count, 0) for count in counts):
         raise MXNetError(f"{name} must not be negative")
 
 
-def _repeated(data: Value, axis: int, count: int, position: int) -> Value:
+def _repeated(data: Value, axis: int, count: Dim, position: int) -> Value:
     """`data` with `axis` longer by a factor: the copies are an axis at `position`, merged in."""
     if count == 1:
         return data
@@ -218,7 +218,7 @@ def _repeated(data: Value, axis: int, count: int, position: int) -> Value:
 
 
 @rearranges("repeat")
-def repeat(data: Value, *, repeats: int, axis: int | None = None) -> Value:
+def repeat(data: Value, *, repeats: Extent, axis: int | None = None) -> Value:
     """Repeat each element along `axis`, or in the flattened array."""
     _require_counts("repeats", [repeats])
     if axis is None:
@@ -228,7 +228,7 @@ def repeat(data: Value, *, repeats: int, axis: int | None = None) -> Value:
 
 
 @rearranges("tile")
-def tile(data: Value, *, reps: Ints) -> Value:
+def tile(data: Value, *, reps: Extents) -> Value:
     """Repeat the whole array `reps[i]` times along each axis, counted from the right."""
     _require_counts("reps", reps)
     data = data.reshape(*[1] * (len(reps) - data.ndim), *data.shape)

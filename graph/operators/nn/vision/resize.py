@@ -15,7 +15,7 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.geometry import require_positive, require_rank
 from glassnet.graph.operators.nn.vision.interpolation import linear
-from glassnet.graph.operators.registry import Role, Slot, operator
+from glassnet.graph.operators.registry import Extent, Role, Slot, operator
 
 SampleType = Literal["bilinear", "nearest"]
 Mode = Literal[
@@ -92,8 +92,8 @@ def bilinear_resize(
     data: Value,
     like: Value | None,
     *,
-    height: int = 1,
-    width: int = 1,
+    height: Extent = 1,
+    width: Extent = 1,
     scale_height: float | None = None,
     scale_width: float | None = None,
     mode: Mode = "size",
@@ -127,7 +127,7 @@ def bilinear_resize(
     return data
 
 
-def _new_length(mode: Mode, length: Dim, given: int, scale: float | None) -> Dim:
+def _new_length(mode: Mode, length: Dim, given: Dim, scale: float | None) -> Dim:
     odd = length % 2
     if mode.startswith("to_"):
         wrong_parity = odd if "even" in mode else 1 - odd
@@ -135,7 +135,8 @@ def _new_length(mode: Mode, length: Dim, given: int, scale: float | None) -> Dim
     if scale is None:
         if mode == "odd_scale":
             raise MXNetError("the mode odd_scale needs scale_height and scale_width")
-        require_positive(size=given)
+        if isinstance(given, int):
+            require_positive(size=given)
         return given
     if not 0 < scale < math.inf:
         raise MXNetError(f"a scale must be positive and finite, not {scale}")

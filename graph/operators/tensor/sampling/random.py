@@ -20,7 +20,7 @@ from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, Tensor, widened
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Ints
-from glassnet.graph.operators.registry import Call, Scalar, operator
+from glassnet.graph.operators.registry import Call, Extent, Scalar, operator
 from glassnet.graph.operators.tensor.binary import modulo
 from glassnet.graph.operators.tensor.creation import creates, requested_shape
 
@@ -245,12 +245,15 @@ def _integer_type(dtype: DType | None) -> list[DType]:
 
 @creates("_random_randint", "random_randint", output_types=_integer_type)
 def randint(
-    *, low: int, high: int, shape: Ints | None = None, dtype: DType | None = None, call: Call
+    *, low: Extent, high: Extent, shape: Ints | None = None, dtype: DType | None = None, call: Call
 ) -> Value:
     """Integers drawn evenly from `low` up to, but not including, `high`."""
     (dtype,) = _integer_type(dtype)
     limit = 2 ** (8 * dtype.itemsize - 1)
-    if not -limit <= low < high <= limit or high - low >= 2**63:
-        raise MXNetError(f"cannot draw {dtype} numbers from {low} up to {high}")
+    bounds = (low, -limit), (high, low + 1), (limit, high), (2**63 - 1, high - low)
+    if not all(sizes.at_least(*each) for each in bounds):
+        raise MXNetError(
+            f"cannot draw {dtype} numbers from {sizes.show(low)} up to {sizes.show(high)}"
+        )
     bits = call.random_bits(requested_shape(shape or (1,), call))
-    return low + modulo(bits, p.scalar(high - low, INT64))
+    return p.scalar(low, INT64) + modulo(bits, p.scalar(high - low, INT64))
