@@ -22,6 +22,9 @@ from glassnet.graph.operators.tensor.binary import modulo
 from glassnet.graph.operators.tensor.unary import real
 from glassnet.graph.primitives.sequential import Suppress
 
+_USUALLY_ENOUGH = 512
+"""Suppression only sorts more than so many boxes of a class if it must."""
+
 Outside = Literal["border", "reflection", "zeros"]
 
 
@@ -101,6 +104,17 @@ def suppress_boxes(
     if is_centred:
         first, second = first - second / 2, first + second / 2
     corners = p.concatenate([p.minimum(first, second), p.maximum(first, second)], 2)
-    order = greedy.best_first(real(scores), scores > least_score.reshape())
     bounds = overlap.reshape().astype(corners.dtype), most.reshape().astype(INT64)
-    return p.where(Suppress()(corners, order, *bounds), order, -1)
+
+    def choose(scores: Value, considered: int) -> tuple[Value, Value]:
+        """The result, and whether the boxes that were not considered could add to it."""
+        order = greedy.best_first(scores, scores > real(least_score).reshape(), considered)
+        kept = Suppress()(corners, order, *bounds)
+        has_room = kept.astype(INT64).sum(2) < bounds[1]
+        is_cut_short = (order.min(2) >= 0) & has_room & (p.scalar(count, INT64) > considered)
+        chosen = p.pad(p.where(kept, order, -1), 2, 0, count - order.shape[2], -1)
+        return chosen, is_cut_short.astype(INT64).sum()
+
+    count = scores.shape[2]
+    guess, is_open = choose(real(scores), _USUALLY_ENOUGH)
+    return p.branch(is_open, lambda x: choose(x[0], 0)[:1], lambda _: [guess], [real(scores)])[0]

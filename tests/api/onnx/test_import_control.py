@@ -211,3 +211,14 @@ def test_an_affine_grid_of_one_image_or_several(aligned, tmp_path):
         size = Shape(x) y = AffineGrid<align_corners = {aligned}>(theta, size) }}"""
     calls = ({"theta": random(n, 2, 3), "x": random(n, 1, h, 5)} for n, h in [(1, 4), (3, 2)])
     agree(save(tmp_path / "m.onnx", graph, 20), *calls)
+
+
+def test_suppression_looks_at_as_many_boxes_as_it_must(tmp_path):
+    graph = """(float[b, n, 4] boxes, float[b, 3, n] scores, int64[1] most) => (int64[?, 3] y)
+        <float[1] overlap = {0.2}, float[1] least = {-1}>
+        { y = NonMaxSuppression(boxes, scores, most, overlap, least) }"""
+    calls = (
+        {"boxes": random(b, n, 4), "scores": random(b, 3, n), "most": np.array([most])}
+        for b, n, most in [(2, 2000, 5), (2, 2000, 900), (1, 30, 900), (1, 512, 0), (1, 0, 4)]
+    )
+    agree(save(tmp_path / "m.onnx", graph), *calls)

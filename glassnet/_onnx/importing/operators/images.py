@@ -179,6 +179,9 @@ def suppress_boxes(
         least_score or scalar(-math.inf, scores.dtype),
     )
     chosen = emit("_onnx_suppress_boxes", boxes, scores, *limits, is_centred=bool(center_point_box))
-    columns = (f.expand(f.positions(chosen, axis), chosen.axes) for axis in (0, 1))
-    rows = f.concatenate([f.unsqueeze(f.flatten(each), 1) for each in (*columns, chosen)], 1)
-    return emit("_contrib_boolean_mask", rows, f.flatten(chosen) >= 0)
+    numbers = f.flatten(chosen)
+    places = emit("_contrib_boolean_mask", f.iota(numbers.axes[0]), numbers >= 0)
+    classes, count = (from_elements(size, INT64) for size in chosen.axes[1:])
+    lists = places / count
+    columns = lists / classes, emit("broadcast_mod", lists, classes), emit("take", numbers, places)
+    return f.concatenate([f.unsqueeze(each, 1) for each in columns], 1)
