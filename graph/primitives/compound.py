@@ -13,6 +13,8 @@ from glassnet.graph.dtypes import BOOL, Tensor, widened
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.views import full
 
+NO_GRADIENT = "this operator has no gradient; BlockGrad stops one from reaching it"
+
 Gradients = Sequence["Value | None"]
 """None stands for a gradient that is zero, or that nobody asked for."""
 
@@ -77,7 +79,7 @@ class HostCall(Compound, eq=False):
         ]
 
     def derivatives(self, handle: Value, gradients: Gradients, wanted: Sequence[bool]) -> Gradients:
-        raise MXNetError("this operator has no gradient; BlockGrad stops one from reaching it")
+        raise MXNetError(NO_GRADIENT)
 
 
 def host_call(

@@ -12,6 +12,7 @@ from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT64, Tensor
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
+from glassnet.graph.primitives.compound import NO_GRADIENT
 from glassnet.graph.primitives.elementwise import broadcast_shapes
 from glassnet.graph.primitives.reductions import Fold, identity, require_arithmetic
 from glassnet.graph.primitives.views import (
@@ -89,7 +90,7 @@ class Scatter(Primitive):
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         if self.fold != "add":
-            raise MXNetError("this operator has no gradient; BlockGrad stops one from reaching it")
+            raise MXNetError(NO_GRADIENT)
         return Gather()(gradient, *result.operands[1:])
 
     def flops(self, result: Value) -> Dim:

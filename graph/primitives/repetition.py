@@ -12,13 +12,13 @@ from glassnet.graph.primitives.sources import iota, scalar
 from glassnet.graph.primitives.views import full, narrow
 
 Values = list[Value]
-Step = Callable[[Value, Values], tuple[Value, Values, Values]]
+Iteration = Callable[[Value, Values], tuple[Value, Values, Values]]
 """From its number and the states to whether to go on, the new states, and rows to collect."""
 
 _LONGEST_LEVEL = 256
 
 
-def repeat(step: Step, states: Sequence[Value], limit: int) -> tuple[Values, Values]:
+def repeat(step: Iteration, states: Sequence[Value], limit: int) -> tuple[Values, Values]:
     """The final states, and `limit` rows of each output. Those of steps not taken are zero.
 
     The gradient of a loop keeps the states of all the steps that it may take. So a long one is a

@@ -20,7 +20,7 @@ from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Report
 
 
-class Runner(Protocol):
+class SegmentProgram(Protocol):
     def run(
         self,
         inputs: Sequence[Array],
@@ -50,7 +50,7 @@ class _Count(NamedTuple):
 
 class _Leg(NamedTuple):
     counts: list[_Count]
-    program: Runner
+    program: SegmentProgram
     reads: list[str]
     writes: list[str]
 
@@ -59,7 +59,10 @@ class Relay:
     """`make` gives the program for a segment and the names of its inputs."""
 
     def __init__(
-        self, network: Network, inputs: Sequence[str], make: Callable[[Segment, list[str]], Runner]
+        self,
+        network: Network,
+        inputs: Sequence[str],
+        make: Callable[[Segment, list[str]], SegmentProgram],
     ) -> None:
         self._inputs, segments = list(inputs), split(network, set(inputs))
         carried = {entry: name for each in segments for name, entry in each.carried.items()}

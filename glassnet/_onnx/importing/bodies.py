@@ -10,7 +10,7 @@ from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.operators.attributes import format_attribute
 
 from .registry import unsupported
-from .tensors import KnownShape, Step, Tensor, emit
+from .tensors import Emitted, KnownShape, Tensor, emit
 
 Body: TypeAlias = Callable[..., Sequence[Tensor]]
 """Converts nodes on the tensors that it is given. It may use outer ones too."""
@@ -34,7 +34,7 @@ class Enclosure:
 
     def add(self, body: Body, types: Sequence[Type] = ()) -> Cut:
         """A subgraph, whose arguments have these `types` and stand for the first inputs."""
-        start = Step("", {}).serial
+        start = Emitted("", {}).serial
         arguments = [Tensor(Entry(Node(VARIABLE, "argument")), *type) for type in types]
         results = [emit("_copy", _opaque(each)) for each in body(*arguments)]
         positions = {each.entry: position for position, each in enumerate(arguments)}
@@ -42,7 +42,7 @@ class Enclosure:
         copies: dict[Node, Node] = {}
 
         def is_inner(node: Node) -> bool:
-            return isinstance(node, Step) and node.serial > start
+            return isinstance(node, Emitted) and node.serial > start
 
         def copied(entry: Entry) -> Entry:
             if is_inner(entry.node):
@@ -69,7 +69,7 @@ class Enclosure:
         return self._captured[entry]
 
     def emit(self, op: str, types: Sequence[Type], **attributes: Any) -> list[Tensor]:
-        node = Step(op, {k: format_attribute(v) for k, v in attributes.items()}, self._inputs)
+        node = Emitted(op, {k: format_attribute(v) for k, v in attributes.items()}, self._inputs)
         node.subgraphs = tuple(cut.network for cut in self._cuts)
         return [Tensor(entry, *type) for entry, type in zip(node.outputs, types, strict=True)]
 
@@ -81,11 +81,11 @@ def _opaque(tensor: Tensor) -> Tensor:
     return Tensor(tensor.entry, tensor.shape, tensor.dtype)
 
 
-def _behind(heads: Sequence[Node], is_inner: Callable[[Node], bool]) -> list[Step]:
+def _behind(heads: Sequence[Node], is_inner: Callable[[Node], bool]) -> list[Emitted]:
     """The inner nodes that `heads` depend on, oldest first."""
-    found, waiting = set[Step](), list(heads)
+    found, waiting = set[Emitted](), list(heads)
     while waiting:
-        if isinstance(node := waiting.pop(), Step) and is_inner(node) and node not in found:
+        if isinstance(node := waiting.pop(), Emitted) and is_inner(node) and node not in found:
             found.add(node)
             waiting += (entry.node for entry in node.inputs)
     return sorted(found, key=lambda node: node.serial)

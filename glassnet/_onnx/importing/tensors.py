@@ -42,7 +42,7 @@ _SCALAR_FORMS = {
 _serials = itertools.count()
 
 
-class Step(Node):
+class Emitted(Node):
     """An operator's node. Its age tells whether it was made for the body of a loop or a branch."""
 
     serial: int
@@ -188,7 +188,7 @@ def scalar(value: float, dtype: DType) -> Tensor:
     contents = dtypes.convert(np.asarray(value), dtype)
     text = repr(float(contents) if dtype.kind == "f" else int(contents))
     return Tensor(
-        Entry(Step("_onnx_scalar", {"value": text, "dtype": dtype.name})), (), dtype, contents
+        Entry(Emitted("_onnx_scalar", {"value": text, "dtype": dtype.name})), (), dtype, contents
     )
 
 
@@ -292,7 +292,7 @@ def _node(
         name: spelled(value, inputs) if isinstance(value, Sizes) else format_attribute(value)
         for name, value in attributes.items()
     }
-    return Step(op, attrs, [each.entry for each in inputs]), inputs
+    return Emitted(op, attrs, [each.entry for each in inputs]), inputs
 
 
 def _result_types(node: Node, inputs: Sequence[Tensor]) -> list[tuple[KnownShape, DType]]:
