@@ -47,6 +47,7 @@ setup(
         "llvmlite>=0.45,<0.51",  # see runtime/native/internals.py
         "charset-normalizer>=3.3",
         "filelock>=3.12",
+        "ml-dtypes>=0.4",
         "networkx>=3.0",
         "platformdirs>=4.0",
         "tqdm>=4.66",

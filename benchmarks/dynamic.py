@@ -80,6 +80,11 @@ def suppression(engine: Any, scale: int) -> Action:
     return lambda: predictor(inputs)
 
 
+def factors(number: int) -> tuple[int, ...]:
+    """One of 27 shapes for a size that is a multiple of 64."""
+    return (*((1, 2, 4)[number // 3**axis % 3] for axis in range(3)), -1)
+
+
 def schedule(call: Callable[[Any, Any, int], Any]) -> Callable[[Any, int], Action]:
     """Each call has an attribute's next value."""
 
@@ -107,6 +112,8 @@ ROWS: dict[str, tuple[Callable[[Any, int], Action], str]] = {
                 x, height=9 + i % 40, width=9 + i // 40 % 40
             ),
             "tile": lambda mx, x, i: mx.nd.tile(x, (1 + i % 12, 1 + i // 12 % 12)),
+            "reshape": lambda mx, x, i: mx.nd.reshape(x, factors(i)),
+            "count of concat inputs": lambda mx, x, i: mx.nd.concat(*[x] * (5 + i % 200), dim=0),
         }.items()
     },
 }

@@ -15,7 +15,7 @@ from glassnet.codegen.options import Options
 from glassnet.codegen.steps import Choose, Launch, Repeat, Step
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32
-from glassnet.graph.network.lowering import Source
+from glassnet.graph.network.sources import Source
 
 THREADS = 64
 BANDS = [(1, 15), (16, 63), (64, 127), (128, 255), (256, None)]

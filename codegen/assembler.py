@@ -26,7 +26,7 @@ from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.primitives.compound import HostCall
 
 if TYPE_CHECKING:
-    from glassnet.graph.network.lowering import Source
+    from glassnet.graph.network.sources import Source
 
 Conditions = tuple[tuple[int, bool], ...] | None
 

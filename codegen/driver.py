@@ -25,7 +25,8 @@ from glassnet.codegen.templates.emitter import Templates
 from glassnet.graph import dims, sizes
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.differentiation import Derivation, Requests, derive, differentiate
-from glassnet.graph.network.lowering import Source, lower
+from glassnet.graph.network.lowering import lower
+from glassnet.graph.network.sources import Source
 from glassnet.graph.passes.partition import partition
 from glassnet.graph.passes.pipeline import PassObserver, optimize
 
@@ -105,7 +106,7 @@ def compile_pullback(
     source: Source, options: Options, orders: Sequence[Derivation]
 ) -> tuple[Compiled, list[bool]]:
     """A derivative that needs only the inputs, and whether any gradient flows to each result."""
-    if source.network.counted:
+    if source.network.has_sizes_from_data:
         raise MXNetError("create_graph is not supported yet for sizes that depend on data")
     with _tracing():
         lowered = lower(source, marked=True)

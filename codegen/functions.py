@@ -20,7 +20,13 @@ from glassnet.graph.dtypes import (
     INT32,
     INT64,
     INT64_LIMIT,
+    UINT16,
+    UINT32,
+    UINT64,
     DType,
+    is_bfloat16,
+    is_real,
+    named,
 )
 from glassnet.graph.primitives.elementwise import RANDOM_INCREMENT, RANDOM_ROUNDS
 
@@ -80,7 +86,7 @@ _LIBRARY = {
 }
 _CYCLES = {
     "divide": 6, "sqrt": 8, "exp": 10, "log": 16, "tanh": 16, "erf": 20, "sin": 16, "cos": 16,
-    "random_bits": 12,
+    "random_bits": 12, "power": 70,
 }  # fmt: skip
 
 
@@ -91,7 +97,7 @@ def cycles(function: str) -> int:
 
 def evaluate(b: Builder, function: str, operands: Sequence[Reg]) -> Reg:
     """One of the graph's `FUNCTIONS`."""
-    real = operands[-1].dtype.kind == "f"
+    real = is_real(operands[-1].dtype)
     if function in (table := _REAL if real else _INTEGER):
         return table[function](b, *operands)
     if function in _LIBRARY:
@@ -109,14 +115,28 @@ def fold_lanes(b: Builder, fold: str, vector: Reg) -> Reg:
 
 def cast(b: Builder, x: Reg, dtype: DType) -> Reg:
     """The conversion that the `Cast` primitive describes."""
-    if FLOAT16 in (x.dtype, dtype):
+    if is_bfloat16(x.dtype):
+        x = b.reinterpret(b.convert(b.reinterpret(x, UINT16), UINT32) << 16, FLOAT32)
+    if FLOAT16 in (x.dtype, dtype) or is_bfloat16(dtype):
         x = b.convert(x, FLOAT32)
+    if is_bfloat16(dtype):
+        return _upper_half(b, x)
     if dtype == BOOL:
         return x.differs(0)
-    if x.dtype.kind == "f" and dtype.kind != "f":
+    if is_real(x.dtype) and not is_real(dtype):
         number = b.select(x.equals(x), x, 0)
         x = b.convert(_clamp(b, number, -INT64_LIMIT, INT64_LIMIT), INT64)
+        if dtype == UINT64:
+            excess = b.convert(_clamp(b, number - 2.0**63, 0, INT64_LIMIT), INT64)
+            x = b.select(number >= 2.0**63, excess + -(2**63), x)
     return b.convert(x, dtype)
+
+
+def _upper_half(b: Builder, x: Reg) -> Reg:
+    """The nearest bfloat16, with ties to even. To the printers it is 16 bits, and no number."""
+    bits = b.reinterpret(x, UINT32)
+    rounded = b.select(x.equals(x), bits + ((bits >> 16) & 1) + 0x7FFF, bits | 0x400000)
+    return b.reinterpret(b.convert(rounded >> 16, UINT16), named("bfloat16"))
 
 
 def _library(b: Builder, function: str, *operands: Reg) -> Reg:
@@ -209,6 +229,21 @@ def _log(b: Builder, x: Reg) -> Reg:
     return b.select(x > 0, result, b.select(x.equals(0), b.lift(-math.inf, dtype), math.nan))
 
 
+def _power(b: Builder, x: Reg, y: Reg) -> Reg:
+    """`exp(y log |x|)` in float64, whose errors are lost in the rounding to float32."""
+    if x.dtype == FLOAT64:
+        return _library(b, "power", x, y)
+    size = b.apply("abs", x)
+    wide = _exp(b, b.convert(y, FLOAT64) * _log(b, b.convert(size, FLOAT64)))
+    result = b.select(
+        y.equals(0) | x.equals(1) | (size.equals(1) & y.equals(y)), 1, b.convert(wide, FLOAT32)
+    )
+    is_whole, half = b.apply("trunc", y).equals(y), y * 0.5
+    is_odd = is_whole & b.apply("trunc", half).differs(half)
+    is_complex = (x < 0) & (size < math.inf) & ~is_whole
+    return b.select(is_complex, math.nan, b.select(is_odd, b.apply("copysign", result, x), result))
+
+
 def _erf(b: Builder, x: Reg) -> Reg:
     if x.dtype == FLOAT64:
         return _library(b, "erf", x)
@@ -278,6 +313,7 @@ _REAL: dict[str, Callable[..., Reg]] = {
     "log": _log,
     "tanh": _tanh,
     "erf": _erf,
+    "power": _power,
     "sin": _sine("sin", 0),
     "cos": _sine("cos", 1),
 }

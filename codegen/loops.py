@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias, Union
 
 import numpy as np
 
-from glassnet.graph.dtypes import BOOL, INT64, DType
+from glassnet.graph.dtypes import BOOL, INT64, DType, is_integer
 
 Operand: TypeAlias = Union["Reg", float]
 
@@ -216,7 +216,7 @@ class Builder:
         return result
 
     def constant(self, value: float, dtype: DType = INT64, lanes: int = 1) -> Reg:
-        if dtype.kind in "iu":
+        if is_integer(dtype):
             data = (int(value) % 256**dtype.itemsize).to_bytes(dtype.itemsize, sys.byteorder)
         else:
             data = np.array(value).astype(dtype).tobytes()

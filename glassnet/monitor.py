@@ -12,8 +12,8 @@ from glassnet._support.errors import ArgumentError
 from glassnet.executor import _summaries
 from glassnet.executor._programs import Observer, SharedState
 from glassnet.graph.dtypes import FLOAT32, FLOAT64
-from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Tap
+from glassnet.graph.network.sources import Watch
 from glassnet.ndarray import NDArray
 from glassnet.runtime.plans.reports import Statistics
 

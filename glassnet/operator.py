@@ -10,7 +10,7 @@ import numpy as np
 
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.context import Context, cpu
-from glassnet.graph.dtypes import BY_CODE, DType, Tensor, as_dtype
+from glassnet.graph.dtypes import DType, Tensor, as_dtype, code_of
 from glassnet.graph.network.queries import as_sizes
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.control import custom
@@ -168,7 +168,7 @@ class _Description:
         shapes = [list(shape) for shape, _ in inputs]
         place = context if context and context.device_type == "cpu" else cpu()
         with place:
-            op = self._prop.create_operator(place, shapes, [BY_CODE.index(d) for _, d in inputs])
+            op = self._prop.create_operator(place, shapes, [code_of(d) for _, d in inputs])
         return _Implementation(op, types[:first], types[first:last], place)
 
     def renewed(self) -> _Description:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, ir
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import FLOAT16, widened
+from glassnet.graph.dtypes import is_half, is_real, widened
 from glassnet.graph.ir import Patch, Value
 from glassnet.graph.primitives.compound import Compound, CustomGradient, Gradients, Result
 from glassnet.graph.primitives.views import concatenate, full, replaced, reshape
@@ -35,7 +35,7 @@ def pullback(
     def send(value: Value, gradient: Value | Patch | None) -> None:
         if gradient is None or value not in varying:
             return
-        if isinstance(gradient, Value) and (gradient.type != value.type or value.dtype == FLOAT16):
+        if isinstance(gradient, Value) and (gradient.type != value.type or is_half(value.dtype)):
             gradient = reshape(gradient.astype(widened(value.dtype)), value.shape)
         arriving[value].append(gradient)
 
@@ -73,9 +73,9 @@ def pullback(
 
 def _depending_on(inputs: Sequence[Value], values: Sequence[Value]) -> set[Value]:
     """The values through which a gradient can reach `inputs`. Integers carry none."""
-    varying = {value for value in inputs if value.dtype.kind == "f"}
+    varying = {value for value in inputs if is_real(value.dtype)}
     for value in values:
-        carries = value.dtype.kind == "f" or isinstance(value.primitive, Compound)
+        carries = is_real(value.dtype) or isinstance(value.primitive, Compound)
         if carries and not varying.isdisjoint(value.operands):
             varying.add(value)
     return varying

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from glassnet._support.records import Record
-from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, Tensor, convert
+from glassnet.graph.dtypes import FLOAT64, DType, Tensor, convert, is_real
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Primitive, Sizer, Type, Value
 from glassnet.graph.passes.rewriting import with_bodies
@@ -26,8 +26,8 @@ from glassnet.graph.primitives.sequential import CumulativeSum, Sequential
 from glassnet.graph.primitives.sources import Constant, Iota, Size
 from glassnet.graph.primitives.windows import ReduceWindows
 
-_ERROR = {FLOAT16: 2.0**-9, FLOAT32: 2.0**-17, FLOAT64: 2.0**-46}
-"""The relative error that one operation is forgiven: 64 units in the last place, 2 in float16."""
+_ERROR = {"bfloat16": 2.0**-6, "float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-46}
+"""The relative error that one operation is forgiven: 64 units in the last place, 2 in a half."""
 _EXACT = frozenset(
     {"negative", "abs", "maximum", "minimum", "select", "floor", "ceil", "trunc", "remainder"}
 )
@@ -56,7 +56,7 @@ def interpret_wide(
 
 
 def _wide(dtype: DType) -> DType:
-    return FLOAT64 if dtype.kind == "f" else dtype
+    return FLOAT64 if is_real(dtype) else dtype
 
 
 def _wide_array(array: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ def _widened(graph: Graph, noise: Noise | None) -> Graph:
     for value in dict.fromkeys((*graph.inputs, *graph.values)):
         primitive = with_bodies(_wide_primitive(value), lambda body: _widened(body, noise))
         if noise is not None and _rounds(value):
-            primitive = _Erring(primitive, _ERROR[value.dtype], noise)
+            primitive = _Erring(primitive, _ERROR[value.dtype.name], noise)
         operands = tuple(copies[each] for each in value.operands)
         copies[value] = Value(primitive, operands, Type(value.shape, _wide(value.dtype)))
     inputs, outputs = (tuple(copies[v] for v in side) for side in (graph.inputs, graph.outputs))
@@ -107,7 +107,7 @@ class _Narrow(Primitive, eq=False):
 
 def _rounds(value: Value) -> bool:
     match value.primitive:
-        case _ if value.dtype.kind != "f":
+        case _ if not is_real(value.dtype):
             return False
         case Map(function):
             return function not in _EXACT
@@ -132,7 +132,7 @@ class _Erring(Primitive, eq=False):
         result = np.asarray(self.exact.evaluate(size, *operands))
         scale = result
         if isinstance(self.exact, _SUMS):  # terms may cancel, and their errors do not
-            terms = (np.abs(each) if each.dtype.kind == "f" else each for each in operands)
+            terms = (np.abs(each) if is_real(each.dtype) else each for each in operands)
             scale = self.exact.evaluate(size, *terms)
         scale = np.where(np.isfinite(scale), np.abs(scale), 0)
         if isinstance(self.exact, Convolution) and scale.size:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import FLOAT64, INT32, INT64, widened
+from glassnet.graph.dtypes import FLOAT64, INT32, INT64, is_real, widened
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.reductions import Fold
 
@@ -43,7 +43,7 @@ def summarize(first: Value, pieces: Sequence[Value]) -> Value:
 
 def _fold_rows(piece: Value, origin: Value) -> list[tuple[Fold, Value]]:
     """Each partial result as a vector over the rows, with the fold that completes it."""
-    x = piece.astype(widened(piece.dtype) if piece.dtype.kind == "f" else FLOAT64)
+    x = piece.astype(widened(piece.dtype) if is_real(piece.dtype) else FLOAT64)
     magnitude = abs(x)  # all else is computed from it, which makes the reductions one group
     is_finite = magnitude < math.inf
     centred = p.where(is_finite, x.astype(FLOAT64) - origin, 0)
@@ -52,7 +52,7 @@ def _fold_rows(piece: Value, origin: Value) -> list[tuple[Fold, Value]]:
 
     def folded(fold: Fold, terms: Value) -> tuple[Fold, Value]:
         rows = p.reduce(fold, terms, range(1, piece.ndim), keepdims=True)
-        return fold, (rows if rows.dtype.kind == "f" else rows.astype(INT64)).reshape(rows.shape[0])
+        return fold, (rows if is_real(rows.dtype) else rows.astype(INT64)).reshape(rows.shape[0])
 
     return [
         folded("minimum", p.where(is_finite, x, math.inf)),

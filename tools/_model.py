@@ -15,7 +15,7 @@ from glassnet._models import model_files
 from glassnet._support.errors import MXNetError, listing, require_known
 from glassnet.context import Context, _parse, _require_available
 from glassnet.executor import _arrays, _binding
-from glassnet.graph.dtypes import BY_CODE, DType, Tensor
+from glassnet.graph.dtypes import DType, Tensor, is_numeric, is_supported
 from glassnet.graph.network import queries
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.queries import Sizes
@@ -109,7 +109,7 @@ def _load_input(name: str, path: str, shape: Sizes | None) -> Tensor:
             value: Tensor = np.lib.format.read_array(file, allow_pickle=False)
         except (ValueError, MemoryError, SyntaxError, TokenError) as error:
             raise MXNetError(f"{path} cannot be read as an array: {error}") from None
-    if value.dtype.kind not in "biuf":
+    if not is_numeric(value.dtype):
         raise MXNetError(f"{path} holds values of type {value.dtype}, not real numbers")
     if shape not in (None, value.shape):
         raise MXNetError(f"--shape gives {name} the shape {shape}, but {path} has {value.shape}")
@@ -129,7 +129,7 @@ def _own_dtypes(
     network: Network, dtypes: Mapping[str, DType], values: Mapping[str, Tensor]
 ) -> dict[str, DType]:
     """The dtypes of the input files, or those that the network asks for instead."""
-    supported = {name: value for name, value in values.items() if value.dtype in BY_CODE}
+    supported = {name: value for name, value in values.items() if is_supported(value.dtype)}
     return _arrays.dtypes_for(network, dtypes, supported)
 
 

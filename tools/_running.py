@@ -10,8 +10,8 @@ import numpy as np
 
 from glassnet.executor import Executor
 from glassnet.executor._programs import Observer, every_name
-from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Tap
+from glassnet.graph.network.sources import Watch
 from glassnet.runtime.plans.reports import Statistics
 from glassnet.tools import _model, _profile
 from glassnet.tools._options import ModelOptions

@@ -11,9 +11,7 @@ import numpy as np
 from glassnet.codegen.loops import INDEX, PREDICATES, Block, Branch, Builder, Kind, Loop, Reg
 from glassnet.codegen.plan import ENTRY
 from glassnet.codegen.target import Target
-from glassnet.graph.dtypes import BOOL, FLOAT16, UINT8
-
-"""The name of the one function in a module."""
+from glassnet.graph.dtypes import BOOL, FLOAT16, UINT8, is_bfloat16
 
 # For each operation: LLVM's instruction for floats, for signed and for unsigned integers.
 _INSTRUCTIONS = {
@@ -77,6 +75,8 @@ def _column(reg: Reg) -> int:
 def _constant(reg: Reg) -> str:
     if reg.dtype == FLOAT16:
         text = f"0xH{int(np.frombuffer(reg.detail, np.uint16)[0]):04X}"
+    elif is_bfloat16(reg.dtype):
+        text = str(int(np.frombuffer(reg.detail, np.uint16)[0]))
     elif reg.dtype.kind == "f":
         text = f"0x{struct.pack('>d', reg.literal).hex().upper()}"
     else:

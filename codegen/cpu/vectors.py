@@ -13,7 +13,7 @@ from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Term
 from glassnet.codegen.templates.positions import unravel
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import FLOAT32, INT32, DType
+from glassnet.graph.dtypes import FLOAT32, INT32, DType, is_real
 
 
 class Width(NamedTuple):
@@ -40,7 +40,7 @@ def choose_width(terms: Sequence[Term], axis: Axis, target: Target, registers: i
     """Vectorise a formula along `axis`, with vectors of up to `registers` registers."""
     extent, strides = axis
     native = target.lanes(
-        max((FLOAT32, *(t.dtype for t in terms if t.dtype.kind == "f")), key=_itemsize)
+        max((FLOAT32, *(t.dtype for t in terms if is_real(t.dtype))), key=_itemsize)
     )
     costliest = max(functions.cycles(term.op) for term in terms)
     if any(stride not in (0, 1) for stride in strides):

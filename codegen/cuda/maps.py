@@ -23,7 +23,7 @@ from glassnet.codegen.templates.positions import Position, nest, unravel
 from glassnet.codegen.templates.windows import Sliding, fold_window
 from glassnet.graph import dims
 from glassnet.graph.analyses.layout import Order, row_major
-from glassnet.graph.dtypes import INT64
+from glassnet.graph.dtypes import INT64, is_real
 
 Combination = Literal["in order", "atomically", "replace"]
 
@@ -121,7 +121,7 @@ def combination(scatter: Term, deterministic: bool) -> Combination:
     """How to fold where an index may come twice. The machine has only a few atomic folds."""
     dtype = scatter.dtype
     if scatter.detail == "add":
-        is_atomic = dtype.itemsize >= 4 and not (dtype.kind == "f" and deterministic)
+        is_atomic = dtype.itemsize >= 4 and not (is_real(dtype) and deterministic)
     else:
         is_atomic = (scatter.detail, dtype) == ("maximum", INT64)
     return "atomically" if is_atomic else "in order"

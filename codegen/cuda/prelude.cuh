@@ -1,6 +1,7 @@
 // Integers have no sign until an operation needs one, so that overflow wraps.
-typedef unsigned char u8; typedef unsigned u32; typedef unsigned long long u64;
-typedef signed char i8; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16;
+typedef unsigned u32; typedef unsigned long long u64;
+typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 struct f16 { unsigned short bits; };
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };
 typedef Pack<float, 4> Sums;

@@ -12,7 +12,7 @@ from glassnet.codegen.cuda.blocks import BlockBuilder
 from glassnet.codegen.loops import Block, Branch, Kind, Loop, Reg
 from glassnet.codegen.plan import Kernel, KernelKey
 from glassnet.codegen.target import THREADS, Target
-from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, UINT8, DType
+from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, UINT8, DType, is_bfloat16
 
 _FLOATS = {FLOAT16: "f16", FLOAT32: "float", FLOAT64: "double"}
 # In these forms, `s` is the cast that gives an operand its sign, and `f` the suffix for floats.
@@ -79,7 +79,8 @@ def _constant(reg: Reg) -> str:
     if dtype == BOOL:
         return str(value).lower()
     if dtype.kind != "f":
-        return f"{_scalar(dtype)}({value if abs(value) < 2**31 else hex(bits)})"
+        is_plain = abs(value) < 2**31 and not is_bfloat16(dtype)
+        return f"{_scalar(dtype)}({value if is_plain else hex(bits)})"
     if dtype == FLOAT16:
         return f"f16{{{bits:#x}}}"
     if not math.isfinite(value):

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from glassnet._support.errors import ArgumentError, MXNetError
-from glassnet.graph.dtypes import FLOAT16, FLOAT32, INT64, Tensor
+from glassnet.graph.dtypes import FLOAT32, INT64, Tensor, is_half
 from glassnet.runtime.memory.storage import Array
 
 DENSE, ROW_SPARSE, CSR = "default", "row_sparse", "csr"
@@ -161,7 +161,7 @@ class Compressed:
     def to_scipy(self) -> Any:
         """A CSR matrix that shares these parts. SciPy has no float16, which becomes float32."""
         own = self.ordered()  # SciPy follows indices without checking them
-        values = own.values.astype(FLOAT32) if own.values.dtype == FLOAT16 else own.values
+        values = own.values.astype(FLOAT32) if is_half(own.values.dtype) else own.values
         return scipy_sparse().csr_matrix((values, own.indices, own.indptr), shape=own.shape)
 
     def _damaged(self, problem: str) -> MXNetError:

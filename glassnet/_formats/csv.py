@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import FLOAT64, DType, Tensor
+from glassnet.graph.dtypes import FLOAT64, DType, Tensor, is_real
 
 from .lines import SPREADSHEET_ERROR, Line, read_lines, shown
 
@@ -73,7 +73,7 @@ class _Table:
         self._delimiter = next(fitting, present[0])
 
     def parse(self, lines: Sequence[Line]) -> Tensor:
-        if self._dtype.kind != "f":
+        if not is_real(self._dtype):
             return np.array([self._integers(line) for line in lines], self._dtype)
         exact = self._parse_plain(lines)
         if exact is None:

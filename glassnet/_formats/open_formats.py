@@ -22,7 +22,7 @@ import numpy as np
 from glassnet._formats import files
 from glassnet._formats.compressed import Compressed
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import BOOL, FLOAT32, UINT8, Tensor, holder
+from glassnet.graph.dtypes import BOOL, FLOAT32, UINT8, Tensor, holder, is_bfloat16, named
 from glassnet.graph.limits import MOST_AXES, require_axes
 from glassnet.runtime.memory.storage import Array
 
@@ -39,7 +39,8 @@ NPZ_DAMAGE = (
 
 _SAFETENSORS_DTYPES = {
     "BOOL": "?", "U8": "u1", "I8": "i1", "U16": "<u2", "I16": "<i2", "U32": "<u4", "I32": "<i4",
-    "I64": "<i8", "F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2",
+    "U64": "<u8", "I64": "<i8",
+    "F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "bfloat16",
 }  # fmt: skip
 
 
@@ -65,15 +66,15 @@ def save(
     suffix = os.path.splitext(path)[1].lower()
     if not (write := {".npz": write_npz, ".safetensors": _write_safetensors}.get(suffix)):
         return False
-    named: dict[str, Tensor] = {}
+    by_name: dict[str, Tensor] = {}
     for name, array in zip(names or _list_names(len(arrays)), arrays):
         if isinstance(array, Compressed):
             problem = f"{name!r} is a {array.stype} array, which only MXNet's format holds"
             warnings.warn(f"{problem}, so {path} gets that format", stacklevel=4)
             return False
-        named[name] = array.read()
+        by_name[name] = array.read()
     with files.atomic_write(path) as file:
-        write(file, named, names is None)
+        write(file, by_name, names is None)
     return True
 
 
@@ -147,7 +148,7 @@ def _members(archive: zipfile.ZipFile) -> Iterator[tuple[str, Tensor]]:
 
 
 def write_npz(file: BinaryIO, arrays: Mapping[str, Tensor], is_list: bool = False) -> None:
-    """Unlike `numpy.savez`, this takes names such as `file`."""
+    """Unlike `numpy.savez`, this takes names such as `file`. NumPy has no name for bfloat16."""
     with zipfile.ZipFile(file, "w") as archive:
         archive.comment = _LIST_MARK.encode() if is_list else b""
         for name, values in arrays.items():
@@ -155,7 +156,8 @@ def write_npz(file: BinaryIO, arrays: Mapping[str, Tensor], is_list: bool = Fals
             if "\0" in name or not _is_utf8(name) or len(stored.encode()) > _LONGEST_ZIP_NAME:
                 raise MXNetError(f"an .npz file cannot hold the name {name[:80]!r}")
             with archive.open(zipfile.ZipInfo(stored), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, values, allow_pickle=False)
+                known = values.astype(FLOAT32) if is_bfloat16(values.dtype) else values
+                np.lib.format.write_array(member, known, allow_pickle=False)
 
 
 # safetensors: the length of a JSON header in 64 bits, the header, and the elements.
@@ -192,9 +194,7 @@ def _read_safetensors(file: io.BufferedIOBase) -> tuple[dict[str, Array], bool]:
 def _from_entry(name: str, dtype: str, shape: list[int], data: bytes) -> Array:
     if dtype not in _SAFETENSORS_DTYPES:
         raise MXNetError(f"array {name!r}: an NDArray cannot hold values of type {dtype}")
-    values = np.frombuffer(data, _SAFETENSORS_DTYPES[dtype])
-    if dtype == "BF16":  # the upper half of a float32
-        values = (values.astype(np.uint32) << 16).view(FLOAT32)
+    values = np.frombuffer(data, named(_SAFETENSORS_DTYPES[dtype]))
     try:
         return _as_array(name, values.reshape(shape))
     except ValueError:

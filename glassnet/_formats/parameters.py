@@ -27,7 +27,7 @@ from typing import BinaryIO, NamedTuple
 from glassnet._formats import files, open_formats
 from glassnet._formats.compressed import CSR, DENSE, ROW_SPARSE, Compressed
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import BOOL, BY_CODE, FLOAT32, INT64, UINT8, DType, Tensor
+from glassnet.graph.dtypes import BOOL, FLOAT32, INT64, NAMES, UINT8, DType, Tensor, code_of, named
 from glassnet.graph.limits import MOST_AXES
 from glassnet.runtime import system, threads
 from glassnet.runtime.memory import capacity
@@ -76,9 +76,9 @@ def _write_array(file: BinaryIO, array: Contents, version: int, place: Place) ->
     else:
         values, indices = array.read(), []
     file.write(_packed_shape(array.shape))
-    file.write(struct.pack("<iii", *place, BY_CODE.index(values.dtype)))
+    file.write(struct.pack("<iii", *place, code_of(values.dtype)))
     for each in indices:
-        file.write(struct.pack("<i", BY_CODE.index(each.dtype)) + _packed_shape(each.shape))
+        file.write(struct.pack("<i", code_of(each.dtype)) + _packed_shape(each.shape))
     for each in values, *indices:
         file.write(_bytes_of(each))
 
@@ -203,9 +203,9 @@ class _Reader:
 
     def _dtype(self) -> DType:
         code = self._number("i")
-        if not 0 <= code < len(BY_CODE):
+        if not 0 <= code < len(NAMES):
             raise MXNetError(f"its dtype has the code {code}, which is not a supported one")
-        return BY_CODE[code]
+        return named(NAMES[code])
 
     def _block(self, dtype: DType, shape: tuple[int, ...]) -> _Block:
         nbytes = math.prod(shape) * dtype.itemsize

@@ -13,7 +13,7 @@ import numpy as np
 from glassnet import ndarray
 from glassnet._formats import files, images
 from glassnet._support.errors import ArgumentError, MXNetError
-from glassnet.graph.dtypes import FLOAT32, DType, Tensor
+from glassnet.graph.dtypes import FLOAT32, DType, Tensor, is_real
 from glassnet.graph.operators.nn.vision import colour
 
 from . import regions, resampling
@@ -162,7 +162,7 @@ def parse(
         raise MXNetError("aspect ratios without random_resized_crop are not supported yet")
     if shape[0] != 3 and {"contrast", "saturation", "pca_noise"} & changed.keys():
         raise ArgumentError("contrast, saturation and pca_noise need three channels")
-    refused = _SCALING if dtype == np.int8 else ("mean_", *_SCALING) if dtype.kind != "f" else ()
+    refused = _SCALING if dtype == np.int8 else ("mean_", *_SCALING) if not is_real(dtype) else ()
     if found := [name for name in changed if name.startswith(refused)]:
         raise ArgumentError(f"{dtype} images cannot be normalised; leave out dtype, or {found[0]}")
     _ = recipe.mean  # a fault in its file shows now

@@ -12,7 +12,7 @@ import random
 import numpy as np
 
 from glassnet._support.errors import ArgumentError
-from glassnet.graph.dtypes import Tensor
+from glassnet.graph.dtypes import Tensor, is_integer
 
 NEAREST, LINEAR, CUBIC, AREA, LANCZOS = _METHODS = range(5)
 AUTOMATIC, RANDOM = 9, 10
@@ -48,7 +48,7 @@ def resize(
     for axis, target in enumerate(targets):
         if target != result.shape[axis]:
             result = _resample(result, axis, target, chosen)
-    if pixels.dtype.kind in "iu" and result.dtype != pixels.dtype:
+    if is_integer(pixels.dtype) and result.dtype != pixels.dtype:
         limits = np.iinfo(pixels.dtype)
         result = np.floor(result + 0.5).clip(limits.min, limits.max)
     return result.astype(pixels.dtype, copy=False)

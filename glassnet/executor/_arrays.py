@@ -11,7 +11,7 @@ import numpy as np
 from glassnet import ndarray
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.context import Context
-from glassnet.graph.dtypes import DType, Tensor, convert, holder
+from glassnet.graph.dtypes import DType, Tensor, convert, holder, is_numeric, is_real
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.operators.registry import Role
@@ -113,7 +113,7 @@ def dtypes_for(
     """
     weights = network.variables_only_behind(Role.WEIGHT)
     known, found = dict(fixed), None
-    for name in sorted(values, key=lambda n: (n not in weights, values[n].dtype.kind != "f")):
+    for name in sorted(values, key=lambda n: (n not in weights, not is_real(values[n].dtype))):
         if found is None:
             found = infer_dtypes(network, known, complete=False)
         if (dtype := found.get(Entry(network.variables[name]))) is None:
@@ -129,9 +129,9 @@ def require_representable(name: str, values: Tensor, dtype: DType) -> None:
     """Real numbers may be rounded on their way to `dtype`, but integers must arrive exactly."""
     if values.dtype == dtype:
         return
-    if values.dtype.kind not in "biuf":
+    if not is_numeric(values.dtype):
         raise ArgumentError(f"{name} is given values of type {values.dtype}, not real numbers")
-    if dtype.kind != "f" and not np.array_equal(convert(values, dtype), values):
+    if not is_real(dtype) and not np.array_equal(convert(values, dtype), values):
         raise ArgumentError(f"{name} has dtype {dtype}, which cannot hold the given values")
 
 

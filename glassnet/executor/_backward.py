@@ -9,7 +9,7 @@ from glassnet._support.collection import without_collections
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._programs import Programs
-from glassnet.graph.network.lowering import Watch
+from glassnet.graph.network.sources import Watch
 from glassnet.runtime import random
 from glassnet.runtime.memory.aliasing import Keeper, Witness
 from glassnet.runtime.memory.storage import Array
@@ -107,7 +107,7 @@ class Passes:
             recorder = self._programs.recorder(training, watch, *self._requests)
             tape = self._record(recorder, self._expendable_inputs(), None, None)
         if heads is not None and len(heads) < len(tape.outputs):
-            if any(tape.passes.reads_head[len(heads) :]):
+            if any(tape.reads_head[len(heads) :]):
                 given = f"{len(heads)} head gradients are given for {len(tape.outputs)} outputs"
                 raise ArgumentError(f"{given}, and only those of loss layers may be left out")
             heads = [*heads, *[None] * (len(tape.outputs) - len(heads))]
@@ -132,7 +132,7 @@ class Passes:
         if not any(requests) or requests in programs.untraceable:
             return None
         recorder = programs.recorder(True, watch, *requests)
-        if not (self._is_traced or programs.network.counted):
+        if not (self._is_traced or programs.network.has_sizes_from_data):
             try:
                 recorder.compile(self._inputs)
             except MXNetError:

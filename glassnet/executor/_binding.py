@@ -17,10 +17,9 @@ from glassnet.executor import _arrays
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._executor import Executor
 from glassnet.executor._programs import Programs, SharedState
-from glassnet.graph.dtypes import FLOAT32, DType, Tensor, as_dtype
+from glassnet.graph.dtypes import FLOAT32, ArrayType, DType, Tensor, as_dtype
 from glassnet.graph.network import queries
 from glassnet.graph.network.dtype_inference import infer_dtypes
-from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.network.queries import Sizes
 from glassnet.graph.operators.registry import Role

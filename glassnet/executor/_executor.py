@@ -17,9 +17,9 @@ from glassnet.executor._arrays import Gradient, Mirror
 from glassnet.executor._backward import Passes
 from glassnet.executor._programs import Observer, Programs, SharedState, every_name
 from glassnet.graph.network import queries
-from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Tap
 from glassnet.graph.network.queries import Sizes
+from glassnet.graph.network.sources import Watch
 from glassnet.graph.operators.control.ledger import Implementations, Ledger, using
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
@@ -253,7 +253,7 @@ class Executor:
         watch, report = self._taps()
         # A callback may look at `outputs`, so they must exist before a watched run.
         results = self._results or (watch and self._allocate_results(training, watch))
-        if is_counted := bool(self._programs.network.counted):
+        if is_counted := bool(self._programs.network.has_sizes_from_data):
             results = None  # their shapes depend on the data
         if self._passes is not None:
             self._results = self._passes.forward(training, results, watch, report)

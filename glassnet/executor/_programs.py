@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from glassnet._support import forking
 from glassnet.codegen.options import Precision
-from glassnet.graph.dtypes import FLOAT32
-from glassnet.graph.network import readers
-from glassnet.graph.network.dtype_inference import infer_dtypes
-from glassnet.graph.network.lowering import ArrayType, Watch
+from glassnet.graph.dtypes import ArrayType
+from glassnet.graph.network import queries, readers
 from glassnet.graph.network.nodes import Network
-from glassnet.graph.network.shape_inference import ShapeInference, ShapeSolver
+from glassnet.graph.network.shape_inference import ShapeSolver
+from glassnet.graph.network.sources import Watch
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.family import Family
 from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.specialization import type_of
 from glassnet.runtime.programs.training import TrainingProgram
 
 if TYPE_CHECKING:
@@ -76,21 +76,11 @@ class Programs(Family):
 
         With neither they are inferred, with 0 for the sizes that only a run can tell.
         """
-        network, named = self.network, list(zip(self.inputs, inputs))
-        if (certain := program or self.in_use) and not network.counted:
+        network = self.network
+        if (certain := program or self.in_use) and not network.has_sizes_from_data:
             return certain.compile(inputs)
-        shapes = ShapeInference(network, {name: array.shape for name, array in named})
-        if not (network.counted or all(map(shapes.is_complete, network.heads))):
-            return self.forward(False).compile(inputs)  # tracing tells why
-        dtypes = infer_dtypes(network, {name: array.dtype for name, array in named}, True)
-        found = [(shapes.current_sizes(head), dtypes.get(head)) for head in network.heads]
-        return [
-            (
-                (0,) if sizes is None else tuple(size or 0 for size in sizes),
-                FLOAT32 if dtype is None else dtype,
-            )
-            for sizes, dtype in found
-        ]
+        types = queries.output_types(network, dict(zip(self.inputs, map(type_of, inputs))))
+        return types or self.forward(False).compile(inputs)  # tracing tells what is missing
 
 
 class Observer(NamedTuple):

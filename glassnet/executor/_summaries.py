@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from glassnet._support.text import printable
 from glassnet.executor._programs import every_name
-from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.network.segments import Segment
+from glassnet.graph.network.sources import Watch
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Statistics
 from glassnet.runtime.programs.program import Program

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glassnet import ndarray
-from glassnet.graph.dtypes import FLOAT32, Tensor, as_dtype, convert
+from glassnet.graph.dtypes import FLOAT32, Tensor, as_dtype, convert, is_real
 from glassnet.ndarray import NDArray
 from glassnet.ndarray._creation import adopted
 
@@ -32,14 +32,14 @@ def converted(block: Block, args: Sequence[Any]) -> list[Any]:
     parameters: list[Any] = list(block.collect_params().values())
     arrays = [each for each in _structure.leaves(args) if isinstance(each, NDArray)]
     dtypes = [as_dtype(each.dtype) for group in (parameters, arrays) for each in group]
-    dtype = next((each for each in dtypes if each.kind == "f"), FLOAT32)
+    dtype = next((each for each in dtypes if is_real(each)), FLOAT32)
     contexts = [each.context for each in arrays] or [
         each.list_ctx()[0] for each in parameters if each._data or each._deferred_init
     ]
     context = contexts[0] if contexts else None
 
     def as_array(values: Tensor) -> Any:
-        if values.dtype.kind == "f" or (
+        if is_real(values.dtype) or (
             values.dtype.kind in "biu" and np.array_equal(convert(values, dtype), values)
         ):
             return ndarray.array(values, context, dtype)

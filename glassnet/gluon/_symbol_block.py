@@ -10,7 +10,7 @@ from glassnet import symbol
 from glassnet._formats import files
 from glassnet._support.errors import BlockError, require_known
 from glassnet.context import _Spec
-from glassnet.graph.dtypes import BY_CODE, FLOAT16, FLOAT32, as_dtype
+from glassnet.graph.dtypes import FLOAT32, NAMES, as_dtype, is_half, named
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.nodes import Entry
 from glassnet.graph.operators.registry import Role
@@ -41,7 +41,9 @@ class SymbolBlock(HybridBlock):
             raise BlockError("the inputs of a SymbolBlock must be variables, from mx.sym.var")
         network = symbol.Group(_structure.leaves(outputs))._network()
         given = {str(each.name): each.attr("__dtype__") for each in self._inputs}
-        declared = {n: BY_CODE[int(c)] for n, c in given.items() if c and n in network.variables}
+        declared = {
+            n: named(NAMES[int(c)]) for n, c in given.items() if c and n in network.variables
+        }
         dtypes = infer_dtypes(network, declared, complete=False)
         for name in (*network.arguments, *network.auxiliary_states):
             if name not in given and self._params._find(name) is None:
@@ -113,7 +115,7 @@ class SymbolBlock(HybridBlock):
         """Convert the parameters. Beside float16 data, those of BatchNorm stay float32."""
         roles = symbol.Group(_structure.leaves(self._outputs))._network().variable_roles
         for name, parameter in self._params.items():
-            is_wide = as_dtype(dtype) == FLOAT16 and Role.WIDE in roles.get(name, Role.DATA)
+            is_wide = is_half(as_dtype(dtype)) and Role.WIDE in roles.get(name, Role.DATA)
             parameter.cast(FLOAT32.type if is_wide else dtype)
 
     def reset_ctx(self, ctx: _Spec) -> None:

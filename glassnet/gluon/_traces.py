@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from glassnet import symbol
 from glassnet._support.errors import BlockError, listing
 from glassnet.executor._programs import every_name
-from glassnet.graph.dtypes import BY_CODE, as_dtype
+from glassnet.graph.dtypes import as_dtype, code_of
 from glassnet.graph.network import editing, queries
 from glassnet.graph.network.dtype_inference import infer_dtypes
-from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Side, Tap
+from glassnet.graph.network.sources import Watch
 from glassnet.ndarray import NDArray
 from glassnet.ndarray._computation import Computation
 from glassnet.runtime.memory.storage import Array
@@ -55,7 +55,7 @@ class Trace:
 
     def current(self) -> Symbol:
         """A copy of the graph that declares the dtypes which the parameters have by now."""
-        dtypes = {each.name: BY_CODE.index(as_dtype(each.dtype)) for each in self.parameters}
+        dtypes = {each.name: code_of(as_dtype(each.dtype)) for each in self.parameters}
         copy = self.output.__copy__()
         for node in copy._network().nodes:
             if node.is_variable and node.name in dtypes:

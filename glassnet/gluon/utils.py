@@ -17,6 +17,7 @@ from glassnet import autograd, ndarray
 from glassnet import context as contexts
 from glassnet._formats import files
 from glassnet._support.errors import MXNetError
+from glassnet.graph.dtypes import is_half
 from glassnet.ndarray import NDArray
 
 __all__ = [
@@ -72,7 +73,9 @@ def clip_global_norm(
         raise ValueError("clip_global_norm needs at least one array")
     with autograd.pause():
         stored: list[Any] = [each if each.stype == "default" else each.data for each in arrays]
-        wide = (each.astype(np.float32) if each.dtype is np.float16 else each for each in stored)
+        wide = (
+            each.astype(np.float32) if is_half(np.dtype(each.dtype)) else each for each in stored
+        )
         norm = math.hypot(*(float(each.norm().asscalar()) for each in wide))
         if check_isfinite and not math.isfinite(norm):
             warnings.warn("the norm is nan or inf, so clipping gives no valid result", stacklevel=2)

@@ -12,6 +12,7 @@ import numpy as np
 
 from glassnet import ndarray
 from glassnet._support.errors import ArgumentError
+from glassnet.graph.dtypes import is_real
 from glassnet.graph.operators.nn.vision import colour
 from glassnet.ndarray import NDArray
 
@@ -153,7 +154,7 @@ def _mixed(src: NDArray, matrix: Any) -> NDArray:
 
 
 def _real(src: NDArray) -> NDArray:
-    return src if np.dtype(src.dtype).kind == "f" else src.astype("float32")
+    return src if is_real(np.dtype(src.dtype)) else src.astype("float32")
 
 
 def _in_place(src: NDArray, changed: NDArray) -> NDArray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from glassnet._pixels.regions import split_label
 from glassnet._support.errors import ArgumentError, MXNetError
-from glassnet.graph.dtypes import FLOAT32, Tensor
+from glassnet.graph.dtypes import FLOAT32, Tensor, is_real
 
 from ._from_records import ImageRecordIter
 
@@ -49,7 +49,7 @@ class ImageDetRecordIter(ImageRecordIter):
     ) -> tuple[tuple[int, ...], dict[str, Any]]:
         from glassnet._pixels import detection_recipes
 
-        if self._dtype.kind != "f":
+        if not is_real(self._dtype):
             raise ArgumentError(f"ImageDetRecordIter gives floats, not {self._dtype}")
         self._detection, others = detection_recipes.parse(shape, arguments)
         longest = 0

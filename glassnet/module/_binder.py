@@ -12,9 +12,8 @@ from glassnet.context import Context, _parse_all
 from glassnet.executor import Executor, _arrays, _binding
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._programs import Programs, SharedState
-from glassnet.graph.dtypes import DType, as_dtype
+from glassnet.graph.dtypes import ArrayType, DType, as_dtype
 from glassnet.graph.network import queries
-from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.queries import Sizes
 from glassnet.graph.operators.registry import Role

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from glassnet._support.errors import MXNetError
 from glassnet.graph.network import editing, readers
 from glassnet.graph.network.differentiation import Derivation
-from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.network.sources import Watch
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.control.ledger import Ledger, using
 from glassnet.graph.operators.registry import Role
@@ -207,14 +207,9 @@ class _NetworkNode(TapeNode):
         results: list[Array],
     ) -> None:
         def reads() -> list[bool]:
-            # What backward updates, such as BatchNorm's statistics, it takes as they are by then.
-            backward = tape.passes.backward.plan
-            first = tape.passes.saved + len(tape.outputs)
             consulted = self.ledger.read_by_backward if self.ledger else ()
-            return [
-                name in consulted or (backward.reads[index] and index not in backward.updated)
-                for index, name in enumerate(self._computation.inputs, first)
-            ]
+            names = enumerate(self._computation.inputs)
+            return [name in consulted or tape.reads(position) for position, name in names]
 
         self._require_intact(reads)
         for position in self._computation.kept:

@@ -14,7 +14,7 @@ from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.network.shape_inference import ShapeSolver, Sizes
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.attributes import expected_form, format_attribute
-from glassnet.graph.operators.registry import Instance, Operator, Role
+from glassnet.graph.operators.registry import LEAST_EXTENT, Instance, Operator, Role
 from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.programs.program import Program
@@ -24,6 +24,7 @@ from ._computation import Computation
 Texts: TypeAlias = tuple[tuple[str, str], ...]
 
 _CACHED_PROGRAMS = 1024
+_ANY_EXTENT = str(LEAST_EXTENT)
 _NODE_NAME = "mx.nd call"
 _COSTLY_TO_REPEAT = frozenset({"CTCLoss", "LRN", "Pooling", "RNN"})
 """The operators whose gradients need much of what their forward pass computes."""
@@ -88,23 +89,10 @@ def computation(name: str, inputs: int, **attributes: Any) -> tuple[Computation,
     return prepare(operator, texts, inputs, ()).computation, scalars
 
 
-def fill(target: Array, operator: Operator, attributes: Mapping[str, Any]) -> None:
-    """Overwrite `target` by an operator that takes a shape and a dtype in place of inputs."""
-    # The shape is left unknown, so that one program serves every shape.
-    attributes = {**attributes, "shape": "(0,)", "dtype": target.dtype}
+def filler(operator: Operator, attributes: Mapping[str, Any]) -> tuple[Filler, list[float]]:
+    """For an operator that takes a shape in place of inputs, with the scalars to run it with."""
     texts, scalars = split_attributes(operator, attributes)
-    length = (math.prod(target.shape),)
-    # Only the input's length is used. `target` in its place would be copied for overlapping.
-    _filler(operator, texts).run(
-        [Array(length, UINT8, device=target.device)], [target.view(length)], scalars
-    )
-
-
-def default_dtype(operator: Operator, attributes: Mapping[str, Any]) -> DType:
-    """The dtype of an operator without inputs that is not given one."""
-    attrs = _node_attributes(operator, split_attributes(operator, attributes)[0])
-    dtype = Node(operator.name, _NODE_NAME, attrs).instance.output_dtypes(None)[0]
-    return FLOAT32 if dtype is None else dtype
+    return _filler(operator, texts), scalars
 
 
 def split_attributes(
@@ -119,6 +107,11 @@ def split_attributes(
         try:
             if attribute.annotation is float:
                 scalars.append(float(value))
+            elif (
+                attribute.annotation is int and type(value) is int and LEAST_EXTENT <= value < 2**63
+            ):
+                scalars.append(value)  # the usual case of the next branch, without the text
+                texts.append((name, _ANY_EXTENT))
             elif (read := attribute.parse(format_attribute(value))) is not None:
                 scalars += registry.numbers_of(read)
                 texts.append((name, _form(read, bool(mark and mark.is_size))))
@@ -134,7 +127,9 @@ def split_attributes(
 
 def _form(value: Any, is_size: bool) -> str:
     """A run-time attribute's text, with a stand-in for each number that arrives with the run."""
-    return str(registry.each_number(value, lambda number: min(number, 2) if is_size else 1))
+    if isinstance(value, tuple):
+        return str(tuple([min(each, LEAST_EXTENT) if is_size else 1 for each in value]))
+    return str(min(value, LEAST_EXTENT) if is_size else 1)
 
 
 def instantiate(
@@ -167,7 +162,7 @@ def prepare(operator: Operator, texts: Texts, listed: int, named: tuple[str, ...
     network = Network(Entry(node, index) for index in range(len(instance.outputs)))
     updated = tuple(index for index, name in enumerate(given) if Role.UPDATED in roles[name])
     has_state = any(role & (Role.AUXILIARY | Role.UPDATED) for role in roles.values())
-    is_repeatable = not (has_state or network.counted or operator.definer)
+    is_repeatable = not (has_state or network.has_sizes_from_data or operator.definer)
     is_taped = not is_repeatable or operator.name in _COSTLY_TO_REPEAT
     computation = Computation(network, given, is_taped, runtime_scalars=True)
     return Prepared(computation.forward(False, None), len(network.heads), updated, computation)
@@ -180,10 +175,28 @@ def source(operator: Operator, texts: Texts, device: Device) -> Program:
     return Program(network, [], runtime_scalars=True, device=device)
 
 
-@functools.lru_cache(maxsize=_CACHED_PROGRAMS)
-def _filler(operator: Operator, texts: Texts) -> Program:
-    node = Node(operator.name, _NODE_NAME, _node_attributes(operator, texts))
-    return Program(_tied(node, "length"), ["length"], runtime_scalars=True)
+class Filler:
+    """Overwrites arrays of any shape, which is left unknown to its programs."""
+
+    def __init__(self, operator: Operator, texts: Texts) -> None:
+        self._operator, self._attrs = operator, _node_attributes(operator, texts)
+        dtype = Node(operator.name, _NODE_NAME, self._attrs).instance.output_dtypes(None)[0]
+        self.default_dtype = FLOAT32 if dtype is None else dtype
+        self._program = functools.cache(self._program_for)
+
+    def fill(self, target: Array, scalars: list[float]) -> None:
+        length = (math.prod(target.shape),)
+        # Only the input's length is used. `target` in its place would be copied for overlapping.
+        given = Array(length, UINT8, device=target.device)
+        self._program(target.dtype).run([given], [target.view(length)], scalars)
+
+    def _program_for(self, dtype: DType) -> Program:
+        attrs = {**self._attrs, "shape": "(0,)", "dtype": dtype.name}
+        node = Node(self._operator.name, _NODE_NAME, attrs)
+        return Program(_tied(node, "length"), ["length"], runtime_scalars=True)
+
+
+_filler = functools.lru_cache(maxsize=_CACHED_PROGRAMS)(Filler)
 
 
 def _tied(node: Node, variable: str) -> Network:

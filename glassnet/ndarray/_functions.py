@@ -13,12 +13,13 @@ from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.control.ledger import Ledger, using
 from glassnet.graph.operators.registry import Operator
-from glassnet.ndarray import _eager, _host, _indexing, _linear, _tape
+from glassnet.ndarray import _eager, _host, _tape
 from glassnet.runtime.memory.aliasing import may_overlap
 from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array
 
 from ._computation import Computation
+from ._moving import MOST_COMPILED, MOVES
 from ._tape import mode
 from .ndarray import NDArray, _wrap
 
@@ -63,10 +64,11 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
         # Only the dense forms have gradients.
         if is_sparse and not (mode.recording and any(map(_tape.is_tracked, inputs))):
             return invoke_on_sparse(operator, inputs, names, attributes, out)
-        if operator.name in _indexing.KEYS:
-            part = _part(operator, inputs, names, attributes)
-            if part is not None:
-                return part if out is None else deliver(operator, part, out)
+    if (
+        operator.name in MOVES
+        and (moved := _moved(operator, inputs, names, attributes)) is not None
+    ):
+        return moved if out is None else deliver(operator, moved, out)
     if out is not None and type(out) is not NDArray and _has_sparse(out):
         named = dict(zip(names, inputs[len(inputs) - len(names) :]))
         if not inputs and "shape" in operator.signature.attributes:
@@ -136,18 +138,16 @@ def _run_special(
     return results[0] if len(results) == 1 else results
 
 
-def _part(
+def _moved(
     operator: Operator, inputs: Sequence[NDArray], names: tuple[str, ...], given: dict[str, Any]
 ) -> NDArray | None:
-    texts, _ = _eager.split_attributes(operator, given)
-    instance, _ = _eager.instantiate(operator, texts, len(inputs) - len(names), names)
-    whole = inputs[0]._array
-    if (key := _indexing.KEYS[operator.name](whole.shape, **instance.attributes)) is None:
+    is_variadic = operator.signature.variadic
+    if "ctx" in given or (is_variadic and (names or len(inputs) <= MOST_COMPILED)):
         return None
-    part = _wrap(whole.device.select(whole, (*key, ...), always_copy=True), inputs[0]._context)
-    if mode.recording:
-        _linear.selected(inputs[0], part, (*key, ...))
-    return part
+    texts, _ = _eager.split_attributes(operator, given)
+    listed = 1 if is_variadic else len(inputs) - len(names)
+    instance, _ = _eager.instantiate(operator, texts, listed, names)
+    return MOVES[operator.name](inputs, **instance.attributes)
 
 
 def _has_sparse(out: Any) -> bool:
@@ -197,8 +197,9 @@ def _create(
         shape = _parse_shape(shape)
     shape = None if shape is None else _host.as_shape(shape)
     dtype = None if dtype is None or str(dtype) == "None" else as_dtype(dtype)
+    filler, scalars = _eager.filler(operator, attributes)
     if targets is None:
-        dtype = _eager.default_dtype(operator, attributes) if dtype is None else dtype
+        dtype = filler.default_dtype if dtype is None else dtype
         target = Array((1,) if shape is None else shape, dtype, device=device)
     else:
         target = targets[0]
@@ -208,5 +209,5 @@ def _create(
             raise MXNetError(f"{operator.name}: shape is {shape}, but out has {target.shape}")
         if dtype is not None and dtype != target.dtype:
             raise MXNetError(f"{operator.name}: dtype is {dtype}, but out has {target.dtype}")
-    _eager.fill(target, operator, attributes)
+    filler.fill(target, scalars)
     return target

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import FLOAT64, DType, Tensor
+from glassnet.graph.dtypes import FLOAT64, DType, Tensor, is_numeric, is_real
 from glassnet.graph.limits import MOST_AXES
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array
@@ -32,12 +32,12 @@ def as_numbers(source: Any, dtype: DType) -> Tensor:
         if values.dtype.kind == "O" and any(item is None for item in values.flat):
             raise TypeError("None is not a number")
         if values.dtype.kind in "OSU":
-            values = values.astype(FLOAT64 if dtype.kind == "f" else dtype)
+            values = values.astype(FLOAT64 if is_real(dtype) else dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(
             f"this {type(source).__name__} is not an array of numbers: {error}"
         ) from None
-    if values.dtype.kind not in "biuf":
+    if not is_numeric(values.dtype):
         raise TypeError(f"an NDArray cannot hold values of type {values.dtype}")
     return values
 

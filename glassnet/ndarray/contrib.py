@@ -4,6 +4,7 @@ import sys as _sys
 from typing import Any
 
 from glassnet._operators import zipfian
+from glassnet.graph.dtypes import is_real
 
 from . import _functions
 from ._control import cond as cond
@@ -22,12 +23,12 @@ def isnan(data: NDArray) -> Any:
 
 def isinf(data: NDArray) -> Any:
     """1 where `data` is infinite, and 0 elsewhere."""
-    return abs(data) == float("inf") if data._array.dtype.kind == "f" else data.zeros_like()
+    return abs(data) == float("inf") if is_real(data._array.dtype) else data.zeros_like()
 
 
 def isfinite(data: NDArray) -> Any:
     """1 where `data` is a finite number, and 0 elsewhere."""
-    return abs(data) < float("inf") if data._array.dtype.kind == "f" else data.ones_like()
+    return abs(data) < float("inf") if is_real(data._array.dtype) else data.ones_like()
 
 
 def rand_zipfian(

@@ -7,7 +7,7 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.base import NDArrayHandle, numeric_types
 from glassnet.context import Context
 from glassnet.graph.dtypes import Tensor, as_dtype
+from glassnet.graph.operators.tensor.reshaping import reshaped
 from glassnet.ndarray import _backward, _eager, _host, _indexing, _linear, _tape
 from glassnet.runtime.memory import lending
 from glassnet.runtime.memory.storage import Array
@@ -338,8 +339,8 @@ class NDArray:
         wanted = _host.as_shape(sizes[0] if len(sizes) == 1 else sizes or shape)
         known, size = math.prod(each for each in wanted if each != -1), self.size
         if any(each < 1 and each != -1 for each in wanted) or wanted.count(-1) > 1:
-            result = _eager.result_shape("Reshape", self.shape, shape=wanted, reverse=reverse)
-        else:  # the plain cases need no inference
+            result = cast("tuple[int, ...]", reshaped(self.shape, wanted, bool(reverse)))
+        else:  # the plain cases
             result = tuple(size // known if each == -1 else each for each in wanted)
         if math.prod(result) != size:
             raise ArgumentError(f"cannot reshape an array of shape {self.shape} to {wanted}")

@@ -27,7 +27,7 @@ import numpy as np
 
 from glassnet import context
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import BY_CODE, Tensor
+from glassnet.graph.dtypes import NAMES, Tensor, is_supported, named
 from glassnet.ndarray.ndarray import NDArray
 from glassnet.runtime.memory.storage import Array
 
@@ -37,7 +37,6 @@ MAGIC = b"\x89GNOPT\r\n"
 VERSION = 1
 
 _START, _CHECKSUM = struct.Struct("<8sIQQ"), struct.Struct("<I")
-_DTYPES = {dtype.name: dtype for dtype in BY_CODE}
 
 
 def dumps(value: Any) -> bytes:
@@ -70,7 +69,7 @@ def loads(file: bytes) -> Any:
 
 def _encode(value: Any, blocks: list[bytes]) -> Any:
     def array(values: Tensor) -> list[Any]:
-        if values.dtype not in BY_CODE:
+        if not is_supported(values.dtype):
             raise MXNetError(f"a state file cannot hold an array of {values.dtype}")
         blocks.append(values.tobytes())
         return [values.dtype.name, values.shape]
@@ -127,6 +126,6 @@ class _Decoder:
     def _array(self, dtype: str, shape: list[int]) -> Tensor:
         if min(shape, default=0) < 0:
             raise MXNetError(f"it is damaged: an array has the shape {tuple(shape)}")
-        values = np.frombuffer(self._data, _DTYPES[dtype], math.prod(shape))
+        values = np.frombuffer(self._data, named(NAMES[NAMES.index(dtype)]), math.prod(shape))
         self._data = self._data[values.nbytes :]
         return values.reshape(shape)

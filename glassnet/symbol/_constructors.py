@@ -9,7 +9,7 @@ from typing import Any
 from glassnet._formats import files, symbol_json
 from glassnet._operators import binary, functions
 from glassnet._support.errors import ArgumentError, MXNetError, did_you_mean
-from glassnet.graph.dtypes import BY_CODE, as_dtype
+from glassnet.graph.dtypes import as_dtype, code_of
 from glassnet.graph.network.shape_inference import declared_shape
 from glassnet.graph.operators.registry import Operator
 from glassnet.symbol import _nodes
@@ -51,7 +51,7 @@ def var(
         "__shape__": shape,
         "__lr_mult__": lr_mult,
         "__wd_mult__": wd_mult,
-        "__dtype__": None if dtype is None else BY_CODE.index(as_dtype(dtype)),
+        "__dtype__": None if dtype is None else code_of(as_dtype(dtype)),
         "__init__": init if isinstance(init, str | None) else init.dumps(),
         "__storage_type__": None if stype is None else _STORAGE_TYPES.index(stype),
     }

@@ -16,7 +16,7 @@ from glassnet import context, ndarray
 from glassnet._support.errors import ArgumentError, listing, require_known
 from glassnet.context import _Spec
 from glassnet.executor import Executor
-from glassnet.graph.dtypes import Tensor
+from glassnet.graph.dtypes import Tensor, is_real
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
 
@@ -247,7 +247,7 @@ def _bind(
 def _slopes(function: Callable[[], float], argument: NDArray, width: float | None) -> Tensor:
     """How `function` changes with each element of `argument`. Integers have no slope."""
     centre, slopes = argument.asnumpy(), np.zeros(argument.shape)
-    if centre.dtype.kind != "f":
+    if not is_real(centre.dtype):
         return slopes
     width = width or default_numeric_eps()[centre.dtype]
     for index in np.ndindex(centre.shape):

@@ -10,8 +10,9 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import widened
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.network.lowering import Lowered, Watch
+from glassnet.graph.network.lowering import Lowered
 from glassnet.graph.network.nodes import Node, Side, Tap
+from glassnet.graph.network.sources import Watch
 from glassnet.graph.primitives.compound import or_zeros
 
 Requests = Mapping[str, Literal["write", "add"]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import BY_CODE, FLOAT32, DType, as_dtype, widened
+from glassnet.graph.dtypes import FLOAT32, NAMES, DType, as_dtype, widened
 from glassnet.graph.network.fixed_point import Facts, settle
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.tracing import explain
@@ -18,7 +18,7 @@ def declared_dtype(variable: Node) -> DType | None:
     if text == "-1":
         return None
     try:
-        return as_dtype({str(code): dtype for code, dtype in enumerate(BY_CODE)}.get(text, text))
+        return as_dtype({str(code): dtype for code, dtype in enumerate(NAMES)}.get(text, text))
     except MXNetError as error:
         raise MXNetError(f"{variable}: __dtype__: {error}") from None
 

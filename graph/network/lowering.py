@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import (
     Callable,
-    Collection,
     Container,
     Hashable,
-    Iterable,
     Iterator,
     Mapping,
     Sequence,
 )
-from typing import Any, NamedTuple
+from typing import Any
 
 from glassnet._support.errors import MXNetError
 from glassnet._support.records import Record
@@ -24,63 +22,16 @@ from glassnet.graph.ir import Graph, Type, Value, attributed_to
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.fixed_point import Facts
 from glassnet.graph.network.nodes import Entry, Identity, Network, Node, Side, Tap
-from glassnet.graph.network.segments import Segment
+from glassnet.graph.network.segments import Segment, reachable_operators
 from glassnet.graph.network.shape_inference import ShapeInference, symbolic_shapes
+from glassnet.graph.network.sources import Source
 from glassnet.graph.network.tracing import CachedTrace, Tracer, explain
-from glassnet.graph.operators.registry import Role, each_number, numbers_of
+from glassnet.graph.operators.registry import LEAST_EXTENT, Role, each_number
 from glassnet.graph.primitives.compound import pass_through
 from glassnet.graph.primitives.elementwise import Cast
 from glassnet.graph.primitives.views import Reshape
 
-ArrayType = tuple[tuple[int, ...], DType]
-
 _STREAMS_OF_A_NODE = 2**20
-
-
-class Watch(NamedTuple):
-    """Which tensors a monitor wants: those whose names match, among outputs or also inputs."""
-
-    matches: Callable[[str], object]
-    inputs_too: bool
-    summarize: bool = False
-    """Whether it wants their statistics in their place."""
-
-
-class Source(Record, eq=False):
-    """A network, and all else that its primitive graph depends on."""
-
-    network: Network
-    types: Mapping[str, ArrayType]
-    """Of the given variables, in the order of the arrays. Any other may only lead to labels.
-
-    It also has the arrays of `network.counted`, as far as the outputs depend on them.
-    """
-    parameters: Collection[str] = ()
-    """The variables that are expected to keep their shapes and values."""
-    training: bool = False
-    watch: Watch | None = None
-    runtime_scalars: bool = False
-    """Whether the nodes' `Scalar` attributes become inputs, as they do in an eager call."""
-    extents: Sequence[int] = ()
-    """The present values of the run-time attributes that are sizes."""
-    updates_states: bool = True
-
-    def extent_positions(self) -> list[int]:
-        """Where the `extents` stand among the run-time scalars."""
-        nodes = (
-            node for node in self.network.nodes if self.runtime_scalars and not node.is_variable
-        )
-        are_extents = (
-            name in node.instance.extents and number > 1
-            for node in nodes
-            for name, value in node.instance.scalars.items()
-            for number in numbers_of(value)
-        )
-        return [position for position, is_extent in enumerate(are_extents) if is_extent]
-
-    def positions(self, names: Iterable[str]) -> list[int]:
-        position_of = {name: position for position, name in enumerate(self.types)}
-        return [position_of[name] for name in names if name in position_of]
 
 
 class Lowered(Record):
@@ -112,7 +63,9 @@ def lower(source: Source, marked: bool = False) -> Lowered:
     can be told apart.
     """
     network, given, watch = source.network, source.types, source.watch
-    operators = [node for node in network.nodes if not node.is_variable and node.instance]
+    operators = [node for node in reachable_operators(network, given) if node.instance]
+    for node in network.stepwise:
+        raise MXNetError(f"{node}: it runs step by step, as sizes inside it depend on the data")
     needed = network.variables.keys() - network.variables_only_behind(Role.LABEL)
     if missing := [name for name in network.variables if name in needed and name not in given]:
         raise MXNetError(f"no array is given for {', '.join(missing)}")
@@ -121,7 +74,6 @@ def lower(source: Source, marked: bool = False) -> Lowered:
     tracer.extents = _symbolic_extents(operators, source.extents)
     counts = {node: axes[name][0] for name, (node, _) in network.counted.items() if name in given}
     tracer.unknowns.update(((node, 0), count) for node, count in counts.items())
-    uncounted = {node for node, _ in network.counted.values()} - counts.keys()
     shapes = ShapeInference(network, axes, tracer)
     dtypes = infer_dtypes(network, {name: dtype for name, (_, dtype) in given.items()}, True)
 
@@ -132,13 +84,12 @@ def lower(source: Source, marked: bool = False) -> Lowered:
         lowering.bind(name, entry, p.placeholder(name, Type(shape, dtype)))
     inputs = list(lowering.variables.values())
     taps: list[tuple[Tap, Value]] = []
-    for node in operators:
-        if node in uncounted or not lowering.can_reach(node):
-            continue
-        if network.counted or isinstance(network, Segment):  # it draws the same whole or in parts
+    for node in (*network.announced, *operators):
+        if network.counted or isinstance(network, Segment):  # no two segments draw the same
             lowering.streams = network.positions[node] * _STREAMS_OF_A_NODE
         scalars = _scalar_inputs(node, inputs) if source.runtime_scalars else {}
-        extras = lowering.add(node, scalars, network.forks if marked else None)
+        forks = network.forks if marked else None
+        extras = [] if node in network.announced else lowering.add(node, scalars, forks)
         if watch is not None:
             for tap in _monitored(node, watch.inputs_too):
                 if (
@@ -152,10 +103,8 @@ def lower(source: Source, marked: bool = False) -> Lowered:
                 if watch.matches(name)
             ]
 
-    if any(lowering.values.get(head) is None for head in network.heads):
-        raise MXNetError("the graph has sizes that depend on its data, which this call cannot find")
     outputs = [lowering.values[head] for head in network.heads]
-    updates = lowering.updates if source.updates_states else {}
+    updates = lowering.updates
     results = (*outputs, *updates.values(), *(value for _, value in taps))
     return Lowered(
         Graph(
@@ -190,13 +139,6 @@ class _Lowering(Tracer):
         self.variables[name] = value
         if entry is not None:
             self.values[entry] = value
-
-    def can_reach(self, node: Node) -> bool:
-        """False for a node that waits for a count, or only prepares a label that was left out."""
-        return all(
-            self.values.get(entry) is not None or Role.LABEL in role
-            for entry, role in zip(node.inputs, node.instance.roles)
-        )
 
     def add(
         self,
@@ -266,8 +208,6 @@ class _Lowering(Tracer):
         inner._holders = dict(zip(body.variables, holders))
         for (name, variable), value in zip(body.variables.items(), arguments, strict=True):
             inner.bind(name, Entry(variable), value.reshape(*self._shapes[Entry(variable)] or ()))
-        for node, _ in body.counted.values():
-            raise MXNetError(f"{node}: a size cannot depend on data inside a loop or a branch")
         for node in body.nodes:
             if not node.is_variable:
                 inner.add(node)
@@ -308,7 +248,9 @@ def _symbolic_extents(nodes: Sequence[Node], hints: Sequence[int]) -> dict[Node,
     waiting = iter(hints)
 
     def symbolic(number: int) -> Dim:
-        return sizes.current().size("attribute", next(waiting)) if number > 1 else number
+        return (
+            sizes.current().size("attribute", next(waiting)) if number >= LEAST_EXTENT else number
+        )
 
     return {
         node: {name: each_number(value, symbolic) for name, value in node.instance.extents.items()}

@@ -70,6 +70,14 @@ class Node:
         return instance
 
     @property
+    def is_stepwise(self) -> bool:
+        """Whether it is a loop or a branch whose sizes depend on data, which no plan can hold."""
+        if not (self.subgraphs and self.is_known):
+            return False
+        is_ragged = self.instance.attributes.get("ragged", False)
+        return is_ragged or any(each.has_sizes_from_data for each in self.subgraphs)
+
+    @property
     def outputs(self) -> list[Entry]:
         return [Entry(self, index) for index in range(len(self.instance.outputs))]
 
@@ -140,6 +148,8 @@ class Network:
         require_nodes(len(self.nodes))
         self.carried: dict[str, Entry] = {}
         """In a segment, the results of earlier ones, under names that no variable can have."""
+        self.announced: Sequence[Node] = ()
+        """In a segment, nodes that have run just before it, of which it only tells a monitor."""
         self._only_behind: dict[Role, frozenset[str]] = {}
 
     @cached_property
@@ -228,6 +238,14 @@ class Network:
         """
         masks = dict(self._inputs_with(Role.COUNTED))
         return {f"\0count {self.positions[n]}": (n, masks[n]) for n in self.nodes if n in masks}
+
+    @cached_property
+    def stepwise(self) -> list[Node]:
+        return [node for node in self.nodes if node.is_stepwise]
+
+    @cached_property
+    def has_sizes_from_data(self) -> bool:
+        return bool(self.counted or self.stepwise)
 
     @cached_property
     def arguments(self) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from glassnet._support.errors import ArgumentError, listing, require_known
-from glassnet.graph.dtypes import as_dtype
+from glassnet.graph.dtypes import FLOAT32, ArrayType, as_dtype
 from glassnet.graph.network import editing
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.nodes import Entry, Network
@@ -109,3 +109,19 @@ def _warn_of_unknown(network: Network, what: str, is_known: Callable[[Entry], bo
     if unknown := inputs_among(network, variables) if variables else outputs:
         warnings.warn(f"nothing determines the {what} of {listing(unknown)}", stacklevel=4)
     return bool(unknown)
+
+
+def output_types(network: Network, given: Mapping[str, ArrayType]) -> list[ArrayType]:
+    """With 0 for the sizes that only a run can tell. Nothing, if any other size is unknown."""
+    shapes = ShapeInference(network, {name: shape for name, (shape, _) in given.items()})
+    if not (network.has_sizes_from_data or all(map(shapes.is_complete, network.heads))):
+        return []
+    dtypes = infer_dtypes(network, {name: dtype for name, (_, dtype) in given.items()}, True)
+    found = [(shapes.current_sizes(head), dtypes.get(head)) for head in network.heads]
+    return [
+        (
+            (0,) if shape is None else tuple(size or 0 for size in shape),
+            FLOAT32 if dtype is None else dtype,
+        )
+        for shape, dtype in found
+    ]

@@ -28,6 +28,8 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 def format_attribute(value: Any) -> str:
     """The text that a symbol stores for a Python value."""
+    if type(value) in (int, float, str):
+        return str(value)
     if isinstance(value, (type, np.dtype)):
         return as_dtype(value).name
     if isinstance(value, np.ndarray):
@@ -44,7 +46,7 @@ def parser_for(annotation: Any) -> Parser:
 
     def checked(text: str) -> Any:
         try:
-            return parse(_NUMPY_SCALAR.sub(r"\1", text).strip())
+            return parse((_NUMPY_SCALAR.sub(r"\1", text) if "." in text else text).strip())
         except (ValueError, KeyError):
             raise MXNetError(f"expected {expected}, got {text!r}") from None
 

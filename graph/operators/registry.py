@@ -65,7 +65,11 @@ class AtRunTime(NamedTuple):
     written_as: Any
     check: Callable[[float], None] | None = None
     is_size: bool = False
-    """Whether they rather arrive as dimensions. Those below two are part of the form."""
+    """Whether they rather arrive as dimensions."""
+
+
+LEAST_EXTENT = 2
+"""A smaller size in an attribute may have a meaning of its own, and so is part of the form."""
 
 
 # `Any` lets a default be a plain number, while its uses are still checked as those of a `Value`.
@@ -266,6 +270,12 @@ class Instance(Record, eq=False):
             name: self.operator.signature.attributes[name].at_run_time for name in self.scalars
         }
         return {name: self.scalars[name] for name, mark in marks.items() if mark and mark.is_size}
+
+    @cached_property
+    def are_extents(self) -> list[bool]:
+        """For each number among the `scalars`, whether it arrives as a dimension."""
+        named = ((name, x) for name, value in self.scalars.items() for x in numbers_of(value))
+        return [name in self.extents and number >= LEAST_EXTENT for name, number in named]
 
     @cached_property
     def definition(self) -> Definition | None:

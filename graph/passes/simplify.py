@@ -12,7 +12,7 @@ import numpy as np
 
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64
+from glassnet.graph.dtypes import FLOAT64, is_real, widened
 from glassnet.graph.ir import Graph, Primitive, Value
 from glassnet.graph.passes.rewriting import Rule, rewrite
 from glassnet.graph.primitives.compound import Compound, CustomGradient, Result
@@ -29,7 +29,6 @@ from glassnet.graph.primitives.views import (
 )
 
 LARGEST_FOLDED = 4096
-_LOSSLESS_CASTS = {(FLOAT16, FLOAT32), (FLOAT16, FLOAT64), (FLOAT32, FLOAT64)}
 _POWERS: dict[float | None, Callable[[Value], Value]] = {
     1: lambda x: x,
     2: lambda x: x * x,
@@ -128,7 +127,7 @@ def _merge_casts(value: Value) -> Value | None:
     (source,) = value.operands
     if isinstance(source.primitive, Cast):
         (original,) = source.operands
-        if (original.dtype, source.dtype) in _LOSSLESS_CASTS:
+        if is_real(original.dtype) and source.dtype in (FLOAT64, widened(original.dtype)):
             return original.astype(value.dtype)
     return None
 

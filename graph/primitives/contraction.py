@@ -11,7 +11,7 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import FLOAT64, DType, Tensor, widened
+from glassnet.graph.dtypes import FLOAT64, DType, Tensor, is_real, widened
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.reductions import require_arithmetic
 from glassnet.graph.primitives.views import Transpose, reshape
@@ -42,7 +42,7 @@ def _common_dtype(left: Value, right: Value) -> DType:
 
 
 def _exact(array: Tensor) -> Tensor:
-    return array.astype(FLOAT64) if array.dtype.kind == "f" else array
+    return array.astype(FLOAT64) if is_real(array.dtype) else array
 
 
 class MatMul(Primitive):

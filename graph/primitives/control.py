@@ -10,7 +10,7 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph import ir, sizes
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import BOOL, Tensor
+from glassnet.graph.dtypes import BOOL, Tensor, is_real
 from glassnet.graph.gradients import pullback
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Sizer, Type, Value
@@ -92,7 +92,7 @@ class _ReverseScan:
     ) -> None:
         self._forward, self._handle, self._gradients = forward, handle, gradients
         states, sequences, captured = forward.split(range(len(wanted)))
-        self._states = [i for i in states if handle.operands[i].dtype.kind == "f"]
+        self._states = [i for i in states if is_real(handle.operands[i].dtype)]
         self._sequences = [i for i in sequences if wanted[i]]
         self._captured = [i for i in captured if wanted[i]]
         self._seeded = [

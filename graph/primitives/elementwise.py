@@ -12,7 +12,18 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Tensor, convert
+from glassnet.graph.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    DType,
+    Tensor,
+    convert,
+    is_half,
+    is_real,
+    kind_of,
+)
 from glassnet.graph.ir import Operand, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.compound import with_gradient
 from glassnet.graph.primitives.sources import scalar
@@ -31,18 +42,18 @@ def _random_bits(key: Tensor, counter: Tensor) -> Tensor:
 
 
 def _divide(left: Tensor, right: Tensor) -> Any:
-    if left.dtype.kind == "f":
+    if is_real(left.dtype):
         return left / right
     return (left - np.fmod(left, right)) // right
 
 
 def _fma(left: Tensor, right: Tensor, addend: Tensor) -> Any:
-    wide = FLOAT64 if left.dtype.kind == "f" else left.dtype
+    wide = FLOAT64 if is_real(left.dtype) else left.dtype
     return left.astype(wide) * right + addend
 
 
 def _power(base: Tensor, exponent: Tensor) -> Any:
-    if base.dtype.kind != "f":
+    if not is_real(base.dtype):
         natural = np.where(exponent < 0, exponent & 1, exponent)
         return np.where((exponent < 0) & (abs(base) != 1), 0, base**natural)
     # NumPy may take a square root for the exponent 0.5, which differs at -inf and -0.
@@ -63,7 +74,7 @@ def _from_math(function: Callable[[float], float], at_pole: Callable[[float], fl
 
 
 class Function(NamedTuple):
-    """An elementwise function: its NumPy meaning, and the `dtype.kind`s that it accepts."""
+    """An elementwise function: its NumPy meaning, and the kinds of dtype that it accepts."""
 
     meaning: Callable[..., Any]
     kinds: str
@@ -119,7 +130,7 @@ class Map(Elementwise):
             if operand.dtype != dtype:
                 found = " and ".join(each.dtype.name for each in operands[selects:])
                 raise MXNetError(f"{self.function} needs operands of one dtype, not {found}")
-        if dtype.kind not in function.kinds or (dtype == FLOAT16 and not selects):
+        if kind_of(dtype) not in function.kinds or (is_half(dtype) and not selects):
             raise MXNetError(f"{self.function} is not defined for {dtype}")
         shape = operands[0].shape
         for operand in operands[1:]:
@@ -150,7 +161,7 @@ class Cast(Elementwise):
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
         (data,) = operands
-        if self.dtype == FLOAT16:  # as in MXNet, a float64 is rounded twice
+        if is_half(self.dtype):  # as in MXNet, a float64 is rounded twice
             data = convert(data, FLOAT32)
         return convert(data, self.dtype)
 
@@ -191,7 +202,7 @@ def apply(function: str, *operands: Operand) -> Value:
     typed = [each for each in operands[function == "select" :] if isinstance(each, Value)]
     dtype = typed[0].dtype if typed else FLOAT32
     values = [each if isinstance(each, Value) else scalar(each, dtype) for each in operands]
-    if dtype.kind != "f" and FUNCTIONS[function].kinds == "f":
+    if not is_real(dtype) and FUNCTIONS[function].kinds == "f":
         return cast(apply(function, *(cast(value, FLOAT64) for value in values)), dtype)
     shape = functools.reduce(broadcast_shapes, [value.shape for value in values])
     return _MAPS[function](*[broadcast_to(value, shape) for value in values])

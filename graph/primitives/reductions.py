@@ -9,7 +9,17 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Tensor, extremes
+from glassnet.graph.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    DType,
+    Tensor,
+    extremes,
+    is_half,
+    is_real,
+)
 from glassnet.graph.ir import Axes, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.elementwise import equal, where
 from glassnet.graph.primitives.views import broadcast_to, normalize_axes, squeeze
@@ -29,7 +39,7 @@ def accumulator_type(fold: Fold, dtype: DType) -> DType:
 
 
 def require_arithmetic(dtype: DType) -> None:
-    if dtype in (BOOL, FLOAT16):
+    if dtype == BOOL or is_half(dtype):
         raise MXNetError(f"arithmetic is not defined for {dtype}")
 
 
@@ -75,7 +85,7 @@ def reduce(fold: Fold, data: Value, axes: Axes = None, keepdims: bool = False) -
 
 def mean(data: Value, axes: Axes = None, keepdims: bool = False) -> Value:
     folded = normalize_axes(axes, data.ndim)
-    wide = data if data.dtype.kind == "f" else data.astype(INT64)
+    wide = data if is_real(data.dtype) else data.astype(INT64)
     count = dims.product(data.shape[axis] for axis in folded)
     result = (reduce("add", wide, folded, keepdims=True) / count).astype(data.dtype)
     return result if keepdims else squeeze(result, folded)

@@ -12,7 +12,7 @@ from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.codegen.steps import Launch
 from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.graph.analyses.layout import row_major
-from glassnet.graph.dtypes import FLOAT16, FLOAT32, INT64, DType, Tensor
+from glassnet.graph.dtypes import FLOAT32, INT64, DType, Tensor, is_half
 from glassnet.runtime import settings
 from glassnet.runtime.gpu.driver import KernelLaunch
 from glassnet.runtime.memory.devices import Key
@@ -50,7 +50,7 @@ def assign(target: Array, key: Key, source: Array, add: bool = False) -> None:
         kernel = _Kernel(part.shape)
         kernel.store(kernel.load(source, _spread(source, part.shape), target.dtype), target, part)
         return
-    if add and target.dtype == FLOAT16:  # which kernels only store
+    if add and is_half(target.dtype):  # which kernels only store
         wide = Array(target.shape, FLOAT32, device=target.device)
         assign(wide, (...,), target)
         assign(wide, key, source, add=True)

@@ -7,7 +7,7 @@ import ctypes
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from glassnet._support import forking
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.target import ALIGNMENT
-from glassnet.graph.dtypes import UINT8, Tensor, convert
+from glassnet.graph.dtypes import UINT8, Tensor, convert, is_real
 from glassnet.runtime.memory import capacity
 
 if TYPE_CHECKING:
@@ -103,6 +103,13 @@ class Device(ABC):
     def assign(self, target: Array, key: Key, source: Array | Tensor, add: bool = False) -> None:
         """`target[key] = source`, broadcast and cast. With `add`, it is NumPy's `add.at`."""
 
+    def join(self, whole: Array, parts: Sequence[Array], axis: int) -> None:
+        """Fill a new array with the concatenation of others."""
+        start = 0
+        for part in parts:
+            place = slice(start, start := start + part.shape[axis])
+            self.assign(whole, (*[slice(None)] * axis, place, ...), part)
+
     @abstractmethod
     def synchronize(self) -> None:
         """Wait until the queue is empty."""
@@ -168,9 +175,13 @@ class Host(Device):
         elif values.dtype == dtype:
             target.change(lambda view: view.__setitem__(key, values))
         else:
-            converted = values if dtype.kind == "f" else convert(values, dtype)
+            converted = values if is_real(dtype) else convert(values, dtype)
             with np.errstate(over="ignore"):
                 target.change(lambda view: view.__setitem__(key, converted))
+
+    def join(self, whole: Array, parts: Sequence[Array], axis: int) -> None:
+        views = [each.storage.numpy(each.shape, each.dtype, each.offset) for each in parts]
+        np.concatenate(views, axis, out=whole.write())
 
     def synchronize(self) -> None:
         return

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from glassnet.graph.network.differentiation import Requests
-from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.segments import Chart
+from glassnet.graph.network.sources import Source, Watch
 from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.relay import Relay
+from glassnet.runtime.programs.trails import TrainingRelay
 from glassnet.runtime.programs.training import PullbackProgram, TrainingProgram
 
 MOST_PROGRAMS = 24
@@ -25,7 +28,7 @@ class Family:
         self._made: dict[object, Any] = {}
 
     def forward(self, training: bool, watch: Watch | None = None) -> Program:
-        return self._get(Program, training, watch)
+        return self._get(forward_program, training, watch)
 
     def recorder(
         self,
@@ -35,7 +38,7 @@ class Family:
         added: tuple[int, ...] = (),
     ) -> TrainingProgram:
         """For the gradients of the inputs at these positions, in this order."""
-        return self._get(_training_program, training, watch, written, added)
+        return self._get(_recorder, training, watch, written, added)
 
     def pullback(self, training: bool) -> PullbackProgram:
         return self._get(PullbackProgram, training, None)
@@ -51,7 +54,28 @@ class Family:
         return program
 
 
-def _training_program(
+def forward_program(network: Network, inputs: Sequence[str], **options: Any) -> Program:
+    """If sizes depend on the data, it is a relay, which can run but not `compile` ahead."""
+    if network.has_sizes_from_data:
+        return cast(Program, _relay(network, inputs, options))
+    return Program(network, inputs, **options)
+
+
+def training_program(
+    network: Network, inputs: Sequence[str], requests: Requests, **options: Any
+) -> TrainingProgram:
+    if network.has_sizes_from_data:
+        return cast(TrainingProgram, TrainingRelay(_relay(network, inputs, options), requests))
+    return TrainingProgram(network, inputs, requests, **options)
+
+
+def _relay(network: Network, inputs: Sequence[str], options: dict[str, Any]) -> Relay:
+    chart = Chart(network, inputs, options.get("parameters", ()))
+    source = Source(network, {}, (), options.get("training", False), options.get("watch"))
+    return Relay(source, chart.route, chart.segments, **options)
+
+
+def _recorder(
     network: Network,
     inputs: Sequence[str],
     written: Sequence[int],
@@ -62,4 +86,4 @@ def _training_program(
         **{inputs[i]: "write" for i in written},
         **{inputs[i]: "add" for i in added},
     }
-    return TrainingProgram(network, inputs, requests, **options)
+    return training_program(network, inputs, requests, **options)

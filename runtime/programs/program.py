@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from glassnet.codegen import driver
 from glassnet.codegen.options import Options
-from glassnet.graph.network.lowering import ArrayType, Source
-from glassnet.graph.network.nodes import Network
-from glassnet.graph.network.segments import Segment
+from glassnet.graph.dtypes import ArrayType
+from glassnet.graph.network.sources import Source
 from glassnet.runtime import random
 from glassnet.runtime.memory.aliasing import InPlace, find_in_place, may_overlap, separated
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.reports import Report
-from glassnet.runtime.programs.relay import Relay
 from glassnet.runtime.programs.specialization import (
     Loader,
     Specializer,
@@ -47,17 +44,8 @@ class Program(Specializer[InPlace, _Forward]):
     _repeated: _CheckedCall | None = None
     """The latest call. An executor makes the same one again and again."""
 
-    def __init__(self, network: Network, inputs: Sequence[str], **options: Any) -> None:
-        super().__init__(network, inputs, **options)
-        self._relay = None
-        if network.counted and not isinstance(network, Segment):
-            self._relay = Relay(network, inputs, functools.partial(Program, **options))
-
     def compile(self, inputs: Sequence[Array]) -> list[ArrayType]:
-        """Make sure that there is a plan for `inputs`, and give its outputs' types.
-
-        No size may depend on the data.
-        """
+        """Make sure that there is a plan for `inputs`, and give its outputs' types."""
         return list(self._bind(inputs, ())[2])
 
     def run(
@@ -72,8 +60,6 @@ class Program(Specializer[InPlace, _Forward]):
 
         An output may be one of the inputs, and is then computed in place where that is possible.
         """
-        if self._relay:
-            return self._relay.run(inputs, outputs, report, functools.cache(draw_key))
         call = self._repeated
         if call is None or inputs != call.inputs or outputs != call.outputs:
             call = self._checked(inputs, outputs, scalars)

@@ -1,111 +1,174 @@
 """Runs a network whose sizes depend on the data, one segment after the other.
 
 A size is read from what an earlier segment gave, and enters the next as the length of one more
-input. It is then a symbolic size like any other, so a new count compiles nothing.
+input. It is then a symbolic size like any other, so a new count compiles nothing. A loop or a
+branch with such sizes inside is walked here too, with a route of its own for each body.
 """
 
 from __future__ import annotations
 
+import functools
+import hashlib
+import itertools
+import struct
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import UINT8
-from glassnet.graph.network.nodes import Entry, Network, Node
-from glassnet.graph.network.segments import Segment, split
-from glassnet.graph.operators.registry import Role
+from glassnet.graph.network.routes import Control, Count, Leg, Route
+from glassnet.runtime import random
+from glassnet.runtime.memory.devices import Key
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Report
+from glassnet.runtime.programs.program import Program
+from glassnet.runtime.programs.specialization import require_types, type_of
 
-
-class SegmentProgram(Protocol):
-    def run(
-        self,
-        inputs: Sequence[Array],
-        outputs: Sequence[Array] | None,
-        scalars: Sequence[float],
-        report: Report | None,
-        draw_key: Callable[[], int],
-    ) -> list[Array]: ...
-
-
-class _Count(NamedTuple):
-    name: str
-    node: Node
-    source: str
-    is_value: bool
-    """Whether it is the one number in its source, rather than how many are not zero."""
-
-    def measure(self, arrays: dict[str, Array]) -> None:
-        source = arrays[self.source]
-        values = source.read()
-        try:
-            count = max(int(values.item()), 0) if self.is_value else np.count_nonzero(values)
-            arrays[self.name] = Array((int(count),), UINT8, device=source.device)
-        except (MXNetError, ValueError, OverflowError) as error:
-            raise MXNetError(f"{self.node}: the data gives no usable size: {error}") from None
-
-
-class _Leg(NamedTuple):
-    counts: list[_Count]
-    program: SegmentProgram
-    reads: list[str]
-    writes: list[str]
+if TYPE_CHECKING:
+    from glassnet.graph.network.nodes import Network
+    from glassnet.graph.network.sources import Source
 
 
 class Relay:
-    """`make` gives the program for a segment and the names of its inputs."""
+    """Is to a route what a `Program` is to a network. The `options` are a `Specializer`'s."""
 
     def __init__(
-        self,
-        network: Network,
-        inputs: Sequence[str],
-        make: Callable[[Segment, list[str]], SegmentProgram],
+        self, source: Source, route: Route, segments: Sequence[Network], **options: Any
     ) -> None:
-        self._inputs, segments = list(inputs), split(network, set(inputs))
-        carried = {entry: name for each in segments for name, entry in each.carried.items()}
-
-        def name_of(entry: Entry) -> str:
-            return carried.get(entry, entry.node.name)
-
-        def leg(segment: Segment) -> _Leg:
-            counts = [
-                _Count(name, node, name_of(mask), any(Role.MEASURED in r for r in node.roles()))
-                for name, (node, mask) in segment.counted.items()
-            ]
-            variables = (name for name in inputs if name in segment.variables)
-            reads = [*variables, *segment.carried, *segment.counted]
-            return _Leg(counts, make(segment, reads), reads, list(map(name_of, segment.heads)))
-
-        self._legs = list(map(leg, segments))
-        self.counted = [count.name for each in self._legs for count in each.counts]
+        self.source, self.route, self.segments, self._options = source, route, segments, options
+        self._programs: dict[object, Any] = {}
 
     def run(
         self,
         inputs: Sequence[Array],
-        outputs: Sequence[Array] | None,
-        report: Report | None,
-        draw_key: Callable[[], int],
+        outputs: Sequence[Array] | None = None,
+        scalars: Sequence[float] = (),
+        report: Report | None = None,
+        draw_key: Callable[[], int] = random.next_key,
     ) -> list[Array]:
-        arrays, last = self._before_last(inputs, report, draw_key), self._legs[-1]
-        return last.program.run(
-            [arrays[name] for name in last.reads], outputs, (), report, draw_key
+        results = Walk(self, report, draw_key).follow(self.route, inputs)
+        if outputs is None:
+            return results
+        require_types(
+            "the array for the result", outputs, list(map(type_of, results)), results[0].device
         )
+        for output, result in zip(outputs, results):
+            output.copy_from(result)
+        return list(outputs)
 
-    def counts(self, inputs: Sequence[Array], draw_key: Callable[[], int]) -> list[Array]:
-        """An array as long as each of the `counted` sizes, for a plan of the whole network."""
-        return list(map(self._before_last(inputs, None, draw_key).__getitem__, self.counted))
+    def program(self, leg: Leg, make: Callable[..., Any] = Program, *more: Any) -> Any:
+        """`make(segment, inputs, *more)`, which is only done once."""
+        if (key := (leg.segment, make, more)) not in self._programs:
+            watch = self.source.watch if leg.is_watched else None
+            options = {**self._options, "parameters": leg.parameters, "watch": watch}
+            made = make(self.segments[leg.segment], leg.reads, *more, **options)
+            self._programs.setdefault(key, made)
+        return self._programs[key]
 
-    def _before_last(
-        self, inputs: Sequence[Array], report: Report | None, draw_key: Callable[[], int]
-    ) -> dict[str, Array]:
-        arrays = dict(zip(self._inputs, inputs, strict=True))
-        for leg in self._legs:
-            for count in leg.counts:
-                count.measure(arrays)
-            if leg is not self._legs[-1]:
-                given = [arrays[name] for name in leg.reads]
-                arrays.update(zip(leg.writes, leg.program.run(given, None, (), report, draw_key)))
-        return arrays
+
+class Walk:
+    """One pass along a route."""
+
+    def __init__(self, relay: Relay, report: Report | None, draw_key: Callable[[], int]) -> None:
+        self._relay, self._report = relay, report
+        self._key, self._runs = functools.cache(draw_key), itertools.count()
+
+    def follow(self, route: Route, inputs: Sequence[Array]) -> list[Array]:
+        arrays, results = dict(zip(route.inputs, inputs, strict=True)), list[Array]()
+        for stage in route.stages:
+            if isinstance(stage, Leg):
+                arrays.update(
+                    (each.name, _counted(each, arrays[each.source])) for each in stage.counts
+                )
+                results = self._run(stage, [arrays[name] for name in stage.reads])
+            else:
+                results = self._control(stage, [arrays[name] for name in stage.reads])
+            arrays.update(zip(stage.writes, results))
+        return results
+
+    def _run(self, leg: Leg, inputs: list[Array]) -> list[Array]:
+        program: Program = self._relay.program(leg)
+        return program.run(inputs, None, (), self._report, self._key_for(leg))
+
+    def _key_for(self, leg: Leg) -> Callable[[], int]:
+        """Each step of a loop draws other numbers, which the pass's key decides."""
+        if leg.is_watched:
+            return self._key
+        run = next(self._runs)
+
+        def mixed() -> int:
+            digest = hashlib.blake2b(struct.pack("qq", self._key(), run), digest_size=8).digest()
+            return int.from_bytes(digest, "little", signed=True)
+
+        return mixed
+
+    def _control(self, node: Control, inputs: list[Array]) -> list[Array]:
+        def body(index: int) -> list[Array]:
+            return self.follow(node.bodies[index], [current[at] for at in node.body_reads[index]])
+
+        def holds() -> bool:
+            if (condition := body(0)[0].read()).size != 1:
+                raise MXNetError(f"the condition has {condition.size} elements, but must have 1")
+            return bool(condition.item())
+
+        current, steps = inputs.copy(), list[Sequence[Array]]()
+        lengths = {inputs[at].shape[:1] for at in node.sequences}
+        try:
+            if len(node.bodies) == 3:
+                return body(1 if holds() else 2)
+            if len(lengths) > 1 or () in lengths:
+                raise MXNetError("its sequences must have one length")
+            most = lengths.pop()[0] if lengths else node.steps
+            for step in itertools.count() if most is None else range(most):
+                if not (node.sequences or holds()):
+                    break
+                for at in node.sequences:
+                    current[at] = self._item(inputs[at], step)
+                results = body(-1)
+                steps += [results[: node.collected]] * bool(node.collected)
+                for at, state in zip(node.states, results[node.collected :]):
+                    current[at] = state
+            stacks = [self._stack(node, rows) for rows in zip(*steps)]
+        except MXNetError as error:
+            raise MXNetError(f"{node.node}: {error}") from None
+        stacks = stacks or self._nothing_collected(node, inputs)
+        return [*stacks, *(current[at] for at in node.states)]
+
+    def _item(self, sequence: Array, index: int) -> Array:
+        key = (index, ...) if sequence.shape[1:] else (slice(index, index + 1), ...)
+        return self._part(sequence, key)
+
+    def _part(self, whole: Array, key: Key) -> Array:
+        return whole.device.select(whole, key)
+
+    def _stack(self, node: Control, rows: Sequence[Array]) -> Array:
+        if len(shapes := {row.shape for row in rows}) > 1 and not node.is_ragged:
+            raise MXNetError(f"its steps give outputs of different shapes: {sorted(shapes)[:2]}")
+        shape = (node.steps or len(rows), *map(max, zip(*shapes)))
+        whole = Array(shape, rows[0].dtype, device=rows[0].device).fill(0)
+        for index, row in enumerate(rows):
+            self._place(whole, (index, *map(slice, row.shape), ...), row)
+        return whole
+
+    def _place(self, whole: Array, key: Key, part: Array) -> None:
+        whole.device.assign(whole, key, part)
+
+    def _nothing_collected(self, node: Control, inputs: Sequence[Array]) -> list[Array]:
+        if not node.collected:
+            return []
+        from glassnet.graph.network.queries import output_types
+
+        types = {str(at): (each.shape, each.dtype) for at, each in enumerate(inputs)}
+        found = output_types(self._relay.segments[node.segment], types)[: node.collected]
+        return [Array(*type, device=inputs[0].device).fill(0) for type in found]
+
+
+def _counted(count: Count, source: Array) -> Array:
+    values = source.read()
+    try:
+        length = max(int(values.item()), 0) if count.is_value else np.count_nonzero(values)
+        return Array((int(length),), UINT8, device=source.device)
+    except (MXNetError, ValueError, OverflowError) as error:
+        raise MXNetError(f"{count.node}: the data gives no usable size: {error}") from None

@@ -16,8 +16,9 @@ from glassnet._support.errors import MXNetError
 from glassnet.codegen.driver import Compiled
 from glassnet.codegen.options import Options, Precision
 from glassnet.codegen.plan import Signature
-from glassnet.graph.network.lowering import ArrayType, Source
+from glassnet.graph.dtypes import ArrayType
 from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.sources import Source
 from glassnet.runtime import random
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array

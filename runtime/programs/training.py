@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,18 +11,16 @@ from glassnet._support.errors import MXNetError
 from glassnet.codegen import driver
 from glassnet.codegen.options import Options
 from glassnet.codegen.target import ALIGNMENT
-from glassnet.graph.dtypes import UINT8
+from glassnet.graph.dtypes import UINT8, ArrayType
 from glassnet.graph.network.differentiation import Derivation, Requests
-from glassnet.graph.network.lowering import ArrayType, Source
 from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.sources import Source
 from glassnet.runtime import random
 from glassnet.runtime.memory.aliasing import separated
 from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.reports import Report
-from glassnet.runtime.programs.program import Program
-from glassnet.runtime.programs.relay import Relay
 from glassnet.runtime.programs.specialization import (
     Loader,
     Specializer,
@@ -55,6 +52,17 @@ class Tape:
     saved: list[Array]
     outputs: list[Array]
 
+    @property
+    def reads_head(self) -> Sequence[bool]:
+        """For each output, whether its gradient matters. That of a loss does not."""
+        return self.passes.reads_head
+
+    def reads(self, position: int) -> bool:
+        """Whether backward needs an input as it was. What it updates, it takes as it is by then."""
+        plan = self.passes.backward.plan
+        index = len(plan.reads) - len(plan.word_slots) - len(self.inputs) + position
+        return plan.reads[index] and index not in plan.updated
+
 
 class TrainingProgram(Specializer[None, _Passes]):
     """`requests` names the inputs that get gradients, and says whether to `write` or `add` them."""
@@ -62,13 +70,7 @@ class TrainingProgram(Specializer[None, _Passes]):
     def __init__(
         self, network: Network, inputs: Sequence[str], requests: Requests, **options: Any
     ) -> None:
-        # The gradient needs one graph, so the segments only count, and tell and change nothing.
-        silent: dict[str, Any] = {**options, "watch": None, "updates_states": False}
-        make = functools.partial(Program, **silent)
-        self._relay = Relay(network, inputs, make) if network.counted else None
-        super().__init__(
-            network, [*inputs, *(self._relay.counted if self._relay else ())], **options
-        )
+        super().__init__(network, inputs, **options)
         self.requests = dict(requests)
         self._positions = list(
             map({name: i for i, name in enumerate(inputs)}.__getitem__, requests)
@@ -92,9 +94,6 @@ class TrainingProgram(Specializer[None, _Passes]):
         draw_key: Callable[[], int] = random.next_key,
     ) -> Tape:
         """Like `Program.run`. The memory of `recycle`, which is then void, is used again."""
-        if self._relay:
-            draw_key = functools.cache(draw_key)
-            inputs = [*inputs, *self._relay.counts(inputs, draw_key)]
         passes, axes, types = self._bind(inputs, None, scalars)
         device = passes.forward.device
         if outputs is None:
@@ -126,7 +125,7 @@ class TrainingProgram(Specializer[None, _Passes]):
         if len(heads) != len(tape.outputs):
             raise MXNetError(f"{len(heads)} head gradients for {len(tape.outputs)} outputs")
         given = [
-            _head_gradient(head, output) if is_read else _UNREAD
+            head_gradient(head, output) if is_read else _UNREAD
             for head, output, is_read in zip(heads, tape.outputs, passes.reads_head)
         ]
         wanted = [type_of(tape.inputs[position]) for position in self._positions]
@@ -147,7 +146,7 @@ class TrainingProgram(Specializer[None, _Passes]):
 _UNREAD = Array((0,), UINT8)
 
 
-def _head_gradient(head: Array | None, output: Array) -> Array:
+def head_gradient(head: Array | None, output: Array) -> Array:
     if head is None:
         head = output.like().fill(1)
     require_types("the head gradient", [head], [type_of(output)], output.device)

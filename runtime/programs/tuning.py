@@ -16,8 +16,8 @@ from glassnet.codegen.scheduling.schedule import Unit
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import ArrayType
 from glassnet.graph.ir import Graph, Type, Value
-from glassnet.graph.network.lowering import ArrayType
 from glassnet.graph.primitives.contraction import (
     DEFAULT_TUNING,
     Convolution,

@@ -22,7 +22,15 @@ from glassnet.codegen.steps import HostStep, Once, Step
 from glassnet.graph import dims, ir
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, Tensor, convert
+from glassnet.graph.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    Tensor,
+    convert,
+    is_bfloat16,
+    is_real,
+)
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.network.nodes import Node
@@ -34,7 +42,7 @@ from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.image import Image, Processor
 
-TOLERANCE = {FLOAT16: 4e-3, FLOAT32: 1e-4, FLOAT64: 1e-10}
+TOLERANCE = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 1e-4, "float64": 1e-10}
 """A smaller error, relative to an element plus a typical element, needs no explanation."""
 _NOISY_PAIRS = 4
 _SAMPLES = 4096
@@ -242,7 +250,7 @@ def _nodes(group: _Group) -> list[Node]:
 
 
 def _tolerance(graph: Graph) -> float:
-    return max((TOLERANCE.get(value.dtype, 0.0) for value in graph.values), default=0.0)
+    return max((TOLERANCE.get(value.dtype.name, 0.0) for value in graph.values), default=0.0)
 
 
 def _largest_error(results: Sequence[Tensor], wanted: Sequence[Tensor]) -> float:
@@ -256,9 +264,9 @@ def _error(got: Tensor, want: Tensor) -> float:
     """
     if got.shape != want.shape:
         return math.inf
-    if got.dtype.kind != "f":
+    if not is_real(got.dtype):
         return 0.0 if np.array_equal(got, want) else 1.0  # an index is never nearly right
-    floor = np.finfo(got.dtype).tiny
+    floor = np.finfo(FLOAT32 if is_bfloat16(got.dtype) else got.dtype).tiny
     with np.errstate(all="ignore"):
         differs = (got != want) & ~(np.isnan(got) & np.isnan(want))
         if not differs.any():

@@ -9,14 +9,14 @@ import weakref
 
 import numpy as np
 import pytest
+from every_dtype import BY_CODE
 from numpy.testing import assert_allclose, assert_array_equal
 
 import glassnet as mx
 from glassnet import nd, sym
-from glassnet.graph.dtypes import BY_CODE
 
 NUMPY = np.lib.NumpyVersion(np.__version__)
-DTYPES = [dtype.name for dtype in BY_CODE if dtype.kind != "b" or NUMPY >= "1.25.0"]
+DTYPES = [dtype.name for dtype in BY_CODE[:-1] if dtype.kind != "b" or NUMPY >= "1.25.0"]
 X = np.arange(6, dtype="float32").reshape(2, 3)
 
 
@@ -238,7 +238,7 @@ MISTAKES = {
     "not contiguous": lambda: nd.from_numpy(X.T),
     "not aligned": lambda: nd.from_numpy(np.zeros(9, "uint8")[1:].view("float32")),
     "dtype >f4 is not supported": lambda: nd.from_numpy(X.astype(">f4")),
-    "dtype int16 is not supported": lambda: nd.from_dlpack(X.astype("int16").__dlpack__()),
+    "dtype complex64 is not supported": lambda: nd.from_dlpack(X.astype("complex64").__dlpack__()),
     "this list: it is neither": lambda: nd.from_dlpack([1]),
     "unused DLPack capsule": lambda: nd.from_dlpack(used_capsule()),
     "no csr arrays": lambda: np.from_dlpack(nd.array(X).tostype("csr")),

@@ -6,11 +6,11 @@ import pickle
 
 import numpy as np
 import pytest
+from every_dtype import BY_CODE
 from numpy.testing import assert_array_equal
 
 import glassnet as mx
 from glassnet import nd
-from glassnet.graph.dtypes import BY_CODE
 
 CUBE = np.arange(24, dtype="float32").reshape(2, 3, 4)
 at = np.s_

@@ -9,15 +9,17 @@ import zipfile
 
 import numpy as np
 import pytest
+from every_dtype import BY_CODE
 from numpy.testing import assert_array_equal
 from safetensors import numpy as safetensors
 
 import glassnet as mx
 from glassnet import nd
-from glassnet.graph.dtypes import BY_CODE
+from glassnet.graph.dtypes import holder
 
+KEPT = [dtype for dtype in BY_CODE if holder(dtype) == dtype]
 ARRAYS = {
-    **{dtype.name: np.arange(6).reshape(2, 3).astype(dtype) for dtype in BY_CODE},
+    **{dtype.name: np.arange(6).reshape(2, 3).astype(dtype) for dtype in KEPT},
     "arg:scalar": np.array(2.5, "float32"),
     "file": np.zeros((0, 3), "float32"),
     "layer/größe.npy": np.array([True]),
@@ -88,6 +90,15 @@ def test_other_layouts_and_narrow_types_are_converted_exactly():
     assert_same(nd.load_frombuffer(npz_bytes(np.savez_compressed, **given)), expected)
 
 
+@pytest.mark.parametrize("suffix", [".params", *READERS])
+def test_dtypes_that_mxnet_lacks_keep_their_values(suffix, tmp_path):
+    arrays = {dtype.name: nd.array([0, 3, 200], dtype=dtype) for dtype in BY_CODE[8:]}
+    nd.save(path := str(tmp_path / f"a{suffix}"), arrays)
+    for name, array in nd.load(path).items():
+        assert array.dtype == (np.dtype(name) if suffix == ".params" else holder(np.dtype(name)))
+        assert array.asnumpy().tolist() == [0, 3, 200]
+
+
 def test_bfloat16_is_widened():
     data = struct.pack("<4H", 0x3F80, 0xC049, 0x7F80, 0x0001)
     expected = np.array([[1, -3.140625], [np.inf, 2.0**-133]], "float32")
@@ -102,7 +113,6 @@ def test_booleans_become_zeros_and_ones():
 BAD_FILES = {
     "allow_pickle": npz_bytes(w=np.array([{}])),
     "'w'.*complex64": npz_bytes(w=np.ones(1, "complex64")),
-    "'w'.*uint64": npz_bytes(w=np.ones(1, "uint64")),
     "npz file is cut short": npz_bytes(w=np.ones(99))[:300],
     "CRC": npz_bytes(w=np.ones(9999)).replace(b"\xf0\x3f", b"\xf0\x40", 1),
     "'w'.*F8_E4M3": safetensors_bytes("F8_E4M3", [1], b"\0"),

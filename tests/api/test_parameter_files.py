@@ -7,12 +7,12 @@ from struct import pack
 
 import numpy as np
 import pytest
+from every_dtype import BY_CODE
 from numpy.testing import assert_array_equal
 
 import glassnet as mx
 from glassnet import nd
 from glassnet._formats import files
-from glassnet.graph.dtypes import BY_CODE
 
 V1, V2, V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 VALUES = np.array([[0, 1, 0], [2, 0, 3]], "float32")

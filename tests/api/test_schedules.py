@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import glassnet as mx
+from glassnet import nd
 from glassnet.codegen import driver
 
 X = np.linspace(-2, 2, 12, dtype="float32").reshape(3, 4)
@@ -101,3 +102,37 @@ def test_new_bounds_compile_nothing_and_are_checked(monkeypatch):
         drawn(5, 5)
     monkeypatch.delattr(driver, "compile_forward")
     assert drawn(2**62 + 1, 2**62 + 4) == {2**62 + 1, 2**62 + 2, 2**62 + 3}
+
+
+@pytest.mark.parametrize("join", ["concat", "stack"])
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_new_count_of_arrays_to_join_compiles_nothing(join, axis, forbid_compiling):
+    parts = [np.full((2, 3), n, "float32") for n in range(40)]
+    arrays, keyword = list(map(nd.array, parts)), "dim" if join == "concat" else "axis"
+    forbid_compiling()
+    for count in 5, 6, 40:
+        want = getattr(np, join.replace("concat", "concatenate"))(parts[:count], axis)
+        got = getattr(nd, join)(*arrays[:count], **{keyword: axis})
+        np.testing.assert_array_equal(got.asnumpy(), want, strict=True)
+
+
+def test_a_long_concatenation_has_a_gradient_and_a_symbol_and_refuses_misfits():
+    parts = [nd.ones((2, n)) for n in (1, 2, 1, 3, 1)]
+    parts[3].attach_grad()
+    with mx.autograd.record():
+        whole = nd.concat(*parts, parts[3])
+    assert mx.autograd.get_symbol(whole).name.startswith("concat")
+    whole.backward(nd.arange(22).reshape(2, 11))
+    assert parts[3].grad.asnumpy().tolist() == [[12, 14, 16], [34, 36, 38]]
+    for misfit in nd.ones((3, 1)), nd.ones((2, 1), dtype="int32"), nd.ones(2):
+        with pytest.raises(mx.MXNetError, match="Concat"):
+            nd.concat(*parts, misfit)
+
+
+def test_a_new_shape_for_reshape_compiles_nothing(forbid_compiling):
+    x = nd.array(np.arange(24).reshape(2, 3, 4))
+    forbid_compiling()
+    assert nd.reshape(x, (0, -1)).shape == (2, 12)
+    assert nd.reshape(x, (-3, -4, 2, -1)).shape == (6, 2, 2)
+    nd.reshape(x, (-1, 0), reverse=True)[:] = 0
+    assert x.asnumpy().sum() == 276

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from compiling import Compiled, check
+from every_dtype import BFLOAT16, BY_CODE, HALVES
 
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import BY_CODE
+from glassnet.graph.dtypes import is_real
 from glassnet.graph.primitives.elementwise import _DERIVATIVES as DERIVATIVES
 from glassnet.graph.primitives.elementwise import FUNCTIONS
 
@@ -22,6 +23,7 @@ CORNERS = [
     30,
     -104,
     89,
+    1.5 * 2**63,
     1e30,
     np.inf,
     -np.inf,
@@ -31,16 +33,18 @@ ARITY = {name: len(DERIVATIVES.get(name, "ab")) for name in FUNCTIONS}
 
 
 def corners(dtype):
-    if dtype.kind == "f":
+    if is_real(dtype):
         with np.errstate(over="ignore"):
             return np.array(CORNERS, dtype)
     if dtype.kind == "b":
         return np.array([False, True])
     limits = np.iinfo(dtype)
-    return np.array([0, 1, -1, 2, 7, -7, 100, limits.min, limits.max]).astype(dtype)
+    return np.array(
+        [*np.array([0, 1, -1, 2, 7, -7, 100]).astype(dtype), limits.min, limits.max], dtype
+    )
 
 
-@pytest.mark.parametrize("dtype", [each for each in BY_CODE if each != np.float16], ids=str)
+@pytest.mark.parametrize("dtype", [each for each in BY_CODE if each not in HALVES], ids=str)
 def test_every_function_at_every_pair_of_corners(dtype, target):
     names = [name for name, function in FUNCTIONS.items() if dtype.kind in function.kinds]
     if dtype != np.int64:
@@ -93,3 +97,21 @@ def test_waves_are_accurate_near_their_zeros_and_far_out(name, target):
     (got,) = Compiled(lambda x: p.apply(name, x), [x], target=target).check([x])
     want = getattr(np, name)(x.astype("float64"))
     assert (abs(got - want) <= 3 * np.spacing(abs(want).astype("float32"))).all()
+
+
+def test_a_float32_power_is_within_one_unit_in_the_last_place(target):
+    bases = np.concatenate([np.geomspace(1e-44, 3e38, 301), np.linspace(-4, 4, 301)])
+    exponents = np.concatenate([np.linspace(-3, 3, 100), np.arange(-40, 40), [1e7, 2**24 - 1]])
+    x, y = (each.ravel().astype("float32") for each in np.meshgrid(bases, exponents))
+    (got,) = Compiled(lambda x, y: x**y, [x, y], target=target).check([x, y])
+    with np.errstate(all="ignore"):
+        want = (x.astype("float64") ** y.astype("float64")).astype("float32")
+    np.testing.assert_array_max_ulp(np.nan_to_num(got), np.nan_to_num(want), 1)
+
+
+def test_bfloat16_rounds_to_the_nearest_even_and_keeps_nan(target):
+    ends = np.array([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF], "uint32")
+    x = ((np.arange(2**16, dtype="uint32") << 16)[:, None] | ends).view("float32")
+    with np.errstate(all="ignore"):
+        (got,) = Compiled(lambda x: x.astype(BFLOAT16), [x], target=target).check([x])
+        np.testing.assert_array_equal(got.astype("f"), x.astype(BFLOAT16).astype("f"))

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 from compiling import Compiled, check, random_array
+from every_dtype import BY_CODE
 
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import BY_CODE
 from glassnet.graph.gradients import pullback
 
 ARITHMETIC = ["float32", "float64", "int8", "uint8", "int32", "int64"]

@@ -10,9 +10,10 @@ import itertools
 import math
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, extremes
+from glassnet.graph.dtypes import FLOAT32, FLOAT64, extremes, is_real
 from glassnet.graph.primitives.compound import CustomGradient, HostCall, Result
 from glassnet.graph.primitives.contraction import (
     Convolution,
@@ -50,7 +51,7 @@ class Bounds(NamedTuple):
     def between(low, high, open=False):
         low, high = np.asarray(low), np.asarray(high)
         differ = ~same(low, high)
-        if low.dtype.kind == "f":
+        if is_real(low.dtype):
             open = open | (differ & ~(np.isfinite(low) & np.isfinite(high)))
         else:
             open = open | differ
@@ -69,7 +70,7 @@ class Bounds(NamedTuple):
 
     @property
     def open(self):
-        if self.is_exact or self.low.dtype.kind != "f":
+        if self.is_exact or not is_real(self.low.dtype):
             return self.varies
         return self.varies & np.isinf(self.high)
 
@@ -218,7 +219,7 @@ def _cast(meaning, data):
     open = data.open
     if low.dtype.kind == "b":
         open = open | (data.varies & (data.low <= 0) & (data.high >= 0))
-    elif low.dtype.kind != "f":  # integers wrap, so ends that are far apart may still agree
+    elif not is_real(low.dtype):  # integers wrap, so ends that are far apart may still agree
         open = open | (data.varies & (np.trunc(data.low * 1.0) != np.trunc(data.high * 1.0)))
     return Bounds.between(low, high, open)
 
@@ -239,7 +240,7 @@ def _map(function, meaning, operands):
             open = open | ((result != result) != (low != low))
             low, high = np.minimum(low, result), np.maximum(high, result)
     open = open | _is_irregular(function, operands, low, high)
-    if low.dtype.kind != "f" or not (slack := _SLACK.get(function, _USUAL_SLACK)):
+    if not is_real(low.dtype) or not (slack := _SLACK.get(function, _USUAL_SLACK)):
         return Bounds.between(low, high, open)
     scale = np.maximum(abs(low), abs(high)).astype(FLOAT64)
     if function == "log_gamma":
@@ -247,7 +248,7 @@ def _map(function, meaning, operands):
     elif function == "fma" and low.dtype == FLOAT64:  # NumPy rounds the product
         scale = scale + _magnitude(operands[0]) * _magnitude(operands[1])
         open = open | np.isinf(_magnitude(operands[0]) * _magnitude(operands[1]))
-    info = np.finfo(low.dtype)
+    info = ml_dtypes.finfo(low.dtype)
     error = slack * (float(info.eps) * scale + float(info.smallest_subnormal))
     if function in ("sin", "cos"):
         error = error + 2 * operands[0].centred()[1]
@@ -288,13 +289,13 @@ def _sum(meaning, operands, longest=math.inf, padded=False):
     for position, operand in enumerate(operands):
         if operand.open.any():
             open |= meaning(*ones[:position], operand.open * 1.0, *ones[position + 1 :]) > 0
-    if dtype.kind != "f":
+    if not is_real(dtype):
         result = meaning(*(each.low for each in operands))
         return Bounds.between(result, result, open)
 
     middles, radii = zip(*(each.centred() for each in operands))
     middle, magnitudes = meaning(*middles), list(map(_magnitude, operands))
-    total, info = meaning(*magnitudes), np.finfo(dtype)
+    total, info = meaning(*magnitudes), ml_dtypes.finfo(dtype)
     terms = meaning(*ones)
     roundings = np.minimum(terms.max(initial=0) if padded else terms, longest) + 4
     rounding = roundings * (float(info.eps) * total + float(info.smallest_subnormal))
@@ -312,9 +313,9 @@ def _sum(meaning, operands, longest=math.inf, padded=False):
 
 
 def _product(meaning, data):
-    if data.low.dtype.kind != "f":
+    if not is_real(data.low.dtype):
         return Bounds.between(*[meaning(data.low)] * 2, meaning(1.0 - data.open) == 0)
-    dtype, info = data.low.dtype, np.finfo(data.low.dtype)
+    dtype, info = data.low.dtype, ml_dtypes.finfo(data.low.dtype)
     (factors, radius), largest = data.centred(), _magnitude(data)
     middle, count = meaning(factors), data.low.size / max(meaning(largest).size, 1)
     error = meaning(largest) * (1 + 2 * count * float(info.eps)) - abs(middle)

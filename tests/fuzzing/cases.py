@@ -12,7 +12,7 @@ import numpy as np
 
 import glassnet as mx
 from fuzzing.textures import TEXTURES
-from glassnet.graph.dtypes import convert
+from glassnet.graph.dtypes import convert, is_real
 from glassnet.graph.network.nodes import Entry, Node
 from glassnet.graph.operators.registry import Role
 
@@ -38,7 +38,7 @@ class Variable(NamedTuple):
             data = np.resize(self.values, shape)
         elif self.style == "mixed":
             data = rng.choice(self.values, shape)
-        elif self.style == "whole" or dtype.kind != "f":
+        elif self.style == "whole" or not is_real(dtype):
             data = rng.integers(-3, 4, shape)
         else:
             data = rng.normal(size=shape)

@@ -19,7 +19,8 @@ from glassnet.graph import gradients, ir, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import UINT8
 from glassnet.graph.network.differentiation import differentiate
-from glassnet.graph.network.lowering import Source, Watch, lower
+from glassnet.graph.network.lowering import lower
+from glassnet.graph.network.sources import Source, Watch
 from glassnet.graph.operators.control.ledger import Ledger, using
 from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.contraction import Convolution, TransposedConvolution

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import nn_samples
 import tensor_samples
 import test_random
+from every_dtype import BY_CODE
 
-from glassnet.graph.dtypes import BY_CODE
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.registry import Role
 

@@ -4,6 +4,7 @@ import contextlib
 
 from fuzzing.cases import Variable
 from fuzzing.checking import trace
+from glassnet.graph.dtypes import is_real
 
 
 def shrink(outcome, run, attempts=120):
@@ -60,7 +61,7 @@ def _given_instead(case, name):
         value = traced.graph.outputs[0]
         rounds.append(shapes | {new: traced.shape(value)})
     steps = [s._replace(inputs=[new if n == name else n for n in s.inputs]) for s in case.steps]
-    request = {new: "write"} if case.requests and value.dtype.kind == "f" else {}
+    request = {new: "write"} if case.requests and is_real(value.dtype) else {}
     variables = case.variables | {new: Variable(value.dtype.name, "real")}
     return case.but(
         variables=variables, steps=steps, rounds=rounds, requests=case.requests | request

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from compiling import assert_close, convolution, gradients, random_array
+from every_dtype import BY_CODE
 
 import glassnet as mx
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import BY_CODE
 from glassnet.graph.primitives.elementwise import FUNCTIONS, Map
 
 

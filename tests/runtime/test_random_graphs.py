@@ -9,7 +9,7 @@ from interpreting import interpreted
 
 import glassnet as mx
 from glassnet.codegen.options import Options
-from glassnet.graph.network.lowering import Watch
+from glassnet.graph.network.sources import Watch
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.native import host

@@ -50,6 +50,8 @@ def assert_fence_intact(array):
 
 def assert_close(got, want, scale=1):
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if want.dtype.name == "bfloat16":
+        got, want = got.astype("float32"), want.astype("float32")
     if want.dtype.kind != "f":
         np.testing.assert_array_equal(got, want)
         return

@@ -18,7 +18,7 @@ from glassnet.codegen.steps import Choose, Launch, Once, Repeat, buffers_of, fla
 from glassnet.codegen.target import TARGETS, cuda_target
 from glassnet.graph import dims
 from glassnet.graph.dtypes import FLOAT32
-from glassnet.graph.network.lowering import Source
+from glassnet.graph.network.sources import Source
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from networks import NETWORKS

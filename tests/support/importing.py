@@ -37,7 +37,7 @@ def save_medley(path):
     graph = """
     (float[b, 2, h, w] x) => (
         float[] shaped, float[] picked, float[] mixed, float[] pooled, int64[] places,
-        float[] sampled, float[] recurred, int64[] kept, int64[] counted, float[] halved
+        float[] sampled, float[] recurred, int64[] kept, int64[] counted, float[] chosen
     ) <
         int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] last = {-1},
         int64[2] rows = {1, -1}, int64[2, 1] tuples = {1, 0}, int64[4] ends = {1, 2, 0, 1},
@@ -102,6 +102,8 @@ def save_medley(path):
         is_large = Greater(summed, half)
         halved = Loop(, is_large, summed) <body = turn (int64 i, bool on, float a)
             => (bool more, float c) { c = Mul(a, half) more = Greater(c, half) }>
+        chosen = If(is_large) <then_branch = yes () => (float a) { a = Neg(halved) },
+            else_branch = no () => (float b) { b = Abs(halved) }>
     }"""
     return save(
         path,

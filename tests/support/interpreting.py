@@ -5,7 +5,8 @@ import numpy as np
 from glassnet.graph import sizes
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.network.differentiation import differentiate
-from glassnet.graph.network.lowering import Source, lower
+from glassnet.graph.network.lowering import lower
+from glassnet.graph.network.sources import Source
 
 
 def interpreted(symbol, arrays, watch=None, heads=None, training=False):

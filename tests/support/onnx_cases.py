@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import onnx
+from every_dtype import BFLOAT16, BY_CODE
 from interpreting import interpreted
 from onnx.backend.test.loader import load_model_tests
 
@@ -11,7 +12,6 @@ import glassnet as mx
 from glassnet._onnx import importing
 from glassnet._onnx.importing.registry import CONVERTERS, EXPANDED, OPSETS
 from glassnet._onnx.importing.tensors import DependsOnData
-from glassnet.graph.dtypes import BY_CODE
 from glassnet.graph.network.nodes import Entry, Network
 
 OPERATORS = {*CONVERTERS, *EXPANDED}
@@ -99,7 +99,7 @@ def check(case, path, compiled=True, constants=()):
     used = {name: inputs[name] for name in symbol.list_inputs() if name in inputs}
     used |= imported.parameters
     arrays = {name: mx.nd.array(array, dtype=array.dtype) for name, array in used.items()}
-    if compiled or symbol._network().counted:
+    if compiled or symbol._network().has_sizes_from_data:
         results = [
             each.asnumpy() for each in symbol.bind(mx.cpu(), arrays, aux_states=arrays).forward()
         ]
@@ -107,7 +107,10 @@ def check(case, path, compiled=True, constants=()):
         results = interpreted(symbol, {name: array.asnumpy() for name, array in arrays.items()})
     for result, want in zip(results, expected, strict=True):
         assert (result.shape, result.dtype) == (want.shape, want.dtype)
-        if want.dtype.kind == "f":
+        if want.dtype == BFLOAT16:  # as in ONNX's own runner, which allows two units
+            pair = result.astype("f"), want.astype("f")
+            np.testing.assert_allclose(*pair, rtol=2**-6, atol=case.atol)
+        elif want.dtype.kind == "f":
             np.testing.assert_allclose(result, want, rtol=case.rtol, atol=case.atol)
         else:
             np.testing.assert_array_equal(result, want)

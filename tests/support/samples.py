@@ -7,13 +7,13 @@ import numpy as np
 
 from glassnet.graph import sizes
 from glassnet.graph.interpreter import interpret
-from glassnet.graph.network.lowering import Source, lower
+from glassnet.graph.network.lowering import lower
 from glassnet.graph.network.nodes import Entry, Network, Node
+from glassnet.graph.network.sources import Source
 from glassnet.graph.operators.attributes import format_attribute
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.programs.program import Program
-from glassnet.runtime.programs.training import TrainingProgram
+from glassnet.runtime.programs.family import forward_program, training_program
 
 TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-10}
 
@@ -65,7 +65,7 @@ class Sample:
     def run(self, random_key=0):
         """What `interpret` gives, from compiled code."""
         network, arrays = self.network(), list(map(Array.from_numpy, self.inputs))
-        program = Program(network, list(self.arrays), training=self.training)
+        program = forward_program(network, list(self.arrays), training=self.training)
         outputs = program.run(arrays, draw_key=lambda: random_key)
         states = [array for array, role in zip(arrays, self.roles) if Role.UPDATED in role]
         return [array.read() for array in (*outputs, *states)]
@@ -74,7 +74,7 @@ class Sample:
         """The compiled gradients of the inputs at `positions`, and all inputs afterwards."""
         names, arrays = list(self.arrays), list(map(Array.from_numpy, self.inputs))
         requests = {names[position]: "write" for position in positions}
-        program = TrainingProgram(self.network(), names, requests, training=self.training)
+        program = training_program(self.network(), names, requests, training=self.training)
         gradients = [Array.from_numpy(np.full_like(self.inputs[i], np.nan)) for i in positions]
         program.backward(program.forward(arrays), list(map(Array.from_numpy, heads)), gradients)
         return [each.read() for each in gradients], [each.read() for each in arrays]

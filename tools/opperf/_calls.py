@@ -13,7 +13,7 @@ from glassnet._operators import functions
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.context import Context
 from glassnet.executor import Executor
-from glassnet.graph.dtypes import FLOAT32, DType, widened
+from glassnet.graph.dtypes import FLOAT32, DType, is_real, widened
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.registry import Operator, Role
 from glassnet.ndarray import NDArray, _eager
@@ -59,7 +59,7 @@ class Case:
         arrays = [self._array(value, role, dtype) for value, role in given]
         self._listed, self._named = arrays[: len(listed)], dict(zip(named, arrays[len(listed) :]))
         self.has_gradient = not any(Role.UPDATED in role for role in roles) and any(
-            np.dtype(array.dtype).kind == "f" for array in arrays
+            is_real(np.dtype(array.dtype)) for array in arrays
         )
 
     def forward(self) -> object:
@@ -96,7 +96,7 @@ class Case:
         """A new array, as some operators overwrite their inputs. Indices keep their own dtype."""
         if Role.OWN_TYPE in role:
             dtype = np.dtype(getattr(value, "dtype", FLOAT32))
-            dtype = dtype if isinstance(value, NDArray) or dtype.kind != "f" else FLOAT32
+            dtype = dtype if isinstance(value, NDArray) or not is_real(dtype) else FLOAT32
         elif Role.WIDE in role:
             dtype = widened(dtype)
         if isinstance(value, NDArray):
@@ -107,7 +107,7 @@ class Case:
                 raise ArgumentError(f"the shape {tuple(value)} has a negative size")
             made = ndarray.empty(tuple(value), self._context, dtype)  # refuses what is too large
             value = self._generator.uniform(_LOWEST, _HIGHEST, made.shape)
-            value = value if dtype.kind == "f" else value * 10
+            value = value if is_real(dtype) else value * 10
         return ndarray.array(value, self._context, dtype)
 
 

@@ -10,7 +10,7 @@ from glassnet.codegen.memory import Strided
 from glassnet.codegen.steps import Argument, Launch
 from glassnet.codegen.templates.teams import Job, Place, Routine, Scratch, Team
 from glassnet.graph import dims
-from glassnet.graph.dtypes import INT32, INT64, DType, extremes, widened
+from glassnet.graph.dtypes import INT32, INT64, DType, extremes, is_real, widened
 from glassnet.graph.primitives.sequential import Sort
 
 _BLOCK = 128
@@ -24,13 +24,15 @@ def _key_type(dtype: DType) -> DType:
 def _key(b: Builder, x: Reg, ascending: bool) -> Reg:
     """An integer that is smaller for what comes earlier."""
     dtype = _key_type(x.dtype)
-    if x.dtype.kind == "f":
-        x, highest = b.convert(x, widened(x.dtype)), extremes(dtype)[1]
+    if is_real(x.dtype):
+        x, highest = functions.cast(b, x, widened(x.dtype)), extremes(dtype)[1]
         bits = b.reinterpret(x, dtype)
         size = bits & highest
         key = b.select(x.differs(x), highest, b.select(bits < 0, -size, size))
     else:
         key = b.convert(x, dtype)
+        if x.dtype.kind == "u" and x.dtype.itemsize == dtype.itemsize:
+            key ^= extremes(dtype)[0]
     return key if ascending else ~key
 
 
@@ -131,7 +133,7 @@ class SortRows(Routine):
         """
         b, dtype = team.b, self.data.dtype
         length, count = b.size(self.length), b.size(self.count)
-        highest = math.nan if dtype.kind == "f" else extremes(dtype)[1]
+        highest = math.nan if is_real(dtype) else extremes(dtype)[1]
         last = b.constant(highest if self.ascending else extremes(dtype)[0], dtype)
         worst = _key(b, last, self.ascending)
         bar, entered = b.variable(worst), b.variable(0)

@@ -14,10 +14,10 @@ from glassnet.codegen import driver
 from glassnet.codegen.options import Options
 from glassnet.graph.analyses import fusion
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import UINT8, as_dtype
+from glassnet.graph.dtypes import UINT8, ArrayType, as_dtype, is_real
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.network.lowering import ArrayType, Source
 from glassnet.graph.network.nodes import Node
+from glassnet.graph.network.sources import Source
 from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.control import Branch, Scan
@@ -56,7 +56,7 @@ class Compilation:
 
     def flops(self, members: Sequence[Value]) -> int:
         return sum(
-            self.size(value.primitive.flops(value)) for value in members if value.dtype.kind == "f"
+            self.size(value.primitive.flops(value)) for value in members if is_real(value.dtype)
         )
 
     def traffic(self, members: Sequence[Value]) -> int:

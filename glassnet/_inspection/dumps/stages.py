@@ -45,6 +45,8 @@ def describe(
     """
     if stage not in STAGES:
         raise ArgumentError(f"the stage must be one of {', '.join(STAGES)}, not {stage!r}")
+    if subject.network.stepwise and stage == "operators" and not passes:
+        return outline(subject, title)
     if subject.needs_shape or subject.unsupported:
         if stage == "operators" and not passes:
             return outline(subject, title)

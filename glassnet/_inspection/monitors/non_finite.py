@@ -12,8 +12,8 @@ from glassnet._support.errors import MXNetError
 from glassnet._support.text import printable
 from glassnet.executor._programs import Observer, every_name
 from glassnet.executor._summaries import Columns
-from glassnet.graph.network.lowering import Watch
 from glassnet.graph.network.nodes import Entry, Node, Side, Tap
+from glassnet.graph.network.sources import Watch
 from glassnet.runtime.plans.reports import Statistics
 
 _EVERYTHING = Watch(every_name, inputs_too=True, summarize=True)

@@ -20,9 +20,9 @@ from glassnet._inspection.monitors.targets import Target, regular_expression, wa
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet._support.text import printable
 from glassnet.executor._programs import Observer
-from glassnet.graph.dtypes import FLOAT64, Tensor
-from glassnet.graph.network.lowering import Watch
+from glassnet.graph.dtypes import FLOAT64, Tensor, is_numeric, is_real
 from glassnet.graph.network.nodes import Side, Tap
+from glassnet.graph.network.sources import Watch
 from glassnet.ndarray import NDArray
 
 _ESCAPED = re.compile(r"[%#/\\:\x00-\x1f\ud800-\udfff]")
@@ -140,7 +140,7 @@ def _gap(left: Tensor, right: Tensor, rtol: float, atol: float) -> tuple[float, 
         return math.inf, f"its shape is {left.shape} against {right.shape}"
     with np.errstate(all="ignore"):
         differs = left != right  # exact, even for integers that float64 cannot hold
-        if rtol or atol or left.dtype.kind == "f":
+        if rtol or atol or is_real(left.dtype):
             wide = left.astype(FLOAT64), right.astype(FLOAT64)
             differs &= ~np.isclose(*wide, rtol, atol, equal_nan=True)
         if not differs.any():
@@ -170,7 +170,7 @@ class _Recording:
         except NPZ_DAMAGE as error:
             problem = f"{key:.200} cannot be read as an array: {error!s:.200}"
             raise MXNetError(f"{self.name}: {problem}") from None
-        if values.dtype.kind not in "biuf":
+        if not is_numeric(values.dtype):
             raise MXNetError(f"{self.name}: {key} holds {values.dtype}, not real numbers")
         return values
 

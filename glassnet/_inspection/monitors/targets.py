@@ -10,7 +10,7 @@ from typing import Any
 from glassnet._support.errors import ArgumentError
 from glassnet.executor import Executor
 from glassnet.executor._programs import Observer, SharedState
-from glassnet.graph.network.lowering import Watch
+from glassnet.graph.network.sources import Watch
 from glassnet.module import BaseModule, BucketingModule, SequentialModule
 from glassnet.runtime.plans.reports import Statistics
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from glassnet._onnx.exporting.draft import call, call_on
 from glassnet.graph import dims
+from glassnet.graph.dtypes import is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.elementwise import Map
 from glassnet.graph.primitives.reductions import Reduce
@@ -11,7 +12,7 @@ from glassnet.graph.primitives.views import Broadcast, literal
 
 
 def recognize(value: Value) -> Value | None:
-    if value.dtype.kind != "f":
+    if not is_real(value.dtype):
         return None
     match value.primitive, value.operands:
         case Map("maximum"), (data, floor) if literal(floor) == 0:

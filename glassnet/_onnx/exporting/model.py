@@ -15,8 +15,9 @@ from glassnet._onnx.exporting.translation import Translation
 from glassnet.graph import ir, sizes
 from glassnet.graph.dtypes import INT64, DType, Tensor
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.network.lowering import Lowered, Source, lower
+from glassnet.graph.network.lowering import Lowered, lower
 from glassnet.graph.network.nodes import Entry, Network
+from glassnet.graph.network.sources import Source
 from glassnet.graph.passes.dead_results import prune_loops
 from glassnet.graph.passes.rewriting import rewrite
 from glassnet.graph.passes.simplify import simplify

@@ -19,6 +19,7 @@ import onnx
 from glassnet._formats import files
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import Tensor as Array
+from glassnet.graph.dtypes import is_real
 from glassnet.graph.network.nodes import Entry, Network, Node, reachable
 
 from . import reading
@@ -72,7 +73,7 @@ def _converted(
         node.name
         for node in reachable([each.entry for each in outputs])
         if isinstance(node, Stored) and node.is_pinned and node.is_initializer
-        if node.array.dtype.kind == "f" or node.name in defaults
+        if is_real(node.array.dtype) or node.name in defaults
     }
     if changeable:
         with contextlib.suppress(MXNetError):  # something needs a constant, so they become such

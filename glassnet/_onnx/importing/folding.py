@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, is_real
 from glassnet.graph.dtypes import Tensor as Array
 from glassnet.graph.network.nodes import Node
 from glassnet.graph.operators.registry import Role
@@ -117,4 +117,4 @@ def _computed(node: Node, operands: Sequence[Array], dtypes: Sequence[DType]) ->
 def _conversion(source: DType, target: DType) -> str:
     if target == BOOL:
         return "(1 - ({} == 0))"
-    return "trunc({})" if source.kind == "f" and target.kind == "i" else "{}"
+    return "trunc({})" if is_real(source) and target.kind == "i" else "{}"

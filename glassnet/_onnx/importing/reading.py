@@ -12,12 +12,12 @@ from google.protobuf.message import DecodeError
 
 from glassnet._formats import files
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import BY_CODE, DType
+from glassnet.graph.dtypes import NAMES, DType, named
 from glassnet.graph.dtypes import Tensor as Array
 
 from .tensors import KnownShape
 
-_DTYPES = {int(onnx.helper.np_dtype_to_tensor_dtype(dtype)): dtype for dtype in BY_CODE}
+_DTYPES = {int(onnx.helper.np_dtype_to_tensor_dtype(dtype)): dtype for dtype in map(named, NAMES)}
 _LARGEST_MESSAGE = 2**31
 """Protocol Buffers' own limit. Larger models keep their tensors in other files."""
 

@@ -87,6 +87,59 @@ class Stacked(Items):
 
 
 @dataclass(frozen=True)
+class Padded(Items):
+    """Items of different `shapes`, each at the start of a row of `whole`."""
+
+    whole: Tensor
+    shapes: Tensor
+
+    @property
+    def length(self) -> Element:
+        return self.whole.axes[0]
+
+    def at(self, index: Element) -> Tensor:
+        return self.chosen(from_elements(index, INT64))
+
+    def chosen(self, position: Tensor) -> Tensor:
+        index = f.reshape(position, ())
+        item, shape = (emit("_onnx_gather", each, index) for each in (self.whole, self.shapes))
+        for axis, size in enumerate(f.measured(shape, "the item's shape")):
+            item = f.part(item, axis, 0, size) if item.shape[axis] is None else item
+        return item
+
+    def stacked(self) -> Tensor:
+        return self.whole
+
+    def joined(self, axis: int) -> Tensor:
+        axis = normalize_axis(axis, self.whole.ndim - 1)
+        lengths = f.part(self.shapes, 1, axis, axis + 1)
+        is_filled = f.flatten(f.iota(self.whole.axes[axis + 1]) < lengths)
+        return emit("_contrib_boolean_mask", Stacked(self.whole).joined(axis), is_filled, axis=axis)
+
+
+@dataclass(frozen=True)
+class Slices(Items):
+    """The parts of one axis of `whole`, whose `sizes` only a run can tell."""
+
+    whole: Tensor
+    axis: int
+    sizes: Tensor
+
+    @property
+    def length(self) -> Element:
+        return self.sizes.axes[0]
+
+    def at(self, index: Element) -> Tensor:
+        return self.chosen(from_elements(index, INT64))
+
+    def chosen(self, position: Tensor) -> Tensor:
+        ends, index = emit("_np_cumsum", self.sizes, axis=0), f.reshape(position, ())
+        bounds = (emit("_onnx_gather", each, index) for each in (ends - self.sizes, ends))
+        start, end = (f.size_in(each, "split") for each in bounds)
+        return f.part(self.whole, self.axis, start, end)
+
+
+@dataclass(frozen=True)
 class Chunks(Items):
     """The parts of one axis of `whole`. The last may be shorter than `size`."""
 

@@ -13,7 +13,7 @@ import numpy as np
 from glassnet._support.errors import MXNetError, listing
 from glassnet.graph import dims, dtypes, sizes
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import BY_CODE, DType
+from glassnet.graph.dtypes import DType, code_of, is_real
 from glassnet.graph.dtypes import Tensor as Array
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Type, Value
@@ -47,9 +47,9 @@ class Emitted(Node):
 
     serial: int
 
-    def __init__(self, op: str, attrs: dict[str, str], inputs: Sequence[Entry] = ()) -> None:
-        super().__init__(op, "", attrs, tuple(inputs))
-        self.serial = next(_serials)
+    def __init__(self, op: str, attrs: dict[str, str], operands: Sequence[Tensor] = ()) -> None:
+        super().__init__(op, "", attrs, tuple(each.entry for each in operands))
+        self.serial, self.operands = next(_serials), operands
 
 
 class Stored(Node):
@@ -62,7 +62,7 @@ class Stored(Node):
 
     def frozen(self) -> tuple[str, dict[str, str]]:
         """The operator and attributes of a constant with its value."""
-        numbers = self.array if self.array.dtype.kind == "f" else self.array.astype(dtypes.INT64)
+        numbers = self.array if is_real(self.array.dtype) else self.array.astype(dtypes.INT64)
         attributes = {"values": numbers.ravel(), "shape": numbers.shape, "dtype": self.array.dtype}
         return "_onnx_constant", {key: format_attribute(each) for key, each in attributes.items()}
 
@@ -177,7 +177,7 @@ def only(items: Sequence[Any], what: str) -> Any:
 
 def _declarations(shape: KnownShape, dtype: DType) -> dict[str, str]:
     sized = format_attribute(tuple(size or 0 for size in shape))
-    return {"__shape__": sized, "__dtype__": str(BY_CODE.index(dtype))}
+    return {"__shape__": sized, "__dtype__": str(code_of(dtype))}
 
 
 def variable(name: str, shape: KnownShape, dtype: DType) -> Tensor:
@@ -186,7 +186,7 @@ def variable(name: str, shape: KnownShape, dtype: DType) -> Tensor:
 
 def scalar(value: float, dtype: DType) -> Tensor:
     contents = dtypes.convert(np.asarray(value), dtype)
-    text = repr(float(contents) if dtype.kind == "f" else int(contents))
+    text = repr(float(contents) if is_real(dtype) else int(contents))
     return Tensor(
         Entry(Emitted("_onnx_scalar", {"value": text, "dtype": dtype.name})), (), dtype, contents
     )
@@ -199,7 +199,7 @@ def initializer(array: Array, name: str, is_input: bool, is_followed: bool) -> T
         return emit("_onnx_reshape", vector, shape=Sizes(), allow_zero=True)
     if not array.ndim or not array.size:
         return stored(array)
-    return _parameter(array, name, is_followed, is_trained=array.dtype.kind == "f")
+    return _parameter(array, name, is_followed, is_trained=is_real(array.dtype))
 
 
 def stored(array: Array) -> Tensor:
@@ -241,7 +241,7 @@ def combine(op: str, left: Operand, right: Operand) -> Tensor:
     dtype = next(each.dtype for each in (left, right) if isinstance(each, Tensor))
     pair = as_tensor(left, dtype), as_tensor(right, dtype)
     for form, (data, other) in zip(_SCALAR_FORMS.get(op, ()), (pair, pair[::-1])):
-        is_plain = dtype.kind == "f" and other.dtype == data.dtype and data.contents is None
+        is_plain = is_real(dtype) and other.dtype == data.dtype and data.contents is None
         if is_plain and other.literal is not None:
             return emit(form, data, scalar=other.literal)
     return emit(op, *pair)
@@ -274,10 +274,10 @@ def emit_all(op: str, *operands: Tensor, **attributes: Any) -> list[Tensor]:
 def _simplified(result: Tensor, contents: Array) -> Tensor:
     """Sizes, integers and single numbers replace their computation, unless it reads parameters."""
     if not folding.is_numeric(contents):
-        is_replaced = result.dtype.kind != "f"
+        is_replaced = not is_real(result.dtype)
     else:
         is_live = any(source.is_initializer for source in result.sources)
-        is_replaced = not is_live and (result.dtype.kind != "f" or not contents.ndim)
+        is_replaced = not is_live and (not is_real(result.dtype) or not contents.ndim)
     if not is_replaced:
         return result
     _pin(result.sources)
@@ -292,7 +292,7 @@ def _node(
         name: spelled(value, inputs) if isinstance(value, Sizes) else format_attribute(value)
         for name, value in attributes.items()
     }
-    return Emitted(op, attrs, [each.entry for each in inputs]), inputs
+    return Emitted(op, attrs, inputs), inputs
 
 
 def _result_types(node: Node, inputs: Sequence[Tensor]) -> list[tuple[KnownShape, DType]]:

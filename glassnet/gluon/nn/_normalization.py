@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from glassnet.gluon.block import HybridBlock
 from glassnet.gluon.parameter import Parameter, ParameterDict
+from glassnet.graph.dtypes import as_dtype, is_half
 
 from ._arguments import Init, Tensor
 
@@ -77,7 +76,7 @@ class BatchNorm(_Normalization):
 
     def cast(self, dtype: Any) -> None:
         """Change the parameters' dtype. For float16 data they are float32."""
-        super().cast("float32" if np.dtype(dtype) == np.float16 else dtype)
+        super().cast("float32" if is_half(as_dtype(dtype)) else dtype)
 
     def _operator(self, F: Any) -> Any:
         return F.BatchNorm

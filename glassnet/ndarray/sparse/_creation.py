@@ -10,7 +10,7 @@ from glassnet import context as contexts
 from glassnet._formats.compressed import CSR, ROW_SPARSE, Compressed, scipy_sparse
 from glassnet._support.errors import ArgumentError
 from glassnet.base import integer_types
-from glassnet.graph.dtypes import FLOAT32, INT64, Tensor, as_dtype, convert
+from glassnet.graph.dtypes import FLOAT32, INT64, Tensor, as_dtype, convert, is_half
 from glassnet.ndarray.sparse._arrays import BaseSparseNDArray
 
 from .. import _creation as dense
@@ -95,7 +95,7 @@ def _converted(stype: str, source: Any, dtype: Any) -> Compressed:
 
 
 def _from_coordinates(values: Tensor, *coordinates: Tensor, shape: Any) -> Compressed:
-    exact = values.astype(FLOAT32) if values.dtype == np.float16 else values
+    exact = values.astype(FLOAT32) if is_half(values.dtype) else values
     try:
         matrix = scipy_sparse().coo_matrix((exact, coordinates), shape=shape)
     except (TypeError, ValueError) as error:

@@ -14,7 +14,7 @@ import numpy as np
 from glassnet._formats.compressed import CSR, DENSE, ROW_SPARSE, Compressed
 from glassnet._operators import binary
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import FLOAT16, FLOAT32, Tensor, convert
+from glassnet.graph.dtypes import FLOAT32, Tensor, convert, is_half
 from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.registry import Operator, Role
 from glassnet.ndarray import _eager, _functions
@@ -218,7 +218,7 @@ def _factor(array: NDArray, transposed: bool) -> Any:
         matrix = array._parts.to_scipy()
     else:
         matrix = _as_dense(array)._array.read()
-        matrix = matrix.astype(FLOAT32) if matrix.dtype == FLOAT16 else matrix
+        matrix = matrix.astype(FLOAT32) if is_half(matrix.dtype) else matrix
     return matrix.T if transposed else matrix
 
 

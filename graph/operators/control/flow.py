@@ -164,6 +164,10 @@ def cond(
     call: Enclosing,
 ) -> Values:
     """Run one of two subgraphs, as a third decides. `contrib.cond` makes such a node."""
+    return one_arm(inputs, definition, call)
+
+
+def one_arm(inputs: Sequence[Value], definition: Wiring, call: Enclosing) -> Values:
     key = call.random_bits(())
     condition, *changed = definition.run(call, 0, inputs, key)
     results = p.branch(

@@ -1,6 +1,6 @@
 """Calls the code of `Custom` operators, and remembers one forward pass of those calls.
 
-The compiler repeats a forward pass wherever that suits it: to count a mask, to go back through a
+The compiler repeats a forward pass wherever that suits it: to go back through a
 loop, or for a backward pass that was not announced. The user's code need not be pure, so it runs
 only the first time, and the ledger answers for it from then on.
 """

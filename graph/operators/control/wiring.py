@@ -53,6 +53,8 @@ class Wiring:
     collected: int = 0
     """How many outputs stack what each step gives."""
     steps: int | None = None
+    is_ragged: bool = False
+    """Whether sizes may differ between steps or arms. Collected rows are padded with zeros."""
 
     def __post_init__(self) -> None:
         if len(self.bodies) != len(self.reads):
@@ -119,6 +121,15 @@ class Wiring:
 
     def shapes(self, known: Sequence[Shape | None]) -> Iterator[tuple[int, Shape]]:
         stacked = [*self.sequences, *range(self.input_count, self.input_count + self.collected)]
+        for port, shape in self._equal_shapes(known, stacked):
+            if not self.is_ragged:
+                yield port, shape
+            elif known[port] is None:  # only the number of axes carries over
+                yield port, tuple(dims.symbol("?") for _ in shape)
+
+    def _equal_shapes(
+        self, known: Sequence[Shape | None], stacked: Sequence[int]
+    ) -> Iterator[tuple[int, Shape]]:
         lengths = (shape[0] for port in stacked if (shape := known[port]))
         steps: Dim = next(lengths, dims.symbol("?")) if self.steps is None else self.steps
         for group in self._groups:

@@ -11,7 +11,7 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import BOOL, INT64, DType
+from glassnet.graph.dtypes import BOOL, INT64, DType, is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints, Number
 from glassnet.graph.operators.general.formulas import Formulas, integers, with_shape_sources
@@ -38,7 +38,7 @@ def _require_counts(what: str, counts: tuple[Dim, ...]) -> None:
 def scalar(*, value: str, dtype: DType) -> Value:
     """An array without axes. `value` is an integer of any size, or a real number."""
     try:
-        return p.constant(float(value) if dtype.kind == "f" else int(value), dtype)
+        return p.constant(float(value) if is_real(dtype) else int(value), dtype)
     except (ValueError, OverflowError):
         raise MXNetError(f"{value!r} is no value of {dtype}") from None
 

@@ -10,7 +10,7 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import INT64
+from glassnet.graph.dtypes import INT64, is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import require_unrolled
 from glassnet.graph.operators.general.arithmetic import nearest_even
@@ -49,7 +49,7 @@ def grid_sample(
     require_rank("grid", grid.shape, data.ndim)
     batch = sizes.require_equal(data.shape[0], grid.shape[0], "batch sizes {} and {} differ")
     sizes.require_equal(grid.shape[-1], data.ndim - 2, "grid has {} coordinates, not {}")
-    if mode != "nearest" and data.dtype.kind != "f":
+    if mode != "nearest" and not is_real(data.dtype):
         raise MXNetError(f"{mode} interpolation of {data.dtype} is unsupported")
 
     def taps(coordinate: Value, length: Dim) -> list[tuple[Value, Value | None]]:

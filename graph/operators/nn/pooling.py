@@ -13,6 +13,7 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import dims
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
+from glassnet.graph.dtypes import is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.nn.geometry import (
@@ -69,7 +70,7 @@ def pooling(
         if global_pool:
             result = p.with_gradient(result, [data], _to_first_maximum)
         overhang = pooling_convention == "full"
-        if data.dtype.kind == "f" and any(_may_be_empty(each, overhang) for each in windows):
+        if is_real(data.dtype) and any(_may_be_empty(each, overhang) for each in windows):
             result = p.maximum(result, float(np.finfo(data.dtype).min))
     elif pool_type == "lp":
         result = _norm(functools.partial(pool, "add"), data, p_value)

@@ -9,7 +9,7 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import FLOAT64, INT64, DType
+from glassnet.graph.dtypes import FLOAT64, INT64, DType, is_real
 from glassnet.graph.ir import Axes, Value
 from glassnet.graph.operators.registry import Index, OptionalScalar, operator
 
@@ -32,7 +32,7 @@ def log_normalized_exp(logits: Value, axes: Axes) -> Value:
 
 def _logits(data: Value, temperature: OptionalScalar, dtype: DType | None) -> Value:
     """`data` over the temperature, in a type that is as precise as the result's."""
-    if data.dtype.kind != "f":
+    if not is_real(data.dtype):
         raise MXNetError(f"data must be floating-point, not {data.dtype}")
     if dtype is not None and dtype == FLOAT64:  # NumPy holds None equal to float64
         data = data.astype(FLOAT64)

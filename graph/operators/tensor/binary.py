@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import BOOL, FLOAT64, INT64, UINT8, DType, widened
+from glassnet.graph.dtypes import BOOL, FLOAT64, INT64, UINT8, DType, is_real, widened
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Index, Scalar, operator
 from glassnet.graph.operators.tensor.unary import elementwise, real
@@ -118,7 +118,7 @@ def _register_binary(family: _Family, names: str, same_shape: bool) -> None:
 
 
 def _type_with_scalar(common: DType | None, is_int: bool) -> list[DType | None]:
-    if common is None or common.kind == "f":
+    if common is None or is_real(common):
         return [common]
     return [FLOAT64 if not is_int else INT64 if common == BOOL else common]
 

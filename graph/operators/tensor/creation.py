@@ -8,7 +8,7 @@ import math
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
+from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints, Number
 from glassnet.graph.operators.registry import Call, Scalar, operator
@@ -67,7 +67,7 @@ def count_steps(start: Number, stop: Number, step: Number) -> int:
 def _progression(length: Dim, start: Value, step: Value, repeat: int, dtype: DType) -> Value:
     if repeat < 1:
         raise MXNetError(f"repeat must be positive, not {repeat}")
-    exact = FLOAT64 if dtype.kind == "f" else dtype
+    exact = FLOAT64 if is_real(dtype) else dtype
     count = p.iota(length) if repeat == 1 else p.iota(length) / repeat
     return (start.astype(exact) + step.astype(exact) * count.astype(exact)).astype(dtype)
 

@@ -13,7 +13,7 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import FLOAT64, INT64, Tensor
+from glassnet.graph.dtypes import FLOAT64, INT64, Tensor, is_real
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.registry import Operator, Scalar, operator
 from glassnet.graph.operators.tensor.creation import diagonal_offsets
@@ -52,7 +52,7 @@ def _on_host(
     routine: Callable[..., Sequence[Any]], operands: Sequence[Value], *shapes: Shape
 ) -> list[Value]:
     dtype = operands[0].dtype
-    if dtype.kind != "f":
+    if not is_real(dtype):
         raise MXNetError(f"the matrices must be of a floating-point type, not {dtype}")
     types = [Type(shape, dtype) for shape in shapes]
     return p.host_call(functools.partial(_run, routine), operands, types)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.dtypes import BOOL, FLOAT64, INT64, DType, widened
+from glassnet.graph.dtypes import BOOL, FLOAT64, INT64, DType, is_real, widened
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import operator
@@ -90,7 +90,7 @@ def norm(
     if ord not in (1, 2):
         raise MXNetError(f"ord must be 1 or 2, not {ord}")
     # In float64 no float32 square overflows, but a sum of large integers would round.
-    is_whole = ord == 1 and data.dtype.kind != "f"
+    is_whole = ord == 1 and not is_real(data.dtype)
     axes, wide = _axes(data, axis), data.astype(INT64 if is_whole else FLOAT64)
     total = _fold("add", abs(wide) if ord == 1 else wide * wide, axes)
     result = total if ord == 1 else p.sqrt(total)

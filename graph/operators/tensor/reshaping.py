@@ -68,6 +68,11 @@ def _decoded(codes: Ints, source: Shape) -> list[Dim]:
     return _filled(target, (*replaced_axes, *axes), stated)
 
 
+def reshaped(source: Shape, codes: Ints, reverse: bool) -> Shape:
+    order = -1 if reverse else 1
+    return tuple(_decoded(codes[::order], source[::order])[::order])
+
+
 @rearranges("Reshape", "reshape", numbered_inputs=True)
 def reshape(
     data: Value,
@@ -84,8 +89,7 @@ def reshape(
     In the older `target_shape` 0 is inferred, and `keep_highest` keeps the first axis.
     """
     if shape:
-        order = -1 if reverse else 1
-        return p.reshape(data, _decoded(shape[::order], data.shape[::order])[::order])
+        return p.reshape(data, reshaped(data.shape, shape, reverse))
     if not target_shape:
         raise MXNetError("the attribute shape is required")
     codes = tuple(size or _INFER for size in target_shape)

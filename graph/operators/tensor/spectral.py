@@ -8,7 +8,7 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import FLOAT64, Tensor
+from glassnet.graph.dtypes import FLOAT64, Tensor, is_real
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.registry import Index, operator
 
@@ -25,7 +25,7 @@ def _real_signal(parts: Tensor) -> list[Tensor]:
 
 def _transform(data: Value, inverse: bool) -> Value:
     """Each of the two transforms is the other's adjoint, and so its gradient."""
-    if data.dtype.kind != "f":
+    if not is_real(data.dtype):
         raise MXNetError(f"data must be floating-point, not {data.dtype}")
     length = data.shape[p.normalize_axis(-1, data.ndim)]
     sizes.require_at_least(length, 1, "the last axis has size {}, but needs {}")

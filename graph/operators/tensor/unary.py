@@ -9,7 +9,7 @@ from typing import Literal
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import BOOL, FLOAT64, DType
+from glassnet.graph.dtypes import BOOL, FLOAT64, DType, is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import numbered, output_names
 from glassnet.graph.operators.registry import Index, Scalar, operator
@@ -21,7 +21,7 @@ elementwise = functools.partial(operator, same_shape=True, numbered_inputs=True)
 
 def real(data: Value) -> Value:
     """`data` in a type with fractions, so that integers are truncated only once, at the end."""
-    return data if data.dtype.kind == "f" else data.astype(FLOAT64)
+    return data if is_real(data.dtype) else data.astype(FLOAT64)
 
 
 def sign(data: Value) -> Value:
@@ -76,7 +76,7 @@ def _on_reals(formula: Formula) -> Formula:
 
 
 def _on_fractions(formula: Formula) -> Formula:
-    return lambda data: formula(data) if data.dtype.kind == "f" else data
+    return lambda data: formula(data) if is_real(data.dtype) else data
 
 
 _FUNCTIONS: dict[str, tuple[Formula, str]] = {
@@ -221,7 +221,7 @@ def cast(data: Value, *, dtype: DType) -> Value:
 
 
 def _amp_cast_type(given: Sequence[DType | None], dtype: DType) -> list[DType]:
-    return [dtype if given[0] is None or given[0].kind == "f" else given[0]]
+    return [dtype if given[0] is None or is_real(given[0]) else given[0]]
 
 
 @elementwise("amp_cast", moves_data=True, output_types=_amp_cast_type)
@@ -234,8 +234,8 @@ def _amp_multicast_types(given: Sequence[DType | None], cast_narrow: bool) -> li
     known = [dtype for dtype in given if dtype is not None]
     if len(known) < len(given):
         return [None] * len(given)
-    floats = sorted((dtype for dtype in known if dtype.kind == "f"), reverse=not cast_narrow)
-    return [floats[0] if dtype.kind == "f" else dtype for dtype in known]
+    floats = sorted((dtype for dtype in known if is_real(dtype)), reverse=not cast_narrow)
+    return [floats[0] if is_real(dtype) else dtype for dtype in known]
 
 
 @operator(

@@ -222,3 +222,89 @@ def test_suppression_looks_at_as_many_boxes_as_it_must(tmp_path):
         for b, n, most in [(2, 2000, 5), (2, 2000, 900), (1, 30, 900), (1, 512, 0), (1, 0, 4)]
     )
     agree(save(tmp_path / "m.onnx", graph), *calls)
+
+
+DECODER = """(int64[1] first, float[5, 5] scores, int64 most) => (int64[?] tokens, float[?] best) {
+    yes = Constant<value = bool {1}>()
+    tokens, best = Loop(most, yes, first) <body = b (int64 i, bool c, int64[?] known)
+            => (bool more, int64[?] longer, float top) {
+        rows = Gather(scores, known) zero = Constant<value_ints = [0]>()
+        total = ReduceSum<keepdims = 0>(rows, zero) top = ReduceMax<keepdims = 0>(total)
+        next = ArgMax(total) longer = Concat<axis = 0>(known, next)
+        is_end = Equal(next, zero) ended = Squeeze(is_end, zero) more = Not(ended)
+    }>
+}"""
+
+
+def test_a_state_may_grow_and_a_longer_run_compiles_nothing(tmp_path, forbid_compiling):
+    def inputs(most):
+        return {"first": np.array([2]), "scores": scores, "most": np.array(most)}
+
+    scores = random(5, 5) - 9 * np.eye(5, dtype="f")[0]
+    model = agree(path := save(tmp_path / "m.onnx", DECODER), inputs(0), inputs(1), inputs(4))
+    forbid_compiling()
+    assert_agrees(model(inputs(30)), path, inputs(30))
+
+
+def test_a_growing_state_has_a_gradient(tmp_path):
+    graph = """(float[n] x, int64 most) => (float[?] y) {
+        y = Loop(most, , x) <body = b (int64 i, bool c, float[?] s) => (bool d, float[?] t) {
+            d = Identity(c) scaled = Mul(s, w) t = Concat<axis = 0>(s, scaled) }>
+    }"""
+    path = save(tmp_path / "m.onnx", graph, w=np.array([3], "f"))
+    block, x = mx.contrib.onnx.import_to_gluon(path, mx.cpu()), mx.nd.array([1, 2])
+    x.attach_grad()
+    with mx.autograd.record():
+        y = block(x, mx.nd.array(np.array(3), dtype="int64"))
+    y.backward()
+    assert y.shape == (16,)
+    np.testing.assert_allclose(x.grad.asnumpy(), [4**3] * 2)  # the sum is (1 + w)**3 * sum(x)
+    np.testing.assert_allclose(block.params["w"].grad().asnumpy(), [3 * 4**2 * 3])
+
+
+def test_arms_may_differ_in_shape_and_the_other_need_not_fit_the_sizes(tmp_path):
+    graph = """(float[n, k] x, float[m, j] past, bool cached) => (float[?, ?] y) {
+        z = If(cached) <
+            then_branch = t () => (float[?, ?] a) { a = Concat<axis = 0>(past, x) },
+            else_branch = e () => (float[?, ?] b) { b = Transpose(x) }>
+        y = Tanh(z)
+    }"""
+    cases = [(random(4, 3), True), (random(0, 0), False), (random(0, 3), True)]
+    calls = ({"x": random(2, 3), "past": past, "cached": np.array(c)} for past, c in cases)
+    agree(save(tmp_path / "m.onnx", graph), *calls)
+
+
+@pytest.mark.parametrize(
+    "reader", ["ConcatFromSequence<axis = 1>(all)", "SequenceAt(all, one)"], ids=["joined", "item"]
+)
+def test_a_loop_may_append_tensors_whose_sizes_come_from_data(reader, tmp_path):
+    graph = f"""(float[2, n] x, int64[k] sizes) => (float[?, ?] y) {{
+        parts = SplitToSequence<axis = 1>(x, sizes) count = SequenceLength(parts)
+        none = SequenceEmpty() yes = Constant<value = bool {{1}}>() one = Constant<value_int = 1>()
+        all = Loop(count, yes, none) <body = b (int64 i, bool c, seq(float[?, ?]) s)
+                => (bool d, seq(float[?, ?]) t) {{
+            d = Identity(c) part = SequenceAt(parts, i) twice = Concat<axis = 1>(part, part)
+            t = SequenceInsert(s, twice) }}>
+        y = {reader}
+    }}"""
+    calls = ({"x": random(2, sum(s)), "sizes": np.array(s)} for s in ([1, 3, 2], [4, 1], [2, 0, 1]))
+    agree(save(tmp_path / "m.onnx", graph), *calls)
+
+
+def test_a_scan_may_have_sizes_from_data_inside(tmp_path):
+    graph = """(float[t, 4] x, float s) => (float total, float[?] sums) {
+        total, sums = Scan(s, x) <num_scan_inputs = 1, body = b (float a, float[4] row)
+                => (float c, float own) {
+            zero = Constant<value_float = 0.0>() is_kept = Greater(row, zero)
+            kept = Compress(row, is_kept) own = ReduceSum<keepdims = 0>(kept) c = Add(a, own) }>
+    }"""
+    agree(save(tmp_path / "m.onnx", graph), {"x": random(5, 4), "s": np.array(1, "f")})
+
+
+def test_a_loop_whose_sizes_only_broadcast_stays_one_native_plan(tmp_path):
+    graph = """(float[t, b, 4] x, float[c, 4] h0) => (float[?, ?] h) {
+        h = Scan(h0, x) <num_scan_inputs = 1, body = s (float[?, 4] g, float[?, 4] item)
+            => (float[?, 4] k) { total = Add(g, item) k = Tanh(total) }>
+    }"""
+    model = agree(save(tmp_path / "m.onnx", graph), {"x": random(3, 2, 4), "h0": random(2, 4)})
+    assert not model.symbol._network().has_sizes_from_data

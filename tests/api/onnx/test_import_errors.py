@@ -31,7 +31,7 @@ def test_unsupported_operators_are_listed_together(tmp_path):
     [
         ("float[2] x", "y = Relu(x)", 6, "opset 6.*version_converter"),
         ("float[2] x", "y = Relu(x)", 99, "opset 99, not 7 to"),
-        ("uint16[2] x", "y = Abs(x)", 18, "input 'x'.*uint16 is unsupported"),
+        ("complex64[2] x", "y = Abs(x)", 18, "input 'x'.*complex64 is unsupported"),
         ("float[] x", "y = Abs(x)", 18, "must declare how many axes"),
         ("float[2] x", "[a] y = Add(x, z)", 18, r"a \(Add\): nothing defines the tensor 'z'"),
         ("float[2] x", "y = Add(x)", 18, "cannot have 1 inputs"),

@@ -11,9 +11,10 @@ from samples import Sample
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph.interpreter import interpret
-from glassnet.graph.network.lowering import Source, Watch, lower
+from glassnet.graph.network.lowering import lower
 from glassnet.graph.network.nodes import Entry
 from glassnet.graph.network.shape_inference import ShapeInference
+from glassnet.graph.network.sources import Source, Watch
 from glassnet.graph.operators import registry
 from glassnet.graph.primitives.compound import HostCall
 

@@ -10,7 +10,17 @@ import numpy as np
 
 from glassnet._onnx.exporting.draft import call, call_on
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import BOOL, FLOAT32, INT32, INT64, INT64_LIMIT, DType, widened
+from glassnet.graph.dtypes import (
+    BOOL,
+    FLOAT32,
+    INT32,
+    INT64,
+    INT64_LIMIT,
+    DType,
+    is_integer,
+    is_real,
+    widened,
+)
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.primitives.contraction import MatMul
 from glassnet.graph.primitives.elementwise import Cast, Map
@@ -23,9 +33,9 @@ def expand(value: Value) -> Value | None:
     match value.primitive:
         case Map() | Reduce() | MatMul() if any(map(_is_byte, operands)):
             return _in_int32(value)
-        case Reduce("maximum" | "minimum" as fold, axes) if dtype.kind == "f":
+        case Reduce("maximum" | "minimum" as fold, axes) if is_real(dtype):
             return _extreme(fold, axes, value.type, *operands)
-        case Cast() if operands[0].dtype.kind == "f" and dtype.kind in "iu":
+        case Cast() if is_real(operands[0].dtype) and is_integer(dtype):
             return _truncated(operands[0], dtype)
         case Map("select") if dtype == BOOL:
             condition, if_true, if_false = operands
@@ -34,9 +44,9 @@ def expand(value: Value) -> Value | None:
             return call_on("Not", operands[0])
         case Map("and" | "or" as function) if dtype != BOOL:
             return call_on(f"Bitwise{function.title()}", *operands)
-        case Map("divide") if dtype.kind != "f" and (literal(operands[1]) or 0) <= 0:
+        case Map("divide") if not is_real(dtype) and (literal(operands[1]) or 0) <= 0:
             return _quotient(*operands)
-        case Map("power") if dtype.kind != "f":
+        case Map("power") if not is_real(dtype):
             return _integer_power(*operands)
         case Map(function) if function in _FORMULAS:
             return _FORMULAS[function](*operands)
@@ -44,7 +54,7 @@ def expand(value: Value) -> Value | None:
 
 
 def _is_byte(value: Value) -> bool:
-    return value.dtype.kind in "iu" and value.dtype.itemsize == 1
+    return is_integer(value.dtype) and value.dtype.itemsize == 1
 
 
 def _in_int32(value: Value) -> Value:
@@ -91,7 +101,7 @@ def _integer_power(base: Value, exponent: Value) -> Value:
 
 
 def _remainder(dividend: Value, divisor: Value) -> Value:
-    if dividend.dtype.kind == "f":
+    if is_real(dividend.dtype):
         return call_on("Mod", dividend, divisor, fmod=1)
     return p.where(p.equal(divisor, 0), 0, dividend - dividend / divisor * divisor)
 

@@ -11,7 +11,7 @@ from glassnet._onnx.exporting.draft import call, called
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import FLOAT32
+from glassnet.graph.dtypes import FLOAT32, is_real
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.primitives.contraction import Convolution, MatMul, TransposedConvolution
 from glassnet.graph.primitives.elementwise import Map
@@ -25,10 +25,10 @@ def expand(value: Value) -> Value | None:
     match value.primitive:
         case MatMul() if value.dtype.itemsize > 1:
             return _matmul(value.type, *operands)
-        case Convolution(windows, groups) if value.dtype.kind == "f":
+        case Convolution(windows, groups) if is_real(value.dtype):
             data, form = _sliding(operands[0], windows, 0)
             return call("Conv", value.type, data, operands[1], group=groups, **form)
-        case TransposedConvolution() as convolution if value.dtype.kind == "f":
+        case TransposedConvolution() as convolution if is_real(value.dtype):
             return _transposed(convolution, value.type, *operands)
         case ReduceWindows(fold, windows):
             return _pooled(fold, windows, value.type, *operands)
@@ -39,7 +39,7 @@ def expand(value: Value) -> Value | None:
 
 def _matmul(type: Type, left: Value, right: Value) -> Value:
     """A layer's weight is transposed. `Gemm` takes it as it is stored, and so under its name."""
-    if left.ndim == 2 and isinstance(right.primitive, Transpose) and type.dtype.kind == "f":
+    if left.ndim == 2 and isinstance(right.primitive, Transpose) and is_real(type.dtype):
         return call("Gemm", type, left, *right.operands, transB=1)
     return call("MatMul", type, left, right)
 

@@ -11,7 +11,7 @@ from glassnet._onnx.importing import functions as f
 from glassnet._onnx.importing.reading import dtype_of
 from glassnet._onnx.importing.registry import converts, unsupported
 from glassnet._onnx.importing.tensors import Tensor, combine, emit, scalar
-from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, is_integer, is_real
 
 _UNARY = {
     "Abs": "abs", "Acos": "arccos", "Acosh": "arccosh", "Asin": "arcsin", "Asinh": "arcsinh",
@@ -71,15 +71,15 @@ def mean(*operands: Tensor) -> Tensor:
 
 @converts("Pow")
 def power(x: Tensor, y: Tensor) -> Tensor:
-    if x.dtype == y.dtype or ((x.dtype.kind, y.dtype.kind) == ("f", "i") and y.literal is not None):
+    if x.dtype == y.dtype or (is_real(x.dtype) and is_integer(y.dtype) and y.literal is not None):
         return x ** y.astype(x.dtype)
-    common = FLOAT64 if "f" in (x.dtype.kind, y.dtype.kind) else INT64
+    common = FLOAT64 if is_real(x.dtype) or is_real(y.dtype) else INT64
     return (x.astype(common) ** y.astype(common)).astype(x.dtype)
 
 
 @converts("Mod")
 def modulo(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
-    if not fmod and a.dtype.kind != "f":
+    if not fmod and not is_real(a.dtype):
         return emit("broadcast_mod", a, b)
     return emit("_onnx_remainder", a, b, sign_of="dividend" if fmod else "divisor")
 
@@ -92,10 +92,11 @@ def bitwise_not(x: Tensor) -> Tensor:
 @converts("BitShift")
 def shift(x: Tensor, bits: Tensor, *, direction: str) -> Tensor:
     """By a power of two, or by two of them where one would overflow."""
-    wide, count = x.astype(INT64), bits.astype(INT64)
+    dtype = UINT64 if x.dtype == UINT64 else INT64
+    wide, count = x.astype(dtype), bits.astype(dtype)
     fits = (count >= 0) & (count < 8 * x.dtype.itemsize)
     count = f.where(fits, count, 0)
-    factors = [scalar(2, INT64) ** each for each in (count / 2, count - count / 2)]
+    factors = [scalar(2, dtype) ** each for each in (count / 2, count - count / 2)]
     if direction == "LEFT":
         return f.where(fits, wide * factors[0] * factors[1], 0).astype(x.dtype)
     if direction != "RIGHT":
@@ -106,7 +107,7 @@ def shift(x: Tensor, bits: Tensor, *, direction: str) -> Tensor:
 
 @converts("Sign")
 def sign(x: Tensor) -> Tensor:
-    return f.where(x.equals(x), emit("sign", x), x) if x.dtype.kind == "f" else emit("sign", x)
+    return f.where(x.equals(x), emit("sign", x), x) if is_real(x.dtype) else emit("sign", x)
 
 
 @converts("IsNaN")

@@ -11,7 +11,7 @@ from glassnet._onnx.importing.registry import converts, unsupported
 from glassnet._onnx.importing.sizes import Element, Sizes, formula
 from glassnet._onnx.importing.tensors import Tensor, combine, emit, from_elements, scalar
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import FLOAT32, INT64
+from glassnet.graph.dtypes import FLOAT32, INT64, is_real
 from glassnet.graph.primitives import normalize_axis
 
 
@@ -80,7 +80,7 @@ def resize(
         "antialias": bool(antialias), "exclude_outside": bool(exclude_outside),
         "cubic_coefficient": cubic_coeff_a,
     }  # fmt: skip
-    if mode != "nearest" and x.dtype.kind != "f":
+    if mode != "nearest" and not is_real(x.dtype):
         raise unsupported(f"{mode} interpolation of {x.dtype}")
     result = f.widen(x)
     for axis, length, (size, scale), crop in zip(chosen, lengths, plan, crops):

@@ -7,7 +7,7 @@ import math
 from glassnet._onnx.importing import functions as f
 from glassnet._onnx.importing.registry import converts, unsupported
 from glassnet._onnx.importing.tensors import Tensor, emit, from_elements
-from glassnet.graph.dtypes import BOOL, INT64
+from glassnet.graph.dtypes import BOOL, INT64, UINT64, is_real
 from glassnet.graph.limits import require_unrolled
 from glassnet.graph.primitives import normalize_axis
 
@@ -34,12 +34,15 @@ def _scatter(
 ) -> Tensor:
     if reduction != "mean":
         return emit(op, x, indices, new, reduction=reduction, **axis)
-    wide = [f.widen(each) if x.dtype.kind == "f" else each.astype(INT64) for each in (x, new)]
+    wide = [
+        f.widen(each) if is_real(x.dtype) or x.dtype == UINT64 else each.astype(INT64)
+        for each in (x, new)
+    ]
     total, count = (
         emit(op, old, indices, added, reduction="add", **axis)
         for old, added in (wide, [emit("ones_like", each) for each in wide])
     )
-    if x.dtype.kind != "f":
+    if not is_real(x.dtype):
         total -= emit("broadcast_mod", total, count)  # so that the quotient rounds down
     return (total / count).astype(x.dtype)
 

@@ -11,7 +11,7 @@ from glassnet._onnx.importing.registry import converts, unsupported
 from glassnet._onnx.importing.sizes import Sizes
 from glassnet._onnx.importing.tensors import Tensor, emit, scalar
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import FLOAT64, widened
+from glassnet.graph.dtypes import FLOAT64, is_real, widened
 from glassnet.graph.primitives import normalize_axis
 
 
@@ -33,12 +33,12 @@ def general_product(
 ) -> Tensor:
     if transA and a.ndim > 1:
         a = f.transpose(a, *range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
-    is_dense = transB and alpha == beta == 1 and a.ndim == 2 and b.shape[0] and a.dtype.kind == "f"
+    is_dense = transB and alpha == beta == 1 and a.ndim == 2 and b.shape[0] and is_real(a.dtype)
     if is_dense and c is not None and c.shape == b.shape[:1]:
         return emit("FullyConnected", a, b, c, num_hidden=b.shape[0])
 
     def scaled(term: Tensor, factor: float) -> Tensor:
-        exact = term if term.dtype.kind == "f" or factor == int(factor) else term.astype(FLOAT64)
+        exact = term if is_real(term.dtype) or factor == int(factor) else term.astype(FLOAT64)
         return term if factor == 1 else exact * factor
 
     total = scaled(f.matmul(f.widen(a), f.widen(f.transpose(b, 1, 0) if transB else b)), alpha)

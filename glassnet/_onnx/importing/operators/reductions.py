@@ -10,7 +10,7 @@ from glassnet._onnx.importing.operators.control import scanned
 from glassnet._onnx.importing.registry import Converter, converts
 from glassnet._onnx.importing.sizes import Sizes, product
 from glassnet._onnx.importing.tensors import Tensor, emit, from_elements
-from glassnet.graph.dtypes import BOOL, FLOAT64, INT64, UINT8
+from glassnet.graph.dtypes import BOOL, FLOAT64, INT64, UINT8, is_real
 from glassnet.graph.primitives import normalize_axes, normalize_axis
 
 Fold = Callable[[Tensor, Sequence[int]], Tensor]
@@ -25,7 +25,7 @@ def _sum_of_squares(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
-    x = f.widen(x) if x.dtype.kind == "f" else x.astype(FLOAT64)
+    x = f.widen(x) if is_real(x.dtype) else x.astype(FLOAT64)
     largest = f.reduce("max", x, axes)
     shift = f.where(emit("abs", largest) < math.inf, largest, 0)
     return emit("log", f.reduce("sum", emit("exp", x - shift), axes)) + shift

@@ -8,8 +8,16 @@ from typing import Any
 from glassnet._onnx.importing import functions as f
 from glassnet._onnx.importing.operators.shapes import split_axis
 from glassnet._onnx.importing.registry import converts
-from glassnet._onnx.importing.sequences import Chunks, Datum, Growing, Items, Listed, Stacked
-from glassnet._onnx.importing.tensors import Tensor, from_elements, scalar
+from glassnet._onnx.importing.sequences import (
+    Chunks,
+    Datum,
+    Growing,
+    Items,
+    Listed,
+    Slices,
+    Stacked,
+)
+from glassnet._onnx.importing.tensors import Emitted, Tensor, from_elements, scalar
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.primitives import normalize_axis
@@ -26,12 +34,19 @@ def construct(*tensors: Tensor, dtype: int = 1) -> Items:
 def split(x: Tensor, sizes: Tensor | None = None, *, axis: int = 0, keepdims: int = 1) -> Items:
     """As in ONNX Runtime, on which PyTorch relies, `keepdims` also counts for a size of one."""
     axis = normalize_axis(axis, x.ndim)
-    if sizes is None or sizes.literal == 1:
-        slices = f.move_axis(x, axis, 0)
-        return Stacked(f.unsqueeze(slices, axis + 1) if keepdims else slices)
+    if sizes is None or sizes.literal == 1 or _is_ones(sizes):
+        slices, keeps = f.move_axis(x, axis, 0), keepdims or (sizes is not None and sizes.ndim)
+        return Stacked(f.unsqueeze(slices, axis + 1) if keeps else slices)
     if not sizes.ndim:
         return Chunks(x, axis, f.size_in(sizes, "split"))
+    if sizes.shape[0] is None:
+        return Slices(x, axis, sizes)
     return Listed(tuple(split_axis(x, sizes, axis=axis, outputs=1)))
+
+
+def _is_ones(vector: Tensor) -> bool:
+    node = vector.entry.node
+    return isinstance(node, Emitted) and node.op == "_onnx_expand" and node.operands[0].literal == 1
 
 
 @converts("SequenceLength")

@@ -21,7 +21,7 @@ from glassnet._onnx.importing.tensors import (
     stored,
 )
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64
+from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64, is_real
 from glassnet.graph.dtypes import Tensor as Array
 from glassnet.graph.limits import MOST_PORTS
 from glassnet.graph.primitives import normalize_axes, normalize_axis
@@ -64,7 +64,7 @@ def constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
 
 def _steps(end: Tensor, first: Tensor, step: Tensor) -> Tensor:
     """`ceil((end - first) / step)`. Integers are divided first, as the difference may overflow."""
-    if step.dtype.kind == "f":
+    if is_real(step.dtype):
         end, first, step = (each.astype(FLOAT64) for each in (end, first, step))
         return emit("ceil", (end - first) / step)
     step = step.astype(INT64)
@@ -221,7 +221,7 @@ def pad(
         before[axis], after[axis] = start, end
     fill = scalar(0, x.dtype) if value is None or value.shape == (0,) else value
     flat = tuple(width for pair in zip(before, after) for width in pair)
-    is_spatial = x.ndim in (4, 5) and flat[:4] == (0,) * 4 and x.dtype.kind == "f"
+    is_spatial = x.ndim in (4, 5) and flat[:4] == (0,) * 4 and is_real(x.dtype)
     is_plain = all(isinstance(width, int) and width >= 0 for width in flat)
     if is_spatial and is_plain and mode in ("constant", "edge") and fill.literal is not None:
         return emit("Pad", x, mode=mode, pad_width=flat, constant_value=fill.literal)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.dtypes import FLOAT32, extremes
+from glassnet.graph.dtypes import FLOAT32, extremes, is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Floats
 from glassnet.graph.operators.nn.noise import uniform
@@ -76,7 +76,7 @@ def _light(pixels: Value, amounts: Value) -> Value:
 def _changed(data: Value, change: _Change, amount: Value) -> Value:
     """`change`, in real numbers. Whole ones are clipped, and rounded towards zero as in MXNet."""
     require_image(data)
-    if data.dtype.kind == "f":
+    if is_real(data.dtype):
         return change(data, amount.astype(data.dtype))
     return p.clip(change(data.astype(FLOAT32), amount), *extremes(data.dtype)).astype(data.dtype)
 

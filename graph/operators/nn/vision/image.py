@@ -9,6 +9,7 @@ from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import (
     FLOAT32,
     extremes,
+    is_real,
 )
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.attributes import Floats, Ints
@@ -35,7 +36,7 @@ def to_tensor(data: Value) -> Value:
 def normalize(data: Value, *, mean: Floats = (0.0,), std: Floats = (1.0,)) -> Value:
     """Subtract `mean` and divide by `std`, one value or one per channel. Channels are first."""
     require_image(data)
-    real = data if data.dtype.kind == "f" else data.astype(FLOAT32)
+    real = data if is_real(data.dtype) else data.astype(FLOAT32)
 
     def per_channel(name: str, values: Floats) -> Value:
         if len(values) != 1:
@@ -83,7 +84,7 @@ def resize(data: Value, *, size: Ints = (), keep_ratio: bool = False, interp: in
     if keep_ratio and len(size) == 1:
         shorter = dims.minimum(*lengths)
         targets = tuple(dims.floor_div(length * size[0], shorter) for length in lengths)
-    result = data if data.dtype.kind == "f" or interp == 0 else data.astype(FLOAT32)
+    result = data if is_real(data.dtype) or interp == 0 else data.astype(FLOAT32)
     for axis, length, target in zip((_HEIGHT, _WIDTH), lengths, targets):
         if interp == 0:
             result = p.take(result, p.iota(target) * length / target, axis)

@@ -9,7 +9,16 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.dtypes import FLOAT64, INT32, INT64, DType, Tensor, extremes
+from glassnet.graph.dtypes import (
+    FLOAT64,
+    INT32,
+    INT64,
+    DType,
+    Tensor,
+    extremes,
+    is_bfloat16,
+    is_real,
+)
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Call, operator
@@ -18,7 +27,9 @@ from glassnet.graph.operators.tensor.sampling.random import draw_on_host, fracti
 
 def _largest_position(dtype: DType) -> int:
     """The number up to which `dtype` holds every integer."""
-    return int(2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else extremes(dtype)[1])
+    if is_bfloat16(dtype):
+        return 2**8
+    return int(2 ** (np.finfo(dtype).nmant + 1) if is_real(dtype) else extremes(dtype)[1])
 
 
 @operator(

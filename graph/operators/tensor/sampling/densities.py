@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives, sizes
+from glassnet.graph.dtypes import is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.registry import Operator, operator
 from glassnet.graph.primitives import exp, log
@@ -24,7 +25,7 @@ def _aligned(sample: Value, *parameters: Value, event_axes: int = 0) -> list[Val
     """`parameters` in the shape of `sample`, whose last `event_axes` make up one sample."""
     shape = parameters[0].shape
     sizes.require_same_shape(shape, parameters[-1].shape, "the parameters have shapes {} and {}")
-    if sample.dtype.kind != "f":
+    if not is_real(sample.dtype):
         raise MXNetError(f"sample must be floating-point, not {sample.dtype}")
     several, axis = sample.ndim > len(shape), len(shape) - event_axes
     single = sample.shape[:axis] + sample.shape[axis + several :]

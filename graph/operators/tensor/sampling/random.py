@@ -17,7 +17,7 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, Tensor, widened
+from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, Tensor, is_real, widened
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Call, Extent, Scalar, operator
@@ -126,7 +126,7 @@ def _generalized_negative_binomial(
 
 
 def _real_type(dtype: DType | None) -> DType:
-    if dtype is not None and dtype.kind != "f":
+    if dtype is not None and not is_real(dtype):
         raise MXNetError(f"dtype must be a floating-point type, not {dtype}")
     return FLOAT32 if dtype is None else dtype
 

@@ -13,7 +13,7 @@ from typing import Annotated
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import FLOAT32
+from glassnet.graph.dtypes import FLOAT32, is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import numbered
 from glassnet.graph.operators.registry import Index, Role, Scalar, State, operator
@@ -28,7 +28,7 @@ _LAZY = ["lazy_update"]  # it concerns sparse gradients only
 
 def _times(factor: Value, data: Value) -> Value:
     """Factors are combined in float64 among themselves, and only then meet an array."""
-    if data.dtype.kind != "f":
+    if not is_real(data.dtype):
         raise MXNetError(f"an optimizer needs floating-point arrays, not {data.dtype}")
     return factor.astype(data.dtype) * data
 
