@@ -1,29 +1,11 @@
-"""What glassnet costs beside the arithmetic: memory, and the time of a small eager call."""
+"""What glassnet costs beside the arithmetic: the time of a small eager call."""
 
 from __future__ import annotations
 
 import numpy as np
 from markdown import figure, table
 from runs import Run
-from trials import eager_seconds, run_trial
-
-
-def describe_memory(run: Run) -> str:
-    model = run.model("resnet50")
-    budget, rows = 3 * model.weight_bytes + 150e6, []
-    with run.process("glassnet", cold=True) as process:
-        for cache in ("empty", "warm"):
-            peak = process.call(run_trial, "glassnet", model).peak_bytes
-            process.close()
-            rows.append([cache, figure(peak / 1e6), f"{peak / budget:.0%}"])
-    return "\n\n".join(
-        [
-            "### ResNet-50's memory",
-            f"The budget is three times the {figure(model.weight_bytes / 1e6)} MB of weights plus "
-            f"150 MB: {figure(budget / 1e6)} MB.",
-            table(["Kernel cache", "Peak resident memory, MB", "Share of the budget"], rows),
-        ]
-    )
+from trials import eager_seconds
 
 
 def describe_eager(run: Run) -> str:

@@ -22,6 +22,7 @@ import engines
 import matmul
 import overheads
 import page
+import published
 import work_split
 from processes import Failure
 from runs import Run
@@ -32,7 +33,8 @@ SECTIONS: dict[str, Callable[[Run], str]] = {
     "matmul": matmul.describe,
     "cores": cores.describe,
     "split": work_split.describe,
-    "memory": overheads.describe_memory,
+    "published": published.describe,
+    "shapes": published.describe_new_shapes,
     "eager": overheads.describe_eager,
 }
 KINDS = list(dict.fromkeys(workload.kind for workload in WORKLOADS.values()))

@@ -12,15 +12,19 @@ from glassnet.codegen.plan import (
     Kernel,
     KernelKey,
     LaunchSite,
+    Layout,
     Opcode,
     Plan,
+    PreparationExit,
+    Recipe,
     Region,
     Signature,
     TapExit,
 )
 from glassnet.codegen.scheduling import arena
+from glassnet.codegen.scheduling.recipes import Piece, Preparation
 from glassnet.codegen.scheduling.schedule import Schedule
-from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step, TapStep
+from glassnet.codegen.steps import Choose, HostStep, Launch, Once, Repeat, Step, TapStep, buffers_of
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Expr
 from glassnet.graph.primitives.compound import HostCall
@@ -57,26 +61,27 @@ class Compiled:
         self._counters: list[Expr] = []
         self._code: list[list[int]] = []
         self._launches: dict[int, LaunchSite] = {}
-        self._exits: dict[int, HostExit | TapExit] = {}
-        self._listed_arguments = 0
+        self._exits: dict[int, HostExit | TapExit | PreparationExit] = {}
+        self._listed_arguments = self._prepared_bytes = 0
 
         unit, assumptions = schedule.unit, self.assumptions
         given = len(schedule.inputs) - unit.words
         arrays = [self._slot(buffer) for buffer in schedule.inputs[:given] + schedule.outputs]
         word_slots = [self._slot(buffer) for buffer in schedule.inputs[given:]]
-        cells = arena.assign_cells(schedule.steps, lambda size: assumptions.hint(size) or 0)
+        preparation = self._preparation = Preparation(schedule.steps)
+        cells = arena.assign_cells(
+            preparation.steps, lambda size: assumptions.hint(size) or 0, preparation.temporary
+        )
         self._cell_of = {buffer: cell[0] for cell in cells for buffer in cell}
         cell_slots = [self._slot(cell[0]) for cell in cells]
-        self._add(schedule.steps, ())
+        self._add(preparation.steps, ())
         self._emit(Opcode.YIELD)
 
         frame = [int(key) if isinstance(key, int) else 0 for key in self._slots]
         if max(map(abs, frame), default=0) >= 2**63:
             raise MXNetError("the arrays are too large: their sizes do not fit in 64 bits")
         varying, buffers = self._slots_of(Expr), self._slots_of(Buffer)
-        arms, read = arena.arms_of_prepared(schedule.steps), set(unit.graph.values)
-        prepared = [each for each in buffers if each.lifetime is Lifetime.PREPARED]
-        prepared.sort(key=lambda each: arms.get(each, ()))
+        read, parameters = set(unit.graph.values), sorted(set(unit.parameters) - set(unit.updated))
         needs = [*varying, *map(arena.cell_bytes, cells)]
         self.kernels: list[Kernel] = list(self._kernel_numbers)
         self.plan = Plan(
@@ -89,7 +94,8 @@ class Compiled:
             frame=frame,
             arrays=len(arrays),
             reads=[each in read for each in unit.graph.inputs],
-            parameters=sorted(set(unit.parameters).difference(unit.updated)),
+            parameters=parameters,
+            used_in_place=[at for at in parameters if schedule.inputs[at] in preparation.in_use],
             updated=list(unit.updated),
             word_slots=word_slots,
             once_slots=list(self._slots_of(Once).values()),
@@ -97,9 +103,9 @@ class Compiled:
             cell_slots=cell_slots,
             sizes=sizes.evaluator(list(assumptions.hints), [], needs),
             constants={at: b.data for b, at in buffers.items() if b.lifetime is Lifetime.CONSTANT},
-            prepared={buffers[b]: dims.evaluate(arena.cell_bytes([b]), {}) for b in prepared},
+            prepared_bytes=self._prepared_bytes,
         )
-        del self._slots, self._slot, self._cell_of, self._callees  # this lives as long as the plan
+        del self._slots, self._slot, self._cell_of, self._callees, self._preparation
 
     def _slots_of(self, kind: type) -> dict[Any, int]:
         return {key: slot for key, slot in self._slots.items() if type(key) is kind}
@@ -144,11 +150,28 @@ class Compiled:
                     self._add_loop(step, conditions)
                 case Choose():
                     self._add_choice(step, conditions)
-                case Once():
-                    done, zero, one = map(self._slot, (step, 0, 1))
-                    test = self._emit(Opcode.JUMP, 0, done, one)
-                    self._add(step.body, conditions)
-                    self._code[test][1] = self._emit(Opcode.AFFINE, done, one, zero, zero) + 1
+                case Once() if step.body:
+                    self._add_preparation(step, conditions)
+
+    def _add_preparation(self, once: Once, conditions: Conditions) -> None:
+        done, zero, one = map(self._slot, (once, 0, 1))
+        test, exit = self._emit(Opcode.JUMP, 0, done, one), self._emit(Opcode.YIELD)
+        recipes = [self._recipe(each, conditions) for each in self._preparation.pieces[once]]
+        self._exits[exit] = PreparationExit(recipes, len(self._code))
+        self._code[test][1] = self._emit(Opcode.AFFINE, done, one, zero, zero) + 1
+
+    def _recipe(self, piece: Piece, conditions: Conditions) -> Recipe:
+        start, (steps, sources, results) = len(self._code), piece
+        self._add(steps, conditions)
+        nbytes = {self._slot(x): dims.evaluate(arena.cell_bytes([x]), {}) for x in results}
+        self._prepared_bytes += sum(nbytes.values())
+        used = {each for step in steps for each in buffers_of(step)}
+        is_direct = len(sources) == len(results) == 1 and used == {*sources, *results}
+        # A weight that other sizes need in another form stays, or they would wait for its return.
+        may_replace = is_direct and self._preparation.readers[sources[0]] == 1
+        moves = [(_layout(a), _layout(b)) for a, b in results[0].moves] if may_replace else []
+        end = self._emit(Opcode.YIELD)
+        return Recipe(piece.key, start, end, list(map(self._slot, sources)), nbytes, moves)
 
     def _add_launch(self, launch: Launch, conditions: Conditions) -> None:
         given: Sequence[Any] = launch.arguments
@@ -211,6 +234,11 @@ class Compiled:
         skip = self._emit(Opcode.JUMP, 0, zero, zero)
         self._add(choice.otherwise, _given(conditions, flag, is_positive=False))
         self._code[test][1], self._code[skip][1] = skip + 1, len(self._code)
+
+
+def _layout(array: Strided) -> Layout:
+    shape, strides = (tuple(map(sizes.concrete, each)) for each in (array.shape, array.strides))
+    return Layout(sizes.concrete(array.offset), shape, strides)
 
 
 def _given(conditions: Conditions, slot: int, is_positive: bool = True) -> Conditions:

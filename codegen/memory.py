@@ -30,6 +30,8 @@ class Buffer:
     size: Dim
     lifetime: Lifetime
     data: bytes = b""
+    moves: Sequence[tuple[Strided, Strided]] = ()
+    """If it holds every element of one other buffer: where they are there and here, in parts."""
 
 
 def zeros(dtype: DType, size: int) -> Buffer:
@@ -52,6 +54,15 @@ class Strided(NamedTuple):
     def is_row_major(self) -> bool:
         wanted = Strided.dense(None, self.shape).strides
         return all(self.strides[axis] == wanted[axis] for axis in row_major(self.shape))
+
+    @property
+    def is_whole_buffer(self) -> bool:
+        """Whether it has each element of its buffer once, at any sizes."""
+        axes = [(stride, size) for stride, size in zip(self.strides, self.shape) if size != 1]
+        if not (self.buffer and all(isinstance(n, int) for axis in axes for n in axis)):
+            return False
+        runs = collapse([(size, (stride,)) for stride, size in sorted(axes, reverse=True)])
+        return self.offset == 0 and runs == [(self.buffer.size, (1,))]
 
     def viewed(self, view: Primitive) -> Strided | None:
         """The result of a view primitive, or None for a reshape that needs a copy."""

@@ -9,15 +9,10 @@ from __future__ import annotations
 import enum
 import functools
 import hashlib
-import io
-import pickle
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from glassnet._support.errors import MXNetError
 from glassnet._support.records import Record
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import DType
@@ -50,15 +45,25 @@ class Kernel(Record):
         raise NotImplementedError
 
 
-class KernelKey(Record):
+class KernelKey(NamedTuple):
     """What it takes to find a kernel in the cache and to call it, but not to generate it."""
 
     key: str
     name: str
     shared_bytes: int
 
+
+@dataclass(frozen=True)
+class Named:
+    """A kernel whose description is only made if the cache lacks its code."""
+
+    key: str
+    name: str
+    shared_bytes: int
+    describe: Callable[[], Kernel] = field(compare=False)
+
     def build(self, target: Target) -> Builder:
-        raise MXNetError(f"the plan's kernel {self.key} is not in the cache for {target.name}")
+        return self.describe().build(target)
 
 
 class Opcode(enum.IntEnum):
@@ -111,6 +116,37 @@ class TapExit(NamedTuple):
     """If given, `source` has a row of statistics for tensors of these types, from `tap` on."""
 
 
+class Layout(NamedTuple):
+    """Some elements of a buffer."""
+
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class Recipe(NamedTuple):
+    """Instructions that fill buffers from parameters. Plans share the results of equal recipes."""
+
+    key: str | None
+    """None if it is like no other."""
+    start: int
+    end: int
+    """The position of the `YIELD` that follows it."""
+    sources: Sequence[int]
+    """The slots of what it reads: parameters, and the results of earlier recipes."""
+    results: Mapping[int, int]
+    """The bytes of each, by slot."""
+    moves: Sequence[tuple[Layout, Layout]]
+    """If its result can stand in for its one source: parts of that, and where they go."""
+
+
+class PreparationExit(NamedTuple):
+    """A `YIELD` at which Python finds the results of recipes, or has them made."""
+
+    recipes: Sequence[Recipe]
+    end: int
+
+
 class Signature(NamedTuple):
     """The calls that a plan serves. Its *axes* are those of the inputs that are not parameters."""
 
@@ -129,7 +165,7 @@ class Plan(Record, eq=False):
     instructions: Sequence[Sequence[int]]
     """The last one is the `YIELD` that ends a run."""
     launches: Mapping[int, LaunchSite]
-    exits: Mapping[int, HostExit | TapExit]
+    exits: Mapping[int, HostExit | TapExit | PreparationExit]
     kernels: Sequence[KernelKey]
     frame: Sequence[int]
     """With the numbers that never change."""
@@ -138,6 +174,8 @@ class Plan(Record, eq=False):
     reads: Sequence[bool]
     """For each input, whether its value matters."""
     parameters: Sequence[int]
+    used_in_place: Sequence[int]
+    """Those of them that more than recipes read."""
     updated: Sequence[int]
     """The inputs that a run overwrites."""
     word_slots: Sequence[int]
@@ -148,8 +186,8 @@ class Plan(Record, eq=False):
     sizes: Evaluator
     """From the axes to the values of `size_slots`, and then the bytes of each cell of the arena."""
     constants: Mapping[int, bytes]
-    prepared: Mapping[int, int]
-    """The bytes of the buffers that keep their contents between runs, by slot."""
+    prepared_bytes: int
+    """Of the results of all recipes, of which a run may need only some."""
 
     def due(self, frame: Sequence[int]) -> list[int]:
         """The kernels that a run is sure to need at the sizes in `frame`."""
@@ -159,33 +197,3 @@ class Plan(Record, eq=False):
             if conditions is not None and all((frame[at] > 0) == sign for at, sign in conditions)
             for kernel in kernels
         ]
-
-    def to_bytes(self) -> bytes:
-        """Like object code, they are only for this compiler and only to be kept in a safe place."""
-        return compiler_digest().encode() + pickle.dumps(self)
-
-    @staticmethod
-    def from_bytes(data: bytes) -> Plan:
-        file, stamp = io.BytesIO(data), compiler_digest().encode()
-        if file.read(len(stamp)) != stamp:
-            raise MXNetError("this is not a plan from this version of glassnet")
-        plan: Plan = _PlainData(file).load()
-        return plan
-
-
-class _PlainData(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        plain = Plan, Signature, LaunchSite, Region, HostExit, TapExit, KernelKey
-        for each in (*plain, Target, Evaluator, np.dtype):
-            if (each.__module__, each.__name__) == (module, name):
-                return each
-        raise MXNetError(f"a plan cannot hold a {module}.{name}")
-
-
-@functools.cache
-def compiler_digest() -> str:
-    """Of the source that turns a description into code, so that a cache hit need not run it."""
-    package = Path(__file__).parents[1]
-    patterns = "codegen/**/*.py", "codegen/**/*.cuh", "graph/primitives/*.py", "graph/dtypes.py"
-    paths = sorted(path for pattern in patterns for path in package.glob(pattern))
-    return hashlib.sha256(b"\0".join(map(Path.read_bytes, paths))).hexdigest()

@@ -19,7 +19,7 @@ import numpy as np
 
 from glassnet._formats import files
 from glassnet._formats.growing_files import GrowingFiles
-from glassnet._formats.lines import read_lines, shown
+from glassnet._formats.lines import Lines, shown
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.graph.dtypes import Tensor
 from glassnet.runtime import system
@@ -198,7 +198,7 @@ class MXIndexedRecordIO(MXRecordIO):
             self._read_index()
 
     def _read_index(self) -> None:
-        for line in read_lines(self.idx_path):
+        for line in Lines(self.idx_path):
             try:
                 text, number = line.text.rsplit(maxsplit=1)
                 key, offset = self.key_type(text), int(number)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from glassnet._support.errors import MXNetError
+from glassnet._support.errors import ArgumentError, MXNetError
 
 DType: TypeAlias = np.dtype[Any]
 Tensor: TypeAlias = npt.NDArray[Any]
@@ -114,6 +114,18 @@ def convert(array: Tensor, dtype: DType) -> Tensor:
             return array.astype(dtype)
     except OverflowError:  # a Python integer, such as a product of sizes
         raise MXNetError(f"{array} does not fit in 64 bits") from None
+
+
+def exactly(name: str, values: Tensor, dtype: DType) -> Tensor:
+    """Real numbers may be rounded on their way to `dtype`, but integers must arrive as they are."""
+    if values.dtype == dtype:
+        return values
+    if not is_numeric(values.dtype):
+        raise ArgumentError(f"{name} is given values of type {values.dtype}, not real numbers")
+    converted = convert(values, dtype)
+    if not (is_real(dtype) or np.array_equal(converted, values)):
+        raise ArgumentError(f"{name} has dtype {dtype}, which cannot hold the given values")
+    return converted
 
 
 # The largest magnitude that float32, float64 and int64 all hold exactly.

@@ -16,6 +16,8 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import DType
 
 if TYPE_CHECKING:
+    # The primitives are built on the classes here, so their package sets this when it is loaded.
+    from glassnet.graph import primitives as p
     from glassnet.graph.network.nodes import Node
 
 Sizer: TypeAlias = Callable[[Dim], int]
@@ -255,7 +257,3 @@ def ancestors(roots: Iterable[Value], known: Container[Value] = ()) -> list[Valu
                 found.add(operand)
                 waiting.append(operand)
     return sorted(found, key=by_age)
-
-
-# The primitives are built on the classes above, and Value's operators on the primitives.
-from glassnet.graph import primitives as p  # noqa: E402

@@ -5,9 +5,10 @@ from __future__ import annotations
 import collections
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from glassnet._support.errors import MXNetError
 from glassnet.runtime import system
@@ -17,6 +18,8 @@ Result = TypeVar("Result")
 
 LARGE_BYTES = 2**18
 """From this size on, filling new memory takes much longer than handing the task to a thread."""
+PATIENCE = 1.5
+"""Seconds."""
 _BYTES_PER_THREAD, _MOST_FILLING_THREADS = 2**23, 4
 _ADDRESS_SPACE_PER_THREAD = 2**28
 """For a stack, the C library's heap for that thread, and the work."""
@@ -29,14 +32,21 @@ def threads_for_filling(nbytes: int) -> int:
 
 
 def in_threads(
-    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int, title: str = ""
 ) -> dict[Item, Result]:
     """The result for each item, from up to `threads` threads, of which the caller is one.
 
     Unlike `concurrent.futures`, it leaves no thread behind and still works while Python exits.
+    With a `title`, a terminal is shown the progress of work that lasts.
     """
     waiting = collections.deque(items)
     results: dict[Item, Result] = {}
+
+    bar = (
+        _progress(title, len(items))
+        if title and items and sys.stderr and sys.stderr.isatty()
+        else None
+    )
 
     def work() -> None:
         while True:
@@ -45,6 +55,8 @@ def in_threads(
             except IndexError:
                 return
             results[item] = function(item)
+            if bar is not None:
+                bar.update()
 
     def assist() -> None:
         with contextlib.suppress(Exception):  # the caller repeats what has failed, and raises
@@ -63,7 +75,27 @@ def in_threads(
         waiting.clear()
         for helper in filter(threading.Thread.is_alive, helpers):
             helper.join()
+        if bar is not None:
+            bar.close()
     return {item: results[item] if item in results else function(item) for item in items}
+
+
+def _progress(title: str, total: int) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(desc=title, total=total, unit="", delay=PATIENCE, leave=False)
+
+
+def in_background(action: Callable[[], object]) -> None:
+    """Start work that only saves time later, so that its failure, or an exit, loses nothing."""
+
+    def attempt() -> None:
+        with contextlib.suppress(Exception):
+            action()
+
+    if system.can_map(2 * _ADDRESS_SPACE_PER_THREAD):
+        with contextlib.suppress(RuntimeError):  # no thread can be started now
+            threading.Thread(target=attempt, name="glassnet", daemon=True).start()
 
 
 _LOCAL_RANK_COUNTS = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")

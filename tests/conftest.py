@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 
 import pytest
 
@@ -16,6 +17,8 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="glassnet-tests-")
         config.add_cleanup(folder.cleanup)
         os.environ["GLASSNET_CACHE_DIR"] = folder.name
+    # Many watch the compiler at work, which a plan from an earlier test would spare it.
+    os.environ.setdefault("GLASSNET_CACHE_PLANS", "0")
 
 
 def pytest_runtest_setup(item):
@@ -30,6 +33,9 @@ def forbid_compiling(monkeypatch):
     from glassnet.runtime.native import jit
 
     def forbid():
+        for thread in threading.enumerate():
+            if thread.name == "glassnet":
+                thread.join()
         monkeypatch.setattr(Tracer, "trace", lambda *_: pytest.fail("an operator was traced"))
         monkeypatch.setattr(jit, "load", lambda *_: pytest.fail("a kernel was loaded"))
 

@@ -53,14 +53,14 @@ MAY_IMPORT = {
     "attribute base engine error log lr_scheduler name numpy registry _alias": "_support",
     "context": "runtime.gpu",
     "util": "context",
-    "recordio": "_formats",
+    "recordio _models.model_files": "_formats",
     "profiler": "_formats runtime.watching",
     "ndarray": "_formats _operators base context name runtime.programs",
     "initializer metric numpy_extension operator random": "ndarray registry util",
     "optimizer": "_distributed lr_scheduler ndarray registry",
     "executor": "_inspection.dumps ndarray",
     "symbol": "attribute executor",
-    "autograd monitor passes visualization _models.checkpoints": "symbol",
+    "autograd monitor passes visualization _models.checkpoints": "symbol _models.model_files",
     "kvstore": "autograd optimizer",
     "_pixels": "ndarray",
     "io": "_distributed _pixels recordio",
@@ -142,10 +142,8 @@ def test_a_part_imports_only_what_the_table_allows(part):
     assert [(a, b) for a, b in edges if part_of(a) == part and part_of(b) not in allowed] == []
 
 
-def test_the_only_cycle_is_that_of_the_arithmetic_of_values():
-    graph = imports().copy()
-    graph.remove_edge("graph.ir", "graph.primitives.__init__")
-    assert [each for each in nx.strongly_connected_components(graph) if len(each) > 1] == []
+def test_there_is_no_cycle():
+    assert [each for each in nx.strongly_connected_components(imports()) if len(each) > 1] == []
 
 
 def test_relative_lazy_and_inner_imports_are_seen():

@@ -12,9 +12,11 @@ import numpy as np
 
 from glassnet._formats.files import HEAD_BYTES, Kind, reading, recognise
 from glassnet._models import model_files
+from glassnet._models.saved import SavedModel
 from glassnet._support.errors import MXNetError, listing, require_known
 from glassnet.context import Context, _parse, _require_available
 from glassnet.executor import _arrays, _binding
+from glassnet.executor._programs import inferred
 from glassnet.graph.dtypes import DType, Tensor, is_numeric, is_supported
 from glassnet.graph.network import queries
 from glassnet.graph.network.nodes import Network
@@ -54,7 +56,7 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
         raise MXNetError(f"{path} has no value for {listing(absent)}")
 
     given = shapes | {name: value.shape for name, value in (saved | values).items()}
-    known = queries.known_shapes(network, given)
+    known = inferred(queries.known_shapes, network, given)
     _require_shapes(network, known, labels)
     dtypes = {name: array._array.dtype for name, array in saved.items()}
     dtypes |= {} if absent else _own_dtypes(network, dtypes, values)
@@ -83,8 +85,10 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
 
 def read(options: ModelOptions, context: Context) -> tuple[Symbol, dict[str, NDArray]]:
     """The graph, and the saved values of its variables."""
-    graph, saved, _ = model_files.read(model_files.Files(options.symbol, options.params))
-    return graph, {name: array.as_in_context(context) for name, array in saved.items()}
+    model = SavedModel.read(model_files.Files(options.symbol, options.params))
+    variables = model.symbol._network().variables
+    saved = {name: x.on(context._device) for name, x in model.arrays.items() if name in variables}
+    return model.symbol, {name: NDArray._wrap(x, context) for name, x in saved.items()}
 
 
 def with_names(

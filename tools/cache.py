@@ -1,4 +1,4 @@
-"""Empty the cache of compiled kernels."""
+"""Empty the cache of compiled kernels and plans."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from glassnet._support.text import printable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "action", choices=["clear"], help="delete the kernels, and no other file in their folder"
+        "action", choices=["clear"], help="delete the entries, and no other file in their folder"
     )
 
 
@@ -30,4 +30,4 @@ def main(options: argparse.Namespace) -> None:
 
 def amount(entries: Collection[os.stat_result]) -> str:
     megabytes = sum(entry.st_size for entry in entries) / 2**20
-    return f"{len(entries):,} kernel{'s' * (len(entries) != 1)}, {megabytes:.1f} MB"
+    return f"{len(entries):,} file{'s' * (len(entries) != 1)}, {megabytes:.1f} MB"

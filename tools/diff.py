@@ -19,9 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     from glassnet._inspection.dumps.comparison import Comparison
     from glassnet._models import model_files
+    from glassnet._models.saved import SavedModel
 
     files = (model_files.locate(path) for path in (options.old, options.new))
-    graphs = (model_files.read(each._replace(parameters=None))[0] for each in files)
+    graphs = (SavedModel.read(each._replace(parameters=None)).symbol for each in files)
     comparison = Comparison(*(graph._network() for graph in graphs))
     differences = list(comparison.differences())
     renamed = sum(old.name != new.name for old, new in comparison.pairs.items())

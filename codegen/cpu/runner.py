@@ -3,45 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import enum
 from collections.abc import Iterator
 
+from glassnet.codegen.cpu.pool_state import COPIED_BYTES, LINE, RECORD_WORDS, Field, Log
 from glassnet.codegen.loops import INDEX, Builder, Reg
 from glassnet.codegen.plan import Kernel, Opcode
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import INT64, UINT8
 
 INSTRUCTION_WORDS = 5
-LINE = 16
-"""Words between fields that different threads write: two cache lines, which some fetch in pairs."""
-
-
-class Field(enum.IntEnum):
-    """Where the pool's state stands in its array of words."""
-
-    GATE = 0  # the job's number, above the bit OPEN, above the count of workers inside
-    KERNEL, FRAME, SLOTS, SHARES, GRAIN, CALLERS_CORE = range(1, 7)
-    BUSY = LINE
-    THREADS = LINE + 1
-    SLEEPING = 2 * LINE
-    JOINED = 2 * LINE + 1
-    # The addresses of the system's functions. Those that find and choose cores may be zeros.
-    LOCK, UNLOCK, WAIT, WAKE_ALL, GIVE_WAY = range(2 * LINE + 2, 2 * LINE + 7)
-    GET_CORE, GET_AFFINITY, SET_AFFINITY = range(2 * LINE + 7, 2 * LINE + 10)
-    MUTEX = 3 * LINE
-    CONDITION = 4 * LINE
-    CURSORS = 5 * LINE  # a line for each thread: the next item of its share, and the share's end
-
-
-class Log(enum.IntEnum):
-    """Where things stand in the array of words in which a timed runner records its launches."""
-
-    CLOCK = 0  # its number for `clock_gettime`, or the ticks in a second for a counter
-    CAPACITY, COUNT = 1, 2
-    RECORDS = 3  # for each launch: its position, and the nanoseconds at its start and its end
-
-
-RECORD_WORDS = 3
 OPEN = 1 << 20
 WORTH_SHARING = 8_000
 """Cycles below which a launch stays on the calling thread."""
@@ -54,7 +24,6 @@ PIECE_SHIFT = 32
 """The bits of a position above this one count the pieces of its launch that are done."""
 JOBS_BETWEEN_MOVES = 64
 MASK_WORDS = 16
-COPIED_BYTES = 2**16
 SPINS, YIELDS = 1_000, 2_000
 """An idle thread spins, then yields its core, and after about a millisecond sleeps."""
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from glassnet.codegen.cuda.blocks import BlockBuilder
 from glassnet.codegen.loops import Block, Branch, Kind, Loop, Reg
-from glassnet.codegen.plan import Kernel, KernelKey
+from glassnet.codegen.plan import Kernel, Named
 from glassnet.codegen.target import THREADS, Target
 from glassnet.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, UINT8, DType, is_bfloat16
 
@@ -51,7 +51,7 @@ def prelude() -> str:
     return Path(__file__).with_name("prelude.cuh").read_text("utf-8")
 
 
-def print_cuda(kernel: Kernel | KernelKey, target: Target) -> str:
+def print_cuda(kernel: Kernel | Named, target: Target) -> str:
     """Without the prelude."""
     builder = kernel.build(target)
     assert isinstance(builder, BlockBuilder)

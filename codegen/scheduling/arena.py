@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
-from glassnet.codegen.memory import Buffer, Lifetime, Strided
+from glassnet.codegen.memory import Buffer, Lifetime
 from glassnet.codegen.steps import Choose, Once, Repeat, Step, buffers_of, flattened
 from glassnet.codegen.target import ALIGNMENT
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 
-Arm = tuple[bool, ...]
-"""For each choice on the way to some steps: whether the data makes it, and which way it goes."""
 
-
-def assign_cells(steps: Sequence[Step], hint: Callable[[Dim], int]) -> list[list[Buffer]]:
-    """Group the scratch buffers into cells, each of which holds one buffer at a time.
+def assign_cells(
+    steps: Sequence[Step], hint: Callable[[Dim], int], temporary: Container[Buffer] = ()
+) -> list[list[Buffer]]:
+    """Group the scratch and `temporary` buffers into cells, which hold one buffer at a time.
 
     The sizes of the moment only guide who shares with whom; any grouping is right at any size.
     """
     uses = [
-        [each for each in dict.fromkeys(buffers) if each.lifetime is Lifetime.SCRATCH]
+        [
+            each
+            for each in dict.fromkeys(buffers)
+            if each.lifetime is Lifetime.SCRATCH or each in temporary
+        ]
         for buffers in _uses(steps)
     ]
     hint = functools.cache(hint)
@@ -58,23 +61,6 @@ def _uses(steps: Sequence[Step]) -> Iterator[list[Buffer]]:
         yield buffers_of(step)
         if isinstance(step, (Choose, Once)):
             yield from _uses(step.body if isinstance(step, Once) else step.then + step.otherwise)
-
-
-def arms_of_prepared(steps: Sequence[Step], arm: Arm = ()) -> dict[Buffer, Arm]:
-    """The buffers that are only prepared in one arm of a choice.
-
-    Neighbouring layers tend to choose alike. So in the order of their arms the buffers in use lie
-    together, and few huge pages are touched for only a part of their size.
-    """
-    arms: dict[Buffer, Arm] = {}
-    for step in steps:
-        if isinstance(step, Choose):
-            by_data = isinstance(step.condition, Strided)
-            arms |= arms_of_prepared(step.then, (*arm, by_data, True))
-            arms |= arms_of_prepared(step.otherwise, (*arm, by_data, False))
-        elif arm and isinstance(step, Once):
-            arms |= {buffer: arm for inner in step.body for buffer in buffers_of(inner)}
-    return arms
 
 
 def _misfit(size: int, capacity: int) -> tuple[bool, int]:

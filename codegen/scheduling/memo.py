@@ -7,6 +7,7 @@ that the key leaves out.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -142,7 +143,7 @@ class _Renaming(NamedTuple):
         """A buffer that the template made is made anew, unless it is constant."""
         if old not in self.originals:
             is_constant = old.lifetime is Lifetime.CONSTANT
-            self.originals[old] = old if is_constant else Buffer(old.dtype, old.size, old.lifetime)
+            self.originals[old] = old if is_constant else dataclasses.replace(old)
         new: Buffer = self.originals[old]
         return new
 

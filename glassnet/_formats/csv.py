@@ -8,7 +8,7 @@ import decimal
 import itertools
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import FLOAT64, DType, Tensor, is_real
 
-from .lines import SPREADSHEET_ERROR, Line, read_lines, shown
+from .lines import SPREADSHEET_ERROR, Line, Lines, shown
 
 _DELIMITERS = ";\t|, "  # a comma may be a decimal one, and a space may be padding
 _FILLER = _DELIMITERS + '"'
@@ -29,14 +29,27 @@ _ROWS_AT_ONCE = 1024
 
 def read(name: str, width: int, dtype: DType) -> Tensor:
     """The rows of the file `name`, each of which must have `width` numbers."""
-    lines = [line for line in read_lines(name) if line.text.strip(_FILLER)]
-    rows = list(itertools.dropwhile(_is_heading, lines))
-    if not rows:
+    lines = Lines(name)
+
+    def filled() -> Iterator[Line]:
+        return (line for line in lines if line.text.strip(_FILLER))
+
+    def rows() -> Iterator[Line]:
+        return itertools.dropwhile(_is_heading, filled())
+
+    if (first := next(rows(), None)) is None:
         raise MXNetError(f"cannot read {name}: it has no rows of numbers")
-    if len(rows) == len(lines):
-        _warn_of_numbered_columns(rows)
-    table, starts = _Table(rows, width, dtype), range(0, len(rows), _ROWS_AT_ONCE)
-    return np.concatenate([table.parse(rows[start : start + _ROWS_AT_ONCE]) for start in starts])
+    if first == next(filled()):
+        _warn_of_numbered_columns(rows())
+    table, waiting, count = _Table(rows, width, dtype), rows(), 0
+    values = np.empty((0, width), dtype)
+    while some := list(itertools.islice(waiting, _ROWS_AT_ONCE)):
+        parsed = table.parse(some)
+        if count + len(some) > len(values):  # it grows in place where the system can do that
+            values.resize((count + len(some) + count // 8, width), refcheck=False)
+        values[count : (count := count + len(some))] = parsed
+    values.resize((count, width), refcheck=False)
+    return values
 
 
 def _is_heading(line: Line) -> bool:
@@ -54,22 +67,25 @@ def _could_be_value(field: str) -> bool:
     return is_word or bool(_NUMBER.fullmatch(field) or SPREADSHEET_ERROR.match(field))
 
 
-def _warn_of_numbered_columns(rows: Sequence[Line]) -> None:
+def _warn_of_numbered_columns(rows: Iterator[Line]) -> None:
     """pandas heads unnamed columns 0, 1, 2, ..., which could as well be a row of data."""
-    fields = re.split(r"[;\t|,]", rows[0].text.strip())
+    first, second = next(rows), next(rows, None)
+    fields = re.split(r"[;\t|,]", first.text.strip())
     is_count = fields == [str(number) for number in range(len(fields))]
-    if is_count and rows[1:] and all(row.text.count(".") == len(fields) for row in rows[1:]):
+    points = (row.text.count(".") for row in itertools.chain([second or first], rows))
+    if is_count and all(count == len(fields) for count in points):
         message = "it is read as data, but looks like column numbers; if so, save with header=False"
-        warnings.warn(str(rows[0].error(message)), stacklevel=5)
+        warnings.warn(str(first.error(message)), stacklevel=5)
 
 
 class _Table:
     """How one file spells its rows."""
 
-    def __init__(self, rows: Sequence[Line], width: int, dtype: DType) -> None:
+    def __init__(self, rows: Callable[[], Iterator[Line]], width: int, dtype: DType) -> None:
         self._rows, self._width, self._dtype = rows, width, dtype
-        present = [each for each in _DELIMITERS if each in rows[0].text.strip()] or [","]
-        fitting = (each for each in present if self._fits(rows[0], each))
+        first = next(rows())
+        present = [each for each in _DELIMITERS if each in first.text.strip()] or [","]
+        fitting = (each for each in present if self._fits(first, each))
         self._delimiter = next(fitting, present[0])
 
     def parse(self, lines: Sequence[Line]) -> Tensor:
@@ -126,8 +142,8 @@ class _Table:
     @cached_property
     def _has_decimal_commas(self) -> bool:
         """Whether no number has a point, and some comma cannot be one between thousands."""
-        fields = (field for row in self._rows for field in self._fields(row, self._delimiter))
-        return not any("." in row.text for row in self._rows) and any(
+        fields = (field for row in self._rows() for field in self._fields(row, self._delimiter))
+        return not any("." in row.text for row in self._rows()) and any(
             "," in field and not _WITH_THOUSANDS.fullmatch(field) for field in fields
         )
 

@@ -6,7 +6,6 @@ import contextlib
 import enum
 import os
 import re
-import secrets
 import stat
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -105,6 +104,17 @@ def read_rest(file: BufferedReader) -> bytes:
     return b"".join(pieces)
 
 
+def read_symbol_text(path: str) -> bytes:
+    with reading(path) as file:
+        require_symbol(head := file.read(HEAD_BYTES), path)
+        return head + read_rest(file)
+
+
+def require_symbol(head: bytes, origin: str) -> None:
+    if not head.startswith(b"{") and (kind := recognise(head)) not in (None, Kind.JSON):
+        raise MXNetError(f"{origin} is not a symbol: it is {kind}")
+
+
 class Replacement:
     """A new file, which takes the place of the one called `name` only when it is committed."""
 
@@ -149,7 +159,7 @@ class Replacement:
 
 def hidden_beside(path: str, ending: str) -> str:
     """An unused name in the folder of `path`."""
-    return os.path.join(os.path.dirname(path), f".glassnet-{secrets.token_hex(8)}{ending}")
+    return os.path.join(os.path.dirname(path), f".glassnet-{os.urandom(8).hex()}{ending}")
 
 
 _unnamed: ContextVar[list[Replacement] | None] = ContextVar("unnamed files", default=None)

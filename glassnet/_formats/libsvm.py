@@ -11,7 +11,7 @@ from glassnet._formats.compressed import CSR, Compressed
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import FLOAT32, INT64, Tensor
 
-from .lines import Line, read_lines, shown
+from .lines import Line, Lines, shown
 
 _LARGEST = float(np.finfo(FLOAT32).max) * (1 + 2**-25)  # what is below this rounds to a float32
 
@@ -21,7 +21,7 @@ def read(names: Sequence[str], width: int) -> tuple[Tensor, Compressed]:
     labels, indptr = [], [0]
     columns: list[int] = []
     values: list[float] = []
-    for line in (line for name in names for line in read_lines(name)):
+    for line in (line for name in names for line in Lines(name)):
         label, *pairs = line.text.partition("#")[0].split()
         labels.append(_number(line, label, "the label"))
         features = _features(line, pairs, width)

@@ -9,6 +9,7 @@ import itertools
 import os
 import re
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from glassnet.runtime.memory import capacity
 
 _GZIP, _BEST_COMPRESSION = b"\x1f\x8b", 1032
 _TYPOGRAPHY = {"\ufeff": "", "\u2212": "-", "\u00a0": " ", "\r\n": "\n", "\r": "\n"}
+_PIECE = re.compile(r".{1,65536}(?:(?<=\r)\n?|[^\r\n]*\r?\n?)", re.DOTALL)
+"""Some whole lines."""
 
 SPREADSHEET_ERROR = re.compile(r"#[A-Z]+(/0)?[!?]|#N/A|###+[,;\t]")
 """A cell such as `#DIV/0!`. It starts like a comment, but stands for a value."""
@@ -72,16 +75,21 @@ def _require_room_to_unpack(name: str, packed: bytes) -> None:
         capacity.require(size, f"the unpacked contents of {name}")
 
 
-def read_lines(name: str) -> list[Line]:
-    """The lines that are neither blank nor comments."""
-    text = decode(read_bytes(name)).rstrip("\x1a")
-    for typed, plain in _TYPOGRAPHY.items():
-        text = text.replace(typed, plain)
-    return [
-        Line(name, number, line)
-        for number, line in enumerate(text.split("\n"), 1)
-        if line.lstrip()[:1] not in ("", "#") or SPREADSHEET_ERROR.match(line.lstrip())
-    ]
+class Lines:
+    """Those of a file that are neither blank nor comments. They are made anew for each reader."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._text = name, decode(read_bytes(name)).rstrip("\x1a")
+
+    def __iter__(self) -> Iterator[Line]:
+        numbers = itertools.count(1)
+        for piece in _PIECE.finditer(self._text):
+            text = piece[0]
+            for typed, plain in _TYPOGRAPHY.items():
+                text = text.replace(typed, plain)
+            for line, number in zip(text.removesuffix("\n").split("\n"), numbers):
+                if line.lstrip()[:1] not in ("", "#") or SPREADSHEET_ERROR.match(line.lstrip()):
+                    yield Line(self._name, number, line)
 
 
 def shown(field: str) -> str:
@@ -91,7 +99,7 @@ def shown(field: str) -> str:
 def read_image_list(path: files.FileName) -> dict[int, tuple[Tensor, str]]:
     """Each key's labels and path, in the order of the lines."""
     entries = {}
-    lines = read_lines(files.file_name(path))
+    lines = list(Lines(files.file_name(path)))
     for line in list(itertools.dropwhile(_is_heading, lines)) or lines:
         try:
             number, first, *others, name = _fields(line.text.strip())

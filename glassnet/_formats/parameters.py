@@ -31,6 +31,7 @@ from glassnet.graph.dtypes import BOOL, FLOAT32, INT64, NAMES, UINT8, DType, Ten
 from glassnet.graph.limits import MOST_AXES
 from glassnet.runtime import system, threads
 from glassnet.runtime.memory import capacity
+from glassnet.runtime.memory.slabs import Slabs
 from glassnet.runtime.memory.storage import Array
 
 _WIDE_SIZES, _WITH_FORMAT, _NUMPY_SHAPES = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
@@ -139,13 +140,16 @@ class _Reader:
     def read_ahead(self, blocks: Sequence[_Block]) -> None:
         """Have several threads read the large blocks. `read` reports whatever goes wrong."""
         large = [block for block in blocks if block.nbytes >= threads.LARGE_BYTES]
-        count = threads.threads_for_filling(sum(block.nbytes for block in large))
+        count = threads.threads_for_filling(total := sum(block.nbytes for block in large))
         if count > 1 and isinstance(self._file, io.BufferedReader) and system.read_into:
+            slabs = Slabs(total)
+            self._ahead = {x: Array(x.shape, x.dtype, slabs.take(x.nbytes)) for x in large}
             self._ahead = threads.in_threads(self._read_beside_others, large, count)
 
     def _read_beside_others(self, block: _Block) -> Array | None:
         with contextlib.suppress(OSError, MXNetError):
-            array = Array(block.shape, block.dtype)
+            array = self._ahead[block]
+            assert array is not None
             place = self._file.fileno(), [_bytes_of(array.write())], block.start
             if system.read_into and system.read_into(*place) == array.nbytes:
                 return array
@@ -232,6 +236,12 @@ class _Reader:
                 f"{what} needs {nbytes:,} bytes, but only {left:,} are left; "
                 "the file is cut short or damaged"
             )
+
+
+def load_file(path: files.FileName) -> Mapping[str, Contents] | Sequence[Contents]:
+    with files.reading(path) as file:
+        readable = file if file.seekable() else io.BytesIO(files.read_rest(file))
+        return load(readable, files.file_name(path))
 
 
 def load(file: io.BufferedIOBase, source: str) -> Mapping[str, Contents] | Sequence[Contents]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from glassnet import ndarray, symbol
 from glassnet._formats.files import FileName, file_name, saved_together
+from glassnet._models.model_files import saved_epochs
 from glassnet._support.errors import ArgumentError, MXNetError, listing
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
@@ -35,17 +36,6 @@ def _stem(prefix: FileName, epoch: int) -> str:
         return f"{file_name(prefix)}-{int(epoch):04d}"
     except (TypeError, ValueError):
         raise ArgumentError(f"a checkpoint's epoch is an integer, not {epoch!r}") from None
-
-
-def saved_epochs(prefix: FileName) -> dict[int, str]:
-    """The parameter files that there are for `prefix`, by epoch."""
-    folder, name = os.path.split(file_name(prefix))
-    pattern = re.compile(rf"{re.escape(name)}-(\d+)\.params")
-    try:
-        matches = filter(None, map(pattern.fullmatch, sorted(os.listdir(folder or os.curdir))))
-    except OSError:
-        return {}
-    return {int(match[1]): os.path.join(folder, match[0]) for match in matches}
 
 
 def require_saved(prefix: FileName, epoch: int) -> None:

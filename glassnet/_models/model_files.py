@@ -1,23 +1,14 @@
-"""Finds and reads the files of a saved model, for `glassnet.load` and for the commands."""
+"""Finds the files of a saved model, for `glassnet.load` and for the commands."""
 
 from __future__ import annotations
 
 import glob
 import os
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from glassnet import symbol
 from glassnet._formats.files import FileName, file_name
-from glassnet._models import checkpoints
 from glassnet._support.errors import MXNetError, listing
-from glassnet.ndarray import NDArray
-from glassnet.ndarray._creation import adopted
-from glassnet.symbol import Symbol
-
-if TYPE_CHECKING:
-    from glassnet._onnx.importing import Imported
 
 _PARAMETER_SUFFIXES = (".params", ".safetensors", ".npz")
 
@@ -49,36 +40,10 @@ def _parameters_beside(graph: str) -> str | None:
     if is_onnx(graph) or not os.path.exists(graph):
         return None
     prefix = re.sub(r"[-_.]symbol$", "", os.path.splitext(graph)[0])
-    if epochs := checkpoints.saved_epochs(prefix):
+    if epochs := saved_epochs(prefix):
         return epochs[max(epochs)]
     # An .npz file of that name is as likely to hold outputs.
     return next(filter(os.path.lexists, (f"{prefix}.params", f"{prefix}.safetensors")), None)
-
-
-class Model(NamedTuple):
-    symbol: Symbol
-    arrays: dict[str, NDArray]
-    """The saved values of its variables."""
-    imported: Imported | None
-    """What else an ONNX file tells."""
-
-
-def read(files: Files, shapes: Mapping[str, tuple[int, ...]] | None = None) -> Model:
-    """A parameter file overrides ONNX's own values. The inputs' `shapes` may decide its form."""
-    if is_onnx(files.graph):
-        from glassnet.onnx import _importing
-
-        imported = _importing.read(files.graph, shapes)
-        graph = Symbol(imported.network.heads)
-        arrays = {name: adopted(each) for name, each in imported.parameters.items()}
-        imported = imported._replace(parameters={})
-    else:
-        graph, arrays, imported = symbol.load(files.graph), {}, None
-    if files.parameters is not None:
-        arguments, states = checkpoints.load(files.parameters)
-        arrays |= arguments | states
-    variables = graph._network().variables
-    return Model(graph, {name: x for name, x in arrays.items() if name in variables}, imported)
 
 
 def _symbol_file(given: str, *prefixes: str) -> str:
@@ -93,3 +58,14 @@ def _symbol_file(given: str, *prefixes: str) -> str:
         advice = f"name a model in it: {listing(inside)}" if inside else "name a model's file"
         raise MXNetError(f"{given} is a folder; {advice}")
     raise MXNetError(f"cannot find the symbol file of {given}; looked for {', '.join(names)}")
+
+
+def saved_epochs(prefix: FileName) -> dict[int, str]:
+    """The parameter files that there are for `prefix`, by epoch."""
+    folder, name = os.path.split(file_name(prefix))
+    pattern = re.compile(rf"{re.escape(name)}-(\d+)\.params")
+    try:
+        matches = filter(None, map(pattern.fullmatch, sorted(os.listdir(folder or os.curdir))))
+    except OSError:
+        return {}
+    return {int(match[1]): os.path.join(folder, match[0]) for match in matches}

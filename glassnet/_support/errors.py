@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn
 
@@ -21,6 +20,8 @@ class KeywordError(MXNetError, TypeError):
 
 def did_you_mean(word: str, candidates: Iterable[str]) -> str:
     """A suggestion to append to a message about an unknown `word`; empty if none is close."""
+    import difflib
+
     close = difflib.get_close_matches(word, list(candidates), n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""
 

@@ -11,7 +11,7 @@ import numpy as np
 from glassnet import ndarray
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.context import Context
-from glassnet.graph.dtypes import DType, Tensor, convert, holder, is_numeric, is_real
+from glassnet.graph.dtypes import DType, Tensor, exactly, holder, is_real
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.operators.registry import Role
@@ -125,22 +125,11 @@ def dtypes_for(
     return {name: known[name] for name in values}
 
 
-def require_representable(name: str, values: Tensor, dtype: DType) -> None:
-    """Real numbers may be rounded on their way to `dtype`, but integers must arrive exactly."""
-    if values.dtype == dtype:
-        return
-    if not is_numeric(values.dtype):
-        raise ArgumentError(f"{name} is given values of type {values.dtype}, not real numbers")
-    if not is_real(dtype) and not np.array_equal(convert(values, dtype), values):
-        raise ArgumentError(f"{name} has dtype {dtype}, which cannot hold the given values")
-
-
 def as_arrays(network: Network, given: Mapping[str, Any], context: Context) -> dict[str, NDArray]:
     """`given`, with a copy on `context` in place of each NumPy array."""
     arrays = dict(given)
     if values := {name: each for name, each in given.items() if isinstance(each, np.ndarray)}:
         fixed = {name: np.dtype(each.dtype) for name, each in given.items() if name not in values}
         for name, dtype in dtypes_for(network, fixed, values).items():
-            require_representable(name, values[name], dtype)
-            arrays[name] = ndarray.array(values[name], context, dtype)
+            arrays[name] = ndarray.array(exactly(name, values[name], dtype), context, dtype)
     return arrays

@@ -11,12 +11,11 @@ import numpy as np
 
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import ArgumentError, MXNetError, did_you_mean, listing, require_known
-from glassnet.codegen.options import Precision
 from glassnet.context import Context, _parse, _require_available, _Spec
 from glassnet.executor import _arrays
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._executor import Executor
-from glassnet.executor._programs import Programs, SharedState
+from glassnet.executor._programs import Programs, SharedState, inferred
 from glassnet.graph.dtypes import FLOAT32, ArrayType, DType, Tensor, as_dtype
 from glassnet.graph.network import queries
 from glassnet.graph.network.dtype_inference import infer_dtypes
@@ -52,7 +51,6 @@ def bind(
     grad_req: Requests,
     aux_states: Arrays | None,
     group2ctx: Mapping[str, _Spec] | None,
-    precision: Precision | None = None,
 ) -> Executor:
     network = symbol._runnable()
     context, *others = _contexts(ctx, group2ctx)
@@ -79,7 +77,7 @@ def bind(
             if array.stype != "default":
                 raise ArgumentError(f"the gradient of {name} must be dense, not {array.stype}")
             gradients[name] = Gradient(name, requests.get(name, "null"), bound[name], array)
-    programs = _programs(symbol, bound, context, precision)
+    programs = _programs(symbol, bound, context)
     return Executor(programs, context, bound, gradients, SharedState())._checked()
 
 
@@ -98,7 +96,12 @@ def simple_bind(
     _check_names(network, shapes)
     _check_names(network, type_dict)
     dtypes = {name: as_dtype(dtype) for name, dtype in type_dict.items()}
-    types = variable_types(network, queries.known_shapes(network, shapes), dtypes)
+    given = {
+        name: x if x is None else queries.as_sizes(name, x)
+        for name, x in shapes.items()
+        if name in network.variables
+    }
+    types = variable_types(network, inferred(queries.known_shapes, network, given), dtypes)
     lent = {*shared.arguments, *network.auxiliary_states}
     if shared.executor is None and shared.buffers is None and context.device_type != "gpu":
         _require_room(types)
@@ -159,7 +162,6 @@ def _programs(
     symbol: Symbol,
     bound: Mapping[str, NDArray],
     context: Context,
-    precision: Precision | None = None,
 ) -> Programs:
     """New programs, or the last ones if the symbol is bound to the same weights again.
 
@@ -168,11 +170,11 @@ def _programs(
     network = symbol._runnable()
     weights = network.variables_only_behind(Role.WEIGHT)
     places = {name: name in weights and _place(array) for name, array in bound.items()}
-    key = network, places, context._device, precision
+    key = network, places, context._device
     last = symbol._last_bound
     if last is None or last[0] != key:
         frozen = type(symbol)(network.heads)
-        programs = Programs(frozen, network, list(bound), weights, context._device, precision)
+        programs = Programs(frozen, network, list(bound), weights, context._device)
         last = symbol._last_bound = key, programs
     return last[1]
 

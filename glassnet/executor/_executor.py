@@ -226,6 +226,14 @@ class Executor:
         shapes, dtypes = {n: a.shape for n, a in arrays}, {n: a.dtype for n, a in arrays}
         return stages.executor_text(self._programs.network, shapes, dtypes, self._ctx._device)
 
+    def _take_over(self, retired: Executor) -> None:
+        """Have an executor that may not run for long give up what its next run can make again."""
+        if self._passes and retired._passes:
+            self._passes.inherit(retired._passes)
+        retired._results = None
+        for name in ("outputs", "output_dict"):
+            vars(retired).pop(name, None)
+
     def _expect_forward(self) -> None:
         if self._passes is not None:
             self._passes.expect_forward()

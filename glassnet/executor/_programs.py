@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from glassnet._support import forking
-from glassnet.codegen.options import Precision
 from glassnet.graph.dtypes import ArrayType
 from glassnet.graph.network import queries, readers
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.shape_inference import ShapeSolver
 from glassnet.graph.network.sources import Watch
 from glassnet.graph.operators.registry import Role
+from glassnet.runtime import cache
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Report
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from glassnet.executor._executor import Executor
     from glassnet.symbol import Symbol
 
+Given = TypeVar("Given")
+Found = TypeVar("Found")
+
 
 class Programs(Family):
     """A network's programs for one list of bound variables. Each serves every shape."""
@@ -37,15 +40,12 @@ class Programs(Family):
         inputs: Sequence[str],
         parameters: Collection[str],
         device: Device = HOST,
-        precision: Precision | None = None,
     ) -> None:
         """`symbol` has the heads of `network`. `device` only matters if that has no variables."""
         self.symbol = symbol
         self.positions = {name: position for position, name in enumerate(inputs)}
         self.parameters = frozenset(self.positions.keys() & parameters)
-        super().__init__(
-            network, inputs, parameters=self.parameters, device=device, precision=precision
-        )
+        super().__init__(network, inputs, parameters=self.parameters, device=device)
         self.resizable = [name for name in inputs if name not in self.parameters]
         self.solver = ShapeSolver(network)
         self.in_use: Program | TrainingProgram | None = None
@@ -79,7 +79,9 @@ class Programs(Family):
         network = self.network
         if (certain := program or self.in_use) and not network.has_sizes_from_data:
             return certain.compile(inputs)
-        types = queries.output_types(network, dict(zip(self.inputs, map(type_of, inputs))))
+        types = inferred(
+            queries.output_types, network, dict(zip(self.inputs, map(type_of, inputs)))
+        )
         return types or self.forward(False).compile(inputs)  # tracing tells what is missing
 
 
@@ -103,6 +105,12 @@ class SharedState:
     def __init__(self) -> None:
         self.turn = forking.lock()
         """Held by the thread that uses one of the executors, as they share their arrays."""
+
+
+def inferred(query: Callable[[Network, Given], Found], network: Network, given: Given) -> Found:
+    """A query's answer, which a later process finds in the cache."""
+    ask = functools.partial(query, network, given)
+    return cache.remembered(ask, query.__name__, network.digest, given) if network.digest else ask()
 
 
 def every_name(name: str) -> bool:

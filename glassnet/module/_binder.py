@@ -11,7 +11,7 @@ from glassnet._support.errors import ArgumentError, listing
 from glassnet.context import Context, _parse_all
 from glassnet.executor import Executor, _arrays, _binding
 from glassnet.executor._arrays import Gradient
-from glassnet.executor._programs import Programs, SharedState
+from glassnet.executor._programs import Programs, SharedState, inferred
 from glassnet.graph.dtypes import ArrayType, DType, as_dtype
 from glassnet.graph.network import queries
 from glassnet.graph.network.nodes import Network
@@ -78,7 +78,7 @@ class Binder:
     ) -> dict[str, ArrayType]:
         """The type of every variable, except for the labels that are not given."""
         if predecessor is None or predecessor._programs.network is not self.network:
-            shapes = queries.known_shapes(self.network, given)
+            shapes = inferred(queries.known_shapes, self.network, given)
         else:  # whoever binds twice may bind often, which is worth a trace that serves all shapes
             shapes = predecessor._programs.solver.solve(given)
         for name in self.network.variables_only_behind(Role.LABEL).difference(given):

@@ -177,6 +177,10 @@ class ExecutorGroup:
             for executor, part in zip(self._executors, parts)
         ]
 
+    def take_over(self, retired: ExecutorGroup) -> None:
+        for executor, other in zip(self._executors, retired._executors):
+            executor._take_over(other)
+
     def forward(self, data_batch: Any, is_train: bool) -> None:
         """Run a batch, or a list with one for each context. A failure keeps the earlier shapes."""
         before = self._executors

@@ -31,6 +31,7 @@ class BucketingModule(BaseModule):
     """Runs, for each batch, the symbol of its `bucket_key`.
 
     All buckets use the same arrays for parameters, gradients, states and the optimizer's states.
+    Only the one that ran last keeps its outputs, and what its backward pass needs.
 
     Args:
         sym_gen: gives a key's symbol, the names of its data and the names of its labels.
@@ -64,6 +65,7 @@ class BucketingModule(BaseModule):
         )  # fmt: skip
         self._buckets: dict[Hashable, Module] = {}
         self._curr_module, self._curr_bucket_key = self._default, default_bucket_key
+        self._ran_last = self._default
 
     @staticmethod
     def load(
@@ -229,7 +231,11 @@ class BucketingModule(BaseModule):
                 getattr(first, "provide_data", None),
                 getattr(first, "provide_label", None),
             )
-            self._curr_module.forward(data_batch, is_train)
+            current, earlier = self._curr_module, self._ran_last
+            if earlier is not current and earlier._exec_group and current._exec_group:
+                current._exec_group.take_over(earlier._exec_group)
+            self._ran_last = current
+            current.forward(data_batch, is_train)
 
     def backward(self, out_grads: Any = None) -> None:
         self._curr_module.backward(out_grads)

@@ -22,17 +22,14 @@ def load(fname: files.FileName) -> Any:
 
     They are on the CPU, wherever they were saved from. It reads .npz and safetensors files too.
     """
-    with files.reading(fname) as file:
-        return _load(
-            file if file.seekable() else io.BytesIO(files.read_rest(file)), files.file_name(fname)
-        )
+    return _wrapped(parameters.load_file(fname))
 
 
 def load_frombuffer(buf: bytes | bytearray | memoryview) -> Any:
     """`load`, from the bytes of a parameter file."""
     if not isinstance(buf, (bytes, bytearray, memoryview)):
         raise TypeError(f"load_frombuffer takes bytes, not {type(buf).__name__}")
-    return _load(io.BytesIO(buf), "the buffer")
+    return _wrapped(parameters.load(io.BytesIO(buf), "the buffer"))
 
 
 def save(fname: files.FileName, data: NDArray | Tensor | Sequence[Any] | Mapping[str, Any]) -> None:
@@ -56,8 +53,10 @@ def save(fname: files.FileName, data: NDArray | Tensor | Sequence[Any] | Mapping
     parameters.save(fname, list(named) if named is data else None, contents, devices)
 
 
-def _load(file: io.BufferedIOBase, source: str) -> dict[str, NDArray] | list[NDArray]:
-    found, cpu = parameters.load(file, source), context.cpu()
+def _wrapped(
+    found: Mapping[str, parameters.Contents] | Sequence[parameters.Contents],
+) -> dict[str, NDArray] | list[NDArray]:
+    cpu = context.cpu()
     if isinstance(found, Mapping):
         return {name: _holding(each, cpu) for name, each in found.items()}
     return [_holding(each, cpu) for each in found]

@@ -77,11 +77,7 @@ def load(fname: files.FileName) -> Symbol:
     origin = files.file_name(fname)
     if origin.lstrip().startswith("{") and '"nodes"' in origin:
         raise MXNetError("load takes a file's name; read a symbol's JSON text with load_json")
-    with files.reading(fname) as file:
-        head = file.read(files.HEAD_BYTES)
-        _refuse_other_kinds(head, origin)
-        content = head + files.read_rest(file)
-    return Symbol(symbol_json.loads(content, origin))
+    return Symbol(symbol_json.loads(files.read_symbol_text(origin), origin))
 
 
 def load_json(json_str: str | bytes) -> Symbol:
@@ -89,13 +85,8 @@ def load_json(json_str: str | bytes) -> Symbol:
     if not isinstance(json_str, (str, bytes)):
         raise TypeError(f"load_json takes text, not {type(json_str).__name__}")
     head, origin = json_str[: files.HEAD_BYTES], "the text given to load_json"
-    _refuse_other_kinds(head if isinstance(head, bytes) else head.encode(errors="replace"), origin)
+    files.require_symbol(head if isinstance(head, bytes) else head.encode(errors="replace"), origin)
     return Symbol(symbol_json.loads(json_str, origin, _nodes.callers_line()))
-
-
-def _refuse_other_kinds(head: bytes, origin: str) -> None:
-    if (kind := files.recognise(head)) not in (None, files.Kind.JSON):
-        raise MXNetError(f"{origin} is not a symbol: it is {kind}")
 
 
 def zeros(shape: Any, dtype: Any = None, **kwargs: Any) -> Symbol:

@@ -125,9 +125,9 @@ class Symbol:
         return partitions.inlined(Network(self._heads))
 
     @without_collections()
-    def _runnable(self) -> Network:
+    def _runnable(self, backend: str | None = None) -> Network:
         """A checked copy of the graph for executors, which later `_set_attr` calls do not reach."""
-        backend = os.environ.get("MXNET_SUBGRAPH_BACKEND")
+        backend = os.environ.get("MXNET_SUBGRAPH_BACKEND") if backend is None else backend
         state = Symbol._edits, backend and (backend, _passes.registered.get(backend))
         if self._frozen is None or self._frozen[0] != state:
             if backend:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -47,6 +48,8 @@ class Node:
     @property
     def is_known(self) -> bool:
         """Whether this is an operator that glassnet implements."""
+        if "instance" in self.__dict__:
+            return True
         operator = None if self.is_variable else registry.find(self.op)
         return operator is not None and operator.is_defined_for(self.attrs)
 
@@ -185,6 +188,24 @@ class Network:
         return any(node.op == "Custom" for node in self.nested_nodes)
 
     @cached_property
+    def digest(self) -> str:
+        """Of all that a compilation can see of it. Empty if the user's code has a say in that."""
+        numbers = {node: number for number, node in enumerate(self.nodes)}
+
+        def spelt(entries: Iterable[Entry]) -> list[tuple[int, int]]:
+            return [(numbers.setdefault(node, len(numbers)), index) for node, index in entries]
+
+        described: list[object] = [type(self).__name__]
+        for node in self.nodes:
+            inner = [each.digest for each in node.subgraphs]
+            if node.op == "Custom" or not (all(inner) and (node.is_variable or _is_own(node.op))):
+                return ""
+            place = self.positions[node], node.name, node.source, node.is_local
+            described.append((node.op, place, node.attrs, spelt(node.inputs), inner))
+        described += spelt(self.heads), list(self.carried), spelt(self.carried.values())
+        return hashlib.sha256(ascii(described).encode()).hexdigest()
+
+    @cached_property
     def ports(self) -> dict[Node, tuple[Identity, ...]]:
         """The ports of each known operator, at every depth."""
         return {
@@ -269,6 +290,11 @@ class Network:
         if role is Role.WEIGHT:
             exposed = {node for node in exposed if DECLARED_WEIGHT not in node.attrs}
         return {node.name for node in exposed if node.is_variable}
+
+
+def _is_own(op: str) -> bool:
+    operator = registry.find(op)
+    return operator is not None and str(operator.function.__module__).startswith("glassnet.")
 
 
 class Side(enum.Enum):

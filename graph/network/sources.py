@@ -47,9 +47,8 @@ class Source(Record, eq=False):
 
     def extent_positions(self) -> list[int]:
         """Where the `extents` stand among the run-time scalars."""
-        nodes = (
-            node for node in self.network.nodes if self.runtime_scalars and not node.is_variable
-        )
+        every = self.network.nodes if self.runtime_scalars else ()
+        nodes = (node for node in every if not node.is_variable)
         are_extents = (each for node in nodes for each in node.instance.are_extents)
         return [position for position, is_extent in enumerate(are_extents) if is_extent]
 

@@ -1,5 +1,8 @@
 """The primitives, and the NumPy-like functions with which operators are written on them."""
 
+import sys
+
+from glassnet.graph import ir
 from glassnet.graph.primitives import views
 from glassnet.graph.primitives.compound import (
     host_call,
@@ -116,3 +119,5 @@ __all__ = [
     "with_gradient",
     "with_gradients",
 ]  # fmt: skip
+
+vars(ir)["p"] = sys.modules[__name__]  # for the operators of `Value`

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from glassnet._support.errors import MXNetError
-from glassnet.codegen.plan import Kernel, KernelKey
+from glassnet.codegen.plan import Kernel, Named
 from glassnet.codegen.target import cuda_target
 from glassnet.graph.dtypes import UINT8, DType, Tensor, convert
 from glassnet.runtime import settings
@@ -215,7 +215,7 @@ class Gpu(Device):
 
     # Kernels
 
-    def _load(self, kernel: Kernel | KernelKey) -> Function:
+    def _load(self, kernel: Kernel | Named) -> Function:
         cubin = nvrtc.cubin_of(kernel, self.target)
         with self._selected():
             self._context.unload_unused(self._stream)

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
-from glassnet.codegen.plan import Kernel, KernelKey
+from glassnet.codegen.plan import Kernel, Named
 from glassnet.codegen.target import THREADS
 
 MOST_BLOCKS = 2**31 - 1
@@ -71,7 +71,7 @@ class Context:
             self._peers.add(peer)
             self._api.cuCtxEnablePeerAccess(peer._handle, 0)
 
-    def load(self, kernel: Kernel | KernelKey, cubin: bytes) -> Function:
+    def load(self, kernel: Kernel | Named, cubin: bytes) -> Function:
         api = self._api
         module = self._check(*api.cuModuleLoadData(cubin))
         handle = self._check(*api.cuModuleGetFunction(module, kernel.name.encode()))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
-from glassnet.codegen.plan import Kernel, KernelKey, compiler_digest
+from glassnet.codegen.plan import Kernel, Named
 from glassnet.codegen.target import Target
 from glassnet.runtime import cache
 
@@ -21,9 +21,9 @@ class Compiled(NamedTuple):
     log: str
 
 
-def cubin_of(kernel: Kernel | KernelKey, target: Target) -> bytes:
+def cubin_of(kernel: Kernel | Named, target: Target) -> bytes:
     """From the disk cache, or newly compiled."""
-    key = cache.key_of(kernel.key, compiler_digest(), target.name, version(), *OPTIONS)
+    key = cache.key_of(kernel.key, target.name, version(), *OPTIONS)
     cubin = cache.load(key)
     if cubin is None:
         from glassnet.codegen.cuda.printer import prelude, print_cuda

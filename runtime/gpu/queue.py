@@ -17,7 +17,7 @@ import numpy as np
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.options import Options, Precision
-from glassnet.codegen.plan import Kernel, KernelKey, Opcode
+from glassnet.codegen.plan import Kernel, Named, Opcode
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import UINT8, Tensor
 from glassnet.runtime import settings, system
@@ -51,10 +51,10 @@ class Queue:
             raise MXNetError(f"TF32 needs compute capability 8.0, but {gpu} is {target.name}")
         return Options(target, gpu.processors, precision=precision)
 
-    def load(self, kernels: Sequence[Kernel | KernelKey], target: Target) -> Sequence[Function]:
+    def load(self, kernels: Sequence[Kernel | Named], target: Target) -> Sequence[Function]:
         """NVRTC runs without the GIL, so all cores work on those that have to be compiled."""
         with without_collections():
-            return list(in_threads(self.device.load, kernels, thread_count()).values())
+            return list(in_threads(self.device.load, kernels, thread_count(), "compiling").values())
 
     def runner(self, image: Image, frame: Array, stopwatch: Stopwatch | None = None) -> Runner:
         return _Walker(self.device, image, frame.write(), stopwatch).run

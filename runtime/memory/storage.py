@@ -49,7 +49,16 @@ class Storage:
     is_read_only = False
 
     def __init__(self, nbytes: int, device: Device = HOST) -> None:
-        self.block, self.address = device.allocate(nbytes)
+        self._set_up(*device.allocate(nbytes), nbytes, device)
+
+    def part(self, offset: int, nbytes: int) -> Storage:
+        """Some of this host memory, as a storage of its own. The whole is not to be used again."""
+        made = object.__new__(Storage)
+        made._set_up(self.block[offset:][:nbytes], self.address + offset, nbytes, self.device)
+        return made
+
+    def _set_up(self, block: Any, address: int, nbytes: int, device: Device) -> None:
+        self.block, self.address = block, address
         self.nbytes, self.device, self._loans = nbytes, device, 0
         self._is_sealed = self.is_shared = self.is_watched = False
         self._version = self.last_write = next(_versions)
@@ -151,10 +160,8 @@ class BorrowedStorage(Storage):
         self, block: Any, address: int, nbytes: int, device: Device, is_read_only: bool
     ) -> None:
         """`block` keeps the memory alive, and is of the kind that `device` allocates."""
-        self.block, self.address, self.nbytes, self.device = block, address, nbytes, device
-        self.is_read_only, self._loans, self._listeners = is_read_only, 1, set()
-        self._is_sealed = self.is_shared = self.is_watched = False
-        self.touch()
+        self._set_up(block, address, nbytes, device)
+        self.is_read_only, self._loans = is_read_only, 1
 
 
 class Array:

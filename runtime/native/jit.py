@@ -12,7 +12,7 @@ from llvmlite import binding as llvm
 
 from glassnet._support import forking
 from glassnet._support.collection import without_collections
-from glassnet.codegen.plan import ENTRY, Kernel, KernelKey, compiler_digest
+from glassnet.codegen.plan import ENTRY, Kernel, Named
 from glassnet.codegen.target import Target
 from glassnet.runtime import cache, system
 from glassnet.runtime.memory import capacity
@@ -37,16 +37,12 @@ class Code(NamedTuple):
 
     address: int
     library: Any
-    was_compiled: bool
-    """False if it came from the disk cache."""
 
 
 @functools.lru_cache(maxsize=1024)
-def load(kernel: Kernel | KernelKey, target: Target) -> Code:
+def load(kernel: Kernel | Named, target: Target) -> Code:
     """The machine code of `kernel`: from memory, from the disk cache, or newly compiled."""
-    key = cache.key_of(kernel.key, compiler_digest(), objects.version(target))
-    code = cached = cache.load(key)
-    if code is None:
+    if (code := cache.load(key := _key(kernel, target))) is None:
         from glassnet.codegen.cpu.llvm import print_llvm
 
         code = compile_object(print_llvm(kernel.build(target), target), target)
@@ -55,19 +51,20 @@ def load(kernel: Kernel | KernelKey, target: Target) -> Code:
         capacity.require_address_space(_LINKING_BYTES + 4 * len(code), "loading a kernel")
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         library = builder.export_symbol(ENTRY).link(_engine(), f"k{next(_library_numbers)}")
-        return Code(library[ENTRY], library, was_compiled=cached is None)
+        return Code(library[ENTRY], library)
 
 
-def load_all(kernels: Sequence[Kernel | KernelKey], target: Target) -> list[Code]:
-    """`load` for each. Once one has had to be compiled, all cores work on the rest."""
-    loaded: list[Code] = []
-    for kernel in kernels:
-        loaded.append(load(kernel, target))
-        if loaded[-1].was_compiled:
-            rest, most = kernels[len(loaded) :], min(thread_count(), len(objects.BENCHES))
-            with without_collections():
-                return [*loaded, *in_threads(lambda each: load(each, target), rest, most).values()]
-    return loaded
+def load_all(kernels: Sequence[Kernel | Named], target: Target) -> list[Code]:
+    """`load` for each. All cores work on those that have to be compiled."""
+    missing = [each for each in kernels if not cache.has(_key(each, target))]
+    with without_collections():
+        most = min(thread_count(), len(objects.BENCHES))
+        compiled = in_threads(lambda each: load(each, target), missing, most, "compiling")
+    return [compiled.get(each) or load(each, target) for each in kernels]
+
+
+def _key(kernel: Kernel | Named, target: Target) -> str:
+    return cache.key_of(kernel.key, objects.version(target))
 
 
 @functools.cache

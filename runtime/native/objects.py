@@ -6,7 +6,6 @@ import contextlib
 import functools
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -91,5 +90,5 @@ def _target_machine(target: Target, bench: int) -> Any:
 
 @functools.cache
 def version(target: Target) -> str:
-    """All that decides, beside the LLVM IR, what object code comes out."""
-    return repr((processor(target), llvmlite.__version__, Path(__file__).read_text("utf-8")))
+    """All that decides, beside the LLVM IR and glassnet's code, what object code comes out."""
+    return repr((processor(target), llvmlite.__version__))

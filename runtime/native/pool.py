@@ -8,18 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from glassnet._support import forking
-from glassnet.codegen.cpu.runner import (
-    COPIED_BYTES,
-    LINE,
-    RECORD_WORDS,
-    Copier,
-    Field,
-    Log,
-    Runner,
-    Worker,
-)
+from glassnet.codegen.cpu.pool_state import COPIED_BYTES, LINE, RECORD_WORDS, Field, Log
 from glassnet.codegen.options import Options, Precision
-from glassnet.codegen.plan import Kernel, KernelKey, Opcode
+from glassnet.codegen.plan import ENTRY, Kernel, Named, Opcode
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import INT64
 from glassnet.runtime import system
@@ -47,7 +38,7 @@ class Pool:
     def __init__(self, threads: int) -> None:
         target = host.runnable_targets()[0]
         self.threads = threads
-        routines = Runner(), Worker(), Copier()
+        routines = list(map(_routine, ("Runner", "Worker", "Copier")))
         loaded = in_threads(lambda each: jit.load(each, target), routines, threads)
         self._runner, self._worker, self._copier = loaded.values()
         self._state = Array((Field.CURSORS + threads * LINE,), INT64)
@@ -62,7 +53,7 @@ class Pool:
         """The CPU never lowers the precision."""
         return Options(host.target(), self.threads, winograd=host.allows_winograd())
 
-    def load(self, kernels: Sequence[Kernel | KernelKey], target: Target) -> Sequence[jit.Code]:
+    def load(self, kernels: Sequence[Kernel | Named], target: Target) -> Sequence[jit.Code]:
         return jit.load_all(kernels, target)
 
     def runner(
@@ -86,7 +77,8 @@ class Pool:
 
     @functools.cached_property
     def _run_timed(self) -> Callable[[int, int, int, int, int], int]:
-        self._timed_runner = jit.load(Runner(clock=system.CLOCK[0]), host.runnable_targets()[0])
+        timed = _routine("Runner", system.CLOCK[0])
+        self._timed_runner = jit.load(timed, host.runnable_targets()[0])
         return _RUN_TIMED(self._timed_runner.address)
 
     def copy(self, destination: int, source: int, nbytes: int) -> None:
@@ -111,6 +103,16 @@ class Pool:
 
     def _field(self, field: int) -> int:
         return self.address + field * INT64.itemsize
+
+
+def _routine(name: str, *fields: str) -> Named:
+    def describe() -> Kernel:
+        from glassnet.codegen.cpu import runner
+
+        kernel: Kernel = getattr(runner, name)(*fields)
+        return kernel
+
+    return Named(repr((name, fields)), ENTRY, 0, describe)
 
 
 _pool: Pool | None = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -24,6 +23,12 @@ inspector: ContextVar[Inspector | None] = ContextVar("inspector", default=None)
 listeners: list[Callable[[Compiled, Sequence[int], Stopwatch], None]] = []
 """Each is told of each run with its axes afterwards, on the thread that made it."""
 
+
+def is_observed() -> bool:
+    """Whether a run now needs the stages that led to its plan."""
+    return bool(listeners or inspector.get())
+
+
 _storage_of = operator.attrgetter("storage")
 
 
@@ -34,24 +39,22 @@ class Executable:
     """
 
     def __init__(
-        self, image: Image, compiled: Compiled | None = None, largest_kept_arena: float = math.inf
+        self, image: Image, compiled: Compiled | None = None, keeps_arena: bool = True
     ) -> None:
-        self._image, self.compiled = image, compiled
+        self.image, self.compiled = image, compiled
         self.plan: Plan = image.plan
         self.device, self.updated = image.processor.device, self.plan.updated
         self.is_random = any(self.plan.reads[-1:])
         """Whether it reads its last word, which for a network is the random key."""
         self._taps = compiled.schedule.unit.taps if compiled else ()
         self._split = Split(self.plan.parameters, self.plan.arrays)
-        self._largest_kept_arena = largest_kept_arena
+        self._keeps_arena = keeps_arena
         self._idle: list[Workspace] = []
 
     @staticmethod
-    def of(
-        compiled: Compiled, processor: Processor, largest_kept_arena: float = math.inf
-    ) -> Executable:
+    def of(compiled: Compiled, processor: Processor, keeps_arena: bool = True) -> Executable:
         image = Image(compiled.plan, processor, compiled.kernels, compiled.host_calls)
-        return Executable(image, compiled, largest_kept_arena)
+        return Executable(image, compiled, keeps_arena)
 
     def run(
         self,
@@ -68,13 +71,11 @@ class Executable:
         for storage in written:
             storage.make_writable()
         if (inspect := inspector.get()) and compiled:
-            inspect(compiled, self._image.processor, axes, inputs, words)
+            inspect(compiled, self.image.processor, axes, inputs, words)
         try:
             workspace = self._idle.pop()  # atomic, so no lock is needed
         except IndexError:
-            workspace = Workspace(self._image, self._taps)
-        if workspace.axes != axes:
-            workspace.resize(axes)
+            workspace = Workspace(self.image, self._taps, self._keeps_arena)
         if report is not None:  # a callback may read what has been written so far
             _touch(written)
         split, arrays = self._split, (*inputs, *results)
@@ -83,17 +84,15 @@ class Executable:
             workspace.place_parameters(split.parameter_positions, split.parameters(arrays))
         try:
             if not (listeners and compiled):
-                workspace.run(words, report)
+                workspace.run(axes, words, report, None)
             else:
                 stopwatch = Stopwatch()
-                workspace.run(words, report, stopwatch)
+                workspace.run(axes, words, report, stopwatch)
                 for listen in tuple(listeners):
                     listen(compiled, axes, stopwatch)
         finally:
             # Whatever a callback or another thread has derived from them meanwhile is out of date.
             _touch(written)
-            if workspace.arena_bytes > self._largest_kept_arena:
-                workspace.release_arena()
             self._idle.append(workspace)
 
 

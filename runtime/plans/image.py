@@ -9,10 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from glassnet.codegen.options import Options, Precision
-from glassnet.codegen.plan import Kernel, KernelKey, Opcode, Plan
+from glassnet.codegen.plan import Kernel, Named, Opcode, Plan
 from glassnet.codegen.target import Target
 from glassnet.graph.dtypes import INT32, INT64, UINT8
 from glassnet.runtime.memory.devices import Device
+from glassnet.runtime.memory.slabs import Slabs
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Stopwatch
 
@@ -29,7 +30,7 @@ class Processor(Protocol):
     def options(self, precision: Precision | None) -> Options:
         """What to compile with. Unless it is given, the environment decides the precision."""
 
-    def load(self, kernels: Sequence[Kernel | KernelKey], target: Target) -> Sequence[Any]:
+    def load(self, kernels: Sequence[Kernel | Named], target: Target) -> Sequence[Any]:
         """The code of each kernel, which stays loaded for as long as it is held."""
 
     def runner(self, image: Image, frame: Array, stopwatch: Stopwatch | None = None) -> Runner: ...
@@ -39,7 +40,7 @@ class Image:
     """All workspaces share it. Only machine code is added, when a launch first has work to do.
 
     Args:
-        kernels: the descriptions of the plan's kernels. Without them, all must be in the cache.
+        kernels: the descriptions of the plan's kernels.
         host_calls: the functions that the plan names.
     """
 
@@ -47,16 +48,17 @@ class Image:
         self,
         plan: Plan,
         processor: Processor,
-        kernels: Sequence[Kernel] = (),
-        host_calls: Mapping[str, Callable[..., Sequence[Any]]] | None = None,
+        kernels: Sequence[Kernel | Named],
+        host_calls: Mapping[str, Callable[..., Sequence[Any]]],
     ) -> None:
-        self.plan, self.processor, self.host_calls = plan, processor, host_calls or {}
-        self._kernels = kernels or plan.kernels
+        self.plan, self.processor, self.host_calls = plan, processor, host_calls
+        self._kernels = kernels
+        self.slabs = Slabs(plan.prepared_bytes, processor.device)
         self._code: dict[int, Any] = {}
+        self.used_in_place = frozenset(plan.used_in_place)
         self.end = len(plan.instructions) - 1
-        self.size_slots, self.cell_slots, self.once_slots = (
-            np.array(each, np.intp) for each in (plan.size_slots, plan.cell_slots, plan.once_slots)
-        )
+        self.varying_slots = np.array([*plan.size_slots, *plan.cell_slots], np.intp)
+        self.once_slots = np.array(plan.once_slots, np.intp)
 
         arguments = itertools.chain.from_iterable(s.arguments for s in plan.launches.values())
         self._arguments = Array.from_numpy(np.fromiter(arguments, INT32))
@@ -71,6 +73,12 @@ class Image:
             for data in plan.constants.values()
         ]
         self.frame[list(plan.constants)] = [each.address for each in self._constants]
+
+    def load_everything(self) -> None:
+        """Also the kernels that only other sizes or other data need."""
+        for number, kernel in enumerate(self._kernels):
+            if number not in self._code:
+                self._code.setdefault(number, *self.processor.load([kernel], self.plan.target))
 
     def code_at(self, position: int, frame: Sequence[int]) -> list[Any]:
         """For a launch's kernels. One that is missing brings along all that these sizes need."""

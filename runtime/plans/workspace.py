@@ -11,36 +11,43 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glassnet._support.errors import MXNetError
-from glassnet.codegen.plan import HostExit, Region, TapExit
+from glassnet.codegen.plan import HostExit, PreparationExit, Recipe, Region, TapExit
 from glassnet.graph.dtypes import INT64, UINT8, Tensor
 from glassnet.runtime import system
-from glassnet.runtime.memory import storage
+from glassnet.runtime.memory import expendable, storage
 from glassnet.runtime.memory.devices import HOST
+from glassnet.runtime.memory.expendable import Expendable
 from glassnet.runtime.memory.storage import Array, Storage
-from glassnet.runtime.plans.image import Image
+from glassnet.runtime.plans.arenas import Arena
+from glassnet.runtime.plans.image import Image, Runner
+from glassnet.runtime.plans.preparing import Prepared, Source, prepare
 from glassnet.runtime.plans.reports import Report, Statistics, Stopwatch
 
 if TYPE_CHECKING:
     from glassnet.graph.network.nodes import Tap
 
+KEPT_BYTES = 2**20
 _ANY_SPAN = ctypes.c_char * 2**62  # ctypes would keep a type for every length
 
 
 class Workspace:
-    """Holds a plan's frame, its arena, and what it has prepared from the parameters."""
+    """Holds a plan's frame, its arena, and what has been prepared from the parameters.
 
-    def __init__(self, image: Image, taps: Sequence[Tap]) -> None:
+    Only one that `shares` an arena keeps a large one between runs.
+    """
+
+    def __init__(self, image: Image, taps: Sequence[Tap], shares: bool) -> None:
         self._image, self._taps = image, taps
         self.plan = plan = image.plan
         self._device = device = image.processor.device
         self._frame_array = Array.from_numpy(image.frame)
         self._frame = self._frame_array.write()
         self._slots = self._frame.data  # a memoryview sets single words faster than NumPy
-        self._arena = Storage(0)
-        *offsets, total = itertools.accumulate(plan.prepared.values(), initial=0)
-        self._prepared = Storage(total, device)
-        for slot, offset in zip(plan.prepared, offsets):
-            self._slots[slot] = self._prepared.address + offset
+        self._arena, self._shares = Arena(device), shares
+        self._arena_version: int | None = None
+        """That of the storage which the frame's cells point into."""
+        self._sources: dict[int, Source] = {}
+        """The parameters and the results of recipes, by slot."""
         words = self._word_array = Array((8 * len(plan.word_slots),), UINT8, device=device)
         self._words = words.write().data if device is HOST else None
         self._uploaded_words = b""
@@ -49,32 +56,27 @@ class Workspace:
         self._snapshot = Snapshot(())
         self._parameter_blocks: list[object] = []
         self._run = image.processor.runner(image, self._frame_array)
-        self.axes: Sequence[int] | None = None
+        self._axes: Sequence[int] | None = None
         """The sizes that the frame is set up for."""
 
-    @property
-    def arena_bytes(self) -> int:
-        return self._arena.nbytes
-
-    def release_arena(self) -> None:
-        self._arena, self.axes = Storage(0), None
+    def __del__(self) -> None:
+        if arena := vars(self).get("_arena"):
+            arena.leave(id(self))
 
     def resize(self, axes: Sequence[int]) -> None:
         """Move to other input sizes. Nothing is traced, and only rarely anything compiled."""
-        image, count = self._image, len(self.plan.size_slots)
+        image, count, self._axes = self._image, len(self.plan.size_slots), None
         values = self.plan.sizes.evaluate(*axes) or ()
-        *offsets, needed = itertools.accumulate(values[count:], initial=0)
-        if not needed <= self._arena.nbytes <= 4 * needed + 2**24:
-            self.release_arena()
-            self._arena = Storage(needed + min(needed // 8, 2**26), self._device)
+        self._arena.fit(id(self), sum(cells := values[count:]))
+        storage = self._arena.storage
         try:
-            self._frame[image.size_slots] = values[:count]
+            words = (*values[:count], *itertools.accumulate(cells[:-1], initial=storage.address))
+            self._frame[image.varying_slots] = words[: len(values)]
         except OverflowError:
             raise MXNetError(
                 "the arrays are too large: their sizes do not fit in 64 bits"
             ) from None
-        self._frame[image.cell_slots] = [self._arena.address + offset for offset in offsets]
-        self.axes = axes
+        self._axes, self._arena_version = axes, storage.last_write
 
     def place(self, positions: Iterable[int], arrays: Iterable[Array]) -> list[object]:
         """Use these arrays, whose positions count the plan's inputs and then its outputs.
@@ -87,27 +89,58 @@ class Workspace:
             blocks.append(block)
         return blocks
 
-    def place_parameters(self, positions: Iterable[int], arrays: tuple[Array, ...]) -> None:
+    def place_parameters(self, positions: Sequence[int], arrays: tuple[Array, ...]) -> None:
         """Like `place`. If one has changed, all that depends on them is prepared again."""
         if not self._snapshot.is_current(arrays):
             snapshot = Snapshot(arrays)
-            self._parameter_blocks = self.place(positions, arrays)
-            if snapshot.versions != self._snapshot.versions:
+            self._sources.update(zip(positions, map(Source, arrays)))
+            used = self.plan.used_in_place
+            self._parameter_blocks = self.place(used, [self._sources[at].array for at in used])
+            if snapshot.contents != self._snapshot.contents:
                 self._frame[self._image.once_slots] = 0
             self._snapshot = snapshot
 
-    def run(self, words: bytes, report: Report | None, stopwatch: Stopwatch | None = None) -> None:
-        image = self._image
+    def run(
+        self, axes: Sequence[int], words: bytes, report: Report | None, stopwatch: Stopwatch | None
+    ) -> None:
         if self._words is not None:
             self._words[:] = words
         elif words != self._uploaded_words:
             self._device.upload(self._word_array.address, np.frombuffer(words, UINT8))
             self._uploaded_words = words
-        position, run = 0, self._run
+        image, run = self._image, self._run
         if stopwatch:
             run = image.processor.runner(image, self._frame_array, stopwatch)
-        while (position := self._device.gate.let_through(run, position)) != image.end:
-            if (exit := self.plan.exits.get(position)) is not None:
+        arena = self._arena
+        if self._shares and not (self._axes is not None and arena.lock.acquire(False)):
+            arena.leave(id(self))
+            arena = self._arena = Arena.locked(self._device)
+            self._axes = None
+        try:
+            if axes != self._axes or arena.storage.last_write != self._arena_version:
+                self.resize(axes)
+            self._follow(run, 0, image.end, report, stopwatch)
+        finally:
+            if self._shares:
+                arena.lock.release()
+            elif arena.storage.nbytes > KEPT_BYTES:
+                arena.storage = Storage(0)
+
+    def _follow(
+        self,
+        run: Runner,
+        position: int,
+        end: int,
+        report: Report | None,
+        stopwatch: Stopwatch | None,
+    ) -> None:
+        while (position := self._device.gate.let_through(run, position)) != end:
+            exit = self.plan.exits.get(position)
+            if isinstance(exit, PreparationExit):
+                for recipe in exit.recipes:
+                    self._prepare(recipe, run, stopwatch)
+                position = exit.end
+            elif exit is not None:
                 start = system.now()
                 if isinstance(exit, HostExit):
                     self._call(exit)
@@ -118,18 +151,36 @@ class Workspace:
                 position += 1
             elif site := self.plan.launches.get(position):
                 # A CPU stops at a kernel that is not loaded yet, and now and then for Ctrl-C.
-                for slot, code in zip(site.addresses, image.code_at(position, self._slots)):
+                for slot, code in zip(site.addresses, self._image.code_at(position, self._slots)):
                     self._slots[slot] = code.address
 
+    def _prepare(self, recipe: Recipe, run: Runner, stopwatch: Stopwatch | None) -> None:
+        slots, sources = self._slots, [self._sources[slot] for slot in recipe.sources]
+
+        def use(prepared: Prepared) -> None:
+            for slot, array in zip(recipe.results, prepared.arrays):
+                self._sources[slot], slots[slot] = Source(array, prepared), array.address
+
+        def fill(prepared: Prepared) -> None:
+            use(prepared)
+            _held = []
+            for slot, (array, _) in zip(recipe.sources, sources):
+                if isinstance(array.storage, Expendable) and not array.storage.is_claimed:
+                    slots[slot] = array.address
+                elif slot not in self._image.used_in_place:
+                    _held += self.place([slot], [array])
+            self._follow(run, recipe.start, recipe.end, None, stopwatch)
+
+        with expendable.lock:
+            use(prepare(recipe, sources, self, self._image.slabs, fill))
+
     def _call(self, exit: HostExit) -> None:
-        if (function := self._image.host_calls.get(exit.function)) is None:
-            raise MXNetError(f"{exit.node}: the plan was not given its host call {exit.function}")
         operands = [self._numpy(region) for region in exit.reads]
         for operand in operands:
             operand.flags.writeable = False
         try:
             with np.errstate(all="ignore"):
-                results = function(*operands)
+                results = self._image.host_calls[exit.function](*operands)
         except MXNetError as error:
             raise MXNetError(f"{exit.node}: {error}") from None
         for region, result in zip(exit.writes, results, strict=True):
@@ -212,7 +263,7 @@ class Snapshot:
         for each in storages:
             each.is_watched = True
         self._arrays, self._latest_change = arrays, storage.latest_watched_change
-        self.versions = [each.version for each in storages]
+        self.contents = [(each.storage.version, each.offset) for each in arrays]
         self._is_lent = any(each.is_lent for each in storages)
 
     def is_current(self, arrays: tuple[Array, ...]) -> bool:

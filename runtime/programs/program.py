@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from glassnet.codegen import driver
 from glassnet.codegen.options import Options
 from glassnet.graph.dtypes import ArrayType
 from glassnet.graph.network.sources import Source
 from glassnet.runtime import random
 from glassnet.runtime.memory.aliasing import InPlace, find_in_place, may_overlap, separated
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.plans.executable import Executable
+from glassnet.runtime.plans.executable import Executable, is_observed
 from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.specialization import (
-    Loader,
     Specializer,
     require_types,
     words_of,
 )
+
+if TYPE_CHECKING:
+    from glassnet.codegen.driver import Compiled
 
 
 class _Forward(NamedTuple):
@@ -60,6 +61,8 @@ class Program(Specializer[InPlace, _Forward]):
 
         An output may be one of the inputs, and is then computed in place where that is possible.
         """
+        if self._has_recalled and is_observed():
+            self._forget()
         call = self._repeated
         if call is None or inputs != call.inputs or outputs != call.outputs:
             call = self._checked(inputs, outputs, scalars)
@@ -79,13 +82,24 @@ class Program(Specializer[InPlace, _Forward]):
         else:
             require_types("the array for the result", outputs, types, device)
             results = [outputs[index] for index in separate]
-        if shared or updated or len(results) > 1:
+        if shared or updated or (len(results) > 1 and results is not outputs):
             inputs = separated(inputs, updated, results)
         call = _CheckedCall(executable, axes, list(inputs), list(outputs), results)
         if results is not outputs and self.source.parameters:  # other callers' must not be kept
             self._repeated = call
         return call
 
-    def _compile(self, source: Source, options: Options, key: InPlace, load: Loader) -> _Forward:
+    def _compile(
+        self, source: Source, options: Options, key: InPlace
+    ) -> tuple[list[Compiled], Any]:
+        from glassnet.codegen import driver  # which a start from the cache does without
+
         compiled, separate = driver.compile_forward(source, options, key)
-        return _Forward(load(compiled), separate)
+        return [compiled], separate
+
+    def _code(self, executables: list[Executable], facts: Any) -> _Forward:
+        return _Forward(executables[0], facts)
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._repeated = None

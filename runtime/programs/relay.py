@@ -22,7 +22,9 @@ from glassnet.graph.network.routes import Control, Count, Leg, Route
 from glassnet.runtime import random
 from glassnet.runtime.memory.devices import Key
 from glassnet.runtime.memory.storage import Array
+from glassnet.runtime.plans.image import Image
 from glassnet.runtime.plans.reports import Report
+from glassnet.runtime.programs.keeping import Deferred, made
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.specialization import require_types, type_of
 
@@ -35,7 +37,7 @@ class Relay:
     """Is to a route what a `Program` is to a network. The `options` are a `Specializer`'s."""
 
     def __init__(
-        self, source: Source, route: Route, segments: Sequence[Network], **options: Any
+        self, source: Source, route: Route, segments: Sequence[Network | Deferred], **options: Any
     ) -> None:
         self.source, self.route, self.segments, self._options = source, route, segments, options
         self._programs: dict[object, Any] = {}
@@ -58,13 +60,16 @@ class Relay:
             output.copy_from(result)
         return list(outputs)
 
+    def images(self) -> list[Image]:
+        return [each for program in list(self._programs.values()) for each in program.images()]
+
     def program(self, leg: Leg, make: Callable[..., Any] = Program, *more: Any) -> Any:
         """`make(segment, inputs, *more)`, which is only done once."""
         if (key := (leg.segment, make, more)) not in self._programs:
             watch = self.source.watch if leg.is_watched else None
             options = {**self._options, "parameters": leg.parameters, "watch": watch}
-            made = make(self.segments[leg.segment], leg.reads, *more, **options)
-            self._programs.setdefault(key, made)
+            program = make(self.segments[leg.segment], leg.reads, *more, **options)
+            self._programs.setdefault(key, program)
         return self._programs[key]
 
 
@@ -161,7 +166,7 @@ class Walk:
         from glassnet.graph.network.queries import output_types
 
         types = {str(at): (each.shape, each.dtype) for at, each in enumerate(inputs)}
-        found = output_types(self._relay.segments[node.segment], types)[: node.collected]
+        found = output_types(made(self._relay.segments[node.segment]), types)[: node.collected]
         return [Array(*type, device=inputs[0].device).fill(0) for type in found]
 
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
-from glassnet.codegen import driver
 from glassnet.codegen.options import Options
 from glassnet.codegen.target import ALIGNMENT
 from glassnet.graph.dtypes import UINT8, ArrayType
@@ -22,13 +21,15 @@ from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.specialization import (
-    Loader,
     Specializer,
     require_device,
     require_types,
     type_of,
     words_of,
 )
+
+if TYPE_CHECKING:
+    from glassnet.codegen.driver import Compiled
 
 
 class _Passes(NamedTuple):
@@ -136,9 +137,17 @@ class TrainingProgram(Specializer[None, _Passes]):
         inputs = [*tape.saved, *separated(inputs, updated, written)]
         passes.backward.run(tape.axes, inputs, tape.words, written, report)
 
-    def _compile(self, source: Source, options: Options, key: None, load: Loader) -> _Passes:
-        forward, backward = map(load, driver.compile_training(source, options, self.requests))
-        saved = len(forward.plan.signature.results) - (count := len(source.network.heads))
+    def _identity(self) -> object:
+        return self.requests
+
+    def _compile(self, source: Source, options: Options, key: None) -> tuple[list[Compiled], Any]:
+        from glassnet.codegen import driver
+
+        return [*driver.compile_training(source, options, self.requests)], len(source.network.heads)
+
+    def _code(self, executables: list[Executable], facts: Any) -> _Passes:
+        (forward, backward), count = executables, facts
+        saved = len(forward.plan.signature.results) - count
         is_random = forward.is_random or backward.is_random
         return _Passes(forward, backward, saved, backward.plan.reads[saved:][:count], is_random)
 
@@ -201,7 +210,12 @@ class PullbackProgram(Specializer[tuple[Derivation, ...], _Derivative]):
         return derivative.executable.plan.reads[: len(operands)]
 
     def _compile(
-        self, source: Source, options: Options, key: tuple[Derivation, ...], load: Loader
-    ) -> _Derivative:
+        self, source: Source, options: Options, key: tuple[Derivation, ...]
+    ) -> tuple[list[Compiled], Any]:
+        from glassnet.codegen import driver
+
         compiled, flows = driver.compile_pullback(source, options, key)
-        return _Derivative(load(compiled), flows)
+        return [compiled], flows
+
+    def _code(self, executables: list[Executable], facts: Any) -> _Derivative:
+        return _Derivative(executables[0], facts)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +22,7 @@ from glassnet.graph.primitives.contraction import (
     Convolution,
     Windowed,
 )
-from glassnet.runtime import cache, settings
+from glassnet.runtime import cache
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.executable import Executable
 from glassnet.runtime.plans.image import Processor
@@ -39,15 +38,7 @@ class Problem(NamedTuple):
     operands: tuple[ArrayType, ...]
 
 
-def configured(options: Options, processor: Processor) -> Options:
-    """`options`, with what the environment says about choosing algorithms."""
-    if settings.is_deterministic():
-        return options._replace(deterministic=True)
-    by_default = settings.number("MXNET_CUDNN_AUTOTUNE_DEFAULT", 0, highest=2) > 0
-    return options._replace(chooser=functools.partial(_choose, options, processor, by_default))
-
-
-def _choose(
+def choose(
     options: Options,
     processor: Processor,
     by_default: bool,

@@ -83,6 +83,11 @@ renamable: Callable[[str, int], int] | None = None
 """The `opener` for a file that may be renamed or deleted while it is open."""
 
 
+def is_trusted(status: os.stat_result) -> bool:
+    """Whether only this user, or root, can have written a file."""
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & 0o022
+
+
 def copy_access(source: str, destination: str) -> None:
     """Give a file the permissions and the owner of another."""
     status = os.stat(source)
@@ -123,6 +128,14 @@ def can_map(nbytes: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def discard(address: int, nbytes: int) -> None:
+    """Give back the whole pages in a range of private memory. It stays usable, but undefined."""
+    skipped = -address % mmap.PAGESIZE
+    if (length := (nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE) > 0:
+        advice = mmap.MADV_DONTNEED if sys.platform == "linux" else mmap.MADV_FREE
+        _libc.madvise(ctypes.c_void_p(address + skipped), ctypes.c_size_t(length), advice)
 
 
 def memory_budgets() -> Iterator[tuple[str, float, int]]:

@@ -115,6 +115,11 @@ def renamable(path: str, flags: int) -> int:
     return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
 
 
+def is_trusted(status: os.stat_result) -> bool:
+    """A status does not tell. The user's own folders are private."""
+    return True
+
+
 def copy_access(source: str, destination: str) -> None:
     what, size = _DACL_SECURITY_INFORMATION, DWORD()
     _security.GetFileSecurityW(source, what, None, 0, byref(size))
@@ -144,6 +149,12 @@ def can_map(nbytes: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def discard(address: int, nbytes: int) -> None:
+    skipped = -address % mmap.PAGESIZE
+    if (length := (nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE) > 0:
+        _kernel.DiscardVirtualMemory(ctypes.c_void_p(address + skipped), ctypes.c_size_t(length))
 
 
 def memory_budgets() -> Iterator[tuple[str, float, int]]:

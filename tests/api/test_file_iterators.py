@@ -139,3 +139,12 @@ def test_mnist(saved):
         mx.io.MNISTIter(image=label, label=image)
     with pytest.raises(mx.MXNetError, match="cut short"):
         mx.io.MNISTIter(image=saved(pixels[:-1]), label=label)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("padding", range(6))
+def test_lines_keep_their_numbers_across_the_pieces_of_a_long_file(ending, padding, tmp_path):
+    rows = [f"#{' ' * padding}", *["1,2"] * 30_000, "3,x", ""]
+    (path := tmp_path / "d.csv").write_bytes(ending.join(rows).encode())
+    with pytest.raises(mx.MXNetError, match="line 30002: column 2"):
+        mx.io.CSVIter(data_csv=path, data_shape=(2,), batch_size=1)

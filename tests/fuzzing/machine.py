@@ -14,6 +14,7 @@ import numpy as np
 
 from glassnet.codegen.scheduling import arena
 from glassnet.runtime.memory.devices import HOST, Host
+from glassnet.runtime.memory.slabs import Slabs
 from glassnet.runtime.memory.storage import Array, Storage
 from glassnet.runtime.native import host, pool
 from glassnet.runtime.plans.workspace import Workspace
@@ -75,8 +76,6 @@ def guarded(at_end, shares_cells=False):
         plan = self.plan
         sizes = dict(zip(plan.cell_slots, plan.sizes.evaluate(*axes)[len(plan.size_slots) :]))
         self.cells = _placed(self, sizes)
-        if not hasattr(self, "prepared"):
-            self.prepared = _placed(self, plan.prepared)
 
     def assign_cells(*arguments, assign=arena.assign_cells):
         cells = assign(*arguments)
@@ -85,6 +84,8 @@ def guarded(at_end, shares_cells=False):
     with (
         mock.patch.object(Host, "allocate", allocate),
         mock.patch.object(Workspace, "resize", resize),
+        mock.patch.object(Slabs, "take", lambda self, n: Storage(n, self.device)),
+        mock.patch.dict(os.environ, GLASSNET_CACHE_PLANS="0"),
         mock.patch.multiple(arena, ALIGNMENT=1, assign_cells=assign_cells),
         mock.patch.object(training, "_laid_out", laid_out),
     ):

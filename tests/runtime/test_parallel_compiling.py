@@ -36,4 +36,4 @@ def test_a_first_run_loads_together_exactly_the_kernels_that_it_needs(monkeypatc
     (batch,) = batches
     names = [type(kernel).__name__ for kernel in batch]
     assert names.count("WinogradKernel") == 1 and "ContractionKernel" not in names
-    assert len(set(batch)) == len(inference_of(executor)._image._code)
+    assert len(set(batch)) == len(inference_of(executor).image._code)

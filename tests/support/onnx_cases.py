@@ -9,7 +9,7 @@ from interpreting import interpreted
 from onnx.backend.test.loader import load_model_tests
 
 import glassnet as mx
-from glassnet._onnx import importing
+from glassnet._onnx import forms
 from glassnet._onnx.importing.registry import CONVERTERS, EXPANDED, OPSETS
 from glassnet._onnx.importing.tensors import DependsOnData
 from glassnet.graph.network.nodes import Entry, Network
@@ -89,15 +89,15 @@ def check(case, path, compiled=True, constants=()):
     while True:
         onnx.save(model, path)
         try:
-            imported = importing.load(path)
+            form = forms.form_of(forms.read(path), {})
             break
         except DependsOnData as error:
             assert error.inputs
             fixed += error.inputs
             fix(error.inputs)
-    symbol = mx.sym.load_json(mx.sym.Symbol(imported.network.heads).tojson())
+    symbol = mx.sym.load_json(mx.sym.Symbol(form.network().heads).tojson())
     used = {name: inputs[name] for name in symbol.list_inputs() if name in inputs}
-    used |= imported.parameters
+    used |= {name: array.read() for name, array in form.arrays.items()}
     arrays = {name: mx.nd.array(array, dtype=array.dtype) for name, array in used.items()}
     if compiled or symbol._network().has_sizes_from_data:
         results = [

@@ -122,10 +122,16 @@ def pack(emitter: Emitter, matrices: Strided, packed: Strided) -> None:
     batch_stride, *depth_strides, stride = matrices.strides
     strides = (batch_stride, stride * width, *depth_strides, stride)
     source = matrices._replace(shape=packed.shape, strides=strides)
-    emitter.copy(source.sliced(1, 0, whole), packed.sliced(1, 0, whole))
-    source, ragged = (each.sliced(1, whole, packed.shape[1] - whole) for each in (source, packed))
-    emitter.copy(source.sliced(last, 0, rest), ragged.sliced(last, 0, rest))
+    tail, ragged = (each.sliced(1, whole, packed.shape[1] - whole) for each in (source, packed))
+    moves = [
+        (source.sliced(1, 0, whole), packed.sliced(1, 0, whole)),
+        (tail.sliced(last, 0, rest), ragged.sliced(last, 0, rest)),
+    ]
+    for move in moves:
+        emitter.copy(*move)
     emitter.copy(0, ragged.sliced(last, rest, width - rest))
+    if packed.buffer and matrices.is_whole_buffer:
+        packed.buffer.moves = [(a._replace(buffer=None), b._replace(buffer=None)) for a, b in moves]
 
 
 class Routine(NamedTuple):

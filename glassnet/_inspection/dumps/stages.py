@@ -66,7 +66,7 @@ def describe(
         "flops": flops.total(),
         "kernels_per_run": sum(kernel.runs == "always" for kernel in steps.kernels.values()),
         "arena_bytes": compilation.arena_bytes,
-        "prepared_bytes": sum(compilation.plan.prepared.values()),
+        "prepared_bytes": compilation.plan.prepared_bytes,
     }
     if subject.network.counted:
         found.notes.append("sizes that depend on the data are counted as if masks kept everything")

@@ -12,11 +12,11 @@ import contextlib
 import itertools
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
-
-import onnx
 
 from glassnet._formats import files
+from glassnet._onnx.contents import Contents, Placed
+from glassnet._onnx.imported import Imported
+from glassnet._onnx.messages import ModelProto
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import Tensor as Array
 from glassnet.graph.dtypes import is_real
@@ -25,36 +25,21 @@ from glassnet.graph.network.nodes import Entry, Network, Node, reachable
 from . import reading
 from .functions import OTHER_FORM
 from .graphs import Shapes, Walk, names_read
-from .tensors import KnownShape, Stored, Tensor
+from .tensors import Stored, Tensor
 
 
-class Imported(NamedTuple):
-    network: Network
-    parameters: dict[str, Array]
-    inputs: dict[str, KnownShape]
-    """The declared shape of each input, in the model's order. The network lacks unused ones."""
-    initializers: frozenset[str]
-    """The names that the model gives its own values."""
-    unused_defaults: frozenset[str]
-    """Those of them that it also declares as inputs, but never reads."""
-    has_other_forms: bool
-    """Whether sizes decide a branch or a number of axes, so that others need another import."""
-
-
-def load(model_file: files.FileName, shapes: Shapes | None = None) -> Imported:
+def load(contents: Contents, shapes: Shapes) -> tuple[Network, Imported]:
     """The model in the form that it has for inputs of these `shapes`, or of the declared ones."""
-    path = files.file_name(model_file)
-    model = reading.read_model(path)
+    path, model = contents.path, reading.read_model(contents)
     try:
-        inputs, outputs = _converted(model, path, shapes or {})
+        inputs, outputs = _converted(model, contents, shapes)
     except MXNetError as error:
         error.args = (f"{path}: {error}",)
         raise
     given = [each.entry.node for each in inputs]
     heads, arrays = _finished([each.entry for each in outputs], given, os.path.basename(path))
     network = Network(heads)
-    return Imported(
-        network,
+    return network, Imported(
         arrays,
         {each.entry.node.name: each.shape for each in inputs},
         frozenset(each.name for each in model.graph.initializer),
@@ -64,10 +49,10 @@ def load(model_file: files.FileName, shapes: Shapes | None = None) -> Imported:
 
 
 def _converted(
-    model: onnx.ModelProto, path: str, shapes: Shapes
+    model: ModelProto, contents: Contents, shapes: Shapes
 ) -> tuple[list[Tensor], list[Tensor]]:
     """The inputs and outputs. Sizes follow a weight or an input that is also computed with."""
-    inputs, outputs = Walk(model, path, shapes).run()
+    inputs, outputs = Walk(model, contents, shapes).run()
     defaults = reading.inputs_with_defaults(model)
     changeable = {
         node.name
@@ -77,13 +62,13 @@ def _converted(
     }
     if changeable:
         with contextlib.suppress(MXNetError):  # something needs a constant, so they become such
-            return Walk(model, path, shapes, opaque=changeable).run()
+            return Walk(model, contents, shapes, opaque=changeable).run()
     return inputs, outputs
 
 
 def _finished(
     heads: Sequence[Entry], inputs: Sequence[Node], source: str
-) -> tuple[list[Entry], dict[str, Array]]:
+) -> tuple[list[Entry], dict[str, Array | Placed]]:
     """The graph in plain nodes with different names, and the values of its parameters.
 
     What is pinned is no parameter, because a change would reach only some of its users.
@@ -97,7 +82,7 @@ def _finished(
         names[node] = next(each for each in candidates if each not in taken)
         taken.add(names[node])
     copies: dict[Node, Node] = {}
-    arrays: dict[str, Array] = {}
+    arrays: dict[str, Array | Placed] = {}
     for node in nodes:
         operands = tuple(Entry(copies[each.node], each.output) for each in node.inputs)
         op, attrs = node.op, node.attrs
@@ -110,7 +95,8 @@ def _finished(
 
 
 def metadata(model_file: files.FileName) -> dict[str, list[tuple[str, tuple[int, ...]]]]:
-    graph = reading.read_model(files.file_name(model_file)).graph
+    with Contents.of(model_file) as contents:
+        graph = reading.read_model(contents).graph
     initialized = {each.name for each in graph.initializer}
     inputs = [each for each in graph.input if each.name not in initialized]
     return {

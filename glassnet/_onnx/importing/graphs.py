@@ -6,13 +6,24 @@ import collections
 import functools
 import inspect
 import itertools
-from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping, Sequence
+import math
+import re
+from collections.abc import Container, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
+from glassnet._onnx.contents import Contents
+from glassnet._onnx.messages import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    OperatorSetIdProto,
+    TensorProto,
+    ValueInfoProto,
+)
 from glassnet._support.errors import MXNetError
 from glassnet.graph.limits import DEEPEST_NESTING
 from glassnet.graph.network.nodes import Entry, Node
@@ -23,7 +34,6 @@ from .registry import (
     EXPANDED,
     FORMER_ATTRIBUTES,
     OPSETS,
-    UNOFFICIAL,
     Converter,
     unsupported,
 )
@@ -35,6 +45,8 @@ __all__ = ["Shapes", "Walk", "names_read", "operators"]
 Shapes = Mapping[str, tuple[int, ...]]
 
 _STANDARD = ("", "ai.onnx")
+_TYPES = {"int": int, "float": float, "str": str, "Sequence": tuple, "Ints": tuple}
+"""What an attribute must be, by the first word of its annotation."""
 _MOST_NODES = 1_000_000
 """Functions that call each other twice over could otherwise expand without end."""
 
@@ -50,7 +62,7 @@ class _Names(NamedTuple):
     depth: int = 0
 
 
-def _opset(imports: Iterable[onnx.OperatorSetIdProto], default: int = OPSETS[-1]) -> int:
+def _opset(imports: Iterable[OperatorSetIdProto], default: int = OPSETS[-1]) -> int:
     return next((each.version for each in imports if each.domain in _STANDARD), default)
 
 
@@ -58,32 +70,25 @@ def _operator(node: NodeProto) -> str:
     return node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
 
 
-def _nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            yield from _nested_nodes(attribute.g.node)
-
-
 def names_read(graph: GraphProto) -> set[str]:
     """At any depth, by a node or as an output."""
-    nodes = list(_nested_nodes(graph.node))
+    nodes = list(reading.nested_nodes(graph.node))
     graphs = [graph, *(each.g for node in nodes for each in node.attribute)]
     outputs = {value.name for each in graphs for value in each.output}
     return outputs.union(*(node.input for node in nodes))
 
 
 class Walk:
-    """The conversion of one model. `path` is its file, beside which external data lies.
+    """The conversion of one model.
 
     It takes the values of the `opaque` initializers for unknown, and `shapes` in the place of those
     that the inputs declare.
     """
 
     def __init__(
-        self, model: onnx.ModelProto, path: str, shapes: Shapes, opaque: Container[str] = ()
+        self, model: ModelProto, contents: Contents, shapes: Shapes, opaque: Container[str] = ()
     ) -> None:
-        self._model, self._path, self._shapes, self._opaque = model, path, shapes, opaque
+        self._model, self._contents, self._shapes, self._opaque = model, contents, shapes, opaque
         self._defaults = reading.inputs_with_defaults(model)
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._converted = 0
@@ -110,7 +115,7 @@ class Walk:
         counts: collections.Counter[str] = collections.Counter()
         waiting, called = [self._model.graph.node], set()
         while waiting:
-            for node in _nested_nodes(waiting.pop()):
+            for node in reading.nested_nodes(waiting.pop()):
                 key, name = (node.domain, node.op_type, node.overload), _operator(node)
                 if key in self._functions:
                     waiting += [self._functions[key].node] * (key not in called)
@@ -131,8 +136,8 @@ class Walk:
         self._nodes(graph.node, scope)
         return [_find(each.name, scope) for each in graph.output]
 
-    def _initializer(self, tensor: onnx.TensorProto) -> Tensor:
-        name, array = tensor.name, reading.read_tensor(tensor, self._path)
+    def _initializer(self, tensor: TensorProto) -> Tensor:
+        name, array = tensor.name, reading.read_tensor(tensor, self._contents)
         is_input, is_followed = name in self._defaults, name not in self._opaque
         return initializer(array, name, is_input, is_followed)
 
@@ -171,13 +176,11 @@ class Walk:
         operator = _operator(node)
         if operator not in CONVERTERS and operator not in EXPANDED:
             raise unsupported("this operator")
-        if node.domain in _STANDARD and operator not in UNOFFICIAL:
-            schema = _schema(node, inputs, attributes, scope.opset)
-            if operator in EXPANDED:
-                body = _definition(schema, node, inputs, attributes, scope.opset)
-                defaults = {key: each.default_value for key, each in schema.attributes.items()}
-                given = {key: each for key, each in defaults.items() if each.type} | attributes
-                return self._call(body, node, inputs, given, inner)
+        if operator in EXPANDED:
+            from .definitions import expansion
+
+            body, attributes = expansion(node, inputs, attributes, scope.opset)
+            return self._call(body, node, inputs, attributes, inner)
         values = {key: self._value(each, inner) for key, each in attributes.items()}
         inputs = inputs[: _used(node.input)]
         if operator in FORMER_ATTRIBUTES and scope.opset < FORMER_ATTRIBUTES[operator][0]:
@@ -214,20 +217,25 @@ class Walk:
         return self._graph(graph, scope._replace(tensors=tensors))
 
     def _value(self, attribute: AttributeProto, scope: _Names) -> Any:
-        value = onnx.helper.get_attribute_value(attribute)
         match attribute.type:
             case AttributeProto.TENSOR:
-                return reading.read_tensor(value, self._path)
+                return reading.read_tensor(attribute.t, self._contents)
             case AttributeProto.GRAPH:
-                return functools.partial(self._body, value, scope)
+                return functools.partial(self._body, attribute.g, scope)
             case AttributeProto.STRING:
-                return value.decode()
+                return attribute.s.decode()
             case AttributeProto.STRINGS:
-                return tuple(each.decode() for each in value)
-        return tuple(value) if isinstance(value, list) else value
+                return tuple(each.decode() for each in attribute.strings)
+            case AttributeProto.INT | AttributeProto.FLOAT:
+                return attribute.i if attribute.type == AttributeProto.INT else attribute.f
+            case AttributeProto.INTS | AttributeProto.FLOATS:
+                return tuple(attribute.ints or attribute.floats)
+            case AttributeProto.TYPE_PROTO:
+                return attribute.tp
+        raise unsupported(f"the type of the attribute {attribute.name}")
 
 
-def _input(value: onnx.ValueInfoProto, shapes: Shapes) -> Tensor:
+def _input(value: ValueInfoProto, shapes: Shapes) -> Tensor:
     try:
         if not value.type.HasField("tensor_type"):
             raise unsupported(f"a value of {value.type.WhichOneof('value') or 'no type'}")
@@ -240,7 +248,7 @@ def _input(value: onnx.ValueInfoProto, shapes: Shapes) -> Tensor:
     return variable(value.name, given if len(given) == len(declared) else declared, dtype)
 
 
-def _output(value: onnx.ValueInfoProto, result: Tensor) -> Tensor:
+def _output(value: ValueInfoProto, result: Tensor) -> Tensor:
     """`result` from a node that has the output's name."""
     if not isinstance(result, Tensor):
         raise unsupported(f"an output that is no tensor, such as {value.name!r},")
@@ -280,78 +288,6 @@ def _attributes(node: NodeProto, scope: _Names) -> dict[str, AttributeProto]:
     return {name: value for name, value in pairs if value is not None}
 
 
-def _schema(
-    node: NodeProto,
-    inputs: Sequence[Tensor | None],
-    attributes: Mapping[str, AttributeProto],
-    opset: int,
-) -> onnx.defs.OpSchema:
-    """ONNX's description of the operator, to which the node must conform."""
-    try:
-        schema = onnx.defs.get_schema(node.op_type, opset)
-    except onnx.defs.SchemaError:
-        raise MXNetError(f"onnx {onnx.__version__} has no such operator in opset {opset}") from None
-    if not schema.min_input <= len(inputs) <= schema.max_input:
-        raise MXNetError(f"it cannot have {len(inputs)} inputs")
-    for formal, given in zip(schema.inputs, inputs):
-        if given is None and formal.option != schema.FormalParameterOption.Optional:
-            raise MXNetError(f"the input {formal.name} is required")
-    known: Mapping[str, Any] = schema.attributes  # onnx's stubs do not know that types are numbers
-    for name, formal_attribute in known.items():
-        if formal_attribute.required and name not in attributes:
-            raise MXNetError(f"the attribute {name} is required")
-    for name, attribute in attributes.items():
-        if name not in known or int(known[name].type) != attribute.type:
-            raise MXNetError(f"it has no attribute {name} of that type in opset {opset}")
-    return schema
-
-
-def _definition(
-    schema: Any,
-    node: NodeProto,
-    inputs: Sequence[Tensor | None],
-    attributes: Mapping[str, AttributeProto],
-    opset: int,
-) -> FunctionProto:
-    """The body that defines an operator, in the latest form that `opset` has."""
-
-    def latest(versions: Sequence[int]) -> int:
-        return max((each for each in versions if each <= opset), default=min(versions))
-
-    if schema.has_function:
-        return _parsed(
-            schema.get_function_with_opset_version(latest(schema.function_opset_versions))
-        )
-    call = onnx.helper.make_node(node.op_type, node.input, node.output)
-    for name, attribute in attributes.items():
-        call.attribute.append(attribute)
-        call.attribute[-1].name = name
-    body = schema.get_context_dependent_function_with_opset_version(
-        latest(schema.context_dependent_function_opset_versions),
-        call.SerializeToString(),
-        [_type_proto(each).SerializeToString() for each in inputs],
-    )
-    return _parsed(body)
-
-
-def _parsed(body: bytes) -> FunctionProto:
-    if not body:
-        raise MXNetError("ONNX defines no meaning for these inputs and attributes")
-    function = FunctionProto()
-    function.ParseFromString(body)
-    return function
-
-
-def _type_proto(tensor: Tensor | None) -> onnx.TypeProto:
-    if tensor is None:
-        return onnx.TypeProto()
-    code = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)
-    return onnx.helper.make_tensor_type_proto(code, tensor.shape)
-
-
-_signature = functools.cache(inspect.signature)
-
-
 def _as_inputs(name: str, first: Tensor | None, values: dict[str, Any]) -> list[Tensor | None]:
     """The inputs that a later opset has for some attributes, which leave `values`."""
     assert first is not None
@@ -370,16 +306,51 @@ def _apply(
     attributes: Mapping[str, Any],
     facts: Mapping[str, int],
 ) -> Datum | Sequence[Datum | None]:
-    parameters = _signature(converter).parameters
-    kinds = [each.kind for each in parameters.values()]
-    unknown = [name for name in attributes if name not in parameters]
-    if unknown and inspect.Parameter.VAR_KEYWORD not in kinds:
-        raise unsupported(f"the attribute {unknown[0]}")
-    most = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    if len(inputs) > most and inspect.Parameter.VAR_POSITIONAL not in kinds:
-        raise unsupported(f"an input after the first {most}")
-    wanted = {name: fact for name, fact in facts.items() if name in parameters}
+    form = _form_of(converter)
+    for name, value in attributes.items():
+        if name not in form.attributes and not form.takes_any:
+            raise unsupported(f"the attribute {name}")
+        if not isinstance(value, form.attributes.get(name, object)):
+            raise MXNetError(f"its attribute {name} is of the wrong type")
+    if len(inputs) > form.most:
+        raise unsupported(f"an input after the first {form.most}")
+    for position, name in form.inputs.items():
+        if position >= len(inputs) or inputs[position] is None:
+            raise MXNetError(f"the input {name} is required")
+    wanted = {name: fact for name, fact in facts.items() if name in form.attributes}
+    for name in form.required - attributes.keys() - wanted.keys():
+        raise MXNetError(f"the attribute {name} is required")
     return converter(*inputs, **attributes, **wanted)
+
+
+class _Form(NamedTuple):
+    """What a converter's signature asks of a node."""
+
+    inputs: Mapping[int, str]
+    """The required ones, by position."""
+    most: float
+    attributes: Mapping[str, type]
+    required: set[str]
+    takes_any: bool
+
+
+@functools.cache
+def _form_of(converter: Converter) -> _Form:
+    parameters = inspect.signature(converter).parameters.values()
+    inputs = [each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+    keywords = [each for each in parameters if each.kind is each.KEYWORD_ONLY]
+    kinds = {each.kind for each in parameters}
+    return _Form(
+        {
+            i: x.name
+            for i, x in enumerate(inputs)
+            if x.default is x.empty and "None" not in str(x.annotation)
+        },
+        math.inf if inspect.Parameter.VAR_POSITIONAL in kinds else len(inputs),
+        {x.name: _TYPES.get(re.split(r"\W", str(x.annotation))[0], object) for x in keywords},
+        {each.name for each in keywords if each.default is each.empty},
+        inspect.Parameter.VAR_KEYWORD in kinds,
+    )
 
 
 def _named(results: Sequence[Tensor], name: str) -> Sequence[Tensor]:

@@ -1,53 +1,55 @@
-"""Reads ONNX files and the tensors in them or beside them, and trusts neither."""
+"""Reads a model's skeleton and the tensors in it, and trusts neither."""
 
 from __future__ import annotations
 
 import math
-import os
-import stat
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-import onnx
 from google.protobuf.message import DecodeError
 
 from glassnet._formats import files
+from glassnet._onnx.contents import LARGE, Contents, Placed
+from glassnet._onnx.messages import ModelProto, NodeProto, TensorProto, ValueInfoProto
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import NAMES, DType, named
+from glassnet.graph.dtypes import DType, is_half, named
 from glassnet.graph.dtypes import Tensor as Array
 
 from .tensors import KnownShape
 
-_DTYPES = {int(onnx.helper.np_dtype_to_tensor_dtype(dtype)): dtype for dtype in map(named, NAMES)}
-_LARGEST_MESSAGE = 2**31
-"""Protocol Buffers' own limit. Larger models keep their tensors in other files."""
+_NAMES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool",
+    10: "float16", 11: "float64", 12: "uint32", 13: "uint64", 16: "bfloat16",
+}  # fmt: skip
+_FIELDS = {
+    "float32": "float_data", "float64": "double_data", "int64": "int64_data",
+    "uint32": "uint64_data", "uint64": "uint64_data",
+}  # fmt: skip
+"""Where elements stand that are not raw bytes. All others are among the `int32_data`."""
 
 
-def read_model(path: str) -> onnx.ModelProto:
-    """The model in a file, without its external data."""
-    if os.path.isfile(path) and os.path.getsize(path) > _LARGEST_MESSAGE:
-        raise MXNetError(f"{path} is not an ONNX model: none is larger than 2 GiB")
-    content = files.read_bytes(path)
-    model = onnx.ModelProto()
+def read_model(contents: Contents) -> ModelProto:
+    model = ModelProto()
     try:
-        model.ParseFromString(content)
+        model.ParseFromString(contents.skeleton)
     except (DecodeError, UnicodeDecodeError):
         model.Clear()
     if not (model.graph.output and model.opset_import):
-        kind = files.recognise(content[: files.HEAD_BYTES])
+        kind = files.recognise(contents.head)
         is_telling = kind not in (None, files.Kind.ONNX)
         reason = f"it is {kind}" if is_telling else "it is damaged, cut short, or of another format"
-        raise MXNetError(f"{path} is not an ONNX model: {reason}")
+        raise MXNetError(f"{contents.path} is not an ONNX model: {reason}")
     return model
 
 
 def dtype_of(code: int) -> DType:
-    if code not in _DTYPES:
-        names = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
+    if code not in _NAMES:
+        names = {number: name.lower() for name, number in TensorProto.DataType.items()}
         raise MXNetError(f"the element type {names.get(code, code)} is unsupported")
-    return _DTYPES[code]
+    return named(_NAMES[code])
 
 
-def declared_shape(value: onnx.ValueInfoProto) -> KnownShape:
+def declared_shape(value: ValueInfoProto) -> KnownShape:
     """Its sizes, with None for those that are named, negative or left out."""
     dims = value.type.tensor_type.shape.dim
     return tuple(
@@ -55,56 +57,67 @@ def declared_shape(value: onnx.ValueInfoProto) -> KnownShape:
     )
 
 
-def read_tensor(tensor: onnx.TensorProto, model_path: str) -> Array:
+def nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from nested_nodes(attribute.g.node)
+
+
+def placed_tensors(contents: Contents) -> list[Placed]:
+    """All of a supported type whose elements are not in the skeleton."""
+    model = read_model(contents)
+    nodes = [*model.graph.node, *(node for each in model.functions for node in each.node)]
+    attributes = [each for node in nested_nodes(nodes) for each in node.attribute]
+    graphs = [model.graph, *(each.g for each in attributes if each.HasField("g"))]
+    tensors = [*(t for g in graphs for t in g.initializer), *(each.t for each in attributes)]
+    outside = (t for t in tensors if t.data_location == t.EXTERNAL and t.data_type in _NAMES)
+    try:
+        return list(dict.fromkeys(found for t in outside if isinstance(found := _found(t), Placed)))
+    except MXNetError as error:
+        raise MXNetError(f"{contents.path}: {error}") from None
+
+
+def read_tensor(tensor: TensorProto, contents: Contents) -> Array | Placed:
+    """Its elements, unless it is large and they are not in the skeleton."""
+    found = _found(tensor)
+    is_small = isinstance(found, Placed) and found.nbytes <= LARGE
+    return contents.arrays[found].read() if isinstance(found, Placed) and is_small else found
+
+
+def _found(tensor: TensorProto) -> Array | Placed:
     try:
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
         if any(size < 0 for size in shape):
             raise MXNetError(f"the shape {shape} has a negative size")
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            place = {each.key: each.value for each in tensor.external_data}
-            content = _external(place, math.prod(shape) * dtype.itemsize, model_path)
-            array = np.frombuffer(content, dtype.newbyteorder("<")).reshape(shape)
+        if tensor.data_location == tensor.EXTERNAL:
+            return _place(tensor, shape, dtype)
+        if tensor.HasField("segment"):
+            raise MXNetError("a tensor in segments is unsupported")
+        if tensor.HasField("raw_data"):
+            array = np.frombuffer(tensor.raw_data, dtype)
         else:
-            array = onnx.numpy_helper.to_array(tensor)
+            numbers = getattr(tensor, field := _FIELDS.get(dtype.name, "int32_data"))
+            array = np.array(numbers, dtype if field != "int32_data" else np.int32)
+            array = array.astype(np.uint16).view(dtype) if is_half(dtype) else array.astype(dtype)
+        array = array.reshape(shape)
     except (MXNetError, ValueError, TypeError, OverflowError) as error:
         cause = error if isinstance(error, MXNetError) else f"it is damaged: {error}"
         raise MXNetError(f"the tensor {tensor.name!r}: {cause}") from None
-    return array.view(np.uint8) != 0 if dtype.kind == "b" else array.astype(dtype, copy=False)
+    return np.asarray(array.view(np.uint8) != 0) if dtype.kind == "b" else array
 
 
-def _external(place: dict[str, str], length: int, model_path: str) -> bytes:
-    path, offset = _beside(model_path, place.get("location", "")), int(place.get("offset", 0))
+def _place(tensor: TensorProto, shape: tuple[int, ...], dtype: DType) -> Placed:
+    place = {each.key: each.value for each in tensor.external_data}
+    length = math.prod(shape) * dtype.itemsize
     if int(place.get("length", length)) != length:
-        raise MXNetError(
-            f"its shape takes {length} bytes, but it is said to have {place['length']}"
-        )
-    if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
-        raise MXNetError(f"its data should be in {path}, which is not a file")
-    with files.reading(path) as file:
-        size = os.fstat(file.fileno()).st_size
-        if not 0 <= offset <= size - length:
-            raise MXNetError(f"it is at bytes {offset} to {offset + length}, but {path} has {size}")
-        file.seek(offset)
-        return file.read(length)
+        stated = place["length"]
+        raise MXNetError(f"its shape takes {length} bytes, but it is said to have {stated}")
+    return Placed(tensor.name, shape, dtype, place.get("location", ""), int(place.get("offset", 0)))
 
 
-def _beside(model_path: str, location: str) -> str:
-    """The file that a model names, which must lie in the model's folder once links are followed.
-
-    Download caches link every file into one store, so where a linked model really is counts too.
-    """
-    folder = os.path.realpath(os.path.dirname(model_path))
-    homes = folder, os.path.dirname(os.path.realpath(model_path))
-    is_plain = not os.path.isabs(location) and os.pardir not in location.replace("\\", "/").split(
-        "/"
-    )
-    path = os.path.realpath(os.path.join(folder, files.file_name(location)))
-    if not (is_plain and any(path.startswith(os.path.join(home, "")) for home in homes)):
-        raise MXNetError(f"its data is said to be in {location!r}, outside the model's folder")
-    return path
-
-
-def inputs_with_defaults(model: onnx.ModelProto) -> set[str]:
+def inputs_with_defaults(model: ModelProto) -> set[str]:
     """The initializers that may be fed. Before version 4 of the format, all had to be inputs."""
     inputs = {each.name for each in model.graph.input if model.ir_version >= 4}
     return inputs.intersection(each.name for each in model.graph.initializer)

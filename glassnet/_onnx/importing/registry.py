@@ -24,9 +24,6 @@ OPSETS = range(7, 30)
 CONVERTERS: dict[str, Converter] = {}
 """By name. Outside the default domain, that starts with the domain."""
 
-UNOFFICIAL = frozenset({"SimplifiedLayerNormalization"})
-"""ONNX Runtime writes these into the default domain, though ONNX does not define them."""
-
 FORMER_ATTRIBUTES = {
     "Clip": (11, ("min", "max")),
     "Pad": (11, ("pads", "value")),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from glassnet._onnx.contents import Placed
 from glassnet._support.errors import MXNetError, listing
 from glassnet.graph import dims, dtypes, sizes
 from glassnet.graph import primitives as p
@@ -20,7 +22,7 @@ from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.network.nodes import DECLARED_WEIGHT, VARIABLE, Entry, Node, reachable
 from glassnet.graph.network.tracing import Tracer
 from glassnet.graph.operators.attributes import format_attribute
-from glassnet.graph.operators.registry import Role
+from glassnet.graph.operators.registry import Instance, Role
 
 from . import folding
 from .sizes import Axis, Element, Sizes, is_number, spelled
@@ -55,13 +57,14 @@ class Emitted(Node):
 class Stored(Node):
     """A variable whose value the model holds."""
 
-    array: Array
+    array: Array | Placed
     is_initializer = False
     is_pinned = False
     """Whether the import has built on that value, which therefore must not change."""
 
     def frozen(self) -> tuple[str, dict[str, str]]:
         """The operator and attributes of a constant with its value."""
+        assert not isinstance(self.array, Placed)
         numbers = self.array if is_real(self.array.dtype) else self.array.astype(dtypes.INT64)
         attributes = {"values": numbers.ravel(), "shape": numbers.shape, "dtype": self.array.dtype}
         return "_onnx_constant", {key: format_attribute(each) for key, each in attributes.items()}
@@ -116,8 +119,7 @@ class Tensor:
         return [Axis(self, index) for index in range(self.ndim)]
 
     def type(self) -> Type:
-        shape = (dims.symbol("?") if size is None else size for size in self.shape)
-        return Type(tuple(shape), self.dtype)
+        return _type(self.shape, self.dtype)
 
     def size(self, axis: int, what: str) -> int:
         """A size that an operator needs as a number, and checks when it is traced."""
@@ -164,6 +166,10 @@ class Tensor:
     equals = _comparison("broadcast_equal")
 
 
+def _type(shape: KnownShape, dtype: DType) -> Type:
+    return Type(tuple(dims.symbol("?") if size is None else size for size in shape), dtype)
+
+
 def _pin(sources: frozenset[Stored]) -> None:
     for source in sources:
         source.is_pinned = True
@@ -192,8 +198,10 @@ def scalar(value: float, dtype: DType) -> Tensor:
     )
 
 
-def initializer(array: Array, name: str, is_input: bool, is_followed: bool) -> Tensor:
+def initializer(array: Array | Placed, name: str, is_input: bool, is_followed: bool) -> Tensor:
     """A parameter that users know by `name`. One without axes gets one, if it may be fed."""
+    if isinstance(array, Placed):
+        return _parameter(array, name, is_followed, is_trained=is_real(array.dtype))
     if is_input and not array.ndim:
         vector = _parameter(array.reshape(1), name, is_followed, is_trained=False)
         return emit("_onnx_reshape", vector, shape=Sizes(), allow_zero=True)
@@ -202,8 +210,10 @@ def initializer(array: Array, name: str, is_input: bool, is_followed: bool) -> T
     return _parameter(array, name, is_followed, is_trained=is_real(array.dtype))
 
 
-def stored(array: Array) -> Tensor:
+def stored(array: Array | Placed) -> Tensor:
     """A constant. What MXNet's files cannot hold, for lack of axes or elements, is a node."""
+    if isinstance(array, Placed):
+        return _parameter(array, "", is_followed=False, is_trained=False)
     if not array.ndim:
         return scalar(array.item(), array.dtype)
     if not array.size:
@@ -212,13 +222,13 @@ def stored(array: Array) -> Tensor:
     return _parameter(array, "", is_followed=True, is_trained=False)
 
 
-def _parameter(array: Array, name: str, is_followed: bool, is_trained: bool) -> Tensor:
+def _parameter(array: Array | Placed, name: str, is_followed: bool, is_trained: bool) -> Tensor:
     attrs = {**_declarations(array.shape, array.dtype), DECLARED_WEIGHT: "True"}
     if not is_trained:
         attrs |= {"__lr_mult__": "0", "__wd_mult__": "0"}
     node = Stored(VARIABLE, name, attrs)
     node.array, node.is_initializer = array, bool(name)
-    if not is_followed or array.size > folding.LARGEST:
+    if isinstance(array, Placed) or not is_followed or array.size > folding.LARGEST:
         return Tensor(Entry(node), array.shape, array.dtype)
     return Tensor(Entry(node), array.shape, array.dtype, array, frozenset([node]))
 
@@ -254,7 +264,7 @@ def emit(op: str, *operands: Tensor, **attributes: Any) -> Tensor:
 def emit_all(op: str, *operands: Tensor, **attributes: Any) -> list[Tensor]:
     """The outputs of a new node. The walk over the model names it later."""
     node, inputs = _node(op, operands, attributes)
-    types = _result_types(node, inputs)
+    types = _result_types(node.instance, tuple([(each.shape, each.dtype) for each in inputs]))
     known = [each.contents for each in inputs if each.contents is not None]
     counts = [None if None in shape else math.prod(filter(None, shape)) for shape, _ in types]
     folded: list[Array] = []
@@ -295,9 +305,12 @@ def _node(
     return Emitted(op, attrs, inputs), inputs
 
 
-def _result_types(node: Node, inputs: Sequence[Tensor]) -> list[tuple[KnownShape, DType]]:
-    """Trace the node, with an unknown for every size that the model leaves open."""
-    given = [each.dtype for each in inputs]
+@functools.lru_cache(maxsize=2048)
+def _result_types(
+    instance: Instance, inputs: tuple[tuple[KnownShape, DType], ...]
+) -> list[tuple[KnownShape, DType]]:
+    """Trace an operator, with an unknown for every size that the model leaves open."""
+    given, node = [dtype for _, dtype in inputs], _alone(instance)
     shared = {
         dtype for dtype, role in zip(given, node.roles()) if not role & (Role.OWN_TYPE | Role.WIDE)
     }
@@ -305,7 +318,7 @@ def _result_types(node: Node, inputs: Sequence[Tensor]) -> list[tuple[KnownShape
         raise MXNetError(f"its inputs have different dtypes: {listing(map(str, given))}")
     with sizes.Assumptions().active():
         try:
-            results = Tracer().trace(node, [p.placeholder("", each.type()) for each in inputs])
+            results = Tracer().trace(node, [p.placeholder("", _type(*each)) for each in inputs])
         except sizes.Undecided:
             raise MXNetError("it needs sizes that the model does not declare") from None
         shapes = [tuple(map(sizes.current().hint, each.shape)) for each in results]
@@ -313,7 +326,25 @@ def _result_types(node: Node, inputs: Sequence[Tensor]) -> list[tuple[KnownShape
     return [(shape, np.dtype(dtype)) for shape, dtype in zip(shapes, found)]
 
 
+def _alone(instance: Instance) -> Node:
+    vars(node := Node(instance.operator.name, "")).update(instance=instance)
+    return node
+
+
 def _run(node: Node, arrays: Sequence[Array]) -> list[Array]:
+    if any(each.size > 64 for each in arrays):
+        return _interpreted(node, arrays)
+    return _run_once(node.instance, *[(x.tobytes(), x.dtype, x.shape) for x in arrays])
+
+
+@functools.lru_cache(maxsize=2048)
+def _run_once(instance: Instance, *arrays: tuple[bytes, DType, tuple[int, ...]]) -> list[Array]:
+    """Each layer of a model repeats the same arithmetic on a few sizes."""
+    operands = [np.frombuffer(data, dtype).reshape(shape) for data, dtype, shape in arrays]
+    return _interpreted(_alone(instance), operands)
+
+
+def _interpreted(node: Node, arrays: Sequence[Array]) -> list[Array]:
     with sizes.Assumptions().active():
         inputs: list[Value] = [p.placeholder("", Type(each.shape, each.dtype)) for each in arrays]
         results = Tracer().trace(node, inputs)

@@ -47,14 +47,18 @@ def _unary(op: str) -> Callable[[Tensor], Tensor]:
     return lambda x: emit(op, x)
 
 
-def _chained(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
-    return lambda *operands: functools.reduce(function, operands)
+def _chained(
+    function: Callable[[Tensor, Tensor], Tensor], takes_any: bool
+) -> Callable[..., Tensor]:
+    if takes_any:
+        return lambda first, *others: functools.reduce(function, others, first)
+    return lambda a, b: function(a, b)
 
 
 for _name, _op in _UNARY.items():
     converts(_name)(_unary(_op))
 for _name, _function in _CHAINED.items():
-    converts(_name)(_chained(_function))
+    converts(_name)(_chained(_function, _name in ("Sum", "Max", "Min")))
 
 
 @converts("Identity")

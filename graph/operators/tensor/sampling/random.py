@@ -6,6 +6,7 @@ numbers and an array to match, and `_sample_*` takes arrays of parameters.
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
@@ -40,11 +41,13 @@ def draw_on_host(
     routine: Callable[..., Sequence[Any]], call: Call, operands: Sequence[Value], *types: Type
 ) -> list[Value]:
     """`routine(generator, *operands)`, for methods that take an unforeseeable number of draws."""
+    return p.host_call(
+        functools.partial(_seeded, routine), [call.random_bits([2]), *operands], types
+    )
 
-    def seeded(bits: Tensor, *arrays: Tensor) -> Sequence[Any]:
-        return routine(np.random.Generator(np.random.Philox(key=bits.astype(np.uint64))), *arrays)
 
-    return p.host_call(seeded, [call.random_bits([2]), *operands], types)
+def _seeded(routine: Callable[..., Sequence[Any]], bits: Tensor, *arrays: Tensor) -> Sequence[Any]:
+    return routine(np.random.Generator(np.random.Philox(key=bits.astype(np.uint64))), *arrays)
 
 
 def _require(holds: Tensor, values: Tensor, rule: str) -> None:

@@ -1,0 +1,74 @@
+"""A published model's first answer in a new process. Every engine's Python can import this."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from measuring import median_seconds, peak_resident_bytes
+
+Inputs = dict[str, np.ndarray]
+
+
+class Start(NamedTuple):
+    first_seconds: float
+    seconds: float
+    peak_bytes: int
+    answer: np.ndarray
+
+
+def loaded(engine: str, path: Path) -> Callable[[Inputs], np.ndarray]:
+    """It fetches all outputs, and gives the first."""
+    threads = int(os.environ["OMP_NUM_THREADS"])
+    if engine == "glassnet":
+        import glassnet
+
+        model = glassnet.load(path)
+        return lambda inputs: y[0] if isinstance(y := model(inputs), list) else y
+    if engine == "onnxruntime":
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(path, options)
+        return lambda inputs: session.run(None, inputs)[0]
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # no usage reports
+    import openvino
+
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "PERFORMANCE_HINT": "LATENCY",
+        "CACHE_DIR": f"{os.environ['GLASSNET_CACHE_DIR']}/openvino",
+    }
+    request = openvino.Core().compile_model(str(path), "CPU", settings).create_infer_request()
+    return lambda inputs: request.infer(inputs)[0]
+
+
+def start(engine: str, path: Path) -> Start:
+    inputs, began = dict(np.load(path.with_suffix(".npz"))), time.perf_counter()
+    answer = (step := loaded(engine, path))(inputs)
+    first = time.perf_counter() - began
+    return Start(first, median_seconds(lambda: step(inputs), 1), peak_resident_bytes(), answer)
+
+
+def stalls(path: Path, first: Inputs, shapes: list[tuple[int, ...]]) -> list[float]:
+    """How much longer than its repeat the first call at each shape takes, a second after a start."""
+    import glassnet
+
+    (model := glassnet.load(path))(first)
+    time.sleep(1)
+    found = []
+    for shape in shapes:
+        inputs = {
+            n: np.random.default_rng(0).random(shape).astype(x.dtype) for n, x in first.items()
+        }
+        times = [time.perf_counter()]
+        times += [(model(inputs), time.perf_counter())[1] for _ in range(2)]
+        found.append(2 * times[1] - times[0] - times[2])
+    return found

@@ -1,0 +1,96 @@
+"""A saved model in memory. Its files may change afterwards, and its network is made on use."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from glassnet._formats import files
+from glassnet._models.model_files import Files, is_onnx
+from glassnet._support.errors import MXNetError
+from glassnet.runtime.memory.expendable import Expendable
+from glassnet.runtime.memory.storage import Array
+
+if TYPE_CHECKING:
+    from glassnet._formats.parameters import Contents as Parameter
+    from glassnet._onnx.contents import Contents
+    from glassnet._onnx.imported import Imported
+    from glassnet.graph.network.nodes import Network
+    from glassnet.symbol import Symbol
+
+
+class SavedModel:
+    """A parameter file overrides ONNX's own values.
+
+    Attributes:
+        digest: covers the network.
+        arrays: the saved values by name. A file may have some that the network lacks.
+        imported: what else an ONNX file tells.
+    """
+
+    def __init__(
+        self,
+        digest: str,
+        network: Callable[[], Network],
+        arrays: dict[str, Array],
+        imported: Imported | None = None,
+        contents: Contents | None = None,
+    ) -> None:
+        self.digest, self._network, self.arrays, self.imported = digest, network, arrays, imported
+        self._contents = contents if imported and imported.has_other_forms else None
+
+    @staticmethod
+    def read(found: Files) -> SavedModel:
+        if is_onnx(found.graph):
+            from glassnet._onnx import forms
+
+            contents = forms.read(found.graph)
+            model = SavedModel(*forms.form_of(contents, {}), contents)
+        else:
+            text = files.read_symbol_text(found.graph)
+            digest = repr((found.graph, hashlib.sha256(text).hexdigest()))
+            model = SavedModel(digest, functools.partial(_parsed, text, found.graph), {})
+        if found.parameters is not None:
+            model.arrays |= _parameters(found.parameters)
+        return model
+
+    @functools.cached_property
+    def symbol(self) -> Symbol:
+        from glassnet.symbol import Symbol
+
+        return Symbol(self._network().heads)
+
+    def form_for(self, shapes: Mapping[str, tuple[int, ...]]) -> SavedModel:
+        """Of an ONNX model with other forms. It has this one's arrays for its initializers."""
+        from glassnet._onnx import forms
+
+        assert self._contents is not None
+        form = forms.form_of(self._contents, shapes)
+        shared = form.imported.initializers.intersection(form.arrays, self.arrays)
+        form.arrays.update((name, self.arrays[name]) for name in shared)
+        return SavedModel(*form)
+
+
+def _parsed(text: bytes, path: str) -> Network:
+    from glassnet._formats import symbol_json
+    from glassnet.graph.network.nodes import Network
+
+    return Network(symbol_json.loads(text, path))
+
+
+def _parameters(path: str) -> dict[str, Array]:
+    from glassnet._formats import parameters
+
+    if not isinstance(saved := parameters.load_file(path), Mapping):
+        if saved:
+            raise MXNetError(f"{path} holds arrays without names, not parameters")
+        return {}
+    names = sorted(saved, key=lambda name: name.startswith("aux:"))
+    return {name[4:] if name[:4] in ("arg:", "aux:") else name: _own(saved[name]) for name in names}
+
+
+def _own(parameter: Parameter) -> Array:
+    array = parameter if isinstance(parameter, Array) else parameter.to_dense()
+    return Array(array.shape, array.dtype, Expendable(array.storage), array.offset)
