@@ -58,7 +58,7 @@ def start(engine: str, path: Path) -> Start:
 
 
 def stalls(path: Path, first: Inputs, shapes: list[tuple[int, ...]]) -> list[float]:
-    """How much longer than its repeat the first call at each shape takes, a second after a start."""
+    """How much longer than its repeat a call at each shape takes, a second after the start."""
     import glassnet
 
     (model := glassnet.load(path))(first)

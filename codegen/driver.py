@@ -28,7 +28,7 @@ from glassnet.graph.network.differentiation import Derivation, Requests, derive,
 from glassnet.graph.network.lowering import lower
 from glassnet.graph.network.sources import Source
 from glassnet.graph.passes.partition import partition
-from glassnet.graph.passes.pipeline import PassObserver, optimize
+from glassnet.graph.passes.pipeline import Abilities, PassObserver, optimize
 
 
 def compile_forward(
@@ -43,7 +43,7 @@ def compile_forward(
     """
     with _tracing():
         lowered, count = lower(source), len(source.network.heads)
-        graph = optimize(lowered.graph, options.target.has_tensor_cores, after_pass)
+        graph = optimize(lowered.graph, abilities(options.target), after_pass)
         outputs, others = graph.outputs[:count], graph.outputs[count:]
         states = {out: at for out, at in in_place if _fits(outputs[out], graph.inputs[at])}
         separate = [index for index in range(count) if index not in states]
@@ -70,7 +70,7 @@ def compile_training(
     with _tracing():
         lowered, count = lower(source, marked=True), len(source.network.heads)
         step, early = differentiate(lowered, requests, source.watch), len(lowered.graph.outputs)
-        whole = optimize(step.graph, options.target.has_tensor_cores)
+        whole = optimize(step.graph, abilities(options.target))
         overwritten = [lowered.variables[name] for name in lowered.updated]
         forward, backward = partition(whole, early, overwritten)
 
@@ -112,7 +112,7 @@ def compile_pullback(
         lowered = lower(source, marked=True)
         words = len(lowered.graph.inputs) - len(source.types)
         traced, flows = derive(lowered, orders)
-        graph = optimize(traced, options.target.has_tensor_cores)
+        graph = optimize(traced, abilities(options.target))
         unit = Unit(graph, words=words, traced=traced, is_backward=True)
         (compiled,) = _generate([unit], options, source, ())
         return compiled, flows
@@ -121,6 +121,10 @@ def compile_pullback(
 def compile_unit(unit: Unit, options: Options) -> Compiled:
     """For a graph that comes from no network. It is compiled under the active assumptions."""
     return _generate([unit], options, None, unit.graph.outputs)[0]
+
+
+def abilities(target: Target) -> Abilities:
+    return Abilities(attends=not target.is_gpu, multiplies_halves=target.has_tensor_cores)
 
 
 @contextlib.contextmanager

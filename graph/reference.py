@@ -12,6 +12,7 @@ from glassnet.graph.dtypes import FLOAT64, DType, Tensor, convert, is_real
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Primitive, Sizer, Type, Value
 from glassnet.graph.passes.rewriting import with_bodies
+from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.graph.primitives.contraction import (
     Convolution,
@@ -67,6 +68,8 @@ def _widened(graph: Graph, noise: Noise | None) -> Graph:
     copies: dict[Value, Value] = {}
     for value in dict.fromkeys((*graph.inputs, *graph.values)):
         primitive = with_bodies(_wide_primitive(value), lambda body: _widened(body, noise))
+        if isinstance(primitive, Attention):
+            primitive = primitive._replace(body=_widened(primitive.body, noise))
         if noise is not None and _rounds(value):
             primitive = _Erring(primitive, _ERROR[value.dtype.name], noise)
         operands = tuple(copies[each] for each in value.operands)

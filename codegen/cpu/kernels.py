@@ -43,6 +43,12 @@ def add_kernels(emitter: Emitter, draft: Draft, group: Group) -> None:
         )
 
 
+def add_composite(emitter: Emitter, value: Value, result: Strided) -> None:
+    from glassnet.codegen.cpu.attention import add_attention  # many networks have none
+
+    add_attention(emitter, value, result)
+
+
 def copy_launch(emitter: Emitter, draft: Draft, order: Order) -> Launch:
     launch = None
     if [term.op for term in draft.terms] == ["load"]:

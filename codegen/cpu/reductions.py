@@ -31,7 +31,7 @@ WORTH_KEEPING = 8
 """A value that costs more cycles than this is kept for the next sweep, not computed again."""
 
 
-def _worth_keeping(terms: Sequence[Term], varies: Sequence[bool]) -> list[int]:
+def worth_keeping(terms: Sequence[Term], varies: Sequence[bool]) -> list[int]:
     """The costly terms that a later sweep needs."""
     ready = sweep_numbers(terms)
     cost: list[int] = []
@@ -47,7 +47,25 @@ def _worth_keeping(terms: Sequence[Term], varies: Sequence[bool]) -> list[int]:
     return sorted(needed)
 
 
-class _Rows(Kernel):
+def with_kept(
+    at: Position,
+    kept: Sequence[tuple[int, Argument]],
+    offset: Reg,
+    mask: Reg | None,
+    number: int,
+    body: Callable[[Position], None],
+) -> None:
+    """One position of a sweep, with the terms that earlier sweeps have kept for later ones."""
+    b, terms, ready = at.b, at.formula.terms, sweep_numbers(at.formula.terms)
+    places = {term: b.array(buffer, terms[term].dtype) + offset for term, buffer in kept}
+    at.known.update((t, b.load(x, at.lanes, mask)) for t, x in places.items() if ready[t] < number)
+    body(at)
+    for term, place in places.items():
+        if ready[term] == number:
+            b.store(place, b.splat(at[term], at.lanes), mask)
+
+
+class Rows(Kernel):
     """What both vectorisations share: the order of the sweeps over one row."""
 
     formula: Formula
@@ -80,7 +98,7 @@ class _Rows(Kernel):
             at.known.update(row.known)
             for index, total in totals.items():
                 value = b.convert(at[terms[index].operands[0]], empty[index].dtype)
-                if at.mask is not None:
+                if at.mask is not None and at.axis == len(at.coordinates) - 1:  # along the row
                     value = b.select(at.mask, value, empty[index])
                 total.set(functions.evaluate(b, terms[index].detail, [value, total.get()]))
             for term, array in stores:
@@ -93,14 +111,14 @@ class _Rows(Kernel):
             row.known[index] = b.convert(result, terms[index].dtype)
 
 
-class AlongRows(_Rows):
+class AlongRows(Rows):
     outer: tuple[Argument, ...]
     width: Width
     kept: tuple[tuple[int, Argument], ...]
     """Terms, and the buffers in which each worker keeps a row of them."""
 
     def build(self, target: Target) -> Builder:
-        b, lanes, ready = KernelBuilder(), self.width.lanes, sweep_numbers(self.formula.terms)
+        b, lanes = KernelBuilder(), self.width.lanes
         *others, length = inner = list(map(b.size, self.inner))
         with walk(b, list(map(b.size, self.outer)), b.begin, b.end) as (_, outer):
 
@@ -111,15 +129,7 @@ class AlongRows(_Rows):
                     flat = b.worker
                     for coordinate, extent in zip([*middle, first], inner):
                         flat = flat * extent + coordinate
-                    for term, buffer in self.kept:
-                        place = b.array(buffer, self.formula.terms[term].dtype) + flat
-                        if ready[term] < number:
-                            at.known[term] = b.load(place, lanes, mask)
-                    body(at)
-                    for term, buffer in self.kept:
-                        if ready[term] == number:
-                            place = b.array(buffer, at[term].dtype) + flat
-                            b.store(place, b.splat(at[term], lanes), mask)
+                    with_kept(at, self.kept, flat, mask, number, body)
 
                 with nest(b, others) as middle:
                     sweep(b, b.constant(0), length, self.width, functools.partial(vector, middle))
@@ -129,7 +139,7 @@ class AlongRows(_Rows):
         return b
 
 
-class AcrossRows(_Rows):
+class AcrossRows(Rows):
     loops: Chunked
 
     def build(self, target: Target) -> Builder:
@@ -147,11 +157,12 @@ class AcrossRows(_Rows):
         return b
 
 
-def _varying(draft: Draft, inner: Sequence[Axis]) -> list[bool]:
+def varying(draft: Draft, inner: Sequence[Axis]) -> list[bool]:
     """For each term, whether it changes along a row."""
     varies: list[bool] = []
     for term in draft.terms:
         walks = term.array is not None and any(strides[term.array] != 0 for _, strides in inner)
+        walks |= term.op == "anchor"
         varies.append(
             term.op != "reduce" and (walks or any(varies[each] for each in term.operands))
         )
@@ -170,7 +181,7 @@ def reduction_launch(emitter: Emitter, draft: Draft, group: Group) -> Launch:
     rows = count(inner) * dims.minimum(count(outer), emitter.threads)
     kept = tuple(
         (term, add(emitter.scratch(draft.terms[term].dtype, rows)))
-        for term in _worth_keeping(draft.terms, _varying(draft, inner))
+        for term in worth_keeping(draft.terms, varying(draft, inner))
     )
     kernel = AlongRows(*shared, tuple(add(extent) for extent, _ in outer), width, kept)
     return Launch(kernel, draft.arguments, count(outer), cycles)

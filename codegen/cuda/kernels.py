@@ -6,11 +6,13 @@ from glassnet.codegen.cuda import maps
 from glassnet.codegen.cuda.products.choosing import add_product
 from glassnet.codegen.cuda.reductions import add_reduction
 from glassnet.codegen.cuda.routines import teams as teams
+from glassnet.codegen.memory import Strided
 from glassnet.codegen.steps import Launch
 from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Draft
 from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.analyses.layout import Order
+from glassnet.graph.ir import Value
 
 
 def add_kernels(emitter: Emitter, draft: Draft, group: Group) -> None:
@@ -31,3 +33,7 @@ def copy_launch(emitter: Emitter, draft: Draft, order: Order) -> Launch:
 def scatter_launch(emitter: Emitter, draft: Draft) -> Launch:
     combination = maps.combination(draft.terms[-1], emitter.options.deterministic)
     return maps.scatter_launch(draft, combination)
+
+
+def add_composite(emitter: Emitter, value: Value, result: Strided) -> None:
+    raise NotImplementedError(value.primitive)

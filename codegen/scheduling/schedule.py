@@ -27,6 +27,7 @@ from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.analyses.hoisting import find_invariants
 from glassnet.graph.analyses.layout import Order, choose_layouts, row_major
 from glassnet.graph.ir import Graph, Value
+from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.compound import Compound, Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.indexing import Scatter
@@ -214,6 +215,10 @@ class _Scheduler:
             self._add_scatter(anchor, anchor.primitive.fold)
         elif anchor is not None and isinstance(anchor.primitive, Sequential):
             self._add_routine(anchor)
+        elif anchor is not None and isinstance(anchor.primitive, Attention):
+            home = self._located[anchor] = self._placement.home(anchor)
+            with self._emitter.filling(home):
+                self._emitter.templates.add_composite(self._emitter, anchor, home)
         else:
             stores = [(value, self._placement.home(value)) for value in self._uses.escaping(group)]
             again = self._placement.second_homes(group.members)

@@ -29,6 +29,9 @@ class Templates(Protocol):
     def add_kernels(self, emitter: Emitter, draft: Draft, group: Group) -> None:
         """Emit the launches that compute a group, whose formula is `draft`."""
 
+    def add_composite(self, emitter: Emitter, value: Value, result: Strided) -> None:
+        """For one that the target's `abilities` have let the passes make."""
+
     def copy_launch(self, emitter: Emitter, draft: Draft, order: Order) -> Launch:
         """Fill one array, whose axes lie in `order`."""
 

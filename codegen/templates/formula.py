@@ -145,6 +145,9 @@ class ValueDraft(Draft):
     def define(self, value: Value, term: Term) -> None:
         self._known[value] = self.add(term)
 
+    def alias(self, value: Value, term: int) -> None:
+        self._known[value] = term
+
     def compute(self, value: Value) -> None:
         """Add a member of the group."""
         primitive, dtype = value.primitive, value.dtype

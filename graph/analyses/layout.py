@@ -10,6 +10,7 @@ from typing import TypeAlias
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.ir import Graph, Value
+from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.reductions import Reduce
@@ -30,13 +31,21 @@ def channels_last(shape: Shape) -> Order:
 
 def choose_layouts(graph: Graph) -> dict[Value, Order]:
     """Templates choose. All else follows its operands, and inputs are row-major."""
-    orders: dict[Value, Order] = {}
+    orders = _Orders()
     for value in graph.values:
         orders[value] = _order(value, orders)
+        if value.primitive.has_epilogue or not orders.chosen.isdisjoint(value.operands):
+            orders.chosen.add(value)
     return orders
 
 
-def _order(value: Value, orders: dict[Value, Order]) -> Order:
+class _Orders(dict[Value, Order]):
+    def __init__(self) -> None:
+        self.chosen: set[Value] = set()
+        """The values whose order goes back to a template's, and not only to views of inputs."""
+
+
+def _order(value: Value, orders: _Orders) -> Order:
     plain = row_major(value.shape)
     if len(plain) < 2 or not value.operands:
         return plain
@@ -45,6 +54,8 @@ def _order(value: Value, orders: dict[Value, Order]) -> Order:
     match value.primitive:
         case Elementwise() | Reduce() | Slice() | Concatenate():
             return _inherited(value, value.operands, orders)
+        case Attention():  # with its heads where those of the queries are
+            return _inherited(value, value.operands[:1], orders)
         case Transpose():
             return tuple(map(value.primitive.axes.index, orders[value.operands[0]]))
         case Reshape():
@@ -66,10 +77,10 @@ def _order(value: Value, orders: dict[Value, Order]) -> Order:
     return plain
 
 
-def _inherited(value: Value, operands: Sequence[Value], orders: dict[Value, Order]) -> Order:
+def _inherited(value: Value, operands: Sequence[Value], orders: _Orders) -> Order:
     """An order that a template chose wins over the row-major one, which is merely the default."""
     full = [each for each in operands if not isinstance(each.primitive, Broadcast)]
-    for each in full or operands:
+    for each in [each for each in full if each in orders.chosen] or full or operands:
         if orders[each] != row_major(each.shape):
             return _completed(orders[each], value.shape)
     return row_major(value.shape)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from glassnet.graph.ir import Graph
+from glassnet.graph.passes.attention import fuse_attention
 from glassnet.graph.passes.convolutions import prepare_convolutions
 from glassnet.graph.passes.dead_results import prune_loops
 from glassnet.graph.passes.precision import narrow_products
@@ -24,17 +26,28 @@ PASSES: tuple[Pass, ...] = (
 )
 
 
-def passes(multiplies_halves: bool) -> tuple[Pass, ...]:
-    """For a target that has products of float16 arrays, or has none."""
-    return (*PASSES, narrow_products, simplify) if multiplies_halves else PASSES
+class Abilities(NamedTuple):
+    """What a target has templates for, beyond those that all have."""
+
+    attends: bool = False
+    multiplies_halves: bool = False
+
+
+def passes(abilities: Abilities) -> tuple[Pass, ...]:
+    optional: list[Pass] = [fuse_attention] if abilities.attends else []
+    if abilities.multiplies_halves:
+        optional.append(narrow_products)
+    return (*PASSES, *optional, simplify) if optional else PASSES
 
 
 def optimize(
-    graph: Graph, multiplies_halves: bool = False, after_pass: PassObserver | None = None
+    graph: Graph,
+    abilities: Abilities = Abilities(),  # noqa: B008
+    after_pass: PassObserver | None = None,
 ) -> Graph:
     """A pass with nothing to do returns its argument, and none has more to do on its own result."""
     results: dict[object, Graph] = {}
-    for run in passes(multiplies_halves):
+    for run in passes(abilities):
         if results.get(run) is not graph:
             graph = results[run] = run(graph)
         if after_pass is not None:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glassnet.codegen.driver import Compiled
+from glassnet.codegen.driver import Compiled, abilities
 from glassnet.codegen.scheduling.schedule import Schedule
 from glassnet.codegen.steps import HostStep, Once, Step
 from glassnet.graph import dims, ir
@@ -191,7 +191,7 @@ class Audit:
             return
         # Constants are folded in their own dtype, so a sound pass may agree only in that.
         narrow = interpret(before, given, size)
-        for run in pipeline.passes(self._compiled.plan.target.has_tensor_cores):
+        for run in pipeline.passes(abilities(self._compiled.plan.target)):
             with self._compiled.assumptions.active():
                 before = run(before)
             errors = np.minimum(

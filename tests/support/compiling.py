@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from glassnet.codegen.driver import compile_unit
+from glassnet.codegen.driver import abilities, compile_unit
 from glassnet.codegen.options import Options
 from glassnet.codegen.scheduling.schedule import Unit
 from glassnet.codegen.steps import Launch, flattened
@@ -91,7 +91,7 @@ class Compiled:
                 inputs, (results,) if isinstance(results, Value) else tuple(results)
             )
             target = target or (host.target() if device is HOST else device.target)
-            for run in passes(target.has_tensor_cores):
+            for run in passes(abilities(target)):
                 graph = verify(run(graph))
             made = compile_unit(
                 Unit(graph, parameters, updated), Options(target, threads, **options)

@@ -31,7 +31,7 @@ def test_info_tells_what_is_in_effect(folder, monkeypatch, capsys):
     assert (facts["glassnet"], facts["NumPy"]) == (mx.__version__, np.__version__)
     assert (facts["threads"], facts["GPUs"].split()[0]) == ("3", str(mx.context.num_gpus()))
     assert facts["instruction set"].startswith(least)
-    assert facts["cache"] == f"{folder} (1 kernel, 1.0 MB)"
+    assert facts["cache"] == f"{folder} (1 file, 1.0 MB)"
 
 
 def test_info_goes_on_after_a_wrong_setting(folder, monkeypatch, capsys):

@@ -28,6 +28,7 @@ _IN_WORDS = {
     "filter": "Winograd transform of weights",
     "filter survey": "survey of weights for Winograd, by filter",
     "channel survey": "survey of weights for Winograd, by channel",
+    "attention": "attention, {} queries at a time",
     "depthwise": "depthwise convolution",
     "pooling": "pooling over sliding windows",
     "map": "elementwise loop",

@@ -10,6 +10,7 @@ import numpy as np
 
 from glassnet.graph.dims import Expr
 from glassnet.graph.ir import Graph, Sizer, Value
+from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.graph.primitives.contraction import (
     MatMul,
@@ -92,7 +93,7 @@ def attributes(value: Value, size: Sizer) -> dict[str, str]:
         numbers = np.frombuffer(primitive.data, primitive.dtype)
         rest = ", ..." * (len(numbers) > _MOST_LITERALS)
         return {"value": ", ".join(map(str, numbers[:_MOST_LITERALS])) + rest}
-    if isinstance(primitive, HostCall):
+    if isinstance(primitive, (HostCall, Attention)):
         return {}
     return {
         key: show(item)

@@ -1,0 +1,151 @@
+"""Finds attention by its shape: two batched products, with work on whole rows between them.
+
+What that work is does not matter, so any scale, mask, cap or guard against NaN is a part of it.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Mapping, Sequence
+
+from glassnet.graph import dims, ir
+from glassnet.graph import primitives as p
+from glassnet.graph.dims import Shape
+from glassnet.graph.dtypes import FLOAT32
+from glassnet.graph.ir import Graph, Value
+from glassnet.graph.passes.rewriting import contains, with_bodies
+from glassnet.graph.primitives.composites import Attention
+from glassnet.graph.primitives.contraction import MatMul
+from glassnet.graph.primitives.elementwise import Elementwise
+from glassnet.graph.primitives.reductions import Reduce
+from glassnet.graph.primitives.views import Broadcast, Reshape, Transpose, repeated_scalar
+
+MOST_STEPS = 64
+
+
+def fuse_attention(graph: Graph) -> Graph:
+    """Only where nothing else needs the scores. A tap of them computes them once more."""
+    if not contains(graph, (MatMul,)):
+        return graph
+    needed = [value for at, value in enumerate(graph.outputs) if at not in graph.taps]
+    readers = collections.Counter(needed)
+    for value in (reached := ir.ancestors(needed)):
+        readers.update(value.operands)
+    regions = {x: found for x in reached if _is_batched(x) and (found := _region(x, readers))}
+    copies: dict[Value, Value] = {value: value for value in graph.inputs}
+    for value in (each for each in graph.values if each not in copies):
+        operands = tuple(map(copies.__getitem__, value.operands))
+        primitive = with_bodies(value.primitive, fuse_attention)
+        if value in regions:
+            with ir.attributed_to(value.origin):
+                copies[value] = _fused(value, regions[value], copies)
+        elif regions or primitive != value.primitive or operands != value.operands:
+            copies[value] = value.with_operands(operands, primitive)
+        else:
+            copies[value] = value
+    return graph if all(copies[x] is x for x in graph.outputs) else graph.rebuilt(copies)
+
+
+def _is_batched(value: Value) -> bool:
+    is_product = isinstance(value.primitive, MatMul) and value.operands[1].ndim == 3
+    return is_product and value.operands[1].dtype == FLOAT32
+
+
+def _region(product: Value, readers: Mapping[Value, int]) -> list[Value] | None:
+    """From an earlier product to the left operand of this one, if only this one reads them."""
+    weights = product.operands[0]
+    rows, columns = weights.shape[1:]
+
+    def keeps_rows(value: Value) -> bool:
+        if value.shape[-2:] not in ((rows, columns), (rows, 1)) or not value.operands:
+            return False
+        source = value.operands[0].shape
+        match value.primitive:
+            case Reduce(axes=axes):
+                return axes == (value.ndim - 1,)
+            case Reshape():
+                return source[-2:] == value.shape[-2:]
+            case Broadcast():
+                return source[:-1] == value.shape[:-1]
+        return isinstance(value.primitive, Elementwise)
+
+    seen, waiting = {weights}, [weights]
+    while waiting and len(seen) < 4 * MOST_STEPS:
+        if keeps_rows(value := waiting.pop()):
+            waiting += (fresh := [each for each in value.operands if each not in seen])
+            seen.update(fresh)
+    ordered = sorted(seen, key=ir.by_age)
+    scores = next((x for x in ordered if _is_batched(x) and x.shape == weights.shape), None)
+    if scores is None or waiting or columns == 1:
+        return None
+    inside, uses = {scores: None}, collections.Counter([weights])
+    for value in ordered:
+        if keeps_rows(value) and not inside.keys().isdisjoint(value.operands):
+            inside[value] = None
+            uses.update(value.operands)
+    is_private = weights in inside and all(uses[each] == readers[each] for each in inside)
+    reduces = any(isinstance(each.primitive, Reduce) for each in inside)
+    return list(inside) if is_private and reduces and len(inside) <= MOST_STEPS else None
+
+
+def _fused(product: Value, region: Sequence[Value], copies: Mapping[Value, Value]) -> Value:
+    first, *steps = region
+    inside = set(region)
+    read = dict.fromkeys(each for step in steps for each in step.operands if each not in inside)
+    given = [_unmerged(copies[each]) for each in (*first.operands, product.operands[1], *read)]
+    leading = max((each.shape[:-2] for each in (*given, *region)), key=len)
+    operands = [p.reshape(each, (*leading, *each.shape[-2:])) for each in given]
+
+    inputs = [p.placeholder("operand", each.type) for each in operands]
+    scores, made = _times(inputs[0], inputs[1], leading), dict(zip(read, inputs[3:]))
+    made[first] = scores
+    for step in steps:
+        arguments, shape = [made[each] for each in step.operands], (*leading, *step.shape[-2:])
+        if isinstance(step.primitive, (Reshape, Broadcast)):
+            made[step] = p.broadcast_to(arguments[0], shape)
+        elif isinstance(step.primitive, Reduce):
+            made[step] = step.primitive._replace(axes=(len(shape) - 1,))(*arguments)
+        else:
+            made[step] = step.primitive(*arguments)
+    weights = made[product.operands[0]]
+    own = ir.ancestors([weights], known={scores, *inputs})
+    body = Graph(tuple(inputs), (_times(weights, inputs[2], leading),))
+    return p.reshape(Attention(body, scores, own)(*operands), product.shape)
+
+
+def _times(left: Value, right: Value, leading: Shape) -> Value:
+    batch = p.reshape(left, (dims.product(leading), *left.shape[-2:]))
+    result = batch @ p.reshape(right, (batch.shape[0], *right.shape[-2:]))
+    return p.reshape(result, (*leading, *result.shape[1:]))
+
+
+def _unmerged(value: Value) -> Value:
+    """The same matrices, with the leading axes that they had before a reshape merged them.
+
+    That reshape would copy the heads of a projection, and repeat those that queries share.
+    """
+    if repeated_scalar(value) is not None or not value.operands:
+        return value
+    source = value.operands[0]
+    match value.primitive:
+        case Reshape() if source.shape[-2:] == value.shape[-2:]:
+            return _unmerged(source)
+        case Transpose(axes) if axes == _swapped(value.ndim):
+            return p.transpose(inner := _unmerged(source), _swapped(inner.ndim))
+        case Elementwise() if all(repeated_scalar(x) is not None for x in value.operands[1:]):
+            return _before_repeating(value, _unmerged(source))
+    return value
+
+
+def _before_repeating(value: Value, source: Value) -> Value:
+    """`value` is a function of `source` and of scalars. Heads that are shared are computed once."""
+    if isinstance(source.primitive, (Transpose, Broadcast)):
+        return source.primitive(_before_repeating(value, source.operands[0]))
+    scalars = (repeated_scalar(each) for each in value.operands[1:])
+    return value.primitive(
+        source, *(p.broadcast_to(x, source.shape) for x in scalars if x is not None)
+    )
+
+
+def _swapped(ndim: int) -> tuple[int, ...]:
+    return *range(ndim - 2), ndim - 1, ndim - 2

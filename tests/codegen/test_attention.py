@@ -1,0 +1,150 @@
+"""Attention is found in any form, stores no scores, and means what its steps do."""
+
+import numpy as np
+import pytest
+from compiling import Compiled, check, inference_of, random_array
+
+import glassnet as mx
+from glassnet.graph import primitives as p
+from glassnet.graph.dtypes import FLOAT32
+from glassnet.graph.operators.nn.softmax import normalized_exp
+
+
+def times(left, right):
+    *leading, rows, depth = left.shape
+    batch = np.prod(np.array(leading, object))
+    product = left.reshape(batch, rows, depth) @ right.reshape(batch, depth, right.shape[-1])
+    return product.reshape(*leading, rows, right.shape[-1])
+
+
+def attend(q, k, v, weigh):
+    """The operands are `(batch, position, head, feature)`."""
+    scores = times(q.transpose(0, 2, 1, 3), k.transpose(0, 2, 3, 1))
+    return times(weigh(scores), v.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
+
+
+def causal(scores):
+    rows, columns = (p.along(p.iota(scores.shape[axis]), axis, 4) for axis in (2, 3))
+    return p.where(columns <= rows, scores, -np.inf)
+
+
+def guarded(weights):
+    return p.where(p.equal(weights, weights), weights, 0)
+
+
+FORMS = {
+    "plain": lambda s, mask: normalized_exp(s, -1),
+    "masked": lambda s, mask: normalized_exp(s * 0.3 + mask, -1),
+    "chosen": lambda s, mask: guarded(normalized_exp(p.where(mask > -9, s, -np.inf), -1)),
+    "causal and capped": lambda s, mask: normalized_exp(causal(p.tanh(s) * 5), -1),
+    "in float64": lambda s, mask: normalized_exp(s.astype(np.dtype("f8")), -1).astype(FLOAT32),
+    "counted": lambda s, mask: s / (s > -99).astype(np.dtype("i4")).sum(-1, True).astype(FLOAT32),
+    "rounded to halves": lambda s, mask: (
+        normalized_exp(s, -1) * p.where(mask > 0, mask, 1).astype(np.dtype("f2")).astype(FLOAT32)
+    ),
+    "above the least": lambda s, mask: s - s.min(-1, True),
+    "not a softmax": lambda s, mask: (
+        s / (abs(s).sum(-1, True) + mask.max(-1, True).astype(FLOAT32) ** 2)
+    ),
+}
+
+
+def operands(batch, queries, keys, heads, depth, features):
+    shapes = (queries, heads, depth), (keys, heads, depth), (keys, heads, features)
+    arrays = [random_array((batch, *shape), seed=n) for n, shape in enumerate(shapes)]
+    mask = random_array((batch, 1, queries, keys), seed=3)
+    return [*arrays, np.where(mask < -0.7, -np.inf, mask).astype("float32")]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_one_kernel_serves_every_size(form, target):
+    def function(q, k, v, mask):
+        return attend(q, k, v, lambda scores: FORMS[form](scores, mask))
+
+    first = operands(2, 19, 23, 3, 5, 7)
+    compiled = Compiled(function, first, target=target)
+    assert "AttentionKernel" in compiled.kernel_names
+    assert "ContractionKernel" not in compiled.kernel_names
+    for sizes in (
+        (2, 1, 2, 3, 4, 5),
+        (3, 8, 131, 2, 16, 13),
+        (2, 70, 64, 4, 3, 6),
+        (1, 9, 1, 2, 0, 3),
+    ):
+        compiled.check(operands(*sizes), scale=4)
+    check(function, *first, scale=4, target=target)
+
+
+@pytest.mark.parametrize("form", ["masked", "chosen"])
+def test_a_masked_row_a_nan_and_an_infinity_stay_where_they_are(form, target):
+    q, k, v, mask = operands(2, 20, 30, 3, 4, 5)
+    mask[0, 0, 3], q[1, 17, 0, 0], k[1, 5, 1, 2], v[0, 9, 2, 1] = -np.inf, np.nan, np.inf, np.inf
+    compiled = Compiled(
+        lambda q, k, v, m: attend(q, k, v, lambda s: FORMS[form](s, m)),
+        [q, k, v, mask],
+        target=target,
+    )
+    (result,) = compiled.check([q, k, v, mask], scale=4)
+    assert (
+        np.isnan(result[0, 3, 0]).all() == (form == "masked") and np.isfinite(result[1, 0, 0]).all()
+    )
+
+
+def test_shared_heads_are_not_repeated():
+    def function(q, k):
+        def repeated(x):
+            batch, heads, *rest = x.shape
+            return p.broadcast_to(p.expand_dims(x, 2), (batch, heads, 3, *rest)).reshape(
+                batch, heads * 3, *rest
+            )
+
+        scores = times(
+            q.reshape(k.shape[0], k.shape[1] * 3, 1, k.shape[3]),
+            repeated(k).transpose(0, 1, 3, 2) * 0.5,
+        )
+        return times(normalized_exp(scores, -1), repeated(k))
+
+    arrays = [random_array(shape) for shape in ((2, 4, 3, 8), (2, 4, 500, 8))]
+    compiled = Compiled(function, arrays)
+    compiled.check(arrays, scale=4)
+    assert "AttentionKernel" in compiled.kernel_names
+    plan = compiled.executable.plan
+    sizes = plan.sizes.evaluate(*(n for each in arrays for n in each.shape))
+    assert sum(sizes[len(plan.size_slots) :]) < 2 * arrays[1].nbytes
+
+
+def test_scores_that_something_else_needs_are_stored():
+    def function(q, k, v, mask):
+        kept = []
+        return attend(q, k, v, lambda s: kept.append(normalized_exp(s, -1)) or kept[0]), kept[0]
+
+    compiled = Compiled(function, arrays := operands(2, 5, 6, 3, 4, 7))
+    compiled.check(arrays, scale=4)
+    assert "AttentionKernel" not in compiled.kernel_names
+
+
+def interleaved(length):
+    x = mx.sym.var("x")
+    scores = mx.sym.contrib.interleaved_matmul_selfatt_qk(x, heads=4)
+    weights = mx.sym.softmax(scores, name="weights")
+    net = mx.sym.contrib.interleaved_matmul_selfatt_valatt(x, weights, heads=4)
+    return net.bind("cpu", {"x": mx.nd.array(random_array((length, 2, 96)))}, grad_req="null")
+
+
+def test_memory_grows_with_the_length_and_not_with_its_square():
+    def arena(length):
+        plan = inference_of(interleaved(length)).plan
+        return sum(plan.sizes.evaluate(length, 2, 96)[len(plan.size_slots) :])
+
+    assert arena(4000) <= 10 * arena(400)
+
+
+def test_a_monitor_sees_the_weights_and_changes_no_bit():
+    executor, seen = interleaved(21), {}
+    wanted = executor.forward()[0].asnumpy()
+    executor.set_monitor_callback(lambda name, x: seen.update({name: x.asnumpy()}))
+    np.testing.assert_array_equal(executor.forward()[0].asnumpy(), wanted)
+    np.testing.assert_allclose(seen["weights_output"].sum(-1), np.ones((8, 21)), rtol=1e-5)
+    with mx.debug.check() as verdict:
+        interleaved(21).forward()
+    assert verdict.passed
