@@ -13,6 +13,7 @@ import argparse
 import functools
 import statistics
 import sys
+import threading
 import time
 from collections.abc import Callable
 from unittest import mock
@@ -60,6 +61,9 @@ def engines() -> tuple[Engine, Engine]:
 def check(ours: Engine, theirs: Engine, lengths: list[int]) -> None:
     shapes = [(1, length) for length in lengths] + [(1, 1), (3, 17), (2, 512)]
     ours(sentences(*shapes[0]))
+    for thread in threading.enumerate():
+        if thread.name == "glassnet":  # it loads the kernels that other sizes need
+            thread.join()
     with (
         mock.patch.object(driver, "lower", side_effect=AssertionError("it traced again")),
         mock.patch.object(jit, "load", side_effect=AssertionError("it compiled again")),
