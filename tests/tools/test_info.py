@@ -37,7 +37,7 @@ def test_info_tells_what_is_in_effect(folder, monkeypatch, capsys):
 def test_info_goes_on_after_a_wrong_setting(folder, monkeypatch, capsys):
     monkeypatch.setenv("OMP_NUM_THREADS", "many")
     facts = info(capsys, status=1)
-    assert "OMP_NUM_THREADS=many" in facts["threads"] and "0 kernels" in facts["cache"]
+    assert "OMP_NUM_THREADS=many" in facts["threads"] and "0 files" in facts["cache"]
 
 
 def test_clearing_deletes_only_kernels(folder, capsys):
@@ -47,5 +47,5 @@ def test_clearing_deletes_only_kernels(folder, capsys):
     for name in (*others, f"{key}.12.34.kernel"):
         (folder / name).touch()
     assert cli.main(["cache", "clear"]) == 0
-    assert "deleted 2 kernels" in capsys.readouterr().out
+    assert "deleted 2 files" in capsys.readouterr().out
     assert {path.name for path in folder.iterdir()} == others
