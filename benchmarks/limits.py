@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import numpy as np
 from measuring import seconds_for
@@ -20,8 +19,7 @@ from glassnet.runtime.native import jit
 ATTEMPTS = 5
 
 
-@dataclass(frozen=True)
-class MultiplyAdds:
+class MultiplyAdds(Kernel):
     """`run(address, rounds)` keeps enough independent sums going to hide the FMA's latency."""
 
     sums: int
@@ -40,8 +38,7 @@ class MultiplyAdds:
         return b
 
 
-@dataclass(frozen=True)
-class Reads:
+class Reads(Kernel):
     """`run(address, length, passes)` adds up floats, `vectors` at a time."""
 
     vectors: int = 8

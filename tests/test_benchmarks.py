@@ -2,12 +2,15 @@
 
 import math
 
+import limits
 import onnx
 import page
 import pytest
 from networks import NETWORKS
 from preparation import export, prepare
 from workloads import WORKLOADS
+
+from glassnet.runtime.native import host
 
 PARAMETERS = {
     "resnet18": 11_689_512,
@@ -57,3 +60,8 @@ def test_a_page_without_both_markers_is_left_alone(tmp_path):
     with pytest.raises(ValueError, match="needs one"):
         page.update(path, "new")
     assert path.read_text() == f"{page.BEGIN}\nprose"
+
+
+def test_the_kernels_that_measure_the_limits_run():
+    assert math.isfinite(limits.fma_peak(host.target(), 1))
+    assert math.isfinite(limits.bandwidth(host.target(), 1, 4096))
