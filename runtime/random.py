@@ -18,7 +18,12 @@ def seed(value: int) -> None:
 def next_key() -> int:
     """The int64 from which one run derives all its random numbers."""
     value, runs = _state
-    digest = hashlib.blake2b(f"{value} {next(runs)}".encode(), digest_size=8).digest()
+    return key_from(f"{value} {next(runs)}".encode())
+
+
+def key_from(material: bytes) -> int:
+    """An int64 that is unrelated to that of any other material."""
+    digest = hashlib.blake2b(material, digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
 
 

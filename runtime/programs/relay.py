@@ -8,7 +8,6 @@ branch with such sizes inside is walked here too, with a route of its own for ea
 from __future__ import annotations
 
 import functools
-import hashlib
 import itertools
 import struct
 from collections.abc import Callable, Sequence
@@ -102,12 +101,7 @@ class Walk:
         if leg.is_watched:
             return self._key
         run = next(self._runs)
-
-        def mixed() -> int:
-            digest = hashlib.blake2b(struct.pack("qq", self._key(), run), digest_size=8).digest()
-            return int.from_bytes(digest, "little", signed=True)
-
-        return mixed
+        return lambda: random.key_from(struct.pack("qq", self._key(), run))
 
     def _control(self, node: Control, inputs: list[Array]) -> list[Array]:
         def body(index: int) -> list[Array]:
