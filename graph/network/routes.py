@@ -17,6 +17,8 @@ class Count(NamedTuple):
     source: str
     is_value: bool
     """Whether it is the one number in its source, rather than how many are not zero."""
+    is_strict: bool
+    """Whether a negative one is an error, rather than 0."""
 
 
 class Leg(NamedTuple):

@@ -55,10 +55,7 @@ class Chart:
             for node in segment.announced:
                 stages.append(self._control(node, names(node.inputs), names(node.outputs), fixed))
             counts = [
-                Count(
-                    name, str(node), names([mask])[0], any(Role.MEASURED in r for r in node.roles())
-                )
-                for name, (node, mask) in segment.counted.items()
+                _count(name, node, *names([mask])) for name, (node, mask) in segment.counted.items()
             ]
             variables = (name for name in inputs if name in segment.variables)
             reads, writes = [*variables, *segment.carried, *segment.counted], names(segment.heads)
@@ -89,6 +86,11 @@ class Chart:
     def _add(self, segment: Network) -> int:
         self.segments.append(segment)
         return len(self.segments) - 1
+
+
+def _count(name: str, node: Node, source: str) -> Count:
+    is_value = any(Role.MEASURED in role for role in node.roles())
+    return Count(name, str(node), source, is_value, is_value and node.instance.attributes["strict"])
 
 
 def _split(network: Network, given: Container[str]) -> list[Segment]:

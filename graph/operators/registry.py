@@ -46,7 +46,7 @@ class Role(enum.Flag):
     LABEL = enum.auto()  # does not affect the outputs, so inference may leave it out
     ENCLOSED = enum.auto()  # auxiliary inside a loop or branch, where MXNet lists it as an argument
     COUNTED = enum.auto()  # `call.unknown(0)` is its number of nonzero elements
-    MEASURED = enum.auto()  # with COUNTED: that size is rather its one value, or 0 if negative
+    MEASURED = enum.auto()  # with COUNTED: that size is rather its one value
     EXPOSED = enum.auto()  # handed to the user's code, which may write to it
 
 

@@ -167,7 +167,9 @@ class Walk:
 def _counted(count: Count, source: Array) -> Array:
     values = source.read()
     try:
-        length = max(int(values.item()), 0) if count.is_value else np.count_nonzero(values)
-        return Array((int(length),), UINT8, device=source.device)
+        length = int(values.item() if count.is_value else np.count_nonzero(values))
+        if length < 0 and count.is_strict:
+            raise MXNetError(f"{length} is negative")
+        return Array((max(length, 0),), UINT8, device=source.device)
     except (MXNetError, ValueError, OverflowError) as error:
         raise MXNetError(f"{count.node}: the data gives no usable size: {error}") from None

@@ -18,18 +18,22 @@ OTHER_FORM = "the model has another form at these sizes, which glassnet.load wou
 _MOST_MEASURED = 64
 
 
-def measured(vector: Tensor, what: str, signed: bool = False) -> list[Element]:
-    """The elements of `vector` as sizes. Each that only a run can tell costs a run of its own."""
+def measured(
+    vector: Tensor, what: str, signed: bool = False, clamped: bool = False
+) -> list[Element]:
+    """The elements of `vector` as sizes. A run refuses a negative one, unless it is `signed`, or
+    `clamped` to 0.
+    """
     if vector.contents is not None:
         return vector.elements(what)
     if vector.parts and vector.ndim == 1:
-        return [size for each in vector.parts for size in measured(each, what, signed)]
+        return [size for each in vector.parts for size in measured(each, what, signed, clamped)]
     (count,) = (flat := flatten(vector).astype(INT64)).shape
     if count is None or count > _MOST_MEASURED:
         raise DependsOnData(f"the length of {what}", vector.entry)
 
     def positive(number: Tensor) -> Element:
-        return Axis(emit("_onnx_extent", number), 0)
+        return Axis(emit("_onnx_extent", number, strict=not (signed or clamped)), 0)
 
     def either(number: Tensor) -> Element:
         return formula("({} - {})", positive(number), positive(emit("negative", number)))
@@ -37,9 +41,9 @@ def measured(vector: Tensor, what: str, signed: bool = False) -> list[Element]:
     return [(either if signed else positive)(item(flat, 0, index)) for index in range(count)]
 
 
-def size_in(number: Tensor, what: str) -> Element:
+def size_in(number: Tensor, what: str, clamped: bool = False) -> Element:
     """The one element of `number` as a size."""
-    size: Element = only(measured(number, what), what)
+    size: Element = only(measured(number, what, clamped=clamped), what)
     return size
 
 

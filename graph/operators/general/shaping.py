@@ -57,8 +57,11 @@ def sizes_as_array(*inputs: Value, values: Formulas, shape: Ints, dtype: DType =
 
 
 @operator("_onnx_extent", output_types=lambda: [BOOL], moves_data=True)
-def extent(size: Measured, *, call: Call) -> Value:
-    """A vector as long as the one number in `size` says, by which formulas can refer to that."""
+def extent(size: Measured, *, strict: bool = False, call: Call) -> Value:
+    """A vector as long as the one number in `size` says, by which formulas can refer to that.
+
+    A negative number is an error if it is `strict`, and else counts as 0.
+    """
     sizes.require_equal(size.size, 1, "a size is one number, not {}")
     return p.full((call.unknown(0),), False, BOOL)
 

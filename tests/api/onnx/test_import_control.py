@@ -308,3 +308,20 @@ def test_a_loop_whose_sizes_only_broadcast_stays_one_native_plan(tmp_path):
     }"""
     model = agree(save(tmp_path / "m.onnx", graph), {"x": random(3, 2, 4), "h0": random(2, 4)})
     assert not model.symbol._network().has_sizes_from_data
+
+
+@pytest.mark.parametrize(
+    "node",
+    ["y = ConstantOfShape(n)", "y = Expand(one, n)", "y = Tile(one, n)", "y, at = TopK(one, n)"],
+)
+def test_a_negative_size_names_its_node(node, tmp_path):
+    graph = f"(int64[1] x) => (float[?] y) {{ n = Neg(x) [user] {node} }}"
+    model = mx.load(save(tmp_path / "m.onnx", graph, one=np.ones(1, "f")))
+    assert model(np.array([-1])).shape == (1,)
+    with pytest.raises(mx.MXNetError, match=r"user.*-3 is negative"):
+        model(np.array([3]))
+
+
+def test_a_range_that_ends_before_it_starts_is_empty(tmp_path):
+    graph = "(int64 x) => (int64[?] y) { y = Range(one, x, one) }"
+    assert mx.load(save(tmp_path / "m.onnx", graph, one=np.array(1)))(np.array(-3)).shape == (0,)

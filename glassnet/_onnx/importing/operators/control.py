@@ -181,7 +181,9 @@ def _loop(
     is_known = trips is not None and trips.contents is not None and condition.literal
     if trips is not None and is_known and (trips.literal or 0) <= _MOST_COUNTED:
         with contextlib.suppress(_Ragged):
-            results = scanned(counted_step, states, [f.iota(f.size_in(trips, "trips"))])
+            results = scanned(
+                counted_step, states, [f.iota(f.size_in(trips, "trips", clamped=True))]
+            )
             if not has_condition or verdicts[0].literal:
                 return results, False
 

@@ -89,7 +89,7 @@ def arithmetic_sequence(
             "ceil(({} - {}) / {})", *(only(each.elements("it"), "it") for each in bounds)
         )
     else:
-        length = only(f.measured(_steps(*bounds), "a range"), "a bound")
+        length = only(f.measured(_steps(*bounds), "a range", clamped=True), "a bound")
     first, step = (f.squeeze(each, *range(each.ndim)) for each in (start, delta))
     return emit("_onnx_range", first, step, length=Sizes([length]))
 
