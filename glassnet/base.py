@@ -6,6 +6,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ __all__ = [
     "MXNetError",
     "NDArrayHandle",
     "NotImplementedForSymbol",
+    "NotSupportedForSparseNDArray",
     "data_dir",
     "data_dir_default",
     "integer_types",
@@ -40,6 +42,22 @@ class NotImplementedForSymbol(MXNetError):
     def __str__(self) -> str:
         function, alias, *_ = self.args
         return f"{alias or function.__name__} needs an NDArray; a Symbol has no values yet"
+
+
+class NotSupportedForSparseNDArray(MXNetError):
+    """A sparse array was asked for what only a dense one can do."""
+
+    def __init__(self, function: Callable[..., object], alias: str | None, *args: object) -> None:
+        super().__init__(function, alias, *args)
+
+    def __str__(self) -> str:
+        function, alias, *_ = self.args
+        return f"{alias or function.__name__} needs a dense array; use tostype('default')"
+
+
+def _as_list(obj: Any) -> Any:
+    """A list or a tuple as it is, and anything else in a list. MXNet's own tests import it."""
+    return obj if isinstance(obj, (list, tuple)) else [obj]
 
 
 def py_str(x: str | bytes) -> str:

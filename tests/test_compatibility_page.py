@@ -20,18 +20,17 @@ def test_gaps_are_found(page):
     theirs = {
         "same": ["a", "b"],
         "absent": [],
-        "download": ["url"],
         "retry": ["n", "pause"],
         "get_rtol": ["dtype", "rtol"],
         "DummyIter.next": [],
     }
     found = page.compare("test_utils", theirs)
-    assert found.missing == ["absent", "download"]
+    assert found.missing == ["absent"]
     assert found.differences == {
         "retry": "has no `pause`",
         "get_rtol": "has `dtype` in another position",
     }
-    assert (found.share(False), found.share(True)) == ("3 of 5 (60%)", "1 of 1 (100%)")
+    assert (found.share(False), found.share(True)) == ("3 of 4 (75%)", "1 of 1 (100%)")
 
 
 def test_host_calls_are_traced(page):

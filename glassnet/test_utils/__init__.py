@@ -1,20 +1,31 @@
 """Helpers for programs' own tests: `mx.test_utils`."""
 
-# ruff: noqa: F403
+# Test files take their modules from `from mxnet.test_utils import *`, so there is no `__all__`.
+# ruff: noqa: F401, F403
 
-from glassnet._support import errors
+import logging
+import os
+import sys
+import time
+from collections import OrderedDict
+
+import numpy as np
+import numpy.random as rnd
+import numpy.testing as npt
+
+import glassnet as mx
+from glassnet.context import Context, current_context
+from glassnet.ndarray import array
+from glassnet.runtime import Features
+from glassnet.symbol import Symbol
+from glassnet.util import getenv, setenv, use_np
 
 from ._checkers import *
 from ._comparison import *
+from ._downloads import *
 from ._harness import *
+from ._matrices import *
 from ._samples import *
+from ._sparse import *
+from ._statistics import *
 from ._training import *
-
-# Programs import these by name even where they go on to read their own files.
-globals().update(
-    (name, errors.not_supported_yet(name, "glassnet downloads nothing; read your own copy"))
-    for name in (
-        "download", "download_model", "get_bz2_data", "get_cifar10", "get_mnist",
-        "get_mnist_iterator", "get_mnist_pkl", "get_mnist_ubyte", "get_zip_data",
-    )
-)  # fmt: skip

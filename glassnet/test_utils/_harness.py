@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import platform
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +18,8 @@ from glassnet.io import DataBatch, DataIter
 
 __all__ = [
     "DummyIter", "assert_exception", "default_context", "default_dtype", "discard_stderr",
-    "environment", "list_gpus", "retry", "set_default_context",
+    "environment", "has_tvm_ops", "is_aarch64_run", "is_cd_run", "is_op_runnable", "list_gpus",
+    "retry", "set_default_context",
 ]  # fmt: skip
 
 
@@ -36,6 +38,25 @@ def default_dtype() -> type[np.float32]:
 def list_gpus() -> range:
     """The numbers of the GPUs that can be used."""
     return range(context.num_gpus())
+
+
+def is_aarch64_run() -> bool:
+    return platform.machine() == "aarch64"
+
+
+def is_cd_run() -> bool:
+    """Whether `CD_JOB` says that this is a delivery pipeline's run."""
+    return os.environ.get("CD_JOB") == "1"
+
+
+def has_tvm_ops() -> bool:
+    """Whether some operators come from TVM, which none does."""
+    return False
+
+
+def is_op_runnable() -> bool:
+    """Whether the operators that MXNet may take from TVM run here, which all do."""
+    return True
 
 
 class DummyIter(DataIter):

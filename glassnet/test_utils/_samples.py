@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from glassnet import ndarray
-from glassnet._support.errors import ArgumentError
-from glassnet.context import _Spec
 from glassnet.graph.dtypes import Tensor
 from glassnet.graph.network.queries import Sizes
 from glassnet.ndarray import NDArray
 
 __all__ = [
     "assign_each", "assign_each2", "collapse_sum_like", "create_2d_tensor", "create_vector",
-    "get_identity_mat", "get_identity_mat_batch", "np_reduce", "rand_coord_2d", "rand_ndarray",
+    "get_identity_mat", "get_identity_mat_batch", "np_reduce", "rand_coord_2d",
     "rand_shape_2d", "rand_shape_3d", "rand_shape_nd", "random_arrays", "random_sample",
     "random_uniform_arrays",
 ]  # fmt: skip
@@ -24,14 +22,14 @@ __all__ = [
 
 def random_arrays(*shapes: Sizes) -> Tensor | list[Tensor]:
     """A normally distributed float32 array for each shape. A single one comes without a list."""
-    arrays = [np.random.standard_normal(shape).astype(np.float32) for shape in shapes]
+    arrays = [np.asarray(np.random.standard_normal(shape), np.float32) for shape in shapes]
     return arrays[0] if len(arrays) == 1 else arrays
 
 
 def random_uniform_arrays(
     *shapes: Sizes, low: float = 0.0, high: float = 1.0, dtype: Any = np.float32
 ) -> list[Tensor]:
-    return [np.random.uniform(low, high, shape).astype(dtype) for shape in shapes]
+    return [np.asarray(np.random.uniform(low, high, shape), dtype) for shape in shapes]
 
 
 def random_sample(population: Sequence[Any], k: int) -> list[Any]:
@@ -60,34 +58,6 @@ def _shape_up_to(limits: Sequence[int], allow_zero_size: bool) -> Sizes:
 
 def rand_coord_2d(x_low: int, x_high: int, y_low: int, y_high: int) -> tuple[int, int]:
     return np.random.randint(x_low, x_high), np.random.randint(y_low, y_high)
-
-
-def rand_ndarray(
-    shape: Sizes,
-    stype: str = "default",
-    density: float | None = None,
-    dtype: Any = None,
-    modifier_func: Callable[[Any], Any] | None = None,
-    shuffle_csr_indices: bool = False,
-    distribution: str | None = None,
-    ctx: _Spec = None,
-) -> NDArray:
-    """A dense array of normal values, or a sparse one of uniform values from 0 to 1.
-
-    Args:
-        density: the expected share of stored rows or elements; random if it is left out.
-        modifier_func: maps each stored value of a sparse array.
-    """
-    if stype == "default":
-        values = np.random.standard_normal(shape)
-    else:
-        if shuffle_csr_indices or distribution not in (None, "uniform"):
-            raise ArgumentError("only sorted, uniformly placed sparse values are supported yet")
-        drawn = shape if stype == "csr" else (shape[0], *[1] * (len(shape) - 1))
-        stored = np.random.random(drawn) < (np.random.random() if density is None else density)
-        values = np.where(stored, assign_each(np.random.random(shape), modifier_func), 0)
-    array: NDArray = ndarray.array(values, ctx, np.float32 if dtype is None else dtype)
-    return array.tostype(stype)
 
 
 def create_vector(size: int, dtype: Any = np.int64) -> NDArray:

@@ -12,7 +12,7 @@ from glassnet.graph.network.queries import Sizes
 from glassnet.ndarray import NDArray
 
 from ._comparison import assert_almost_equal, compare_ndarray_tuple
-from ._samples import rand_ndarray
+from ._sparse import rand_ndarray
 
 __all__ = ["check_gluon_hybridize_consistency", "compare_optimizer"]
 

@@ -1,4 +1,8 @@
+import bz2
+import gzip
 import os
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,8 +96,12 @@ def test_samples():
     assert {utils.rand_shape_2d(2, 1) for _ in range(30)} == {(1, 1), (2, 1)}
     assert [each.shape for each in utils.random_arrays((2,), ())] == [(2,), ()]
     for stype in "csr", "row_sparse":
-        array = utils.rand_ndarray((200, 3), stype, 0.25, modifier_func=lambda value: 1)
-        assert array.stype == stype and 0.15 < array.asnumpy().mean() < 0.35
+        array = utils.rand_ndarray(
+            (200, 3),
+            stype,
+            0.25,
+        )
+        assert array.stype == stype and 0.15 < (array.asnumpy() > 0).mean() < 0.35
     assert utils.np_reduce(GRID, (0, -1), True, np.sum).tolist() == [[21]]
     assert utils.collapse_sum_like(GRID, (2, 1)).tolist() == [[6], [15]]
     assert utils.create_2d_tensor(2, 2).asnumpy().tolist() == [[0, 0], [1, 1]]
@@ -118,9 +126,58 @@ def test_retry_and_environment():
     assert seen == ["1"] * 3 and "GLASSNET_TEST_VALUE" not in os.environ
 
 
-def test_nothing_is_downloaded():
-    with pytest.raises(mx.MXNetError, match="downloads nothing"):
-        utils.get_mnist()
+def test_data_sets_that_are_already_there_are_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    with zipfile.ZipFile("data/mnist.zip", "w") as archive:
+        for part in "train", "t10k":
+            for name, shape in ("images-idx3", (2, 28, 28)), ("labels-idx1", (2,)):
+                header = bytes([0, 0, 8, len(shape)]) + np.array(shape, ">u4").tobytes()
+                contents = header + np.full(shape, 51, np.uint8).tobytes()
+                archive.writestr(f"{part}-{name}-ubyte", contents)
+                (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(contents))
+    mnist = utils.get_mnist()
+    assert mnist["test_data"].shape == (2, 1, 28, 28) and mnist["train_label"].tolist() == [51, 51]
+    assert (mnist["train_data"] == np.float32(0.2)).all()
+    assert [next(each).data[0].shape for each in utils.get_mnist_iterator(2, (784,))] == [
+        (2, 784)
+    ] * 2
+
+    (tmp_path / "data" / "a.bz2").write_bytes(bz2.compress(b"text"))
+    utils.get_bz2_data("data", "a", "file:///absent", "a.bz2")
+    assert Path(utils.download("file:///absent/a", dirname="data")).read_bytes() == b"text"
+    with pytest.raises(ValueError, match="http"):
+        utils.download("file:///absent/a", dirname="data", overwrite=True)
+
+
+def test_sparse_samples_follow_their_options():
+    array, (values, rows) = utils.rand_sparse_ndarray(
+        (4, 2), "row_sparse", rsp_indices=[1, 3], data_init=2, modifier_func=lambda x: -x
+    )
+    assert array.asnumpy()[:, 0].tolist() == [0, -2, 0, -2] and values.shape == (len(rows), 2)
+    _, (indptr, _, _) = utils.rand_sparse_ndarray((5, 9), "csr", 0.4, distribution="powerlaw")
+    assert np.diff(indptr.asnumpy()).tolist() == [2, 4, 8, 3, 1]
+    assert utils.create_sparse_array((6, 5), "csr", 1, density=0.5).asnumpy().sum() == 15
+    assert not utils.create_sparse_array_zd((6, 5), "row_sparse", 1).asnumpy().any()
+
+
+def test_a_generator_is_told_from_one_of_another_distribution():
+    random = np.random.default_rng(0)
+    buckets = utils.gen_buckets_probs_with_ppf(lambda share: share, 4)
+    assert len(utils.verify_generator(random.random, *buckets, nsamples=2000)) == 5
+    with pytest.raises(AssertionError, match="do not follow"):
+        utils.verify_generator(lambda n: random.random(n) ** 2, *buckets, nsamples=2000)
+    assert utils.chi_square_check(lambda n: np.arange(n) % 2, [0, 1], [0.5, 0.5], 10)[0] == 1
+    normal = random.standard_normal
+    assert utils.mean_check(normal, 0, 1, 2000) and not utils.mean_check(normal, 0.2, 1, 2000)
+    assert utils.var_check(normal, 1, 2000) and not utils.var_check(normal, 1.2, 2000)
+
+
+def test_random_matrices_have_real_eigenvalues():
+    general = utils.new_matrix_with_real_eigvals_nd((2, 3, 4, 4))
+    symmetric = utils.new_sym_matrix_with_real_eigvals_nd((2, 4, 4))
+    assert general.shape == (2, 3, 4, 4) and np.isreal(np.linalg.eigvals(general)).all()
+    np.testing.assert_allclose(symmetric, symmetric.swapaxes(1, 2), atol=1e-12)
 
 
 def test_optimizers_are_compared():

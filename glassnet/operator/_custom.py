@@ -12,13 +12,12 @@ from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.context import Context, cpu
 from glassnet.graph.dtypes import DType, Tensor, as_dtype, code_of
 from glassnet.graph.network.queries import as_sizes
-from glassnet.graph.operators import registry
 from glassnet.graph.operators.control import custom
 from glassnet.graph.operators.control.ledger import Outcome, Sizes, Types
 from glassnet.ndarray import NDArray, _eager
 from glassnet.runtime.memory.storage import Array
 
-__all__ = ["CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
+__all__ = ["CustomOp", "CustomOpProp", "register"]
 
 _Prop = TypeVar("_Prop", bound="type[CustomOpProp]")
 
@@ -108,11 +107,6 @@ def register(reg_name: str) -> Callable[[_Prop], _Prop]:
         return prop_cls
 
     return decorate
-
-
-def get_all_registered_operators() -> list[str]:
-    """Every name of every built-in operator."""
-    return sorted(registry.names())
 
 
 class _Description:
