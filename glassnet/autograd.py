@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from glassnet.symbol import Symbol
 
 __all__ = [
-    "Function", "backward", "get_symbol", "grad", "is_recording", "is_training", "mark_variables",
-    "pause", "predict_mode", "record", "set_recording", "set_training", "train_mode",
+    "Function", "NDArray", "backward", "get_symbol", "grad", "is_recording", "is_training",
+    "mark_variables", "pause", "predict_mode", "record", "set_recording", "set_training",
+    "train_mode",
 ]  # fmt: skip
 
 

@@ -116,8 +116,6 @@ def download(
     import urllib.parse
 
     parts = urllib.parse.urlsplit(url)
-    if parts.scheme not in ("http", "https"):
-        raise ValueError(f"download takes an http or https address, not {url!r}")
     if retries < 0:
         raise ValueError(f"retries cannot be negative, but is {retries}")
     name = "" if path is None else os.path.expanduser(files.file_name(path))
@@ -127,6 +125,8 @@ def download(
         name = os.path.join(name, last)
     if not overwrite and os.path.exists(name) and (not sha1_hash or check_sha1(name, sha1_hash)):
         return name
+    if parts.scheme not in ("http", "https"):
+        raise ValueError(f"download takes an http or https address, not {url!r}")
     if not verify_ssl:
         warnings.warn("verify_ssl=False: the server's identity is not checked", stacklevel=2)
     os.makedirs(os.path.dirname(os.path.abspath(name)), exist_ok=True)

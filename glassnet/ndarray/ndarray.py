@@ -28,6 +28,10 @@ from ._tape import mode
 
 __all__ = ["NDArray"]
 
+# MXNet's own tests import these.
+py_slice = slice
+_STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
+
 # A handle is a serial number, not an address, so a stale or invented one cannot reach memory.
 _handle_numbers = itertools.count(1)
 _by_handle: weakref.WeakValueDictionary[int, NDArray] = weakref.WeakValueDictionary()
