@@ -315,3 +315,5 @@ class Tap(NamedTuple):
     side: Side
     entry: Entry
     """Where the tensor comes from, or what it is a gradient of."""
+    steps: tuple[int, ...] = ()
+    """For each loop around the node, the step that is running. The name ends in them."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glassnet.codegen.options import Options
 from glassnet.graph.dtypes import ArrayType
-from glassnet.graph.network.sources import Source
+from glassnet.graph.network.sources import Source, Watch
 from glassnet.runtime import random
 from glassnet.runtime.memory.aliasing import InPlace, find_in_place, may_overlap, separated
 from glassnet.runtime.memory.storage import Array
@@ -22,6 +22,10 @@ from glassnet.runtime.programs.specialization import (
 
 if TYPE_CHECKING:
     from glassnet.codegen.driver import Compiled
+
+
+Listener = Callable[[], tuple[Watch, Report]]
+"""Is called as a run starts, for what that must report, and to whom."""
 
 
 class _Forward(NamedTuple):

@@ -28,7 +28,7 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph.limits import DEEPEST_NESTING
 from glassnet.graph.network.nodes import Entry, Node
 
-from . import operators, reading
+from . import notes, operators, reading
 from .registry import (
     CONVERTERS,
     EXPANDED,
@@ -60,6 +60,8 @@ class _Names(NamedTuple):
     prefix: str = ""
     attributes: Mapping[str, AttributeProto] = {}
     depth: int = 0
+    is_in_file: bool = True
+    """False in the definition of a standard operator, whose names no user knows."""
 
 
 def _opset(imports: Iterable[OperatorSetIdProto], default: int = OPSETS[-1]) -> int:
@@ -163,8 +165,17 @@ class Walk:
                 complaint = f"its inputs or attributes make no sense ({error})"
                 raise MXNetError(f"{name} ({node.op_type}): {complaint}") from error
             made = {output: result for output, result in zip(node.output, results) if result}
+            tensors = {
+                f"{scope.prefix}{output}": each
+                for output, each in made.items()
+                if output and isinstance(each, Tensor)
+            }
             _named([each for each in made.values() if isinstance(each, Tensor)], name)
+            if scope.is_in_file:
+                notes.note_layer(node, name, tensors)
             scope.tensors.update(made)
+        if scope.is_in_file:
+            notes.note_steps(nodes, scope.tensors, scope.prefix)
 
     def _convert(
         self, node: NodeProto, name: str, inputs: list[Tensor | None], scope: _Names
@@ -180,7 +191,7 @@ class Walk:
             from .definitions import expansion
 
             body, attributes = expansion(node, inputs, attributes, scope.opset)
-            return self._call(body, node, inputs, attributes, inner)
+            return self._call(body, node, inputs, attributes, inner._replace(is_in_file=False))
         values = {key: self._value(each, inner) for key, each in attributes.items()}
         inputs = inputs[: _used(node.input)]
         if operator in FORMER_ATTRIBUTES and scope.opset < FORMER_ATTRIBUTES[operator][0]:
@@ -255,6 +266,7 @@ def _output(value: ValueInfoProto, result: Tensor) -> Tensor:
     if result.entry.node.name == value.name and not result.entry.node.is_variable:
         return result
     copy = Node("_copy", value.name, inputs=(_named([result], value.name)[0].entry,))
+    notes.note_copy(copy)
     return Tensor(Entry(copy), result.shape, result.dtype)
 
 

@@ -1,0 +1,112 @@
+"""What a monitor is told: which tensors, under which names, and where quantized, as what."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from glassnet.graph import primitives as p
+from glassnet.graph.dtypes import FLOAT32, extremes, is_real
+from glassnet.graph.ir import Value
+from glassnet.graph.network import editing, provenance
+from glassnet.graph.network.nodes import Entry, Network, Node, Side, Tap
+from glassnet.graph.network.sources import Watch
+
+Lookup = Callable[[Entry], Value | None]
+
+_WITH_RANGES = ("_contrib_quantize", "_contrib_requantize")
+"""How the names of MXNet's operators start that give integers, their minimum and their maximum."""
+
+
+class Steps(NamedTuple):
+    """A tensor `q` stands for `(q - zero) * scale`. Each is a number, or the name of a tensor."""
+
+    scale: float | str
+    zero: float | str = 0
+    axis: int = 1
+    """The axis that a vector of scales runs along."""
+
+
+def at_node(node: Node, watch: Watch) -> Iterator[Tap]:
+    """What MXNet's monitor reports at a node, under its names and in its order."""
+    instance, taps = node.instance, []
+    for index, (slot, entry) in enumerate(zip(instance.inputs, node.inputs)):
+        if watch.inputs_too and entry.node.is_variable:
+            taps.append(Tap(entry.node.name, node, Side.VARIABLE, entry))
+        if watch.inputs_too:
+            suffix = f"input{index}" if instance.operator.numbered_inputs else slot.name
+            taps.append(Tap(f"{node.name}_{suffix}", node, Side.INPUT, entry))
+    taps += (Tap(entry.name, node, Side.OUTPUT, entry) for entry in node.outputs)
+    return (tap for tap in taps if any(map(watch.matches, names(tap))))
+
+
+def names(tap: Tap) -> list[str]:
+    """Its own, and those that an imported file has for its tensor."""
+    is_the_tensor = tap.side in (Side.VARIABLE, Side.OUTPUT)
+    return [tap.name, *(provenance.tensors(tap.entry) if is_the_tensor else ())]
+
+
+def as_real(
+    network: Network, taps: Sequence[tuple[Tap, Value]], value_of: Lookup
+) -> list[tuple[Tap, Value]]:
+    """With the numbers that quantized tensors stand for, where the network has their scales."""
+    named = functools.cache(lambda: provenance.entries_by_name(network))
+
+    def operand(given: float | str, like: Value, axis: int) -> Value | None:
+        if not isinstance(given, str):
+            return p.scalar(given, FLOAT32)
+        if given not in named() or (found := value_of(named()[given])) is None:
+            return None
+        if found.ndim == 1 and like.ndim:
+            found = found.reshape(found.shape[0], *[1] * (like.ndim - 1 - axis % like.ndim))
+        return found.astype(FLOAT32)
+
+    @functools.cache
+    def real(entry: Entry, value: Value) -> Value:
+        node = entry.node
+        described: Any = provenance.table(node, provenance.QUANTIZED).get(str(entry.output))
+        if described is not None:
+            steps = Steps(*described)
+            scale, zero = (operand(each, value, steps.axis) for each in steps[:2])
+            if scale is not None and zero is not None:
+                return (value.astype(FLOAT32) - zero) * scale
+        elif node.op.startswith(_WITH_RANGES) and not (entry.output or is_real(value.dtype)):
+            low, high = (value_of(Entry(node, output)) for output in (1, 2))
+            if low is not None and high is not None:
+                return _within(value, low.reshape(), high.reshape())
+        return value
+
+    return [(tap, real(tap.entry, value)) for tap, value in taps]
+
+
+def _within(steps: Value, low: Value, high: Value) -> Value:
+    """Unsigned integers span the range, and signed ones its larger side both ways."""
+    least, most = extremes(steps.dtype)
+    if least == 0:
+        return low + steps.astype(FLOAT32) * ((high - low) / most)
+    return steps.astype(FLOAT32) * (p.maximum(abs(low), abs(high)) / most)
+
+
+class _Opened(Node):
+    """A loop or a branch that runs step by step only so that a monitor sees its inside."""
+
+    is_stepwise = True
+
+
+def opened(network: Network) -> Network:
+    """A copy in which all loops and branches run step by step, or itself if it has none."""
+
+    def is_control(node: Node) -> bool:
+        return bool(node.subgraphs) and node.is_known and node.instance.definition is not None
+
+    def replace(node: Node, inputs: Sequence[Entry]) -> list[Entry] | None:
+        if not is_control(node):
+            return None
+        copy = editing.copied(node, tuple(inputs))
+        fields = {each.name: getattr(copy, each.name) for each in dataclasses.fields(copy)}
+        return _Opened(**fields | {"subgraphs": tuple(map(opened, copy.subgraphs))}).outputs
+
+    has_any = any(map(is_control, network.nodes))
+    return Network(editing.rebuild(network.heads, replace)) if has_any else network
