@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from glassnet import context as contexts
-from glassnet._operators import functions
+from glassnet._operators import casting, functions
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.operators.attributes import parser_for
@@ -51,6 +51,8 @@ def _function_for(spelling: str, operator: Operator) -> functions.Function:
 
 def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any], out: Any) -> Any:
     """One NDArray, or a list for several outputs, or `out` if it is given."""
+    if casting.active:
+        args, attributes = casting.active.arguments(operator, args, attributes, out)
     is_special = mode.is_special
     inputs: Sequence[NDArray] = args
     names: tuple[str, ...] = ()

@@ -39,6 +39,8 @@ _by_handle: weakref.WeakValueDictionary[int, NDArray] = weakref.WeakValueDiction
 
 def _combine(operation: Binary, lhs: Any, rhs: Any, out: Sequence[Array] | None = None) -> NDArray:
     """`operation` on an NDArray and either another or a number, on whichever side."""
+    if casting.active:
+        lhs, rhs = casting.active.operands(operation, lhs, rhs, out is not None)
     if isinstance(lhs, NDArray):
         if isinstance(rhs, NDArray):
             if mode.recording and out is None:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glassnet._formats.symbol_json import stored_key
+from glassnet._operators import casting
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.attribute import AttrScope
 from glassnet.graph.network import editing
@@ -68,6 +69,8 @@ def apply(
     except MXNetError as error:
         raise MXNetError(f"{node}: {error}") from None
     editing.suggest_initializers(node)
+    if casting.active:
+        node.inputs = casting.active.inputs(node)
     return node.outputs
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import FLOAT32, NAMES, DType, as_dtype, widened
+from glassnet.graph.dtypes import FLOAT32, INT8, NAMES, DType, as_dtype, widened
 from glassnet.graph.network.fixed_point import Facts, settle
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.tracing import explain
@@ -83,7 +83,9 @@ def _visit(node: Node, dtypes: Facts[DType]) -> bool:
         common = instance.attributes["dtype"]
 
     for entry, slot in zip(node.inputs, instance.inputs):
-        if common is not None and Role.OWN_TYPE not in slot.role:
+        if slot.role & (Role.INT8 | Role.FLOAT32):
+            assign(slot.name, entry, INT8 if Role.INT8 in slot.role else FLOAT32)
+        elif common is not None and Role.OWN_TYPE not in slot.role:
             assign(slot.name, entry, widened(common) if Role.WIDE in slot.role else common)
     results = instance.output_dtypes(common, [dtypes.get(entry) for entry in node.inputs])
     for name, entry, dtype in zip(instance.outputs, outputs, results):

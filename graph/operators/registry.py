@@ -48,6 +48,8 @@ class Role(enum.Flag):
     COUNTED = enum.auto()  # `call.unknown(0)` is its number of nonzero elements
     MEASURED = enum.auto()  # with COUNTED: that size is rather its one value
     EXPOSED = enum.auto()  # handed to the user's code, which may write to it
+    INT8 = enum.auto()  # with OWN_TYPE: that type is int8
+    FLOAT32 = enum.auto()  # with OWN_TYPE: that type is float32
 
 
 Weight = Annotated[Value, Role.WEIGHT]
