@@ -13,7 +13,7 @@ import numpy as np
 
 from glassnet import context as contexts
 from glassnet._formats.compressed import DENSE, Compressed
-from glassnet._operators import binary
+from glassnet._operators import binary, casting
 from glassnet._operators.binary import Binary
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.base import NDArrayHandle, numeric_types
