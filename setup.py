@@ -42,7 +42,7 @@ setup(
         "glassnet.codegen.cuda.products": ["tilings.json"],
     },
     install_requires=[
-        "numpy>=1.24",
+        "numpy>=1.23",
         "numpy>=2; sys_platform == 'win32'",  # earlier ones make integers of 32 bits there
         "llvmlite>=0.45,<0.51",  # see runtime/native/internals.py
         "charset-normalizer>=3.3",

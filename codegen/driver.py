@@ -17,18 +17,21 @@ from collections.abc import Iterator, Sequence
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.assembler import Compiled as Compiled
+from glassnet.codegen.cpu.products import micro_kernels
 from glassnet.codegen.options import Options
 from glassnet.codegen.plan import Signature
 from glassnet.codegen.scheduling.schedule import Unit, schedule
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.emitter import Templates
 from glassnet.graph import dims, sizes
+from glassnet.graph.dtypes import INT16, INT32, named
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.differentiation import Derivation, Requests, derive, differentiate
 from glassnet.graph.network.lowering import lower
 from glassnet.graph.network.sources import Source
 from glassnet.graph.passes.partition import partition
 from glassnet.graph.passes.pipeline import Abilities, PassObserver, optimize
+from glassnet.graph.passes.quantized import Factors
 
 
 def compile_forward(
@@ -124,7 +127,11 @@ def compile_unit(unit: Unit, options: Options) -> Compiled:
 
 
 def abilities(target: Target) -> Abilities:
-    return Abilities(attends=not target.is_gpu, multiplies_halves=target.has_tensor_cores)
+    if target.is_gpu:
+        return Abilities(multiplies_halves=target.has_tensor_cores)
+    micro = micro_kernels.best(target, INT32)
+    integers = Factors(named(micro.left), micro.depth) if micro else Factors(INT16, 1)
+    return Abilities(attends=True, integers=integers)
 
 
 @contextlib.contextmanager

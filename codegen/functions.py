@@ -113,8 +113,10 @@ def fold_lanes(b: Builder, fold: str, vector: Reg) -> Reg:
     return vector
 
 
-def cast(b: Builder, x: Reg, dtype: DType) -> Reg:
-    """The conversion that the `Cast` primitive describes."""
+def cast(b: Builder, x: Reg, dtype: DType, fits: bool = False) -> Reg:
+    """The conversion that the `Cast` primitive describes. If `x` `fits` 32 bits, it is quicker."""
+    if x.dtype == dtype:
+        return x
     if is_bfloat16(x.dtype):
         x = b.reinterpret(b.convert(b.reinterpret(x, UINT16), UINT32) << 16, FLOAT32)
     if FLOAT16 in (x.dtype, dtype) or is_bfloat16(dtype):
@@ -125,6 +127,8 @@ def cast(b: Builder, x: Reg, dtype: DType) -> Reg:
         return x.differs(0)
     if is_real(x.dtype) and not is_real(dtype):
         number = b.select(x.equals(x), x, 0)
+        if fits:
+            return b.convert(b.convert(number, INT32), dtype)
         x = b.convert(_clamp(b, number, -INT64_LIMIT, INT64_LIMIT), INT64)
         if dtype == UINT64:
             excess = b.convert(_clamp(b, number - 2.0**63, 0, INT64_LIMIT), INT64)
@@ -146,7 +150,7 @@ def _library(b: Builder, function: str, *operands: Reg) -> Reg:
 
     def result(lane: int) -> Reg:
         scalars = (x if x.lanes == 1 else b.shuffle(x, x, [lane]) for x in operands)
-        return b.pure("library", Kind(dtype), *scalars, detail=name)
+        return b.intrinsic(name, Kind(dtype), *scalars)
 
     return b.vector([result(lane) for lane in range(lanes)])
 

@@ -266,7 +266,13 @@ class Builder:
         )
 
     def reinterpret(self, value: Reg, dtype: DType) -> Reg:
-        return self.pure("reinterpret", Kind(dtype, value.lanes), value)
+        """The same bits, in as many lanes as they fill."""
+        lanes = value.lanes * value.dtype.itemsize // dtype.itemsize
+        return self.pure("reinterpret", Kind(dtype, lanes), value)
+
+    def intrinsic(self, name: str, kind: Kind, *operands: Reg) -> Reg:
+        """A pure function of the C library's, or an instruction that goes by a name."""
+        return self.pure("library", kind, *operands, detail=name)
 
     # Vectors
 
@@ -285,6 +291,8 @@ class Builder:
 
     def shuffle(self, first: Reg, second: Reg, picks: Sequence[int]) -> Reg:
         """Some lanes of `first` followed by `second`. A single pick, of `first`, is a scalar."""
+        if first.lanes == len(picks) == 1:
+            return first
         return self.pure(
             "shuffle", Kind(first.dtype, len(picks)), first, second, detail=tuple(picks)
         )

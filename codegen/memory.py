@@ -10,7 +10,7 @@ from typing import NamedTuple
 from glassnet.graph import dims
 from glassnet.graph.analyses.layout import Order, reshape_blocks, row_major
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import DType
+from glassnet.graph.dtypes import INT64, DType
 from glassnet.graph.ir import Primitive
 from glassnet.graph.primitives.views import Broadcast, Reshape, Slice, Transpose, replaced
 
@@ -49,6 +49,10 @@ class Strided(NamedTuple):
     @staticmethod
     def dense(buffer: Buffer | None, shape: Shape, order: Order | None = None) -> Strided:
         return Strided(buffer, 0, shape, _dense_strides(shape, order))
+
+    @property
+    def dtype(self) -> DType:
+        return INT64 if self.buffer is None else self.buffer.dtype
 
     @property
     def is_row_major(self) -> bool:

@@ -21,6 +21,8 @@ class Target(NamedTuple):
     registers: int
     shared_bytes: int = 0
     """The most that a block of a GPU's threads can have."""
+    emulated: tuple[str, ...] = ()
+    """Features whose micro-kernels are used though they are missing, by their definitions."""
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize
@@ -49,8 +51,12 @@ _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
 TARGETS = {
     target.name: target
     for target in (
+        Target("avx512bf16", "x86_64", (*_AVX512, "avx512vnni", "avx512bf16"), 64, 32),
+        Target("avx512vnni", "x86_64", (*_AVX512, "avx512vnni"), 64, 32),
         Target("avx512", "x86_64", _AVX512, vector_bytes=64, registers=32),
+        Target("avxvnni", "x86_64", (*_AVX2, "avxvnni"), 32, 16),
         Target("avx2", "x86_64", _AVX2, vector_bytes=32, registers=16),
+        Target("neondot", "aarch64", ("neon", "dotprod"), 16, 32),
         Target("neon", "aarch64", ("neon",), vector_bytes=16, registers=32),
     )
 }

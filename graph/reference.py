@@ -30,7 +30,18 @@ from glassnet.graph.primitives.windows import ReduceWindows
 _ERROR = {"bfloat16": 2.0**-6, "float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-46}
 """The relative error that one operation is forgiven: 64 units in the last place, 2 in a half."""
 _EXACT = frozenset(
-    {"negative", "abs", "maximum", "minimum", "select", "floor", "ceil", "trunc", "remainder"}
+    {
+        "negative",
+        "abs",
+        "maximum",
+        "minimum",
+        "select",
+        "floor",
+        "ceil",
+        "trunc",
+        "rint",
+        "remainder",
+    }
 )
 _SUMS = (
     MatMul, Convolution, TransposedConvolution, WeightGradient,
@@ -82,6 +93,8 @@ def _wide_primitive(value: Value) -> Primitive:
     match primitive := value.primitive:
         case Cast() | Iota() | Size():
             return primitive._replace(dtype=_wide(value.dtype))
+        case MatMul() | Convolution() if primitive.accumulator is not None:
+            return primitive._replace(accumulator=_wide(value.dtype))
         case Constant():
             return Constant(
                 _wide_array(primitive.array).tobytes(), primitive.shape, _wide(value.dtype)

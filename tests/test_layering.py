@@ -70,9 +70,9 @@ MAY_IMPORT = {
     "rnn": "_models.checkpoints initializer io",
     "gluon": "image kvstore metric passes rnn",
     "onnx": "_onnx gluon",
-    "_models contrib": "onnx",
-    "test_utils": "autograd io util",
-    "_inspection": "module runtime.watching",
+    "_models contrib": "module onnx",
+    "test_utils": "gluon runtime.__init__ util",
+    "_inspection": "_models module runtime.watching",
     "debug": "_inspection",
     "tools": "_models debug model random _alias",
 }

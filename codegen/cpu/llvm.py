@@ -35,6 +35,7 @@ _INTRINSICS = {
     "integer_maximum": ("", "smax", "umax"),
     "integer_minimum": ("", "smin", "umin"),
     "abs": ("fabs",),
+    "rint": ("roundeven",),
     **{name: (name,) for name in ("fma", "sqrt", "floor", "ceil", "trunc", "copysign")},
 }
 _SPIN_HINTS = {"x86_64": ("llvm.x86.sse2.pause", []), "aarch64": ("llvm.aarch64.hint", ["i32 1"])}

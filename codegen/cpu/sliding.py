@@ -88,17 +88,19 @@ class _Window:
         self._nothing = b.constant(identity(self._window.fold, term.dtype), term.dtype, at.lanes)
         padding = b.stack(term.dtype, at.lanes)
         b.store(padding, self._nothing)
+        stored = self._window.stored  # which is only narrower in sums, whose padding is zeros
+        narrow_padding = b.pointer(b.address(padding), stored)
 
         self._lines: list[_Line] = []
         for taps in itertools.product(*(range(slide.kernel) for slide in others)):
-            data, inside = at.locate(self._window.data, term.dtype)[0], b.constant(True, BOOL)
+            data, inside = at.locate(self._window.data, stored)[0], b.constant(True, BOOL)
             for tap, slide in zip(taps, others):
                 place = at[slide.start] + tap * slide.dilation
                 data += place * b.size(slide.data_stride)
                 inside &= b.apply("below", place, b.size(slide.length))
             stride = b.select(inside, b.size(self._along.data_stride), 0)
             weights = self._weights(at, term, taps, inside, padding)
-            self._lines.append(_Line(b.select(inside, data, padding), stride, weights))
+            self._lines.append(_Line(b.select(inside, data, narrow_padding), stride, weights))
 
         kernel, stride = self._along.kernel, self._along.stride
         self._totals = [b.variable(self._nothing) for _ in range(0, kernel, stride)]
@@ -136,6 +138,7 @@ class _Window:
             place = at[along.start] + column
             with b.when(b.apply("below", place, b.size(along.length))):
                 values = [b.load(data + place * n, at.lanes, at.mask) for data, n, _ in self._lines]
+                values = [functions.cast(b, each, self._nothing.dtype) for each in values]
                 for total, tap in zip(self._totals, range(column, -1, -along.stride)):
                     if self._window.weight is None:
                         total.set(fold(total.get(), functools.reduce(fold, values)))

@@ -41,7 +41,7 @@ _FORMS = {
     "abs": "fabs{f}({0})",
     "fma": "fma{f}({0}, {1}, {2})",
     "copysign": "copysign{f}({0}, {1})",
-    **{name: name + "{f}({0})" for name in ("sqrt", "floor", "ceil", "trunc")},
+    **{name: name + "{f}({0})" for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
 }
 
 

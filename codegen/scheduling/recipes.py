@@ -43,7 +43,7 @@ class Preparation:
     Attributes:
         in_use: the buffers that the other steps use.
         temporary: the prepared buffers that are only needed to prepare others.
-        readers: how many pieces have a buffer among their sources.
+        readers: how many `Once` steps have a buffer among their sources.
     """
 
     def __init__(self, steps: Sequence[Step]) -> None:
@@ -54,7 +54,9 @@ class Preparation:
         every = [piece for pieces in self.pieces.values() for piece in pieces]
         needed = self.in_use.union(*(piece.sources for piece in every))
         self.temporary = self._made - needed
-        self.readers = collections.Counter(each for piece in every for each in piece.sources)
+        self.readers = collections.Counter(
+            each for once in self.pieces.values() for each in {x for y in once for x in y.sources}
+        )
         for piece in every:
             piece.results[:] = filter(needed.__contains__, piece.results)
 

@@ -11,13 +11,13 @@ from glassnet.codegen.memory import Axis, Strided
 from glassnet.codegen.steps import Argument, Arguments, Size
 from glassnet.graph import ir
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import INT64, DType
+from glassnet.graph.dtypes import DType
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.sources import Constant
-from glassnet.graph.primitives.views import Broadcast, View, repeated_scalar
+from glassnet.graph.primitives.views import Broadcast, View, literal, repeated_scalar
 
 
 class Term(NamedTuple):
@@ -25,7 +25,8 @@ class Term(NamedTuple):
 
     Besides the elementwise functions, `op` may be:
 
-    - `literal`, with its bytes as `detail`, and `cast`;
+    - `literal`, with its bytes as `detail`;
+    - `cast`, whose `detail` is true if the operand is known to fit in 32 bits;
     - `load`, and `scalar` for a load that is the same everywhere and always safe;
     - `gather`, whose `detail` has a length and a stride for each operand;
     - `scatter`, which adds its second operand into the place that its first, a `gather`, reads;
@@ -95,7 +96,7 @@ class Draft:
 
     def load(self, array: Strided, dtype: DType) -> int:
         op = "load" if array.shape else "scalar"
-        stored = INT64 if array.buffer is None else dtype
+        stored = array.dtype
         term = self.add(Term(op, stored, array=self.array(array)))
         return term if stored == dtype else self.add(Term("cast", dtype, (term,)))
 
@@ -158,7 +159,7 @@ class ValueDraft(Draft):
             case Constant():
                 term = Term("literal", dtype, detail=primitive.data)
             case Cast():
-                term = Term("cast", dtype, operands)
+                term = Term("cast", dtype, operands, detail=_is_clipped(value.operands[0]) or None)
             case Reduce(fold):
                 term = Term("reduce", dtype, operands, detail=fold)
             case _:
@@ -181,3 +182,17 @@ class ValueDraft(Draft):
                 else:
                     self._known[each] = self.load(self._locate(each), each.dtype)
         return self._known[value]
+
+
+def _is_clipped(value: Value) -> bool:
+    """Whether it is NaN, or else has just been clipped to numbers that fit in 32 bits."""
+    limited = set[str]()
+    while isinstance(value.primitive, Map) and len(limited) < 2:
+        function, (value, *others) = value.primitive.function, value.operands
+        if function in ("maximum", "minimum") and (bound := literal(others[0])) is not None:
+            if function in limited or not abs(bound) <= 2**30:
+                break
+            limited.add(function)
+        elif function not in ("rint", "floor", "ceil", "trunc"):
+            break
+    return len(limited) == 2

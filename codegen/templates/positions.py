@@ -118,7 +118,7 @@ class Position:
         if term.op == "literal":
             return b.pure("constant", Kind(term.dtype), detail=term.detail)
         if term.op == "cast":
-            return functions.cast(b, operands[0], term.dtype)
+            return functions.cast(b, operands[0], term.dtype, fits=bool(term.detail))
         if term.array is None:
             return functions.evaluate(b, term.op, operands)
         shift = self._shift(term)

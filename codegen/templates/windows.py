@@ -18,7 +18,7 @@ from glassnet.codegen.templates.positions import Position
 from glassnet.graph import dims
 from glassnet.graph.analyses.layout import channels_last
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import BOOL, INT64
+from glassnet.graph.dtypes import BOOL, INT64, DType
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.contraction import Convolution
 from glassnet.graph.primitives.reductions import Fold, identity
@@ -45,6 +45,8 @@ class Sliding(NamedTuple):
     """The anchor of a pooling or, with a weight, of a depthwise convolution."""
 
     fold: Fold
+    stored: DType
+    """That of the data."""
     data: int
     weight: int | None
     slides: tuple[Slide, ...]
@@ -57,7 +59,7 @@ def fold_window(at: Position, term: Term) -> Reg:
     starts = [at[slide.start] for slide in window.slides]
 
     def visit(taps: list[Reg]) -> None:
-        data, step = at.locate(window.data, term.dtype)
+        data, step = at.locate(window.data, window.stored)
         data += sum(start * b.size(s.data_stride) for start, s in zip(starts, window.slides))
         data += sum(k * s.dilation * b.size(s.data_stride) for k, s in zip(taps, window.slides))
         if window.weight is None:
@@ -65,7 +67,7 @@ def fold_window(at: Position, term: Term) -> Reg:
             return
         weight, weight_step = at.locate(window.weight, term.dtype)
         weight += sum(k * b.size(s.weight_stride) for k, s in zip(taps, window.slides))
-        factors = [at.load(data, step), at.load(weight, weight_step)]
+        factors = [functions.cast(b, at.load(data, step), term.dtype), at.load(weight, weight_step)]
         total.set(functions.evaluate(b, "fma", [*factors, total.get()]))
 
     def clipped() -> None:
@@ -119,7 +121,7 @@ def define_window(emitter: Emitter, draft: ValueDraft, value: Value) -> None:
         )
     image = draft.array(data._replace(shape=value.shape, strides=data.strides[:2] + still[2:]))
     fold = primitive.fold if isinstance(primitive, ReduceWindows) else "add"
-    sliding = Sliding(fold, image, weight_array, tuple(axes))
+    sliding = Sliding(fold, data.dtype, image, weight_array, tuple(axes))
     draft.define(value, Term("anchor", value.dtype, detail=sliding))
 
 

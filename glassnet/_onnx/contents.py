@@ -139,6 +139,7 @@ class Contents:
     def _skimmed(self, message: str, start: int, end: int, depth: int) -> bytes:
         """The message between two positions of the file."""
         pieces, inner = [], _LEADS_TO[message] if depth < 4 * DEEPEST_NESTING else {}
+        ending = b""  # the last value of a field counts, and the file may have another
         while start < end:
             window, at = self._bytes(start, min(end - start, _WINDOW)), 0
             last = len(window) if start + len(window) == end else len(window) - _LONGEST_HEAD
@@ -152,12 +153,13 @@ class Contents:
                 place = {"location": ITSELF, "offset": start + body, "length": stop - body}
                 for key, value in place.items():
                     entry = _field(1, key.encode()) + _field(2, str(value).encode())
-                    pieces += _field(_EXTERNAL_DATA, entry), _IS_EXTERNAL
+                    pieces.append(_field(_EXTERNAL_DATA, entry))
+                ending = _IS_EXTERNAL
             elif is_large:
                 nested = self._skimmed(inner[field], start + body, start + stop, depth + 1)
                 pieces.append(_field(field, nested))
             start += stop
-        return b"".join(pieces)
+        return b"".join([*pieces, ending])
 
 
 def _field_at(data: bytes, at: int) -> tuple[int, int, int]:

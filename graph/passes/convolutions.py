@@ -52,6 +52,8 @@ def _pool_before_mixing(pooling: ReduceWindows, mixed: Value) -> Value | None:
     if not isinstance(convolution, Convolution) or all(w.stride == 1 for w in pooling.windows):
         return None
     data, weight = mixed.operands
+    if data.dtype != mixed.dtype:
+        return None
     if convolution.windows != tuple(Window(length, 1) for length in data.shape[2:]):
         return None
     pooled = pooling(data)
@@ -79,7 +81,7 @@ def _one_filter_per_channel(convolution: Convolution, data: Value, weight: Value
     pixels = p.expand_dims(p.move_axis(data, 1, -1), -1)
     repeated = p.broadcast_to(pixels, (*pixels.shape[:-1], filters // groups))
     data = p.move_axis(repeated.reshape(*pixels.shape[:-2], filters), -1, 1)
-    return p.convolve(data, weight, convolution.windows, filters, convolution.tuning)
+    return convolution._replace(groups=filters)(data, weight)
 
 
 def _suits_sums(gradient: WeightGradient, value: Value) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from glassnet.graph.passes.attention import fuse_attention
 from glassnet.graph.passes.convolutions import prepare_convolutions
 from glassnet.graph.passes.dead_results import prune_loops
 from glassnet.graph.passes.precision import narrow_products
+from glassnet.graph.passes.quantized import Factors, multiply_integers
 from glassnet.graph.passes.simplify import simplify
 from glassnet.graph.passes.subsampling import move_strides_up
 
@@ -18,7 +20,6 @@ PassObserver = Callable[[str, Graph], object]
 """Is shown the name and the result of each pass."""
 
 PASSES: tuple[Pass, ...] = (
-    simplify,
     prune_loops,
     prepare_convolutions,
     move_strides_up,
@@ -31,13 +32,21 @@ class Abilities(NamedTuple):
 
     attends: bool = False
     multiplies_halves: bool = False
+    integers: Factors | None = None
 
 
 def passes(abilities: Abilities) -> tuple[Pass, ...]:
     optional: list[Pass] = [fuse_attention] if abilities.attends else []
     if abilities.multiplies_halves:
         optional.append(narrow_products)
-    return (*PASSES, *optional, simplify) if optional else PASSES
+    first: list[Pass] = [simplify]
+    if abilities.integers:
+        first.append(_given(multiply_integers, abilities.integers))
+    return *first, *PASSES, *optional, *[simplify] * bool(optional)
+
+
+def _given(run: Callable[..., Graph], *settings: object) -> Pass:
+    return functools.wraps(run)(lambda graph: run(graph, *settings))
 
 
 def optimize(

@@ -14,7 +14,7 @@ from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import FLOAT64, DType, Tensor, is_real, widened
 from glassnet.graph.ir import Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.reductions import require_arithmetic
-from glassnet.graph.primitives.views import Transpose, reshape
+from glassnet.graph.primitives.views import Transpose, pad, reshape
 from glassnet.graph.primitives.windows import Window, window_shape, window_taps
 
 THIN = 8
@@ -33,20 +33,26 @@ class Tuning(NamedTuple):
 DEFAULT_TUNING = Tuning()
 
 
-def _common_dtype(left: Value, right: Value) -> DType:
+def _common_dtype(left: Value, right: Value, accumulator: DType | None = None) -> DType:
     """That of the sums, which for float16 factors is float32."""
+    if accumulator is not None:
+        return accumulator
     if left.dtype != right.dtype:
         raise MXNetError(f"cannot multiply {left.dtype} by {right.dtype}")
     require_arithmetic(dtype := widened(left.dtype))
     return dtype
 
 
-def _exact(array: Tensor) -> Tensor:
+def _exact(array: Tensor, accumulator: DType | None = None) -> Tensor:
+    array = array if accumulator is None else array.astype(accumulator)
     return array.astype(FLOAT64) if is_real(array.dtype) else array
 
 
 class MatMul(Primitive):
     """`(..., K) @ (K, N)`, or the batched `(B, M, K) @ (B, K, N)`."""
+
+    accumulator: DType | None = None
+    """The dtype of the sums, if the factors have narrower ones. Only passes set it."""
 
     has_epilogue = is_product = True
 
@@ -61,11 +67,11 @@ class MatMul(Primitive):
         sizes.require_equal(
             left.shape[-1], right.shape[-2], "cannot multiply {} columns by {} rows"
         )
-        return Type((*rows, right.shape[-1]), _common_dtype(left, right))
+        return Type((*rows, right.shape[-1]), _common_dtype(left, right, self.accumulator))
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
-        left, right = operands
-        return np.asarray(_exact(left) @ _exact(right), widened(left.dtype))
+        left, right = (_exact(each, self.accumulator) for each in operands)
+        return np.asarray(left @ right, self.accumulator or widened(operands[0].dtype))
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         left, right = result.operands
@@ -111,7 +117,13 @@ class Windowed(Primitive):
 class Convolution(Windowed):
     """Correlates `(batch, C, *spatial)` with `(filters, C / groups, *kernel)`."""
 
+    accumulator: DType | None = None
+    """As that of a `MatMul`."""
+
     has_epilogue = is_product = may_restart = True
+
+    def convolve(self, data: Value, weight: Value, windows: Sequence[Window] = ()) -> Value:
+        return self._replace(windows=tuple(windows or self.windows))(data, _fixed(weight))
 
     def result_type(self, *operands: Value) -> Type:
         data, weight = operands
@@ -119,15 +131,16 @@ class Convolution(Windowed):
         _check_weight(weight, self.windows, self.groups)
         complaint = "weight has {} input channels, but data has {}"
         sizes.require_equal(weight.shape[1] * self.groups, data.shape[1], complaint)
-        return Type((data.shape[0], weight.shape[0], *spatial), _common_dtype(data, weight))
+        dtype = _common_dtype(data, weight, self.accumulator)
+        return Type((data.shape[0], weight.shape[0], *spatial), dtype)
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
-        data, weight = map(_exact, operands)
+        data, weight = (_exact(each, self.accumulator) for each in operands)
         steps = [size(window.steps) for window in self.windows]
         result = np.zeros((len(data), len(weight), *steps), data.dtype)
         for tap, reached, seen in window_taps(size, data.shape[2:], self.windows):
             result[reached] += _mix_channels(data[seen], weight[tap], self.groups, "goc")
-        return result.astype(widened(operands[0].dtype))
+        return result.astype(self.accumulator or widened(operands[0].dtype))
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         data, weight = result.operands
@@ -254,6 +267,21 @@ def matrix_gradient(matrix: Value, left: Value, gradient: Value) -> Value:
     if isinstance(matrix.primitive, Transpose):
         return (gradient.transpose(1, 0) @ left).transpose(1, 0)
     return left.transpose(1, 0) @ gradient
+
+
+def with_depth_in(
+    multiple: int, product: MatMul | Convolution, left: Value, right: Value
+) -> tuple[Value, Value]:
+    """The factors, with zeros added until each sum runs over whole `multiple`s of channels."""
+    if isinstance(product, MatMul):
+        extra = dims.ceil_div(left.shape[-1], multiple) * multiple - left.shape[-1]
+        return pad(left, -1, 0, extra), pad(right, -2, 0, extra)
+    batch, _, *spatial = left.shape
+    channels = sizes.concrete(right.shape[1])
+    if extra := -channels % multiple:
+        grouped = pad(left.reshape(batch, product.groups, channels, *spatial), 2, 0, extra)
+        left = grouped.reshape(batch, product.groups * (channels + extra), *spatial)
+    return left, pad(right, 1, 0, extra)
 
 
 def matmul(left: Value, right: Value) -> Value:

@@ -82,7 +82,7 @@ class Function(NamedTuple):
 
 
 _SAME_IN_NUMPY = (
-    "sqrt exp log tanh floor ceil trunc expm1 log1p cbrt "
+    "sqrt exp log tanh floor ceil trunc rint expm1 log1p cbrt "
     "sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh"
 )
 FUNCTIONS: dict[str, Function] = {
@@ -284,6 +284,7 @@ _DERIVATIVES: dict[str, tuple[Callable[..., Value] | None, ...]] = {
     "floor": (None,),
     "ceil": (None,),
     "trunc": (None,),
+    "rint": (None,),
     "erf": (lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-(x * x)),),
     "gamma": (lambda g, y, x: g * y * _digamma(x),),
     "log_gamma": (lambda g, y, x: g * _digamma(x),),

@@ -60,6 +60,12 @@ class Window(NamedTuple):
         fitting = (length - self.span) // self.stride + 1
         return self.before == 0 and dims.never_negative(fitting - self.steps)
 
+    def never_misses(self, length: Dim) -> bool:
+        """True if it is certain that every window sees a position of an axis that is not empty."""
+        fitting = (length + 2 * self.before - self.span) // self.stride + 1
+        overlaps = self.dilation == 1 and 0 <= self.before < self.kernel
+        return overlaps and dims.never_negative(fitting - self.steps)
+
 
 def window_shape(data: Value, windows: Sequence[Window]) -> Shape:
     if data.ndim != len(windows) + 2:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import platform
@@ -20,9 +21,9 @@ def runnable_targets() -> list[Target]:
     """The targets whose code this processor executes, the best first."""
     name = platform.machine().lower()
     targets = [t for t in TARGETS.values() if t.architecture == _ARCHITECTURES.get(name, name)]
-    if name in ("arm64", "aarch64"):
-        return targets  # NEON is a part of the architecture
-    features = llvm.get_host_cpu_features() if targets else {}
+    features = {"neon": True}  # which is a part of Arm's architecture
+    with contextlib.suppress(RuntimeError):  # on some Arm systems LLVM cannot tell
+        features.update(llvm.get_host_cpu_features())
     return [target for target in targets if all(map(features.get, target.features))]
 
 

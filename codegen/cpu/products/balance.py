@@ -196,8 +196,8 @@ class ChannelSurveyKernel(Kernel):
 
 def surveyed(emitter: Emitter, weight: Value, packed: Strided, lanes: int) -> Strided:
     """The least and the most for each channel of `weight`, from its panels."""
-    _, panels, _, _, channels, width = packed.shape
-    survey, columns = emitter.derived(weight, (2, channels)), panels * width
+    _, panels, _, _, channels, width, _ = packed.shape
+    survey, columns = emitter.derived(weight, (2, channels), FLOAT32), panels * width
     table = emitter.scratch(FLOAT32, (2 * channels + 1) * columns)
     assert packed.buffer is not None and survey.buffer is not None
 

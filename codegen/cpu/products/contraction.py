@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.epilogue import Epilogue
+from glassnet.codegen.cpu.products.micro_kernels import for_dtypes
 from glassnet.codegen.cpu.products.operands import Product
 from glassnet.codegen.cpu.products.tiles import (
     FASTEST_PACE,
@@ -17,6 +18,7 @@ from glassnet.codegen.cpu.products.tiles import (
     Routine,
     Tile,
     pack,
+    packed_shape,
     prefetch_pace,
     split_evenly,
 )
@@ -160,8 +162,8 @@ class ContractionKernel(Kernel):
         cut, tile, width = self.blocking, self.tile, self.tile.columns
         rows, tiles, taps, run = map(b.size, (cut.rows, cut.tiles, cut.taps, cut.run))
         tap_step, run_step = b.size(cut.taps_per_chunk), b.size(cut.run_per_chunk)
-        weights = b.array(self.packed, tile.dtype)
-        weights += (batch * b.size(cut.panels) + panel) * (taps * run * width)
+        weights, steps = b.array(self.packed, INT8), tile.micro.depth
+        weights += (batch * b.size(cut.panels) + panel) * (taps * run // steps * tile.line_bytes)
         table = self._table(b) + -split_evenly(rows, tiles, span[0])[0]
         all_sums = b.stack(tile.dtype, BLOCK_TILES * tile.rows * width)
         in_one_chunk = (taps <= tap_step) & (run <= run_step)
@@ -172,11 +174,12 @@ class ContractionKernel(Kernel):
             b.loop(0, b.larger(run, 1), run_step) as skip,
         ):
             tap_count, length = b.smaller(taps - tap, tap_step), b.smaller(run - skip, run_step)
-            chunk, depth = weights + (tap * run + skip) * width, tap_count * length
+            chunk = weights + (tap * run + skip) // steps * tile.line_bytes
+            depth = tap_count * length // steps
             with b.loop(*span) as index:
                 (first, stop), nth = split_evenly(rows, tiles, index), index - span[0]
                 sums = all_sums + b.select(in_one_chunk, 0, nth) * (tile.rows * width)
-                ahead = b.pointer(b.address(chunk + depth * width), INT8) + nth * depth * pace
+                ahead = chunk + depth * tile.line_bytes + nth * depth * pace
                 left = stop - first, table + tap * TABLE_ROWS + first, tap_count, skip, length
                 b.call(b.size(self.multiply), *left, chunk, sums, tap + skip, ahead, pace)
                 with b.when((tap + tap_step >= taps) & (skip + run_step >= run)):
@@ -215,7 +218,9 @@ def _row_table(product: Product) -> tuple[RowTable, Arguments]:
 
 def _packed(emitter: Emitter, value: Value, matrices: Strided, tile: Tile) -> Strided:
     def fill() -> Strided:
-        packed = emitter.derived(value, tile.packed_shape(matrices.shape))
+        packed = emitter.derived(
+            value, packed_shape(matrices.shape, tile.columns, tile.micro.depth)
+        )
         with emitter.filling(packed):
             pack(emitter, matrices, packed)
         return packed
@@ -242,14 +247,15 @@ def _fastest_pace(emitter: Emitter, packed: Buffer) -> Dim:
 def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Product) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
     add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
-    tile = Tile.fitting(value.dtype, columns, emitter.target)
+    micro = for_dtypes(emitter.target, *(each.dtype for each in value.operands), value.dtype)
+    tile = Tile.fitting(micro, columns, emitter.target)
     packed = _packed(emitter, value.operands[1], product.right, tile)
     assert packed.buffer is not None
 
     rows, taps, run, panels = count(product.rows), count(product.taps), product.run, packed.shape[1]
     tiles = dims.ceil_div(rows, tile.rows)
     blocks = _blocks(tiles, batches * panels, emitter.threads)
-    chunk = CHUNK_BYTES // (tile.columns * value.dtype.itemsize)
+    chunk, steps = CHUNK_BYTES // tile.line_bytes, run // micro.depth
     blocking = Blocking(
         rows=add(rows),
         columns=add(columns),
@@ -260,8 +266,10 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
         panels=add(panels),
         # Whichever operand is larger is gone through only once.
         blocks_vary_first=add(dims.maximum(columns - rows, 0)),
-        taps_per_chunk=add(dims.maximum(dims.floor_div(chunk, run), 1)),
-        run_per_chunk=add(dims.maximum(dims.ceil_div(run, dims.ceil_div(run, chunk)), 1)),
+        taps_per_chunk=add(dims.maximum(dims.floor_div(chunk, steps), 1)),
+        run_per_chunk=add(
+            dims.maximum(dims.ceil_div(steps, dims.ceil_div(steps, chunk)), 1) * micro.depth
+        ),
         batch_rows=add(rows if product.batch_is_rows else 0),
         batch_columns=add(0 if product.batch_is_rows else columns),
         fastest_pace=add(_fastest_pace(emitter, packed.buffer)),
@@ -280,6 +288,6 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
         list_rows=Routine.add(draft.arguments, *_row_table(product)),
     )
     # Streaming a panel in takes about as long as multiplying a few rows by it.
-    per_vector = (rows + 4) * (taps * run // 2 + draft.cycles)
+    per_vector = (rows + 4) * (taps * steps // 2 + draft.cycles)
     cycles = batches * panels * tile.vectors * per_vector
     return Launch(kernel, draft.arguments, batches * blocks * panels, cycles)

@@ -56,7 +56,7 @@ def _convolution_product(emitter: Emitter, value: Value) -> Product:
     windows, channels = dict(enumerate(convolution.windows, start=2)), weight.shape[1]
     last = value.ndim - 1
     # The contiguous run is the channels or, in an image with few of them, a row of the kernel.
-    thin = isinstance(channels, int) and channels < THIN
+    thin = isinstance(channels, int) and channels < THIN and data.dtype == value.dtype
     thin = thin and windows[last].stays_inside(data.shape[last])
     if thin and data.strides[last] * windows[last].dilation == 1:
         depth_axes = [1, *windows]

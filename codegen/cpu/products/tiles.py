@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from glassnet.codegen import functions
+from glassnet.codegen.cpu.products.micro_kernels import MicroKernel
 from glassnet.codegen.loops import Builder, Operand, Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.plan import Kernel
@@ -14,7 +14,7 @@ from glassnet.codegen.target import Target
 from glassnet.codegen.templates.emitter import Emitter
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import INT8, INT32, INT64, DType
+from glassnet.graph.dtypes import INT8, INT32, INT64, DType, named
 
 TABLE_ROWS = 136
 """The distance between two taps in a table of row addresses, and so the most rows in a block."""
@@ -32,23 +32,24 @@ class Tile(Kernel):
     starting `skip` in. So a convolution needs no copy of its input: a tap that falls on padding
     points to zeros. `panel` has `columns` weights for each element. The results go to `sums`, and
     with `resume` they continue from there. Meanwhile it prefetches from `ahead`, `pace` bytes on
-    at each step.
+    at each step. A step takes as many elements as the micro-kernel does, and `skip` and `run` are
+    multiples of that.
     """
 
-    dtype: DType
+    micro: MicroKernel
     rows: int
     vectors: int
     lanes: int
 
     @staticmethod
     @dims.memoised
-    def fitting(dtype: DType, columns: Dim, target: Target, sharers: int = 1) -> Tile:
+    def fitting(micro: MicroKernel, columns: Dim, target: Target, sharers: int = 1) -> Tile:
         """The tile with which `sharers` threads, sharing out the panels, are done the soonest."""
-        lanes = min(target.lanes(dtype), 16)
+        lanes = min(target.lanes(named(micro.sums)), 16)
 
         def shaped(vectors: int) -> Tile:
-            spare = vectors + 1  # one row of the panel, and one broadcast element
-            return Tile(dtype, min((target.registers - spare) // vectors, TALLEST), vectors, lanes)
+            spare = vectors + 2 - micro.accumulates  # a row of the panel, a broadcast, a product
+            return Tile(micro, min((target.registers - spare) // vectors, TALLEST), vectors, lanes)
 
         def cycles_per_row(tile: Tile) -> float:
             work = tile.rows * tile.vectors + (tile.rows + tile.vectors) / 2 + 2
@@ -62,21 +63,27 @@ class Tile(Kernel):
     def columns(self) -> int:
         return self.vectors * self.lanes
 
-    def packed_shape(self, shape: Shape) -> Shape:
-        """`(batch, *depth, columns)` in reading order, `(batch, panel, *depth, columns)`."""
-        return shape[0], dims.ceil_div(shape[-1], self.columns), *shape[1:-1], self.columns
+    @property
+    def dtype(self) -> DType:
+        """That of the sums."""
+        return named(self.micro.sums)
+
+    @property
+    def line_bytes(self) -> int:
+        """How much of a panel each step reads."""
+        return self.columns * self.micro.depth * named(self.micro.right).itemsize
 
     def build(self, target: Target) -> Builder:
         b = Builder(parameters=10)
         for height in range(self.rows, 0, -1):
             with b.when(b.parameters[0].equals(height)):
-                self._multiply(b, height)
+                self._multiply(b, target, height)
                 b.finish(0)
         return b
 
-    def _multiply(self, b: Builder, height: int) -> None:
+    def _multiply(self, b: Builder, target: Target, height: int) -> None:
         _, table, taps, skip, run, panel, sums, resume, ahead, pace = b.parameters
-        dtype, lanes = self.dtype, self.lanes
+        dtype, lanes, micro, depth = self.dtype, self.lanes, self.micro, self.micro.depth
         cells = [(row, vector) for row in range(height) for vector in range(self.vectors)]
         # A variable keeps these addresses from being hoisted above all heights, and spilled.
         first = b.variable(b.pointer(sums, dtype)).get()
@@ -85,20 +92,21 @@ class Tile(Kernel):
         with b.when(resume.differs(0)):
             for total, place in zip(totals, places):
                 total.set(b.load(place, lanes))
-        weights, coming = b.variable(b.pointer(panel, dtype)), b.variable(b.pointer(ahead, INT8))
+        weights = b.variable(b.pointer(panel, named(micro.right)))
+        coming, each_vector = b.variable(b.pointer(ahead, INT8)), lanes * depth
         with b.loop(0, taps) as tap:
             addresses = b.pointer(table, INT64) + tap * TABLE_ROWS
-            rows = [b.pointer(b.load(addresses + row), dtype) for row in range(height)]
-            with b.loop(skip, skip + run) as k:
+            rows = [b.pointer(b.load(addresses + row), named(micro.left)) for row in range(height)]
+            with b.loop(skip, skip + run, depth) as k:
                 line = weights.get()
-                right = [b.load(line + vector * lanes, lanes) for vector in range(self.vectors)]
-                for share in (0, pace >> 1)[: math.ceil(self.columns * dtype.itemsize / 64)]:
+                right = [b.load(line + n * each_vector, each_vector) for n in range(self.vectors)]
+                for share in (0, pace >> 1)[: math.ceil(self.line_bytes / 64)]:
                     b.prefetch(coming.get() + share, level=2)
                 for row in range(height):
-                    left = b.load(rows[row] + k)
+                    left = b.load(rows[row] + k, depth)
                     for factor, total in zip(right, totals[row * self.vectors :]):
-                        total.set(functions.evaluate(b, "fma", [left, factor, total.get()]))
-                weights.set(line + self.columns)
+                        total.set(micro.step(b, target, total.get(), left, factor))
+                weights.set(line + self.columns * depth)
                 coming.set(coming.get() + pace)
         for total, place in zip(totals, places):
             b.store(place, total.get())
@@ -106,7 +114,7 @@ class Tile(Kernel):
 
 def prefetch_pace(b: Builder, tile: Tile, tiles: Reg, fastest: Operand = FASTEST_PACE) -> Reg:
     """The pace at which `tiles` calls on one chunk of a panel, between them, fetch the next."""
-    return b.smaller((tiles + tile.columns * tile.dtype.itemsize - 1) // tiles, fastest)
+    return b.smaller((tiles + tile.line_bytes - 1) // tiles, fastest)
 
 
 def split_evenly(count: Reg, parts: Reg, index: Reg) -> list[Reg]:
@@ -115,12 +123,21 @@ def split_evenly(count: Reg, parts: Reg, index: Reg) -> list[Reg]:
     return [each * size + b.smaller(each, extra) for each in (index, index + 1)]
 
 
+def packed_shape(shape: Shape, width: int, together: int = 1) -> Shape:
+    """`(batch, *depth, columns)` in reading order, `(batch, panel, *depth, width, together)`.
+
+    So many neighbours along the depth stand `together`.
+    """
+    batch, *outer, depth, columns = shape
+    return batch, dims.ceil_div(columns, width), *outer, depth // together, width, together
+
+
 def pack(emitter: Emitter, matrices: Strided, packed: Strided) -> None:
-    """Copy `matrices` into an array of a tile's `packed_shape`."""
-    columns, width, last = matrices.shape[-1], packed.shape[-1], len(packed.shape) - 1
+    """Copy `matrices` into an array of their `packed_shape`."""
+    columns, (width, together), last = matrices.shape[-1], packed.shape[-2:], len(packed.shape) - 2
     whole, rest = columns // width, columns % width
-    batch_stride, *depth_strides, stride = matrices.strides
-    strides = (batch_stride, stride * width, *depth_strides, stride)
+    batch, *outer, down, across = matrices.strides
+    strides = (batch, across * width, *outer, down * together, across, down)
     source = matrices._replace(shape=packed.shape, strides=strides)
     tail, ragged = (each.sliced(1, whole, packed.shape[1] - whole) for each in (source, packed))
     moves = [
@@ -130,7 +147,7 @@ def pack(emitter: Emitter, matrices: Strided, packed: Strided) -> None:
     for move in moves:
         emitter.copy(*move)
     emitter.copy(0, ragged.sliced(last, rest, width - rest))
-    if packed.buffer and matrices.is_whole_buffer:
+    if packed.buffer and matrices.is_whole_buffer and matrices.dtype == packed.dtype:
         packed.buffer.moves = [(a._replace(buffer=None), b._replace(buffer=None)) for a, b in moves]
 
 

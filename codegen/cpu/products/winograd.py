@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from glassnet.codegen.cpu.products import balance
 from glassnet.codegen.cpu.products.epilogue import Epilogue
+from glassnet.codegen.cpu.products.micro_kernels import FLOAT_FMA
 from glassnet.codegen.cpu.products.minimal_filtering import (
     LARGE,
     SMALL,
@@ -23,6 +24,7 @@ from glassnet.codegen.cpu.products.tiles import (
     Routine,
     Tile,
     pack,
+    packed_shape,
     prefetch_pace,
     split_evenly,
 )
@@ -61,7 +63,9 @@ DIRECT_PRODUCTS = 7
 def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
     """The forms that suit `value`, the best first."""
     convolution = value.primitive
-    if not isinstance(convolution, Convolution) or (value.ndim, value.dtype) != (4, FLOAT32):
+    if not isinstance(convolution, Convolution) or value.ndim != 4:
+        return {}
+    if not value.dtype == value.operands[0].dtype == FLOAT32:
         return {}
     filters, channels = (dim if isinstance(dim, int) else 0 for dim in value.operands[1].shape[:2])
     plain = all((w.kernel, w.stride) == (3, 1) for w in convolution.windows)
@@ -274,13 +278,10 @@ def _transformed_weights(
     """The weights for each position of the transform, and their survey."""
     source = emitter.stored(weight).transposed([2, 3, 1, 0])
     matrices = source._replace(shape=(1, *source.shape), strides=(0, *source.strides))
-    _, panels, _, _, channels, width = tile.packed_shape(matrices.shape)
-    result = emitter.derived(weight, (panels, form.inputs**2, channels, width))
+    _, panels, _, _, channels, width, _ = shape = packed_shape(matrices.shape, tile.columns)
+    result = emitter.derived(weight, (panels, form.inputs**2, channels, width), FLOAT32)
     with emitter.filling(result):
-        packed = Strided.dense(
-            emitter.scratch(FLOAT32, panels * 9 * channels * width),
-            tile.packed_shape(matrices.shape),
-        )
+        packed = Strided.dense(emitter.scratch(FLOAT32, dims.product(shape)), shape)
         pack(emitter, matrices, packed)
         assert packed.buffer is not None and result.buffer is not None
         arguments = Arguments()
@@ -322,7 +323,7 @@ def winograd_launch(
     assert isinstance(filters, int) and isinstance(channels, int)
     # Layers with many filters tend to have few patches, so that threads must share the panels.
     sharers = min(threads, max(filters // 64, threads // 4, 1))
-    tile, planes = Tile.fitting(FLOAT32, filters, target, sharers), form.inputs**2
+    tile, planes = Tile.fitting(FLOAT_FMA, filters, target, sharers), form.inputs**2
     weights, survey = _transformed_weights(emitter, value.operands[1], form, tile)
     assert weights.buffer and survey.buffer and direct.buffer
 

@@ -29,6 +29,7 @@ FUNCTIONS = {
     "arcsin": "Asin", "arccos": "Acos", "arctan": "Atan",
     "arcsinh": "Asinh", "arccosh": "Acosh", "arctanh": "Atanh",
     **{name: name.title() for name in ("abs", "sqrt", "exp", "log", "erf", "floor", "ceil")},
+    "rint": "Round",
     **{name: name.title() for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }  # fmt: skip
 _FOLDS = {

@@ -21,10 +21,7 @@ def where(condition: Index, x: Value, y: Value) -> Value:
 
 
 def nearest_even(data: Value) -> Value:
-    below = p.floor(data)
-    is_even = p.equal(p.floor(below * 0.5) * 2, below)
-    stays = (data - below < 0.5) | (p.equal(data - below, 0.5) & is_even)
-    return p.where(stays, below, p.apply("ceil", data))
+    return p.apply("rint", data)
 
 
 @operator("_onnx_round", same_shape=True)

@@ -22,8 +22,16 @@ def _spread(values: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor
     return f.along(values, axis, x.ndim) if values.ndim == 1 else values
 
 
+def _unless_zero(zero: Tensor | None) -> Tensor | None:
+    """Symmetric weights come with zero points of 0, which are worth building on."""
+    if zero and zero.contents is not None and not zero.contents.any():
+        zero.elements("the zero point")
+        return None
+    return zero
+
+
 def _centered(x: Tensor, zero: Tensor | None, axis: int, block_size: int = 0) -> Tensor:
-    wide = x.astype(INT32)
+    wide, zero = x.astype(INT32), _unless_zero(zero)
     return wide if zero is None else wide - _spread(zero.astype(INT32), x, axis, block_size)
 
 
@@ -44,7 +52,7 @@ def quantize(
     real = dtype_of(precision) if precision else scale.dtype
     quotient = x.astype(real) / _spread(scale.astype(real), x, axis, block_size)
     steps = emit("_onnx_round", f.widen(quotient))
-    if zero is not None:
+    if zero := _unless_zero(zero):
         steps += _spread(zero.astype(steps.dtype), x, axis, block_size)
     return f.clip(steps, *extremes(dtype)).astype(dtype)
 

@@ -1,0 +1,100 @@
+"""What a register tile does at each step: multiply a few neighbouring factors, and add them up.
+
+Every instruction here has a plain definition, which runs anywhere.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from glassnet.codegen import functions
+from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.plan import Kernel
+from glassnet.codegen.target import Target
+from glassnet.graph.dtypes import INT8, INT16, INT32, UINT8, UINT32, DType, named
+
+
+class MicroKernel(NamedTuple):
+    """Adds `depth` products to each lane of a vector of sums. The dtypes go by name."""
+
+    left: str
+    right: str
+    sums: str
+    depth: int = 1
+    feature: str = ""
+    """What a target must have, in LLVM's spelling."""
+    instruction: str = ""
+    accumulates: bool = True
+    """If not, the instruction takes two vectors of the left dtype, and the addition follows."""
+
+    def step(self, b: Builder, target: Target, total: Reg, left: Reg, right: Reg) -> Reg:
+        """`left` has `depth` lanes, and `right` has as many for each lane of `total`."""
+        if self.feature not in target.features:
+            return self.defined(b, total, left, right)
+        words = b.splat(b.reinterpret(left, INT32), total.lanes)
+        if self.accumulates:
+            operands = total, words, b.reinterpret(right, INT32)
+            return b.intrinsic(self.instruction, total.kind, *operands)
+        pairs = b.reinterpret(words, left.dtype), b.convert(right, left.dtype)
+        return total + b.intrinsic(self.instruction, total.kind, *pairs)
+
+    def defined(self, b: Builder, total: Reg, left: Reg, right: Reg) -> Reg:
+        """The last factors come first, as they do in the instructions for reals."""
+        wide = [functions.cast(b, each, total.dtype) for each in (left, right)]
+        for k in reversed(range(self.depth)):
+            factors = (b.shuffle(x, x, range(k, x.lanes, self.depth)) for x in wide)
+            total = functions.evaluate(b, "fma", [*factors, total])
+        return total
+
+
+FLOAT_FMA = MicroKernel("float32", "float32", "float32")
+_HALVES = "bfloat16", "bfloat16", "float32", 2
+_BYTES, _WORDS = (UINT8.name, INT8.name, INT32.name, 4), (INT16.name, INT8.name, INT32.name, 2)
+MICRO_KERNELS = (
+    MicroKernel(*_BYTES, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512"),
+    MicroKernel(*_BYTES, "avxvnni", "llvm.x86.avx512.vpdpbusd.256"),
+    # Their instruction for bytes saturates, so these processors multiply pairs of 16 bits.
+    MicroKernel(*_WORDS, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", accumulates=False),
+    MicroKernel(*_WORDS, "avx2", "llvm.x86.avx2.pmadd.wd", accumulates=False),
+    MicroKernel("int8", "int8", "int32", 4, "dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8"),
+    MicroKernel(*_HALVES, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512"),
+)
+"""The best first."""
+
+
+def best(target: Target, sums: DType) -> MicroKernel | None:
+    """The fastest way for `target` to make such sums of narrow factors, if it has a special one."""
+    offered = (*target.features, *target.emulated)
+    return next((x for x in MICRO_KERNELS if x.sums == sums.name and x.feature in offered), None)
+
+
+def for_dtypes(target: Target, left: DType, right: DType, sums: DType) -> MicroKernel:
+    plain = MicroKernel(left.name, right.name, sums.name)
+    return special if (special := best(target, sums)) and special[:3] == plain[:3] else plain
+
+
+class Trial(Kernel):
+    """A function that counts the sums in which an instruction departs from its definition."""
+
+    micro: MicroKernel
+
+    def build(self, target: Target) -> Builder:
+        b, micro = Builder(parameters=0), self.micro
+        sums, faults = named(micro.sums), b.variable(b.constant(0, INT32))
+        lanes = target.lanes(sums)
+        total = b.variable(b.constant(0, sums, lanes))
+
+        def drawn(name: str, count: int, seed: Reg) -> Reg:
+            """Bytes of all values, whose sums are exact in any dtype."""
+            numbers = b.lane_numbers(count, UINT32) + b.convert(seed, UINT32)
+            byte = b.convert(numbers * numbers * 2654435761 >> 24, INT8)
+            return functions.cast(b, byte, named(name))
+
+        with b.loop(0, 256) as turn:
+            left = drawn(micro.left, micro.depth, turn * 3)
+            factors = total.get(), left, drawn(micro.right, micro.depth * lanes, turn * 71)
+            total.set(wanted := micro.defined(b, *factors))
+            differs = b.convert(micro.step(b, target, *factors).differs(wanted), INT32)
+            faults.set(faults.get() + functions.fold_lanes(b, "add", differs))
+        b.finish(b.convert(faults.get(), b.lift(0).dtype))
+        return b
