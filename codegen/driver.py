@@ -63,7 +63,7 @@ def compile_forward(
 
 
 def compile_training(
-    source: Source, options: Options, requests: Requests
+    source: Source, options: Options, requests: Requests, after_pass: PassObserver | None = None
 ) -> tuple[Compiled, Compiled]:
     """Forward, whose results are saved values and then the outputs, and backward.
 
@@ -73,7 +73,7 @@ def compile_training(
     with _tracing():
         lowered, count = lower(source, marked=True), len(source.network.heads)
         step, early = differentiate(lowered, requests, source.watch), len(lowered.graph.outputs)
-        whole = optimize(step.graph, abilities(options.target))
+        whole = optimize(step.graph, abilities(options.target), after_pass)
         overwritten = [lowered.variables[name] for name in lowered.updated]
         forward, backward = partition(whole, early, overwritten)
 

@@ -97,16 +97,18 @@ def _fused(product: Value, region: Sequence[Value], copies: Mapping[Value, Value
     operands = [p.reshape(each, (*leading, *each.shape[-2:])) for each in given]
 
     inputs = [p.placeholder("operand", each.type) for each in operands]
-    scores, made = _times(inputs[0], inputs[1], leading), dict(zip(read, inputs[3:]))
-    made[first] = scores
+    made = dict(zip(read, inputs[3:]))
+    with ir.attributed_to(first.origin):
+        scores = made[first] = _times(inputs[0], inputs[1], leading)
     for step in steps:
         arguments, shape = [made[each] for each in step.operands], (*leading, *step.shape[-2:])
-        if isinstance(step.primitive, (Reshape, Broadcast)):
-            made[step] = p.broadcast_to(arguments[0], shape)
-        elif isinstance(step.primitive, Reduce):
-            made[step] = step.primitive._replace(axes=(len(shape) - 1,))(*arguments)
-        else:
-            made[step] = step.primitive(*arguments)
+        with ir.attributed_to(step.origin):
+            if isinstance(step.primitive, (Reshape, Broadcast)):
+                made[step] = p.broadcast_to(arguments[0], shape)
+            elif isinstance(step.primitive, Reduce):
+                made[step] = step.primitive._replace(axes=(len(shape) - 1,))(*arguments)
+            else:
+                made[step] = step.primitive(*arguments)
     weights = made[product.operands[0]]
     own = ir.ancestors([weights], known={scores, *inputs})
     body = Graph(tuple(inputs), (_times(weights, inputs[2], leading),))

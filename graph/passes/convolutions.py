@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glassnet.graph import dims
+from glassnet.graph import dims, ir
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT64
@@ -57,7 +57,8 @@ def _pool_before_mixing(pooling: ReduceWindows, mixed: Value) -> Value | None:
     if convolution.windows != tuple(Window(length, 1) for length in data.shape[2:]):
         return None
     pooled = pooling(data)
-    return convolution.convolve(pooled, weight, [Window(n, 1) for n in pooled.shape[2:]])
+    with ir.attributed_to(mixed.origin):
+        return convolution.convolve(pooled, weight, [Window(n, 1) for n in pooled.shape[2:]])
 
 
 def _pad_thin_rows(convolution: Convolution, data: Value, weight: Value) -> Value | None:

@@ -24,7 +24,6 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
     with ir.attributed_to(None):
         for value in graph.values:
             if value not in rewriter.done:
-                ir.tracing.set(value.origin)
                 rewriter.visit(value)
     return graph.rebuilt(rewriter.done)
 
@@ -36,6 +35,7 @@ class _Rewriter:
         self._merged: dict[tuple[Primitive, tuple[Value, ...]], Value] = {}
 
     def visit(self, value: Value) -> None:
+        ir.tracing.set(value.origin)  # which a rule's values get, unless it gives them another
         done, primitive = self.done, value.primitive
         if isinstance(primitive, (Scan, Branch)):
             primitive = with_bodies(primitive, functools.partial(rewrite, rule=self._rule))
