@@ -21,6 +21,7 @@ def alias_mxnet() -> None:
     """Make `mxnet` and its submodules other names for glassnet's, here and in child processes.
 
     They are the same module objects, so from now on `__version__` is MXNet's under both names.
+    `mxnet` is not in `sys.modules` until it is imported, which Sockeye checks.
     Children inherit the alias through `PYTHONPATH` and, in `multiprocessing`, `sys.path`.
 
     Raises:
@@ -31,7 +32,6 @@ def alias_mxnet() -> None:
     glassnet.__version__ = _MXNET_VERSION
     if _IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, _IMPORTER)
-    _publish_loaded_modules()
 
     sys.path[:] = _in_front(sys.path)
     inherited = os.environ.get("PYTHONPATH")
@@ -57,6 +57,7 @@ class _Importer:
         """Python makes a placeholder. Given the real module, it would rewrite its `__spec__`."""
 
     def exec_module(self, placeholder: ModuleType) -> None:
+        importlib.import_module("multiprocessing.pool")  # Sockeye counts on MXNet for this
         importlib.import_module(_renamed(placeholder.__name__, "glassnet"))
         _publish_loaded_modules()
 

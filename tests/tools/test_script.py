@@ -14,7 +14,7 @@ def python(tmp_path):
     (real / "__init__.py").write_text("__version__ = 'real'")
 
     def run(*arguments):
-        environment = {**os.environ, "PYTHONPATH": str(real.parent)}
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(real.parent), *sys.path])}
         command = [sys.executable, *arguments]
         return subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
@@ -63,6 +63,28 @@ def test_the_program_runs_as_under_python(script, tmp_path):
     done = script(source, "--", "-h", "--version", "a b")
     assert done.stdout == "__main__ ['train.py', '--', '-h', '--version', 'a b']\n", done.stderr
     assert done.returncode == 7
+
+
+def test_a_module_runs_as_under_python(python, tmp_path):
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "tool" / "__init__.py").write_text("import mxnet\nNAME = mxnet.__name__")
+    source = "import sys; from . import NAME; print(__name__, NAME, sys.argv[1:])"
+    (tmp_path / "tool" / "__main__.py").write_text(source)
+    done = python("-m", "glassnet.tools.cli", "script", "-m", "tool", "-m", "x", "--", "-h")
+    assert done.stdout == "__main__ glassnet ['-m', 'x', '--', '-h']\n", done.stderr
+    for absent in "tool.absent", "absent.tool":
+        done = python("-m", "glassnet.tools.cli", "script", "-m", absent)
+        assert done.returncode == 1 and f"cannot run {absent}" in done.stderr
+
+
+def test_sockeye_finds_the_modules_that_mxnet_would_have_loaded(script):
+    done = script("""
+        import multiprocessing, sys
+        assert "mxnet" not in sys.modules
+        import mxnet
+        multiprocessing.pool.Pool
+    """)
+    assert done.returncode == 0, done.stderr
 
 
 def test_an_error_shows_the_programs_own_traceback(script):

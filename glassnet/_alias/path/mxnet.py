@@ -1,5 +1,6 @@
 """What `import mxnet` finds in a child of a process that called `glassnet.alias_mxnet()`."""
 
+import importlib
 import sys
 
 try:
@@ -13,3 +14,4 @@ except ModuleNotFoundError as error:
 
 del sys.modules["mxnet"]  # this module; the import gives whatever has taken its place
 glassnet.alias_mxnet()
+importlib.import_module("mxnet")
