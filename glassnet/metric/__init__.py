@@ -1,5 +1,7 @@
 """`mx.metric`: running scores of predictions against labels."""
 
+from glassnet import ndarray as ndarray  # GluonTS imports it from here
+
 from ._base import (
     CompositeEvalMetric,
     CustomMetric,

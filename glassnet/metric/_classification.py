@@ -24,6 +24,11 @@ def _rows(pred: Tensor, axis: int = -1) -> Tensor:
     return np.moveaxis(pred, axis, -1).reshape(-1, pred.shape[axis])
 
 
+def _widened(chances: Tensor) -> Tensor:
+    """Float16 would lose the floor under a probability. Float32 stays, and gives MXNet's bits."""
+    return chances.astype(np.promote_types(chances.dtype, np.float32))
+
+
 @register
 @alias("acc")
 class Accuracy(EvalMetric):
@@ -98,7 +103,7 @@ class CrossEntropy(EvalMetric):
             wanted, width = classes(label, len(pred)), pred.shape[1]
             if (wrong := wanted[(wanted < -width) | (wanted >= width)]).size:
                 raise ArgumentError(f"{self.name}: there are {width} classes, but no {wrong[0]}")
-            chances = pred[np.arange(len(pred)), wanted].astype(np.float64)
+            chances = _widened(pred[np.arange(len(pred)), wanted])
             self._add(-float(np.log(chances + self.eps).sum()), len(pred))
 
 
@@ -142,7 +147,7 @@ class Perplexity(EvalMetric):
             chances = rows[np.arange(len(rows)), wanted.clip(0, rows.shape[1] - 1)]
             if self.ignore_label is not None:
                 chances = chances[wanted != self.ignore_label]
-            floored = np.maximum(chances.astype(np.float64), self._LEAST_PROBABILITY)
+            floored = np.maximum(_widened(chances), self._LEAST_PROBABILITY)
             self._add(-float(np.log(floored).sum()), chances.size)
 
     def _value(self, total: Any, count: Any) -> Any:

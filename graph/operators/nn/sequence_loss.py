@@ -66,6 +66,9 @@ def ctc_loss(
     path = p.stack([blanks, label], 2).reshape(batch, 2 * width)
     path = p.pad(path, 1, 0, 1, p.scalar(blank, INT64))
     may_skip = p.not_equal(path, _shifted(path, 2, -1))
+    if data_lengths is not None:  # the padding may hold anything, and has no gradient
+        is_inside = p.along(p.iota(steps), 0, 3) < p.along(data_lengths.astype(INT64), 1, 3)
+        data = p.where(is_inside, data, 0)
     emissions = p.take_along_axis(log_normalized_exp(data, 2), p.expand_dims(path, 0), 2)
 
     def step(states: list[Value], items: list[Value]) -> tuple[list[Value], list[Value]]:

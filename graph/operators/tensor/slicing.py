@@ -100,7 +100,7 @@ def slice_like(data: Value, shape_like: Index, *, axes: Ints = ()) -> Value:
     """The leading part of `data` that has the sizes of `shape_like` along `axes`, or along all."""
     if not axes and data.ndim != shape_like.ndim:
         raise MXNetError(f"data has {data.ndim} axes, but shape_like has {shape_like.ndim}")
-    for axis in p.normalize_axes(axes or None, data.ndim):
+    for axis in {p.normalize_axis(each, data.ndim) for each in axes or range(data.ndim)}:
         data = _window(data, axis, 0, shape_like.shape[p.normalize_axis(axis, shape_like.ndim)])
     return data
 

@@ -29,7 +29,8 @@ def sign(data: Value) -> Value:
 
 
 def _relu_gradient(gradient: Value, result: Value, data: Value) -> list[Value]:
-    return [p.where(result > 0, gradient, 0)]
+    """Where the result is not positive it is 0 or NaN, and so is the gradient."""
+    return [p.where(result > 0, gradient, p.stop_gradient(result).astype(gradient.dtype))]
 
 
 def relu(data: Value) -> Value:

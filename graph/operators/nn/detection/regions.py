@@ -56,6 +56,7 @@ def _columns(data: Value, rois: Value, count: int = 5) -> list[Value]:
     require_rank("data", data.shape, 4)
     require_rank("rois", rois.shape, 2)
     sizes.require_equal(rois.shape[1], count, "a region has {} values, not {}")
+    rois = p.stop_gradient(rois)  # as in MXNet, no gradient reaches whatever proposed them
     return [p.along(p.narrow(rois, 1, index, 1), 0, _RANK) for index in range(count)]
 
 

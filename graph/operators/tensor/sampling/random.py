@@ -103,7 +103,7 @@ def _by_rejection(sampler: Callable[..., Tensor]) -> Draw:
 
 def _gamma(generator: np.random.Generator, alpha: Tensor, beta: Tensor) -> Tensor:
     _require(alpha > 0, alpha, "alpha must be positive")
-    _require(beta > 0, beta, "beta must be positive")
+    _require(beta >= 0, beta, "beta must not be negative")
     return np.asarray(generator.gamma(alpha, beta))
 
 

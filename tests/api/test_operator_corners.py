@@ -1,0 +1,47 @@
+"""Corners of operators in which programs count on MXNet's answer."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import glassnet as mx
+from glassnet import nd
+
+
+def gradients(function, *arrays):
+    for array in arrays:
+        array.attach_grad()
+    with mx.autograd.record():
+        result = function(*arrays)
+    result.backward()
+    return [array.grad.asnumpy() for array in arrays]
+
+
+def test_the_gradient_of_relu_does_not_hide_a_nan():
+    assert_array_equal(gradients(nd.relu, nd.array([np.nan, -1, 0, 2]))[0], [np.nan, 0, 0, 1])
+
+
+def test_ctc_loss_does_not_read_the_padding():
+    def loss(data):
+        return nd.ctc_loss(data, nd.array([[1]]), nd.array([2]), use_data_lengths=True)
+
+    steps = np.arange(6).reshape(2, 1, 3)
+    (padded,) = gradients(loss, nd.array([*steps, np.full((1, 3), np.nan)]))
+    assert_allclose(padded, [*gradients(loss, nd.array(steps))[0], np.zeros((1, 3))], 1e-6)
+
+
+@pytest.mark.parametrize("samples", [-1, 2])
+def test_regions_get_no_gradient(samples):
+    def pooled(data, rois):
+        return nd.contrib.ROIAlign(data, rois, (2, 2), 1, samples)
+
+    data, rois = gradients(pooled, nd.arange(25).reshape(1, 1, 5, 5), nd.array([[0, 1, 1, 3.5, 3]]))
+    assert data.sum() == pytest.approx(4) and not rois.any()
+
+
+def test_slice_like_may_name_an_axis_twice():
+    assert nd.slice_like(nd.ones((3, 4)), nd.ones((2, 2)), axes=(1, -1)).shape == (3, 2)
+
+
+def test_a_gamma_distribution_of_scale_zero_gives_zero():
+    assert nd.random.gamma(nd.ones(2), nd.array([0, 1])).sign().asnumpy().tolist() == [0, 1]
