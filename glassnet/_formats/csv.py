@@ -16,12 +16,11 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import FLOAT64, DType, Tensor, is_real
 
-from .lines import SPREADSHEET_ERROR, Line, Lines, shown
+from .lines import SPREADSHEET_ERROR, Line, Lines, ambiguous_comma, shown, shows_decimal_comma
 
 _DELIMITERS = ";\t|, "  # a comma may be a decimal one, and a space may be padding
 _FILLER = _DELIMITERS + '"'
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)
-_WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _NOT_HEADINGS = {"na", "n/a", "null", "none", "true", "false"}
 _ROWS_AT_ONCE = 1024
@@ -133,19 +132,14 @@ class _Table:
                 problem = f"{shown(field)} is not a number" if field else "the value is missing"
                 raise line.error(f"column {column}: {problem}")
             if "," in field and not self._has_decimal_commas:
-                raise line.error(
-                    f"column {column}: the comma in {shown(field)} may mark decimals or thousands; "
-                    "save the numbers with a decimal point, and without thousands separators"
-                )
+                raise line.error(f"column {column}: {ambiguous_comma(field)}")
         return [field.replace(",", ".") for field in fields]
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
         """Whether no number has a point, and some comma cannot be one between thousands."""
         fields = (field for row in self._rows() for field in self._fields(row, self._delimiter))
-        return not any("." in row.text for row in self._rows()) and any(
-            "," in field and not _WITH_THOUSANDS.fullmatch(field) for field in fields
-        )
+        return not any("." in row.text for row in self._rows()) and shows_decimal_comma(fields)
 
     def _integers(self, line: Line) -> list[int]:
         limits, integers = np.iinfo(self._dtype), []

@@ -9,7 +9,7 @@ import itertools
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ _GZIP, _BEST_COMPRESSION = b"\x1f\x8b", 1032
 _TYPOGRAPHY = {"\ufeff": "", "\u2212": "-", "\u00a0": " ", "\r\n": "\n", "\r": "\n"}
 _PIECE = re.compile(r".{1,65536}(?:(?<=\r)\n?|[^\r\n]*\r?\n?)", re.DOTALL)
 """Some whole lines."""
+_WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_ZERO_FRACTION = re.compile(r"\.0*\s*$")
 
 SPREADSHEET_ERROR = re.compile(r"#[A-Z]+(/0)?[!?]|#N/A|###+[,;\t]")
 """A cell such as `#DIV/0!`. It starts like a comment, but stands for a value."""
@@ -96,20 +98,40 @@ def shown(field: str) -> str:
     return repr(field if len(field) <= 40 else f"{field[:40]}...")
 
 
+def shows_decimal_comma(fields: Iterable[str]) -> bool:
+    """Whether some comma cannot be one between thousands."""
+    return any("," in field and not _WITH_THOUSANDS.fullmatch(field.strip()) for field in fields)
+
+
+def ambiguous_comma(field: str) -> str:
+    return (
+        f"the comma in {shown(field)} may mark decimals or thousands; "
+        "save the numbers with a decimal point, and without thousands separators"
+    )
+
+
 def read_image_list(path: files.FileName) -> dict[int, tuple[Tensor, str]]:
     """Each key's labels and path, in the order of the lines."""
     entries = {}
     lines = list(Lines(files.file_name(path)))
+    commas: dict[str, Line] = {}
+    has_points = False
     for line in list(itertools.dropwhile(_is_heading, lines)) or lines:
         try:
-            number, first, *others, name = _fields(line.text.strip())
-            key, labels = int(number), np.array([first, *others], FLOAT64)
+            *numbers, name = _fields(line.text.strip())
+            commas |= {each: line for each in numbers if "," in each}
+            has_points |= any("." in each for each in numbers)
+            number, first, *others = (each.replace(",", ".") for each in numbers)
+            key, labels = int(_ZERO_FRACTION.sub("", number)), np.array([first, *others], FLOAT64)
         except (ValueError, csv.Error):
             problem = "is not a key, labels and a path with tabs between them"
             raise line.error(f"{shown(line.text)} {problem}") from None
         if key in entries:
             raise line.error(f"the key {key} is given twice")
         entries[key] = labels, name
+    if commas and (has_points or not shows_decimal_comma(commas)):
+        field, line = next(iter(commas.items()))
+        raise line.error(ambiguous_comma(field))
     return entries
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import glassnet as mx
+from glassnet._formats import lines
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (7, 8, 10, 3), "uint8")
 
@@ -91,6 +92,28 @@ def test_augmenters_follow_the_seeds():
 def test_the_last_batch_of_an_image_iterator(records, handle, last, first):
     batches = mx.image.ImageIter(3, (3, 8, 10), path_imgrec=records, last_batch_handle=handle)
     assert (epoch(batches)[-1], epoch(batches)[0]) == (last, first)
+
+
+@pytest.mark.parametrize(
+    "text", ["0.0\t1.5\ta.png\n7.0\t2\tb.png", "0\t1,5\ta.png\n7,0\t2,000\tb.png",
+             '0;1,5;a.png\n7;2;b.png', '0,"1,5",a.png\n7,2,b.png'],
+)  # fmt: skip
+def test_a_list_as_a_spreadsheet_saves_it(tmp_path, text):
+    (tmp_path / "images.lst").write_text(text)
+    entries = lines.read_image_list(tmp_path / "images.lst")
+    found = {key: (labels.tolist(), name) for key, (labels, name) in entries.items()}
+    assert found == {0: ([1.5], "a.png"), 7: ([2], "b.png")}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("0\t1,500\ta", "decimals or thousands"), ("0\t1,5\t2.5\ta", "decimals or thousands"),
+     ("0.5\t1\ta", "is not a key")],
+)  # fmt: skip
+def test_an_ambiguous_list_is_refused(tmp_path, text, message):
+    (tmp_path / "images.lst").write_text(text)
+    with pytest.raises(mx.MXNetError, match=f"line 1: .*{message}"):
+        lines.read_image_list(tmp_path / "images.lst")
 
 
 def test_a_list_of_images_with_boxes(tmp_path):
