@@ -1,5 +1,0 @@
-"""Vocabularies and pretrained word vectors. It can be imported, but is not supported yet."""
-
-from glassnet._support import errors
-
-__getattr__ = errors.not_supported_module("mx.contrib.text", "there are no text utilities")
