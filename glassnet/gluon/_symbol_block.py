@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from glassnet import symbol
@@ -45,13 +45,22 @@ class SymbolBlock(HybridBlock):
             n: named(NAMES[int(c)]) for n, c in given.items() if c and n in network.variables
         }
         dtypes = infer_dtypes(network, declared, complete=False)
+        # An operator's attribute reaches its bias as well as its weight, and may be any text.
+        inheriting = {
+            source.name
+            for node in network.nodes
+            for source, _ in node.inputs
+            if source.is_variable and source.attrs.get("__init__") == node.attrs.get("__init__")
+        }
         for name in (*network.arguments, *network.auxiliary_states):
             if name not in given and self._params._find(name) is None:
                 dtype = dtypes.get(Entry(network.variables[name]))
                 self._params.get(
                     name,
                     dtype=(FLOAT32 if dtype is None else dtype).type,
-                    init=network.variables[name].attrs.get("__init__"),
+                    init=None
+                    if name in inheriting
+                    else network.variables[name].attrs.get("__init__"),
                     allow_deferred_init=True,
                     differentiable=Role.AUXILIARY not in network.variable_roles[name],
                 )
@@ -87,6 +96,10 @@ class SymbolBlock(HybridBlock):
     def _clear_cached_op(self) -> None:
         self._latest = trace = Trace(self._inputs, self._outputs, self._params)
         self._traces = {_structure.form_of(self._inputs): trace}
+
+    def _nest_outputs(self, nest: Callable[[list[Symbol]], Any]) -> None:
+        self._outputs = nest(_structure.leaves(self._outputs))
+        self._clear_cached_op()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

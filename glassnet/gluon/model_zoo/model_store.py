@@ -13,7 +13,7 @@ __all__ = ["get_model_file", "purge", "short_hash"]
 
 _Folder: TypeAlias = str | os.PathLike[str] | None
 
-_HASHES = {
+_model_sha1 = {
     "alexnet": "44335d1f", "densenet121": "f27dbf2d", "densenet161": "b6c8a957",
     "densenet169": "2603f878", "densenet201": "1cdbc116", "inceptionv3": "ed47ec45",
     "mobilenet0.25": "9f83e440", "mobilenet0.5": "8e9d539c", "mobilenet0.75": "529b2c7f",
@@ -26,14 +26,14 @@ _HASHES = {
     "vgg11_bn": "ee79a809", "vgg13": "6bc5de58", "vgg13_bn": "7d97a06c", "vgg16": "e660d456",
     "vgg16_bn": "7f01cf05", "vgg19": "ad2f660d", "vgg19_bn": "f360b758",
 }  # fmt: skip
-"""What follows each model's name in the name of the file that MXNet published."""
+"""How the digest of each published file starts. GluonNLP adds its own models by this name."""
 
 
 def short_hash(name: str) -> str:
     """The eight digits in the name of the weight file that MXNet published for a model."""
-    if name not in _HASHES:
+    if name not in _model_sha1:
         raise ArgumentError(f"no weights were published for {name!r}")
-    return _HASHES[name]
+    return _model_sha1[name][:8]
 
 
 def get_model_file(name: str, root: _Folder = None) -> str:
@@ -44,7 +44,7 @@ def get_model_file(name: str, root: _Folder = None) -> str:
     """
     default = Path(os.environ.get("MXNET_HOME", "~/.mxnet"), "models")
     folder = Path(default if root is None else root).expanduser()
-    stems = [f"{name}-{_HASHES[name]}", name] if name in _HASHES else [name]
+    stems = [f"{name}-{short_hash(name)}", name] if name in _model_sha1 else [name]
     preferred = [folder / f"{stem}.params" for stem in stems]
     for path in preferred:
         if path.is_file():
