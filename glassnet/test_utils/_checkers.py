@@ -76,6 +76,8 @@ def check_symbolic_backward(
             if requests[name] == "add":
                 expected[name] = noise + as_numpy(expected[name])
     executor.forward(is_train=True)
+    if isinstance(out_grads, (list, tuple)):  # tests written for MXNet list some for no output
+        out_grads = out_grads[: len(executor.outputs)]
     executor.backward(out_grads)
     found = {name: gradient for name, gradient in gradients.items() if gradient is not None}
     for name, gradient in found.items():

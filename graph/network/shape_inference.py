@@ -133,7 +133,8 @@ class ShapeInference:
         entries = {slot.name: entry for slot, entry in zip(instance.inputs, node.inputs)}
         entries["output"] = Entry(node)
         if operator.same_shape:
-            shape = next((s for e in entries.values() if (s := self[e]) is not None), None)
+            best_first = sorted(entries.values(), key=self.is_complete, reverse=True)
+            shape = next((s for e in best_first if (s := self[e]) is not None), None)
             for name, entry in entries.items() if shape is not None else ():
                 self._learn(name, entry, shape or ())
 

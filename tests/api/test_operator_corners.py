@@ -45,3 +45,17 @@ def test_slice_like_may_name_an_axis_twice():
 
 def test_a_gamma_distribution_of_scale_zero_gives_zero():
     assert nd.random.gamma(nd.ones(2), nd.array([0, 1])).sign().asnumpy().tolist() == [0, 1]
+
+
+def test_correlation_has_a_slope_between_equal_pixels():
+    def distance(first, second):
+        return nd.Correlation(first, second, max_displacement=0, is_multiply=False)
+
+    first, second = gradients(distance, nd.ones((1, 1, 1, 1)), nd.ones((1, 1, 1, 1)))
+    assert (first.item(), second.item()) == (1, -1)
+
+
+@pytest.mark.parametrize("given", [(0, 3, 5), (2, 0, 5), (2, 3, 0)])
+def test_reshape_tells_an_unknown_size_of_its_input(given):
+    net = mx.sym.var("x").reshape((-1, 10)) + mx.sym.ones((3, 10))
+    assert net.infer_shape(x=given)[0] == [(2, 3, 5)]

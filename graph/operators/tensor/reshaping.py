@@ -96,6 +96,17 @@ def reshape(
     return p.reshape(data, _decoded((_KEEP, *codes[1:]) if keep_highest else codes, data.shape))
 
 
+@reshape.suggests
+def _(data: Shape, output: Shape) -> dict[str, Shape]:
+    """A single unknown axis holds the elements that the others leave over."""
+    known = list(filter(sizes.is_known, data))
+    if len(known) != len(data) - 1 or not all(map(sizes.is_known, output)):
+        return {}
+    if not sizes.at_least(others := dims.product(known), 1):
+        return {}
+    return {"data": tuple(d if sizes.is_known(d) else dims.product(output) // others for d in data)}
+
+
 @rearranges("reshape_like")
 def reshape_like(
     lhs: Value,

@@ -83,6 +83,11 @@ def _(data: Shape) -> dict[str, Shape]:
     return {"loc": (*data[:1], 6)}
 
 
+def _distance(first: Value, second: Value) -> Value:
+    """Between equal pixels its slope is 1, as in MXNet, where that of `abs` is 0."""
+    return p.where(first >= second, first - second, second - first)
+
+
 @operator("Correlation")
 def correlation(
     data1: Value,
@@ -118,7 +123,7 @@ def correlation(
     # Both are (batch, shift in y, shift in x, y, x, channel).
     first = p.move_axis(data1, 1, -1).reshape(batch, 1, 1, height, width, channels)
     second = p.gather(p.move_axis(data2, 1, -1), [p.along(p.iota(batch), 0, 6), *positions])
-    pixels = (first * second if is_multiply else abs(first - second)).mean(5)
+    pixels = (first * second if is_multiply else _distance(first, second)).mean(5)
     pixels = pixels.reshape(batch, count * count, height, width)
     return p.reduce_windows("add", pixels, windows) / kernel_size**2
 
