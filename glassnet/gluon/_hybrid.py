@@ -14,6 +14,7 @@ from glassnet.symbol._passes import MXNET_BACKENDS
 
 from . import _naming, _numpy_inputs, _structure
 from ._block import Block
+from ._for_libraries import HybridBlockNames
 from ._rewriting import Backend
 from ._traces import Hook, Trace
 from .parameter import DeferredInitializationError, Parameter, ParameterDict, _first_call
@@ -21,7 +22,7 @@ from .parameter import DeferredInitializationError, Parameter, ParameterDict, _f
 _MOST_TRACES = 16
 
 
-class HybridBlock(Block):
+class HybridBlock(Block, HybridBlockNames):
     """A block that can be compiled. A subclass defines `hybrid_forward(F, x, ...)`.
 
     `F` is `mx.nd` or `mx.sym`. The block's own parameters arrive as keywords.

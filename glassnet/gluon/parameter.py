@@ -19,6 +19,7 @@ from glassnet.ndarray import NDArray, _host, _tape
 from glassnet.symbol import Symbol
 
 from . import _loading
+from ._for_libraries import ParameterNames
 from .utils import shape_is_known
 
 __all__ = ["Constant", "DeferredInitializationError", "Parameter", "ParameterDict", "tensor_types"]
@@ -47,7 +48,7 @@ class _Pending(NamedTuple):
     """Replaces the first value with the one that all ranks are to have."""
 
 
-class Parameter:
+class Parameter(ParameterNames):
     """An array of a block, with a copy and a gradient on each of its contexts.
 
     Args:

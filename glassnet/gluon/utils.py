@@ -20,6 +20,9 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import is_half
 from glassnet.ndarray import NDArray
 
+from ._for_libraries import _get_repo_file_url as _get_repo_file_url
+from ._for_libraries import _get_repo_url as _get_repo_url
+
 __all__ = [
     "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known",
     "split_and_load", "split_data",

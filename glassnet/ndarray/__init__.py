@@ -8,6 +8,7 @@ import sys as _sys
 from glassnet._operators import functions as _operators
 
 from . import _functions, _internal, contrib, image, linalg, op, random, sparse, utils
+from ._cached import *
 from ._composite import *
 from ._creation import *
 from ._parameter_files import *

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.reduction import ForkingPickler as ForkingPickler  # for GluonNLP
 from typing import Any
 
 import numpy as np
@@ -104,7 +105,9 @@ class DataLoader:
             )
         else:
             batches = (load(indices) for indices in self._batch_sampler)
-        return (_moved(batch, self._pinned) for batch in batches) if self._pinned else batches
+        return (
+            (_as_in_context(batch, self._pinned) for batch in batches) if self._pinned else batches
+        )
 
     def refresh(self) -> None:
         """Make the next pass see the data set as it is now, which every pass does."""
@@ -117,9 +120,10 @@ def _load(dataset: Any, batchify_fn: Callable[[list[Any]], Any], indices: Any) -
     return batchify_fn([dataset[index] for index in indices])
 
 
-def _moved(batch: Any, target: context.Context) -> Any:
+def _as_in_context(batch: Any, target: context.Context) -> Any:
+    """GluonNLP imports it by this name."""
     if isinstance(batch, (list, tuple)):
-        return [_moved(part, target) for part in batch]
+        return [_as_in_context(part, target) for part in batch]
     return batch.as_in_context(target) if isinstance(batch, NDArray) else batch
 
 
@@ -160,4 +164,8 @@ class _MultiWorkerIter:
         if not self._data_buffer:
             raise StopIteration
         batch = pickle.loads(self._data_buffer.pop(min(self._data_buffer)).get(self._timeout))
-        return _moved(batch, context.cpu_pinned(self._pin_device_id)) if self._pin_memory else batch
+        return (
+            _as_in_context(batch, context.cpu_pinned(self._pin_device_id))
+            if self._pin_memory
+            else batch
+        )

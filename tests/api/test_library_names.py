@@ -1,0 +1,61 @@
+"""What libraries built on MXNet rely on, without the libraries."""
+
+import json
+
+import pytest
+
+import glassnet as mx
+from glassnet import gluon, nd, sym
+
+
+def test_an_exported_block_gets_its_nesting_back_from_json(tmp_path):
+    class Net(gluon.HybridBlock):
+        def hybrid_forward(self, F, x, others):
+            return [x + others[0], None], x * others[1]
+
+    net, inputs = Net(), (nd.array([2]), [nd.array([3]), nd.array([4])])
+    net.hybridize()
+    net(*inputs)
+    net.export(tmp_path / "net")
+    assert net._in_format == gluon.block._flatten(inputs, "input")[1] == [0, [0, 0]]
+    twin = gluon.SymbolBlock.imports(tmp_path / "net-symbol.json", ["data0", "data1", "data2"])
+    twin._in_format, twin._out_format = json.loads(json.dumps([net._in_format, net._out_format]))
+    (total, nothing), product = twin(*inputs)
+    assert (total.asscalar(), nothing, product.asscalar()) == (5, None, 8)
+
+
+def test_a_subclass_of_parameter_may_change_what_a_layer_reads():
+    class Doubled(gluon.Parameter):
+        def data(self, ctx=None):
+            return 2 * self._check_and_get(self._data, ctx)
+
+    weight = Doubled("weight", shape=(1,), init="ones")
+    with pytest.raises(mx.MXNetError, match="not been initialized"):
+        weight.data()
+    weight.initialize()
+    assert weight.data().asscalar() == 2
+
+
+@pytest.mark.parametrize("text", [mx.init.Xavier(), mx.init.Xavier().dumps()])
+def test_a_symbol_block_heeds_the_init_of_a_variable_but_not_of_an_operator(text):
+    x, shift = sym.var("x"), sym.var("shift", shape=(1, 2), init=mx.init.Constant(10))
+    net = gluon.SymbolBlock(sym.FullyConnected(x, num_hidden=2, attr={"__init__": text}) + shift, x)
+    net.initialize(mx.init.One())
+    assert net(nd.ones((1, 3))).asnumpy().tolist() == [[14, 14]]
+
+
+def test_a_cached_op_records_and_writes_to_out():
+    op = nd.CachedOp(sym.var("x") * sym.var("y"))
+    x, out = nd.array([2, 3]), nd.zeros(2)
+    x.attach_grad()
+    with mx.autograd.record():
+        op(x, x).backward()
+    assert x.grad.asnumpy().tolist() == [4, 6]
+    assert op(x, x, out=out) is out and out.asnumpy().tolist() == [4, 9]
+    with pytest.raises(mx.MXNetError, match="inputs x, y"):
+        op(x)
+
+
+def test_the_address_of_published_files_follows_the_environment(monkeypatch):
+    monkeypatch.setenv("MXNET_GLUON_REPO", "file:///mirror")
+    assert gluon.utils._get_repo_file_url("a/b", "c.zip") == "file:///mirror/a/b/c.zip"
