@@ -33,6 +33,10 @@ class Model(NamedTuple):
     symbol: Symbol
     context: Context
     arrays: dict[str, NDArray]
+    saved: Collection[str]
+    """The variables whose values come with the model."""
+    random: list[str]
+    """Those whose values are made up."""
 
 
 def load(options: ModelOptions, with_labels: bool = False) -> Model:
@@ -80,7 +84,7 @@ def load(options: ModelOptions, with_labels: bool = False) -> Model:
         note(
             f"using random values for {listing(random_inputs)}; --input NAME=FILE.npy gives others"
         )
-    return Model(graph, context, arrays)
+    return Model(graph, context, arrays, saved.keys(), made_up)
 
 
 def read(options: ModelOptions, context: Context) -> tuple[Symbol, dict[str, NDArray]]:

@@ -1,4 +1,4 @@
-"""Runs a command line's model, forward and perhaps backward, and measures it for the viewer."""
+"""Runs a command line's model, forward and perhaps backward."""
 
 from __future__ import annotations
 
@@ -9,11 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glassnet.executor import Executor
-from glassnet.executor._programs import Observer, every_name
-from glassnet.graph.network.nodes import Tap
-from glassnet.graph.network.sources import Watch
-from glassnet.runtime.plans.reports import Statistics
-from glassnet.tools import _model, _profile
+from glassnet.tools import _model
 from glassnet.tools._options import ModelOptions
 
 if TYPE_CHECKING:
@@ -28,13 +24,16 @@ def add_backward_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare(options: ModelOptions, backward: bool = False) -> tuple[Executor, Callable[[], None]]:
+    return bind(_model.load(options, with_labels=backward), backward)
+
+
+def bind(model: _model.Model, backward: bool) -> tuple[Executor, Callable[[], None]]:
     """An executor, and a function that runs it from the same state every time."""
     from glassnet import ndarray, random
     from glassnet.executor import _arrays
     from glassnet.graph.operators.registry import Role
-    from glassnet.tools import _model
 
-    symbol, context, arrays = _model.load(options, with_labels=backward)
+    symbol, context, arrays = model.symbol, model.context, model.arrays
     network = symbol._runnable()
     labels = network.variables_only_behind(Role.LABEL)
     gradients = {
@@ -56,33 +55,3 @@ def prepare(options: ModelOptions, backward: bool = False) -> tuple[Executor, Ca
             executor.backward([ndarray.array(head, context) for head in heads])
 
     return executor, run
-
-
-_SHOWN = ("max", "min", "mean", "std", "zeros", "nans", "infs")
-
-
-def bind(options: ModelOptions) -> Executor:
-    symbol, context, arrays = _model.load(options)
-    return symbol.bind(context, arrays, aux_states=arrays)
-
-
-def times(executor: Executor) -> dict[str, float]:
-    """The seconds of a forward pass, by the nodes' names."""
-    found: dict[str, float] = {}
-    for node, seconds in _profile.node_times(executor.forward).items():
-        found[node.name] = found.get(node.name, 0) + seconds
-    return found
-
-
-def statistics(executor: Executor) -> dict[str, dict[str, float]]:
-    """Those of each node's first output, or of the one with the most NaNs and infinities."""
-    heard: dict[str, list[Statistics]] = {}
-
-    def hear(tap: Tap, summary: Statistics) -> None:
-        heard.setdefault(tap.node.name, []).append(summary)
-
-    executor._shared.observer = Observer(hear, Watch(every_name, False, summarize=True))
-    executor.forward()
-    executor.set_monitor_callback(None)
-    worst = {name: max(own, key=lambda each: each.nans + each.infs) for name, own in heard.items()}
-    return {name: {key: getattr(each, key) for key in _SHOWN} for name, each in worst.items()}

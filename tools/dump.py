@@ -5,15 +5,17 @@ from __future__ import annotations
 import argparse
 import io
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glassnet._formats.files import atomic_write
 from glassnet._inspection.dumps.description import STAGES, Description
-from glassnet._support.errors import MXNetError
-from glassnet.tools import _options
+from glassnet._support.errors import MXNetError, listing
+from glassnet.tools import _options, _profile, _running
 
 if TYPE_CHECKING:
+    from glassnet._inspection.dumps.measurements import Measurements
     from glassnet._inspection.dumps.subject import Subject
 
 FORMATS = ("text", "json", "dot", "html")
@@ -32,41 +34,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--passes", action="store_true", help="show what each pass changed")
     parser.add_argument(
-        "--profile", action="store_true", help="run the network, and colour the viewer by time"
+        "--backward", action="store_true",
+        help="show a training pass and its backward pass, in place of inference",
+    )  # fmt: skip
+    parser.add_argument(
+        "--profile", action="store_true", help="run the network, and show where the time goes"
     )
+    _profile.add_runs_argument(parser)
     parser.add_argument(
         "--statistics", action="store_true",
-        help="run the network, and colour the viewer by each output's minimum, NaN count and so on",
+        help="run the network, and show each tensor's range and its NaNs and infinities",
+    )  # fmt: skip
+    parser.add_argument(
+        "--allow-inf", action="append", default=[], metavar="PATTERN",
+        help="pass over the infinities of these nodes in looking for the first, as `run` does",
     )  # fmt: skip
     parser.add_argument("-o", "--output", metavar="FILE", help="default: the standard output")
 
 
 def main(options: argparse.Namespace) -> None:
-    from glassnet._inspection.dumps import dot, stages, text
+    from glassnet._inspection.dumps import dot, stages, text, viewer
+    from glassnet._inspection.dumps.measurements import Measurements
     from glassnet.context import _parse
 
     model, output = _options.read_model_options(options), options.output
     _options.refuse_overwriting(model, output)
     format = options.format or _format_of(output)
-    if (options.profile or options.statistics) and format != "html":
-        raise MXNetError("--profile and --statistics colour the viewer, so they need --format html")
-    subject = _subject(model)
+    if options.allow_inf and not options.statistics:
+        raise MXNetError("--allow-inf needs --statistics")
+    if options.profile or options.statistics:
+        subject, measured, failure = _measure(model, options)
+    else:
+        subject, measured, failure = _subject(model), Measurements(), None
     description = stages.describe(
         subject,
         options.stage,
         Path(model.symbol).name,
+        backward=options.backward,
         passes=options.passes,
         code=format == "html",
         device=_parse(model.context)._device,
+        measured=measured,
     )
     if description.needs_shape:
         description.notes.append("give shapes as --shape NAME=SIZES, such as data=1,3,224,224")
-    if format == "html":
-        content = _page(description, model, options.profile, options.statistics)
-    else:
-        content = {"text": text.render, "json": Description.to_json, "dot": dot.render}[format](
-            description
-        )
+    renderers = text.render, Description.to_json, dot.render, viewer.render
+    content = renderers[FORMATS.index(format)](description)
     if output is None:
         if format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # the format's, whatever the system's is
@@ -74,6 +87,8 @@ def main(options: argparse.Namespace) -> None:
     else:
         with atomic_write(output) as file:
             file.write(content.encode())
+    if failure is not None:
+        raise failure
 
 
 def _format_of(output: str | None) -> str:
@@ -86,20 +101,35 @@ def _format_of(output: str | None) -> str:
     return _FORMAT_OF_SUFFIX.get(suffix, "text")
 
 
-def _page(
-    description: Description, model: _options.ModelOptions, profile: bool, statistics: bool
-) -> str:
-    from glassnet._inspection.dumps import viewer
-    from glassnet.tools import _running
+def _measure(
+    model: _options.ModelOptions, options: argparse.Namespace
+) -> tuple[Subject, Measurements, MXNetError | None]:
+    """With the error of a run that failed, which still tells what came before."""
+    from glassnet._inspection import measuring
+    from glassnet._inspection.dumps.measurements import Measurements
+    from glassnet.runtime.watching.profile import Profile
+    from glassnet.tools import _model
 
-    if not (profile or statistics):
-        return viewer.render(description)
-    executor = _running.bind(model)
-    return viewer.render(
-        description,
-        _running.times(executor) if profile else None,
-        _running.statistics(executor) if statistics else None,
-    )
+    loaded = _model.load(model, with_labels=options.backward)
+    executor, run = _running.bind(loaded, options.backward)
+    subject = _profile.subject_of(executor, loaded.saved)
+    measured, failure = Measurements(), None
+    if options.statistics:
+        measured, failure = measuring.statistics(executor, run, options.allow_inf)
+    if failure is None and options.profile:
+        profile = Profile.of(run, options.runs)
+        measured = measured._replace(plans=profile.plans, kernels=profile.kernels)
+    elif failure is None and subject.network.has_sizes_from_data:
+        measured = measured._replace(plans=Profile.of(run, 1).plans)
+    notes = _what_is_random(subject, loaded.random, options.backward)
+    return subject, measured._replace(notes=[*notes, *measured.notes]), failure
+
+
+def _what_is_random(subject: Subject, names: Sequence[str], backward: bool) -> list[str]:
+    inputs = [name for name in names if subject.roles[name] in ("input", "label")]
+    kinds = ["the weights"] * (len(inputs) < len(names)) + [listing(inputs)] * bool(inputs)
+    kinds += ["the gradients of the outputs"] * backward
+    return [f"measured with random values for {' and for '.join(kinds)}"] if kinds else []
 
 
 def _subject(options: _options.ModelOptions) -> Subject:

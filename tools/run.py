@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from glassnet._formats import files
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import Tensor
-from glassnet.tools import _options, _running
+from glassnet.tools import _options, _profile, _running
 
 if TYPE_CHECKING:
     from glassnet.debug import Statistics
@@ -40,10 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--profile", action="store_true",
         help="list each kernel's nodes, algorithm, time, GFLOP/s and GB/s",
     )  # fmt: skip
-    parser.add_argument(
-        "--runs", type=_options.positive, default=10, metavar="N",
-        help="how many runs --profile takes the median of (default: 10)",
-    )  # fmt: skip
+    _profile.add_runs_argument(parser)
+    _profile.add_sort_argument(parser)
     parser.add_argument("-o", "--output", metavar="OUT.npz", help="save the outputs, by name")
 
 
@@ -51,7 +49,6 @@ def main(options: argparse.Namespace) -> int:
     # Importing the compiler takes a while, which `--help` should not wait for.
     from glassnet import debug
     from glassnet.executor._summaries import summarize
-    from glassnet.tools import _profile
 
     model_options = _options.read_model_options(options)
     _options.refuse_overwriting(model_options, options.output, options.record)
@@ -79,8 +76,7 @@ def main(options: argparse.Namespace) -> int:
         _save(options.output, names, [output.read() for output in outputs])
     _print_table("output", list(map(summarize, names, outputs)))
     if options.profile:
-        profiled = run if options.backward else executor.forward
-        print("", *_profile.table(_profile.kernel_times(profiled, options.runs)), sep="\n")
+        print("", _profile.report(executor, run, options.runs, options.sort), sep="\n")
     return 0
 
 

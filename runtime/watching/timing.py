@@ -30,7 +30,7 @@ class Run:
     """A stopwatch's times, in the terms of the user's network."""
 
     def __init__(self, compiled: Compiled, axes: Sequence[int], stopwatch: Stopwatch) -> None:
-        self.workload, self._stopwatch = Workload.of(compiled), stopwatch
+        self.compiled, self.workload, self._stopwatch = compiled, Workload.of(compiled), stopwatch
         self.work, self.spans = self.workload.at(axes), stopwatch.spans
 
     @property

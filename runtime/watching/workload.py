@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from glassnet.graph.analyses import fusion
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
 from glassnet.graph.network.nodes import Node
+from glassnet.graph.primitives.composites import Attention
 
 
 class Work(NamedTuple):
@@ -78,7 +79,7 @@ class Workload:
         owners = dict(self._makers)
         for position, step in reversed(self._steps.items()):
             counts = found[position] = {}
-            for value in _values(step):
+            for value in parts(_values(step)):
                 counts[value.origin] = counts.get(value.origin, 0) + value.primitive.flops(value)
             buffers = buffers_of(step)
             if not any(counts):
@@ -88,6 +89,15 @@ class Workload:
 
 
 _workloads = weakref.WeakKeyDictionary[Compiled, Workload]()
+
+
+def parts(values: Iterable[Value]) -> Iterator[Value]:
+    """`values`, with each composite spelt out, as that does the work of several nodes."""
+    for value in values:
+        if isinstance(value.primitive, Attention):
+            yield from (each for each in value.primitive.body.values if each.operands)
+        else:
+            yield value
 
 
 def _values(step: Launch | HostStep) -> Sequence[Value]:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from compiling import inference_of
 from llvmlite import binding as llvm
@@ -159,11 +160,77 @@ def test_the_output_file_chooses_the_format_and_is_never_an_input(dump, tmp_path
     assert "overwritten" in dump(*MODEL, "-o", "model-symbol.json", status=1)
 
 
-def test_overlays_are_measured_for_the_viewer_only(dump):
-    page = dump(*MODEL, "--format", "html", "--profile", "--statistics")
-    overlays = json.loads(re.search(r'application/json">(.*)</script>', page)[1])["overlays"]
-    assert dict(overlays["time"])["conv"] > 0 and dict(overlays["min"])["relu"] == 0
-    assert "--format html" in dump(*MODEL, "--profile", status=1)
+def test_measurements_come_in_every_format(described, dump):
+    found, nodes = described(*MODEL, "--profile", "--statistics")
+    assert nodes["conv"]["seconds"] > 0 and nodes["relu"]["tensors"][0]["min"] == 0
+    assert found["notes"] == ["measured with random values for the weights and for data"]
+    assert re.search(r"\bms +min +max\b", dump(*MODEL, "--profile", "--statistics"))
+    assert " ms" in dump(*MODEL, "--profile", "--format", "dot")
+    assert "other code runs" in dump(*MODEL, "--profile", "--stage", "cuda", status=1)
+
+
+@pytest.mark.parametrize("backward", [(), ("--backward",)])
+@pytest.mark.parametrize("stage", STAGES[:4])
+def test_each_time_is_counted_once(described, stage, backward):
+    found, _ = described(*MODEL, "--profile", "--runs=1", "--stage", stage, *backward)
+    kernels = [each for each in found["kernels"].values() if each["seconds"] is not None]
+    assert {kernel["runs"] for kernel in kernels} == {"always"}
+    assert sum(kernel["seconds"] for kernel in kernels) == pytest.approx(found["seconds"])
+    shown = sum(node["seconds"] or 0 for node in found["nodes"])
+    computing = sum(kernel["seconds"] for kernel in kernels if kernel["origins"])
+    if stage == "operators":  # which also have the copies that are made for them
+        assert computing - 1e-12 < shown < found["seconds"] + 1e-12
+    else:
+        assert shown == pytest.approx(found["seconds"] if stage == "plan" else computing)
+
+
+def transition():
+    net = sym.Convolution(sym.var("data"), kernel=(1, 1), num_filter=8, no_bias=True, name="mix")
+    return sym.Pooling(net, kernel=(2, 2), stride=(2, 2), pool_type="avg", name="pool")
+
+
+def attention():
+    data = sym.var("data")
+    scores = sym.batch_dot(data, data, transpose_b=True, name="mix")
+    return sym.batch_dot(sym.softmax(scores, name="pool"), data, name="end")
+
+
+@pytest.mark.parametrize(("make", "shape"), [(transition, "1,32,8,8"), (attention, "2,8,32")])
+def test_a_node_that_a_pass_moves_or_absorbs_keeps_its_kernel(described, make, shape):
+    make().save("moved.json")
+    found, nodes = described("moved.json", "--shape", shape, "--profile", "--runs=1")
+    assert re.match("direct|attention", found["kernels"][nodes["mix"]["kernels"][0]]["algorithm"])
+    assert nodes["mix"]["seconds"] > 0 and nodes["pool"]["seconds"] > 0
+
+
+def test_the_training_pass_has_the_gradients_work(described):
+    sym.FullyConnected(sym.var("data"), num_hidden=4, no_bias=True, name="fc").save("fc.json")
+    _, inference = described("fc.json", "--shape", "5,3")
+    _, training = described("fc.json", "--shape", "5,3", "--backward", "--statistics", "--profile")
+    assert training["fc"]["flops"] == 3 * inference["fc"]["flops"] == 3 * 2 * 5 * 3 * 4
+    assert [each["shape"] for each in training["fc"]["gradients"]] == [[5, 3], [4, 3]]
+    assert 0 < training["fc"]["backward_seconds"] < training["fc"]["seconds"]
+
+
+@pytest.mark.parametrize("stage", STAGES[1:3])
+def test_backward_reads_what_forward_saved(described, stage):
+    found, _ = described(*MODEL, "--backward", "--passes", "--stage", stage)
+    items = found["nodes"]
+    edges = {(items[at]["plan"], item["plan"]) for item in items for at, _ in item["inputs"]}
+    assert ("forward", "backward") in edges and ("backward", "forward") not in edges
+    assert [item["name"] for item in items].count("conv_weight") == 1
+    assert found["totals"]["saved_bytes"] >= 4 * 2 * 4 * 6 * 6 and found["passes"][0]["changes"]
+
+
+def test_a_run_tells_the_sizes_that_depend_on_the_data(described):
+    kept = sym.contrib.boolean_mask(sym.var("data"), sym.var("mask") > 0)
+    sym.FullyConnected(kept, num_hidden=4, no_bias=True, name="fc").save("mask.json")
+    np.save("mask.npy", np.float32([1, 0, 0, 1, 0]))
+    model = "mask.json", "--shape", "data=5,3", "--input", "mask=mask.npy", "--statistics"
+    fc = described(*model)[1]["fc"]
+    assert (fc["outputs"][0]["shape"], fc["flops"]) == ([2, 4], 2 * 2 * 3 * 4)
+    groups = described(*model, "--stage", "fused")[0]["nodes"]
+    assert {group["plan"] for group in groups} == {"", "segment 1", "segment 2"}
 
 
 def test_text_is_not_written_under_a_pictures_name(dump, tmp_path):

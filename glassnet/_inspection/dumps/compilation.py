@@ -1,4 +1,4 @@
-"""Compiles a network as an executor would, and keeps what the compiler made on the way."""
+"""What the compiler made on the way to a network's plans."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from glassnet._inspection.dumps import values
-from glassnet._inspection.dumps.description import PassReport, TensorType
+from glassnet._inspection.dumps.description import PassReport, TensorType, total
 from glassnet._inspection.dumps.subject import Subject
 from glassnet._inspection.dumps.values import Nesting
 from glassnet.codegen import driver
+from glassnet.codegen.driver import Compiled
 from glassnet.codegen.options import Options
 from glassnet.graph.analyses import fusion
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import UINT8, ArrayType, as_dtype, is_real
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.network.nodes import Node
+from glassnet.graph.network.differentiation import Requests
+from glassnet.graph.network.nodes import Entry, Node
 from glassnet.graph.network.sources import Source
 from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.compound import Result
@@ -25,25 +27,34 @@ from glassnet.graph.primitives.views import View, behind_views
 
 
 class Compilation:
-    """The inference pass of a subject whose shapes are all known. No array is allocated."""
+    """One plan, at the sizes for which it was compiled."""
 
-    def __init__(self, subject: Subject, options: Options) -> None:
-        self.subject, self.options = subject, options
-        types = _array_types(subject)
-        weights = subject.network.variables_only_behind(Role.WEIGHT).intersection(types)
-        self._after_passes: list[tuple[str, Graph]] = []
-        compiled, _ = driver.compile_forward(
-            Source(subject.network, types, weights),
-            options,
-            after_pass=lambda *named: self._after_passes.append(named),
-        )
-        self.plan, self.schedule = compiled.plan, compiled.schedule
-        self.assumptions, unit = compiled.assumptions, compiled.schedule.unit
-        assert unit.traced is not None
-        self.traced, self.graph = unit.traced, unit.graph
-        self.variables = dict(zip(self.traced.inputs, types))
-        self.weights = [value for value, name in self.variables.items() if name in weights]
-        self._hint = functools.cache(self.assumptions.hint)
+    def __init__(self, compiled: Compiled) -> None:
+        unit, source = compiled.schedule.unit, compiled.source
+        assert unit.traced is not None and source is not None
+        self.plan, self.schedule, self.source = compiled.plan, compiled.schedule, source
+        self.traced, self.graph, self.is_backward = unit.traced, unit.graph, unit.is_backward
+        self.weights = [self.graph.inputs[position] for position in unit.parameters]
+        self.name = ""
+        """What tells it from the network's other plans."""
+        self.received: dict[Value, Value] = {}
+        """For the inputs that an earlier plan computes, that plan's outputs."""
+        self._assumptions = compiled.assumptions
+        self._hint = functools.cache(compiled.assumptions.hint)
+
+    @functools.cached_property
+    def entries(self) -> dict[Value, Entry]:
+        """What each input is in the network, unless it is a gradient, a size or a random key."""
+        sources = self.source.network.sources
+        names = {value: values.input_name(value) for value in self.graph.inputs}
+        first = len(names) - self.schedule.unit.words - len(self.source.types)
+        given = list(names.items())[first:][: len(self.source.types)]
+        return {value: sources[name] for value, name in given if name in sources}
+
+    @property
+    def saved(self) -> Sequence[Value]:
+        """The outputs of a training pass that only its backward pass reads."""
+        return self.graph.outputs[: len(self.graph.outputs) - len(self.traced.outputs)]
 
     def size(self, dim: Dim) -> int:
         return dim if isinstance(dim, int) else self._hint(dim) or 0
@@ -85,34 +96,98 @@ class Compilation:
             readers[behind_views(output)].add(None)
         return readers
 
-    def flops_by_node(self) -> collections.Counter[Node | None]:
-        """Each operator's work as it is defined. Both arms of a branch count."""
-        found = collections.Counter[Node | None]()
-        for value, scope in self.walk(self.traced):
-            found[value.origin] += scope.repeats * self.flops([value])
-        return found
-
     @property
     def arena_bytes(self) -> int:
-        evaluated = self.plan.sizes.evaluate(*self.assumptions.hints.values()) or ()
+        evaluated = self.plan.sizes.evaluate(*self._assumptions.hints.values()) or ()
         return sum(evaluated[len(self.plan.size_slots) :])
 
-    def pass_reports(self) -> Iterator[PassReport]:
-        before = self._census(self.traced)
-        for name, graph in self._after_passes:
-            after = self._census(graph)
-            changes: dict[str, dict[str, int]] = {}
-            for key in before | after:
-                if change := after[key] - before[key]:
-                    changes.setdefault(key[0], {})[key[1]] = change
-            yield PassReport(name, before.total(), after.total(), changes)
-            before = after
 
-    def _census(self, graph: Graph) -> collections.Counter[tuple[str, str]]:
+class Plans(list[Compilation]):
+    """All that one run takes: forward and backward, of the whole network or of its segments."""
+
+    def __init__(self, plans: Sequence[Compiled]) -> None:
+        super().__init__(map(Compilation, plans))
+        forward = {each.source: each for each in self if not each.is_backward}
+        segments = {source: f"segment {number}" for number, source in enumerate(forward, start=1)}
+        self.is_training = len(forward) < len(self)
+        made: dict[Entry, Value] = {}
+        for each in self:
+            words = [segments.get(each.source)] * (len(segments) > 1)
+            words += ["backward" if each.is_backward else "forward"] * self.is_training
+            each.name = ", ".join(filter(None, words))
+            each.received = {value: made[x] for value, x in each.entries.items() if x in made}
+            if not each.is_backward:
+                results = each.graph.outputs[len(each.saved) :]
+                heads = zip(each.source.network.heads, results)
+                made |= {head: value for head, value in heads if not head.node.is_variable}
+            elif each.source in forward:
+                each.received.update(zip(each.graph.inputs, forward[each.source].saved))
+
+    @property
+    def outputs(self) -> list[Value]:
+        """Those that no later plan takes."""
+        handed_on = {value for each in self for value in each.received.values()}
+        return [value for each in self for value in each.graph.outputs if value not in handed_on]
+
+    def flops_by_node(self) -> collections.Counter[Node | None]:
+        """Each operator's work as it is defined. Both arms of a branch count."""
+        found, seen = collections.Counter[Node | None](), set()
+        for each in self:
+            for value, scope in each.walk(each.traced):
+                if (value, scope.owner) not in seen:  # backward's trace holds forward's
+                    seen.add((value, scope.owner))
+                    found[value.origin] += scope.repeats * each.flops([value])
+        return found
+
+    def totals(self) -> dict[str, int | None]:
+        """Plans take turns in one arena."""
+        found: dict[str, int | None] = {
+            "arena_bytes": max((each.arena_bytes for each in self), default=0),
+            "prepared_bytes": sum(each.plan.prepared_bytes for each in self),
+        }
+        if self.is_training:
+            forward = (each for each in self if not each.is_backward)
+            found["saved_bytes"] = total(x.type_of(v).bytes for x in forward for v in x.saved)
+        return found
+
+
+def compile_subject(
+    subject: Subject, options: Options, backward: bool
+) -> tuple[Plans, Iterator[PassReport]]:
+    """Compile as an executor would, and tell what each pass did. No array is allocated."""
+    network, types = subject.network, _array_types(subject)
+    weights = network.variables_only_behind(Role.WEIGHT).intersection(types)
+    source, stages = Source(network, types, weights, backward), list[tuple[str, Graph]]()
+
+    def keep(name: str, graph: Graph) -> None:
+        stages.append((name, graph))
+
+    if backward:
+        learned = (name for name in network.arguments if subject.roles[name] != "label")
+        requests: Requests = {name: "write" for name in learned if name in types}
+        plans = Plans(driver.compile_training(source, options, requests, keep))
+    else:
+        plans = Plans(driver.compile_forward(source, options, after_pass=keep)[:1])
+    return plans, _pass_reports(plans, stages)
+
+
+def _pass_reports(plans: Plans, stages: Sequence[tuple[str, Graph]]) -> Iterator[PassReport]:
+    def census(graph: Graph) -> collections.Counter[tuple[str, str]]:
         return collections.Counter(
-            ("".join(values.origins([value])) or self.variables.get(value, ""), values.kind(value))
-            for value, _ in self.walk(graph)
+            (value.origin.name if value.origin else values.input_name(value), values.kind(value))
+            for value, _ in plans[0].walk(graph)
         )
+
+    traced = tuple(value for each in plans for value in each.traced.outputs)
+    before = census(Graph(plans[-1].traced.inputs, traced))
+    for name, graph in stages:
+        after = census(graph)
+        changes: dict[str, dict[str, int]] = {}
+        for key in before | after:
+            if change := after[key] - before[key]:
+                changes.setdefault(key[0], {})[key[1]] = change
+        yield PassReport(name, before.total(), after.total(), changes)
+        before = after
 
 
 def _array_types(subject: Subject) -> dict[str, ArrayType]:

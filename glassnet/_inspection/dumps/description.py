@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+
+from glassnet.graph.network import provenance
+from glassnet.graph.network.nodes import Node
+from glassnet.runtime.plans.reports import Statistics
 
 STAGES = ("operators", "primitives", "fused", "plan", "llvm", "asm", "cuda")
 COMMENT_MARKERS = {"llvm": ";", "asm": "#", "cuda": "//"}
@@ -52,8 +55,14 @@ class Item:
     """The position of an item, and which of its outputs. In a plan, the steps that come before."""
     outputs: list[TensorType] = field(default_factory=list)
     attributes: dict[str, str] = field(default_factory=dict)
-    origins: list[str] = field(default_factory=list)
-    """The names of the user's nodes that it is, or that it computes a part of."""
+    origins: list[Node] = field(default_factory=list)
+    """The user's nodes that it is, or that it computes a part of."""
+    module: str = ""
+    """The path of the module that an export has put it in."""
+    aliases: list[str] = field(default_factory=list)
+    """What an ONNX file calls its outputs."""
+    plan: str = ""
+    """If a run has several: forward or backward, and which segment."""
     inside: tuple[str, ...] = ()
     """The loops and branches around it, the outermost first."""
     source: str = ""
@@ -63,6 +72,23 @@ class Item:
     """How much it reads and writes. For a variable, its size."""
     kernels: list[str] = field(default_factory=list)
     runs: Runs = "always"
+    seconds: float | None = None
+    backward_seconds: float | None = None
+    """The part of an operator's `seconds` that its gradients take."""
+    tensors: list[Statistics] = field(default_factory=list)
+    """The outputs of the nodes that end in it."""
+    gradients: list[Statistics] = field(default_factory=list)
+    """What those nodes contribute to the gradients of their inputs."""
+    scores: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def untold_module(self) -> str:
+        """Its module, unless a name such as `/encoder/dense/MatMul` spells that out."""
+        return "" if any(node.name.startswith("/") for node in self.origins[:1]) else self.module
+
+    @property
+    def origin_names(self) -> list[str]:
+        return [node.name for node in self.origins]
 
     @property
     def is_stored(self) -> bool:
@@ -77,6 +103,7 @@ class Kernel:
     algorithm: str
     origins: list[str]
     runs: Runs
+    seconds: float | None = None
     functions: list[str] = field(default_factory=list)
     """Keys of `Description.code`: its own function, then those that this calls."""
 
@@ -88,6 +115,13 @@ class PassReport:
     values_after: int
     changes: dict[str, dict[str, int]]
     """For each of the user's nodes, how many more primitives of each kind it has afterwards."""
+
+
+@dataclass
+class Finding:
+    position: int | None
+    """Of its item, if this stage has one."""
+    story: str
 
 
 @dataclass
@@ -103,9 +137,35 @@ class Description:
     kernels: dict[str, Kernel] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)
     passes: list[PassReport] = field(default_factory=list)
+    seconds: float | None = None
+    """Of all kernels. Those that only copy may belong to no item."""
+    first_non_finite: Finding | None = None
 
     def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self), indent=1) + "\n"
+        return json.dumps(plain(self), indent=1) + "\n"
+
+
+def plain(value: Any) -> Any:
+    """As JSON can hold it. A NaN or an infinity becomes the text that JavaScript reads it from."""
+    match value:
+        case None | int() | str():
+            return value
+        case float() | np.floating():
+            return float(value) if math.isfinite(value) else json.dumps(float(value))
+        case Node() | np.dtype():
+            return value.name
+        case Statistics():
+            return plain(value._asdict())
+        case list() | tuple():
+            return list(map(plain, value))
+        case dict():
+            return {key: plain(each) for key, each in value.items()}
+    return plain(vars(value))
+
+
+def module_of(nodes: Iterable[Node]) -> str:
+    """That of the first which has one."""
+    return next(filter(None, map(provenance.module, nodes)), "")
 
 
 def total(counts: Iterable[int | None]) -> int | None:
@@ -116,7 +176,7 @@ def total(counts: Iterable[int | None]) -> int | None:
 
 _VARIABLE, _OTHER = "#e5e7eb", "#ffffff"
 _FAMILIES = {
-    "convolution|fullyconnected|matmul|matrix product|dot$|gemm|embedding": "#c7dbf7",
+    "conv(ol|tr|int|$)|fullyconnected|matmul|matrix product|dot$|gemm|embedding": "#c7dbf7",
     "rnn|scan|foreach|while_loop|cond$|branch|repeat |variant": "#e0d4f7",
     "norm|lrn": "#cdebd3",
     "pool|reduc|^(sum|mean|max|min)$": "#c8ecec",

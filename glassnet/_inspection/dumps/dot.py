@@ -65,8 +65,11 @@ def _facts(item: Item) -> list[str]:
     return [
         item.name,
         item.op,
-        listing(item.origins, most=4) if item.origins not in ([], [item.name]) else "",
+        item.untold_module,
+        listing(item.origin_names, most=4) if item.origin_names not in ([], [item.name]) else "",
         f"{text.shapes(item.outputs)} {dtypes}".strip(),
         ", ".join(f"{number:,} {title}" for title, number in counts.items() if number),
         f"in {listing(kernels, most=3)}" if kernels else "",
+        "" if item.seconds is None else f"{text.milliseconds(item.seconds)} ms",
+        ", ".join(f"{key} {cell}" for key, cell in text.pooled(item.tensors).items() if cell),
     ]

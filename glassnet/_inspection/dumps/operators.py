@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from glassnet._inspection.dumps.description import Description, Item, total
 from glassnet._inspection.dumps.subject import Subject
-from glassnet.graph.network import editing
+from glassnet.graph.network import editing, provenance
 from glassnet.graph.network.nodes import Entry, Network, Node
 
 
@@ -59,11 +59,15 @@ class Operators:
         outputs = [subject.type_of(Entry(node, index)) for index in range(output_count)]
         item = Item(
             node.name,
-            node.op,
+            provenance.kind(node) if provenance.layer(node) == node.name else node.op,
             inputs=[(self.positions[source], output) for source, output in node.inputs],
             outputs=outputs,
-            attributes=dict(node.attrs),
-            origins=[node.name],
+            attributes={
+                k: text for k, text in node.attrs.items() if k not in provenance.ATTRIBUTES
+            },
+            origins=[node],
+            module=provenance.module(node),
+            aliases=list(provenance.table(node, provenance.TENSORS)),
             inside=inside,
             source=node.source,
             bytes=total(type.bytes for type in (*map(subject.type_of, node.inputs), *outputs)),
@@ -71,7 +75,9 @@ class Operators:
         if node.is_variable:
             item.op, item.role = "Variable", "input" if inside else subject.roles[node.name]
             # MXNet copies an operator's attributes to the variables that it makes for it.
-            item.attributes = {k: text for k, text in node.attrs.items() if k.startswith("__")}
+            item.attributes = {k: text for k, text in item.attributes.items() if k.startswith("__")}
+        elif node.op in ("_onnx_constant", "_onnx_scalar"):
+            item.role = "constant"
         else:
             sources = [self.items[position] for position, _ in set(item.inputs)]
             item.parameters = total(s.outputs[0].size for s in sources if s.role == "parameter")

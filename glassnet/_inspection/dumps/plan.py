@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, get_args
 
 from glassnet._inspection.dumps import values
 from glassnet._inspection.dumps.compilation import Compilation
-from glassnet._inspection.dumps.description import Item, Kernel, Runs
+from glassnet._inspection.dumps.description import Item, Kernel, Runs, module_of
 from glassnet.codegen import plan, steps
 from glassnet.codegen.cpu.llvm import print_llvm
 from glassnet.codegen.cuda.blocks import GridKernel
@@ -55,14 +55,20 @@ class _Place(NamedTuple):
 class Steps:
     """An item for each step. Its inputs are the steps after which it may come."""
 
-    def __init__(self, compilation: Compilation) -> None:
-        self._compilation = compilation
+    def __init__(
+        self, plans: Sequence[Compilation], seconds: Mapping[Launch | HostStep, float]
+    ) -> None:
+        self._seconds = seconds
         self.items: list[Item] = []
         self.kernels: dict[str, Kernel] = {}
         self.kernels_of: dict[Value, list[str]] = {}
-        """For each value that the plan computes, the kernels that do so at the given sizes."""
+        """For each value that a plan computes, the kernels that do so at the given sizes."""
+        self.seconds_of: dict[Value, float] = {}
+        """The values of a kernel share its time as they share its FLOPs."""
         self._launches: dict[str, Launch] = {}
-        self._add_steps(compilation.schedule.steps, _Place(), [])
+        ends: list[int] = []
+        for self._compilation in plans:
+            ends = self._add_steps(self._compilation.schedule.steps, _Place(), ends)
 
     def code(self, assembly: bool) -> dict[str, str]:
         """The distinct functions that may run at the given sizes. Tells the kernels theirs."""
@@ -80,7 +86,7 @@ class Steps:
 
     def _add(self, item: Item, place: _Place, after: Sequence[int]) -> list[int]:
         item.inputs = [(position, 0) for position in dict.fromkeys(after)]
-        item.inside, item.runs = place.inside, place.runs
+        item.plan, item.inside, item.runs = self._compilation.name, place.inside, place.runs
         self.items.append(item)
         return [len(self.items) - 1]
 
@@ -91,7 +97,7 @@ class Steps:
                 case Launch():
                     after = self._add(self._launch(step, place), place, after)
                 case HostStep(call=call):
-                    item = self._kernel(_algorithm(step), [call], place)
+                    item = self._kernel(step, [call], place)
                     after = self._add(item, place, after)
                 case Once():
                     after = self._add_steps(step.body, place.entering("preparation", "once"), after)
@@ -134,7 +140,7 @@ class Steps:
 
     def _launch(self, launch: Launch, place: _Place) -> Item:
         compilation, members = self._compilation, launch.computes
-        item = self._kernel(_algorithm(launch), members, place)
+        item = self._kernel(launch, members, place)
         self._launches[item.name] = launch
         buffers = set(steps.buffers_of(launch))
         moved = sum(compilation.size(each.size) * each.dtype.itemsize for each in buffers)
@@ -146,12 +152,19 @@ class Steps:
         item.outputs = list(map(compilation.type_of, compilation.results(members)))
         return item
 
-    def _kernel(self, algorithm: str, members: Sequence[Value], place: _Place) -> Item:
+    def _kernel(self, step: Launch | HostStep, members: Sequence[Value], place: _Place) -> Item:
         name, origins = f"k{len(self.kernels)}", values.origins(members)
-        self.kernels[name] = Kernel(algorithm, origins, place.runs)
+        item = Item(name, _algorithm(step), origins=origins, module=module_of(origins))
+        item.kernels, item.seconds = [name], self._seconds.get(step)
+        self.kernels[name] = Kernel(item.op, item.origin_names, place.runs, item.seconds)
         for value in members:
             self.kernels_of.setdefault(value, []).extend([name] * (place.runs != "never"))
-        return Item(name, algorithm, origins=origins, kernels=[name])
+        if item.seconds is not None:
+            weights = {value: max(self._compilation.flops([value]), 1) for value in members}
+            unit = item.seconds / max(sum(weights.values()), 1)
+            for value, weight in weights.items():
+                self.seconds_of[value] = self.seconds_of.get(value, 0) + weight * unit
+        return item
 
 
 def _algorithm(step: Launch | HostStep) -> str:

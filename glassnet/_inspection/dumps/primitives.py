@@ -2,27 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 
 from glassnet._inspection.dumps import values
 from glassnet._inspection.dumps.compilation import Compilation
-from glassnet._inspection.dumps.description import Item, Role
+from glassnet._inspection.dumps.description import Item, module_of
+from glassnet._inspection.dumps.plan import Steps
+from glassnet._inspection.dumps.subject import Subject
 from glassnet._inspection.dumps.values import Nesting
 from glassnet.graph.analyses import fusion
 from glassnet.graph.analyses.hoisting import find_invariants
 from glassnet.graph.analyses.layout import choose_layouts
 from glassnet.graph.ir import Value
+from glassnet.graph.network.nodes import Identity
 from glassnet.graph.primitives.compound import Compound
 from glassnet.graph.primitives.sources import Input
 from glassnet.graph.primitives.views import View
 
 
-class _Items:
-    def __init__(self, compilation: Compilation, kernels: Mapping[Value, list[str]]) -> None:
-        self._compilation, self._kernels = compilation, kernels
+class _Items(ABC):
+    def __init__(self, subject: Subject, steps: Steps) -> None:
+        self._roles, self._steps = subject.roles, steps
         self.items: list[Item] = []
         self._sources: dict[Value, list[tuple[int, int]]] = {}
         """The items that a reader of each value depends on."""
+        self._inputs: dict[Identity, Value] = {}
+        """The first value for each variable, which several plans may read."""
+
+    def add_plan(self, compilation: Compilation) -> None:
+        self._compilation = compilation
+        self._add_graph()
+
+    @abstractmethod
+    def _add_graph(self) -> None: ...
 
     def sources(self, operands: Sequence[Value]) -> list[tuple[int, int]]:
         return [source for operand in operands for source in self._sources.get(operand, ())]
@@ -33,22 +46,35 @@ class _Items:
         results = compilation.results(members) or members[-1:]
         shown = [value for value in results if not isinstance(value.primitive, Compound)]
         item.outputs, item.inside = list(map(compilation.type_of, shown)), scope.inside
-        item.origins = item.origins or values.origins(members)
+        if item.role in ("operation", "constant"):
+            item.origins, item.plan = values.origins(members), compilation.name
+            item.module = module_of(item.origins)
         item.source = next((value.origin.source for value in members if value.origin), "")
         item.flops = scope.repeats * compilation.flops(members)
         item.bytes = scope.repeats * compilation.traffic(members)
         read = [self.items[position] for position, _ in set(item.inputs)]
         item.parameters = sum(s.outputs[0].size or 0 for s in read if s.role == "parameter")
-        item.kernels = list(self._kernels.get(members[0], ()))
+        item.kernels = list(self._steps.kernels_of.get(members[0], ()))
+        seconds = self._steps.seconds_of
+        if timed := [seconds[value] for value in members if value in seconds]:
+            item.seconds = sum(timed)
         for index, value in enumerate(results):
             self._sources[value] = [(len(self.items), index)]
         self.items.append(item)
 
-    def _add_variable(self, value: Value, scope: Nesting) -> None:
-        assert isinstance(value.primitive, Input)
-        name = value.primitive.name
-        role: Role = self._compilation.subject.roles.get(name, "input")
-        self._add(Item(name.lstrip("\0"), "input", role, origins=[name]), [value], scope)
+    def _add_input(self, value: Value, scope: Nesting) -> None:
+        """One of the plan's own. What an earlier plan computes or reads has its item already."""
+        entry, earlier = self._compilation.entries.get(value), self._compilation.received.get(value)
+        if earlier is None and entry is not None:
+            earlier = self._inputs.setdefault(entry.identity, value)
+        if earlier is not None and (earlier is not value or value in self._sources):
+            self._sources[value] = self.sources([earlier])
+            return
+        name = values.input_name(value)
+        item = Item(name.lstrip("\0"), "input", self._roles.get(name, "input"))
+        if entry is not None and entry.node.is_variable:
+            item.origins = [entry.node]
+        self._add(item, [value], scope)
 
     def _operands(self, value: Value, scope: Nesting) -> list[Value]:
         bodies = scope.bodies(value, self._compilation.size)
@@ -56,11 +82,11 @@ class _Items:
 
 
 class Primitives(_Items):
-    def __init__(self, compilation: Compilation, kernels: Mapping[Value, list[str]]) -> None:
-        super().__init__(compilation, kernels)
+    def _add_graph(self) -> None:
+        compilation = self._compilation
         for value, scope in compilation.walk():
-            if value in compilation.variables:
-                self._add_variable(value, scope)
+            if isinstance(value.primitive, Input) and scope.owner is None:
+                self._add_input(value, scope)
                 continue
             item = Item(f"%{len(self.items)}", values.kind(value))
             item.attributes = values.attributes(value, compilation.size)
@@ -77,21 +103,22 @@ class Primitives(_Items):
 class Groups(_Items):
     """Views and inlined scalars belong to no group, so edges pass through them."""
 
-    def __init__(self, compilation: Compilation, kernels: Mapping[Value, list[str]]) -> None:
-        super().__init__(compilation, kernels)
-        self._count = 0
+    def __init__(self, subject: Subject, steps: Steps, largest_group: int) -> None:
+        super().__init__(subject, steps)
+        self._largest, self._count = largest_group, 0
         self._members: set[Value] = set()
-        self._add_scope(Nesting(compilation.graph), compilation.weights)
+
+    def _add_graph(self) -> None:
+        self._add_scope(Nesting(self._compilation.graph), self._compilation.weights)
 
     def _add_scope(self, scope: Nesting, weights: Collection[Value]) -> None:
         graph, arguments = scope.graph, scope.arguments
         invariants = find_invariants(graph, weights)
-        largest = self._compilation.options.largest_group
-        groups = fusion.fuse(graph, choose_layouts(graph), invariants, largest)
+        groups = fusion.fuse(graph, choose_layouts(graph), invariants, self._largest)
         ending = {group.members[-1]: group for group in groups}
         for value in graph.values:
-            if value in self._compilation.variables:
-                self._add_variable(value, scope)
+            if isinstance(value.primitive, Input) and scope.owner is None:
+                self._add_input(value, scope)
         for value in graph.values:
             if value in arguments:
                 self._sources[value] = self.sources([arguments[value]])

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import collections
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from glassnet._inspection.dumps.description import COMMENT_MARKERS, Description, Item, TensorType
 from glassnet._support.errors import listing
 from glassnet._support.text import printable
+from glassnet.runtime.plans.reports import Statistics
 
 _WIDEST_COLUMN = 48
+_STATISTICS = ("min", "max", "nans", "infs")
 _COUNTS = ("parameters", "FLOPs", "bytes")
+_MEASURED = ("ms", "backward ms", *_STATISTICS, *(f"gradient {key}" for key in _STATISTICS))
 _WHEN = {"always": "", "once": "once", "sometimes": "if needed", "never": "not taken"}
-_TOTALS = {"flops": "FLOPs", "prepared_bytes": "bytes reserved for packed weights"}
+_TOTALS = {
+    "flops": "FLOPs",
+    "prepared_bytes": "bytes reserved for packed weights",
+    "saved_bytes": "bytes saved for backward",
+}
 
 
 def render(description: Description) -> str:
@@ -40,13 +48,39 @@ def count(number: int | None) -> str:
     return "?" if number is None else f"{number:,}"
 
 
-def heading(description: Description) -> list[str]:
-    totals = (
+def name_of(description: Description) -> str:
+    return f"{description.title}: {description.stage}" if description.title else description.stage
+
+
+def totals(description: Description) -> list[str]:
+    counts = [
         f"{count(number)} {_TOTALS.get(key, key.replace('_', ' '))}"
         for key, number in description.totals.items()
-    )
-    title = f"{description.title}: " if description.title else ""
-    return [f"{title}{description.stage}", ", ".join(totals), *description.notes]
+    ]
+    seconds = description.seconds
+    return counts if seconds is None else [*counts, f"{milliseconds(seconds)} ms in kernels"]
+
+
+def heading(description: Description) -> list[str]:
+    first = description.first_non_finite
+    lines = [name_of(description), ", ".join(totals(description)), *description.notes]
+    return [*lines, first.story] if first else lines
+
+
+def milliseconds(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds * 1e3:.4f}"
+
+
+def pooled(tensors: Sequence[Statistics]) -> dict[str, str]:
+    """The statistics of all their elements together. Those that there are none of are empty."""
+    finite = [each for each in tensors if not math.isnan(each.min)]
+    nans, infs = sum(each.nans for each in tensors), sum(each.infs for each in tensors)
+    return {
+        "min": f"{min(each.min for each in finite):.6g}" if finite else "",
+        "max": f"{max(each.max for each in finite):.6g}" if finite else "",
+        "nans": count(nans) if nans else "",
+        "infs": count(infs) if infs else "",
+    }
 
 
 def pass_summaries(description: Description) -> Iterator[str]:
@@ -73,7 +107,7 @@ def _table(description: Description) -> Iterator[str]:
     titles = [title for title in next(iter(rows), ()) if any(row[title] for row in rows)]
     cells = [titles, *([printable(row[title]) for title in titles] for row in rows)]
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells)]
-    aligners = [str.rjust if title in _COUNTS else str.ljust for title in titles]
+    aligners = [str.rjust if title in (*_COUNTS, *_MEASURED) else str.ljust for title in titles]
     for line in cells:
         yield "  ".join(
             align(cell, width) for align, cell, width in zip(aligners, line, widths)
@@ -88,14 +122,20 @@ def _row(item: Item, description: Description) -> dict[str, str]:
     arguments = [] if is_plan else [_references(item.inputs, description)]
     arguments += [f"{key}={text}" for key, text in item.attributes.items()]
     return {
+        "plan": item.plan,
         "name": "  " * len(item.inside) + item.name,
         "algorithm" if is_plan else "op": item.op if item.role == "operation" else _kind(item),
         "runs": _WHEN[item.runs],
         "shape": shapes(item.outputs),
         "dtype": ", ".join(dict.fromkeys(type.dtype or "?" for type in item.outputs)),
         **{title: "" if number == 0 else count(number) for title, number in zip(_COUNTS, counts)},
+        "ms": milliseconds(item.seconds),
+        "backward ms": milliseconds(item.backward_seconds),
+        **pooled(item.tensors),
+        **{f"gradient {key}": cell for key, cell in pooled(item.gradients).items()},
         "kernel": "" if is_plan else listing(item.kernels, most=3) * bool(item.kernels),
-        "nodes": "" if item.origins == [item.name] else ", ".join(item.origins),
+        "module": item.untold_module,
+        "nodes": "" if item.origin_names == [item.name] else ", ".join(item.origin_names),
         "arguments": ", ".join(filter(None, arguments)),
     }
 
@@ -119,7 +159,8 @@ def _listings(description: Description) -> Iterator[str]:
         for position, function in enumerate(kernel.functions):
             origins = f": {', '.join(kernel.origins)}" if kernel.origins else ""
             use = "called by" if position else "run as"
-            callers[function].append(f"  {use} {name} ({kernel.algorithm}){origins}")
+            time = "" if kernel.seconds is None else f", {milliseconds(kernel.seconds)} ms"
+            callers[function].append(f"  {use} {name} ({kernel.algorithm}{time}){origins}")
 
     def comments(*lines: str) -> str:
         return "".join(f"{marker} {printable(line)}".rstrip() + "\n" for line in lines)

@@ -10,6 +10,7 @@ import numpy as np
 
 from glassnet.graph.dims import Expr
 from glassnet.graph.ir import Graph, Sizer, Value
+from glassnet.graph.network.nodes import Node
 from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.graph.primitives.contraction import (
@@ -17,7 +18,8 @@ from glassnet.graph.primitives.contraction import (
 )
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.elementwise import Map
-from glassnet.graph.primitives.sources import Constant
+from glassnet.graph.primitives.sources import Constant, Input
+from glassnet.runtime.watching.workload import parts
 
 _TOLD_ELSEWHERE = ("function", "name", "type", "types", "shape", "dtype", "data", "tuning")
 _MOST_LITERALS = 4
@@ -38,7 +40,7 @@ class Nesting(NamedTuple):
         return dict(zip(reversed(self.graph.inputs), reversed(operands)))
 
     def bodies(self, value: Value, size: Sizer) -> list[Nesting]:
-        name = "".join(origins([value]))
+        name = value.origin.name if value.origin else ""
         match value.primitive:
             case Scan(body=body, length=length):
                 inside = (*self.inside, f"loop of {name}")
@@ -59,9 +61,13 @@ def walk(scope: Nesting, size: Sizer) -> Iterator[tuple[Value, Nesting]]:
         yield value, scope
 
 
-def origins(values: Iterable[Value]) -> list[str]:
-    """The names of the user's operators that `values` come from."""
-    return list(dict.fromkeys(value.origin.name for value in values if value.origin is not None))
+def origins(values: Iterable[Value]) -> list[Node]:
+    """The user's operators that `values` come from."""
+    return list(dict.fromkeys(value.origin for value in parts(values) if value.origin is not None))
+
+
+def input_name(value: Value) -> str:
+    return value.primitive.name if isinstance(value.primitive, Input) else ""
 
 
 def in_words(camel_case: str) -> str:

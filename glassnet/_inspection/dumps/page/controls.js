@@ -1,49 +1,42 @@
-// Panning, zooming, selecting, collapsing and searching.
+// Selecting and collapsing, the buttons and keys, and the page's address.
 
-const MARGIN = 24;
-const SMALLEST_READABLE_SCALE = 0.8;
-const CLICK_SLACK = 4; // how far the pointer may move before a click becomes a drag
+const PAN_STEP = 80;
+const ZOOM_STEP = 1.25;
+const ROOM_FOR_THE_TABLE = "(min-width: 900px) and (min-height: 600px)";
 
-const canvas = byId("canvas");
-const view = { x: 0, y: 0, scale: 1 };
 let selected = null;
 let matches = [];
 let matchIndex = -1;
 
-function move(changes) {
-  const { x, y, scale } = Object.assign(view, changes);
-  byId("scene").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-}
-
-/** Show everything, or if that would be smaller than `smallest`, the top of the graph. */
-function fit(smallest = 0) {
-  const { width, height } = canvas.getBoundingClientRect();
-  const fitting = Math.min((width - 2 * MARGIN) / drawing.width, (height - 2 * MARGIN) / drawing.height);
-  const scale = Math.min(1, Math.max(fitting, smallest, 0.001));
-  const places = [...drawing.boxes.values()];
-  const across = places.filter(({ y }) => y * scale < height).map(({ x }) => x).sort((a, b) => a - b);
-  const isWide = drawing.width * scale > width && across.length;
-  const middle = isWide ? across[across.length >> 1] : drawing.width / 2;
-  move({ scale, x: width / 2 - middle * scale, y: MARGIN });
-}
-
-function pin(box, x, y) {
-  const place = drawing.boxes.get(box);
-  move({ x: x - place.x * view.scale, y: y - place.y * view.scale });
-}
-
 function highlight() {
-  const found = new Set(matches.map(boxOf));
+  const found = new Set(matches.map(drawnFor).filter(Boolean).map(boxOf));
+  const shown = selected && drawnFor(selected);
   for (const [box, { element }] of drawing.boxes) {
-    element.classList.toggle("selected", box === selected);
+    element.classList.toggle("selected", box === shown);
     element.classList.toggle("match", found.has(box));
+  }
+  for (const row of byId("layers").querySelectorAll("tbody tr")) {
+    row.classList.toggle("selected", row.box === selected);
   }
 }
 
-function select(box) {
+/** A selection is a step in the browser's history. A frame in a notebook has no address. */
+function remember(method) {
+  const address = selected ? addressOf(selected) : new URLSearchParams();
+  if (byId("overlay").value !== usualColour) address.set("colour", byId("overlay").value);
+  if (location.protocol !== "about:" && location.hash.slice(1) !== String(address)) {
+    history[method](null, "", `#${address}`);
+  }
+}
+
+function select(box, method = "pushState") {
+  const hadFocus = byId("panel").contains(document.activeElement);
   selected = box;
-  byId("panel").replaceChildren(...(box ? details(box, { reveal, toggle }) : overview()));
+  byId("panel").replaceChildren(...(box ? details(box, toggle) : overview()));
+  byId("panel").scrollTop = 0;
+  if (hadFocus) canvas.focus(); // from which Tab leads into the new panel
   highlight();
+  remember(method);
 }
 
 function redraw() {
@@ -53,28 +46,33 @@ function redraw() {
     byId("panel").replaceChildren(paragraph(`The graph cannot be laid out: ${error.message}`));
     throw error;
   }
-  paint(byId("overlay").value);
+  paint(measures.get(byId("overlay").value));
   highlight();
 }
 
-/** Expand or collapse a block, which stays where it is on the screen. */
+/** Expand or collapse a block. What takes the place of the selection appears where that was. */
 function toggle(block) {
-  const first = block.members.find((node) => node.isDrawn);
-  const { x, y } = drawing.boxes.get(boxOf(first));
+  const anchor = drawnFor(selected);
+  const spot = spotOf(anchor);
   if (!collapsed.delete(block)) collapsed.add(block);
   redraw();
-  pin(boxOf(first), view.x + x * view.scale, view.y + y * view.scale);
-  select(boxOf(first));
+  const successor = collapsed.has(block) ? block : boxOf(block.members[0]);
+  pin(successor, spot);
+  select(successor);
 }
 
-function reveal(node) {
-  if (node.isDrawn) {
-    if (node.around.filter((block) => collapsed.delete(block)).length) redraw();
-    const { width, height } = canvas.getBoundingClientRect();
+/** Bring a box to the centre. A block is collapsed for that, and those around it are expanded. */
+function reveal(box, method) {
+  const shown = drawnFor(box);
+  if (shown) {
+    const before = collapsed.size;
+    const opened = shown.around.filter((block) => collapsed.delete(block)).length;
+    if (shown.isBlock) collapsed.add(shown);
+    if (opened || collapsed.size !== before) redraw();
     view.scale = Math.max(view.scale, SMALLEST_READABLE_SCALE);
-    pin(node, width / 2, height / 2);
+    pin(shown, centre());
   }
-  select(node);
+  select(box, method);
 }
 
 function setAll(isCollapsed) {
@@ -84,69 +82,106 @@ function setAll(isCollapsed) {
   select(null);
 }
 
-function search() {
-  const query = byId("search").value.trim().toLowerCase();
-  const words = (node) => [
-    node.name,
-    node.op,
-    ...node.origins,
-    ...node.sources.filter((source) => !source.isDrawn).map((source) => source.name),
-  ];
-  const isMatch = (node) => words(node).some((word) => word.toLowerCase().includes(query));
-  matches = query ? drawnNodes.filter(isMatch) : [];
-  matchIndex = -1;
-  byId("found").textContent = query ? `${matches.length} found` : "";
+function toggleAtSelection() {
+  const block = selected?.isBlock ? selected : selected && drawnFor(selected)?.around.at(-1);
+  if (block) toggle(block);
+}
+
+/** Select the nearest box among the selection's `sources` or `readers`. */
+function follow(edges) {
+  const from = selected && drawnFor(selected);
+  if (!from) return reveal(visibleBoxes()[0]);
+  const others = from.members.flatMap((node) => node[edges]).filter((node) => node.isDrawn).map(boxOf);
+  const [here, place] = [drawing.boxes.get(from), (box) => drawing.boxes.get(box)];
+  const distance = (box) => Math.hypot(place(box).x - here.x, place(box).y - here.y);
+  const [nearest] = others.filter((box) => box !== from).sort((a, b) => distance(a) - distance(b));
+  if (nearest) reveal(nearest);
+}
+
+function showTable(isShown) {
+  byId("layers").hidden = !isShown;
+  byId("tabulate").ariaExpanded = isShown;
+  if (isShown) tabulate();
   highlight();
 }
 
-byId("search").oninput = search;
-byId("search").onkeydown = ({ key }) => {
-  if (key !== "Enter" || !matches.length) return;
-  matchIndex = (matchIndex + 1) % matches.length;
-  byId("found").textContent = `${matchIndex + 1} of ${matches.length}`;
+function goToAddress() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const colour = address.get("colour");
+  byId("overlay").value = colour === "" || measures.has(colour) ? colour : usualColour;
+  paint(measures.get(byId("overlay").value));
+  const box = boxAt(address);
+  if (box) reveal(box, "replaceState");
+  else select(null, "replaceState");
+}
+
+byId("search").oninput = ({ target }) => {
+  matches = find(target.value.trim());
+  listMatches(matches, (matchIndex = -1));
+  highlight();
+};
+byId("search").onkeydown = (event) => {
+  const step = { Enter: event.shiftKey ? -1 : 1, ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (event.key === "Escape") canvas.focus();
+  if (!step || !matches.length) return;
+  event.preventDefault();
+  matchIndex = (Math.max(matchIndex, -step) + step + matches.length) % matches.length;
+  listMatches(matches, matchIndex);
   reveal(matches[matchIndex]);
 };
+byId("overview").onclick = () => select(null);
+byId("tabulate").onclick = () => showTable(byId("layers").hidden);
 byId("collapse").onclick = () => setAll(true);
 byId("expand").onclick = () => setAll(false);
 byId("fit").onclick = () => fit();
 byId("outlines").onchange = ({ target }) => canvas.classList.toggle("no-outlines", !target.checked);
-byId("overlay").onchange = ({ target }) => paint(target.value);
+byId("overlay").onchange = ({ target }) => {
+  paint(measures.get(target.value));
+  remember("replaceState");
+};
+byId("layers").onchange = byId("layers").onclick = highlight; // the rows are new
 
-let drag = null;
-canvas.onpointerdown = ({ clientX, clientY }) => (drag = { clientX, clientY, ...view });
-window.onpointermove = ({ clientX, clientY, buttons }) => {
-  if (!drag || !buttons || drag.isOver) return;
-  const [dx, dy] = [clientX - drag.clientX, clientY - drag.clientY];
-  drag.hasMoved ||= Math.hypot(dx, dy) > CLICK_SLACK;
-  if (drag.hasMoved) move({ x: drag.x + dx, y: drag.y + dy });
-};
-window.onpointerup = () => drag && (drag.isOver = true);
-canvas.onclick = ({ target }) => drag?.hasMoved || select(target.closest(".box")?.box ?? null);
-canvas.ondblclick = ({ target }) => {
-  const box = target.closest(".box")?.box;
-  const block = box?.isBlock ? box : box?.around.at(-1);
-  if (block) toggle(block);
-};
-canvas.onwheel = (event) => {
+canvas.onclick = ({ target }) => wasDragged() || select(target.closest(".box")?.box ?? null);
+canvas.ondblclick = toggleAtSelection;
+document.onclick = (event) => {
+  const box = event.target.closest("a")?.box;
+  if (!box || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
-  const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 20;
-  const [dx, dy] = [event.deltaX * pixels, event.deltaY * pixels];
-  if (!event.ctrlKey && !event.metaKey) return move({ x: view.x - dx, y: view.y - dy });
-  const { left, top } = canvas.getBoundingClientRect();
-  const [x, y] = [event.clientX - left, event.clientY - top];
-  const scale = Math.min(4, view.scale * Math.exp(-Math.max(-30, Math.min(30, dy)) / 100));
-  const ratio = scale / view.scale;
-  move({ scale, x: x - (x - view.x) * ratio, y: y - (y - view.y) * ratio });
+  if (byId("matches").contains(event.target)) canvas.focus();
+  reveal(box);
 };
 
-byId("overlay").append(
-  new Option("by kind", ""),
-  ...[...overlays.keys()].map((title) => new Option(title, title)),
-  ...Object.entries(COUNTS).map(([key, title]) => new Option(title, key)),
-);
-byId("overlay").selectedIndex = overlays.size ? 1 : 0;
+const KEYS = {
+  ArrowLeft: () => pan(PAN_STEP, 0),
+  ArrowRight: () => pan(-PAN_STEP, 0),
+  ArrowUp: ({ shiftKey }) => (shiftKey ? follow("sources") : pan(0, PAN_STEP)),
+  ArrowDown: ({ shiftKey }) => (shiftKey ? follow("readers") : pan(0, -PAN_STEP)),
+  "+": () => zoom(ZOOM_STEP),
+  "=": () => zoom(ZOOM_STEP),
+  "-": () => zoom(1 / ZOOM_STEP),
+  0: () => fit(),
+  Enter: toggleAtSelection,
+  Escape: () => select(null),
+  "/": () => byId("search").select(),
+};
+document.onkeydown = (event) => {
+  const { key, target } = event;
+  const isTyping = target.matches("#search, select");
+  const isTargets = /^(Arrow|Enter)/.test(key) && target !== canvas && target !== document.body;
+  if (!(key in KEYS) || isTyping || isTargets || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  KEYS[key](event);
+};
+window.onpopstate = goToAddress;
+
+const leading = [...measures.values()].find((measure) => !measure.isCost);
+const usualColour = leading?.title ?? "";
+byId("overlay").append(new Option("by kind", ""), ...[...measures.keys()].map((title) => new Option(title, title)));
 byId("collapse").disabled = byId("expand").disabled = !blocks.length;
+byId("warnings").append(...model.notes.map((note) => paragraph(note)));
+listing.column = leading?.ranks ? leading.title : null;
+showTable(Boolean(leading?.ranks) && matchMedia(ROOM_FOR_THE_TABLE).matches);
 collapseToFit();
 redraw();
 fit(SMALLEST_READABLE_SCALE);
-select(null);
+goToAddress();

@@ -2,8 +2,9 @@
 
 const SEPARATOR = " \u00b7 ";
 const LONGEST_LABEL = 44;
-const GROUP_HUES = [232, 168, 312]; // neighbouring kernels differ
+const GROUP_HUES = [232, 168, 95]; // neighbouring kernels differ
 const BOX_HEIGHT = 36;
+const LINE_HEIGHT = 13;
 const WIDEST_FAN = 12; // a box with more edges on one side is a hub
 const HUB_REACH = 4; // how many boxes a hub's edge may pass
 const SHORT_REACH = 24; // how many boxes any other edge may pass for free
@@ -25,22 +26,28 @@ function shortened(label) {
   return label.length > LONGEST_LABEL ? `${label.slice(0, half - 1)}\u2026${label.slice(-half)}` : label;
 }
 
+const kindOf = (node) => (node.role === "operation" ? node.op : node.role);
+
+/** A box's lines. `module` is only given if the name does not tell it, and then by its end. */
 function labelsOf(box) {
-  const last = box.members.at(-1);
-  const detail = (kind) =>
-    [kind, last.shape].filter((part) => part && part !== "?").map(shortened).join(SEPARATOR);
-  if (box.isBlock) return [`+ ${shortened(box.name)}`, detail(`${box.members.length} nodes`)];
-  const [origin] = box.origins;
+  const { shape } = box.members.at(-1);
+  const kind = shortened(box.isBlock ? `${box.members.length} nodes` : kindOf(box));
+  const detail = shape && shape !== "?" ? kind + SEPARATOR + shortened(shape) : kind;
+  if (box.isBlock) return { name: `+ ${shortened(box.name)}`, kind, detail, module: "" };
+  const [origin = box.name] = box.origins;
   const more = box.origins.length > 1 ? ` +${box.origins.length - 1}` : "";
-  const name = origin === undefined || origin === box.name ? box.name : `${box.name} ${origin}${more}`;
-  return [shortened(name), detail(box.role === "operation" ? box.op : box.role)];
+  const name = shortened(origin === box.name ? box.name : `${box.name} ${origin}${more}`);
+  const path = box.caption;
+  const module = path.length > LONGEST_LABEL ? `\u2026${path.slice(1 - LONGEST_LABEL)}` : path;
+  return { name, kind, detail, module };
 }
 
-function widthOf([name, detail]) {
+function sizeOf({ name, kind, detail, module }) {
   ruler.font = "600 12px system-ui, sans-serif";
   const nameWidth = ruler.measureText(name).width;
   ruler.font = "11px system-ui, sans-serif";
-  return Math.ceil(Math.max(nameWidth, ruler.measureText(detail).width, 80)) + 24;
+  const widths = [detail, module, `${kind}${SEPARATOR}not measured`].map((text) => ruler.measureText(text).width);
+  return { width: Math.ceil(Math.max(nameWidth, ...widths)) + 20, height: BOX_HEIGHT + (module ? LINE_HEIGHT : 0) };
 }
 
 /** A curve that starts and ends at the outer points, and is pulled towards the others. */
@@ -90,7 +97,7 @@ function arrange() {
   const boxes = new Map(
     visibleBoxes().map((box) => {
       const labels = labelsOf(box);
-      return [box, { v: box.id, labels, width: widthOf(labels), height: BOX_HEIGHT }];
+      return [box, { v: box.id, labels, ...sizeOf(labels) }];
     }),
   );
   const links = new Map();
@@ -128,49 +135,64 @@ function outlines(boxes, links) {
   });
 }
 
+/** A label on the corner of a box that holds a NaN or an infinity. */
+function badge({ x, y, width, height }, text) {
+  const place = { x: x + width / 2 - 3 * text.length - 8, y: y - height / 2 - 2, width: 6 * text.length + 8, height: 12 };
+  return shape("g", { class: "mark" }, frame(place, 6), shape("text", { x: place.x, y: place.y + 3 }, text));
+}
+
+function drawBox(box, place) {
+  const { x, labels } = place;
+  const y = place.y + (labels.module ? LINE_HEIGHT / 2 : 0);
+  const isFirst = box.members.includes(firstNonFinite);
+  const mark = [isFirst && "first", markOf(box)].filter(Boolean).join(" ");
+  const outline = frame(place, box.isBlock || box.role === "operation" ? 5 : BOX_HEIGHT / 2);
+  outline.classList.add("frame");
+  place.detail = shape("text", { class: "detail", x, y: y + 12 }, labels.detail);
+  place.element = shape(
+    "g",
+    { class: "box", style: `--kind: ${box.color ?? "#f1f5f9"}` },
+    shape("title", {}, box.name),
+    outline,
+    ...(labels.module ? [shape("text", { class: "module", x, y: y - 3 - LINE_HEIGHT }, labels.module)] : []),
+    shape("text", { class: "name", x, y: y - 3 }, labels.name),
+    place.detail,
+    ...(mark ? [badge(place, mark)] : []),
+  );
+  const isIdle = box.members.every((node) => node.runs === "never");
+  const classes = { block: box.isBlock, never: isIdle, marked: mark, first: isFirst };
+  place.element.classList.add(...Object.keys(classes).filter((name) => classes[name]));
+  return Object.assign(place.element, { box });
+}
+
 function draw() {
   const [boxes, links, far] = arrange();
   const layer = shape("g", {});
   for (const link of links) layer.append(shape("path", { class: "edge", d: curve(link.points) }));
-  for (const [box, place] of boxes) {
-    const { x, y, labels } = place;
-    const isIdle = box.members.every((node) => node.runs === "never");
-    place.frame = frame(place, box.isBlock || box.role === "operation" ? 5 : BOX_HEIGHT / 2);
-    place.detail = shape("text", { x, y: y + 12 }, labels[1]);
-    place.element = shape(
-      "g",
-      { class: `box${box.isBlock ? " block" : ""}${isIdle ? " never" : ""}` },
-      shape("title", {}, box.name),
-      place.frame,
-      shape("text", { class: "name", x, y: y - 3 }, labels[0]),
-      place.detail,
-    );
-    place.element.box = box;
-    layer.append(place.element);
-  }
+  for (const [box, place] of boxes) layer.append(drawBox(box, place));
   byId("scene").replaceChildren(...outlines(boxes, links), layer, ...farEnds(boxes, far));
-  const extent = (end) => [...boxes.values()].reduce((most, p) => Math.max(most, end(p)), 1);
+  const extent = (end) => most([1, ...[...boxes.values()].map(end)]);
   drawing.boxes = boxes;
   drawing.width = extent((place) => place.x + place.width / 2);
   drawing.height = extent((place) => place.y + place.height / 2);
 }
 
-/** Fill the boxes by kind, or by their values in the overlay `title`. */
-function paint(title) {
-  const values = new Map([...drawing.boxes.keys()].map((box) => [box, title ? measure(box, title) : undefined]));
-  const finite = [...values.values()].filter(Number.isFinite);
-  const most = finite.reduce((largest, value) => Math.max(largest, Math.abs(value)), 0);
-  for (const [box, place] of drawing.boxes) {
+/** Fill the boxes by a measure, or without one by their kinds. */
+function paint(measure) {
+  const values = new Map([...drawing.boxes.keys()].map((box) => [box, measure?.of(box.members)]));
+  const largest = most([0, ...[...values.values()].filter(Number.isFinite).map(Math.abs)]);
+  // One mask of -3e38 would leave all other tensors white on a linear scale.
+  const scaled = (size) => (measure.isStatistic ? Math.log1p(size) : size);
+  for (const [box, { element, detail, labels }] of drawing.boxes) {
     const value = values.get(box);
-    let fill = title ? "#fff" : (box.color ?? "#f1f5f9");
-    if (value !== undefined) {
-      const heat = most ? Math.abs(value) / most : 0;
-      fill = Number.isFinite(value) ? `hsl(${45 - 30 * heat} 95% ${97 - 29 * heat}%)` : "#f0abfc";
-    }
-    place.frame.setAttribute("fill", fill);
-    const [kind] = place.labels[1].split(SEPARATOR);
-    place.detail.textContent =
-      value === undefined ? place.labels[1] : kind + SEPARATOR + formatted(value, title);
+    const heat = largest && Number.isFinite(value) ? scaled(Math.abs(value)) / scaled(largest) : 0;
+    element.style.setProperty("--heat", `${100 * heat}%`);
+    element.classList.toggle("measured", Boolean(measure));
+    element.classList.toggle("unbounded", value !== undefined && !Number.isFinite(value));
+    const isVariable = !box.isBlock && box.role !== "operation";
+    const text = value !== undefined ? measure.brief(value) : isVariable ? "" : measure?.absent;
+    detail.textContent = measure ? [labels.kind, text].filter(Boolean).join(SEPARATOR) : labels.detail;
   }
-  byId("legend").textContent = finite.length ? `darkest: ${formatted(most, title)}` : "";
+  const sign = measure?.isStatistic && measure.text === rounded ? "\u00b1" : "";
+  byId("legend").textContent = largest ? `strongest: ${sign}${measure.brief(largest)}` : "";
 }
