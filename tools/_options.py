@@ -33,9 +33,13 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         help="a symbol file, a checkpoint's prefix or parameter file, or an .onnx file (required)",
     )  # fmt: skip
     add_parameter_and_shape_arguments(parser)
+    add_input_arguments(parser)
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--input", nargs="+", action="append", default=[], metavar="NAME=FILE.npy",
-        help="an input's values (default: random ones)",
+        help="an input's values, or an .npz file of several (default: random ones)",
     )  # fmt: skip
     parser.add_argument("--context", default="cpu", metavar="C", help="the device (default: cpu)")
 
@@ -44,6 +48,10 @@ def add_parameter_and_shape_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--params", metavar="FILE", help="the parameters (default: the latest beside the symbol)"
     )
+    add_shape_argument(parser)
+
+
+def add_shape_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shape", nargs="+", action="append", default=[], metavar="NAME=SIZES",
         help="an input's shape, as in data=1,3,224,224 or data=1x3x224x224",

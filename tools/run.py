@@ -34,6 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="let the nodes whose whole names match have infinities, as attention masks do",
     )  # fmt: skip
     parser.add_argument(
+        "--inside-loops", action="store_true",
+        help="have --monitor, --find-nan and --record look at each step of a loop",
+    )  # fmt: skip
+    parser.add_argument(
         "--record", metavar="FILE.npz", help="save every tensor, for `glassnet compare`"
     )
     parser.add_argument(
@@ -47,29 +51,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     # Importing the compiler takes a while, which `--help` should not wait for.
-    from glassnet import debug
     from glassnet.executor._summaries import summarize
 
     model_options = _options.read_model_options(options)
     _options.refuse_overwriting(model_options, options.output, options.record)
     if options.allow_inf and not options.find_nan:
         raise MXNetError("--allow-inf needs --find-nan")
+    if options.inside_loops and not _has_monitors(options):
+        raise MXNetError("--inside-loops needs --monitor, --find-nan or --record")
     executor, run = _running.prepare(model_options, options.backward)
-    if options.record is not None:
-        with debug.record(executor, options.record):
-            run()
-    if options.monitor is not None:
-        _monitor(executor, run, options.monitor)
-    if options.find_nan:
-        try:
-            with debug.find_nan(executor, options.allow_inf):
-                run()
-        except debug.NonFiniteError as found:
-            print(found)
-            return 1
-        print(f"no NaN, and no infinity{' but those allowed' if options.allow_inf else ''}\n")
-    elif options.record is None and options.monitor is None:
+    if not _has_monitors(options):
         run()
+    elif not _watch(executor, run, options):
+        return 1
 
     names, outputs = executor._symbol.list_outputs(), [each._array for each in executor.outputs]
     if options.output is not None:
@@ -80,10 +74,45 @@ def main(options: argparse.Namespace) -> int:
     return 0
 
 
-def _monitor(executor: Executor, run: Callable[[], None], pattern: str) -> None:
+def _has_monitors(options: argparse.Namespace) -> bool:
+    return options.find_nan or options.record is not None or options.monitor is not None
+
+
+def _watch(executor: Executor, run: Callable[[], None], options: argparse.Namespace) -> bool:
+    """Whether no NaN was found. Each monitor has its turn, even if the run fails."""
     from glassnet import debug
 
-    with debug.statistics(executor, pattern, monitor_all=bool(pattern)) as rows:
+    def record() -> None:
+        with debug.record(executor, options.record, inside_loops=options.inside_loops):
+            run()
+
+    def monitor() -> None:
+        _monitor(executor, run, options.monitor, options.inside_loops)
+
+    def find_nan() -> None:
+        with debug.find_nan(executor, options.allow_inf, options.inside_loops):
+            run()
+        print(f"no NaN, and no infinity{' but those allowed' if options.allow_inf else ''}\n")
+
+    wanted = options.record is not None, options.monitor is not None, options.find_nan
+    failure, is_finite = None, True
+    for job in itertools.compress((record, monitor, find_nan), wanted):
+        try:
+            job()
+        except debug.NonFiniteError as found:
+            print(found)
+            is_finite = False
+        except MXNetError as error:
+            failure = failure or error
+    if failure is not None:
+        raise failure
+    return is_finite
+
+
+def _monitor(executor: Executor, run: Callable[[], None], pattern: str, inside_loops: bool) -> None:
+    from glassnet import debug
+
+    with debug.statistics(executor, pattern, bool(pattern), inside_loops) as rows:
         try:
             run()
         finally:  # a run that fails still tells what came before

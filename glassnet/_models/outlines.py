@@ -12,6 +12,13 @@ from glassnet.graph.dtypes import DType
 from glassnet.graph.network.routes import Route
 
 
+class Choice(NamedTuple):
+    """What a call asks for beside its inputs."""
+
+    outputs: str | tuple[str, ...] | None
+    replaced: tuple[str, ...] = ()
+
+
 class Outline(NamedTuple):
     """The part of a model that computes some outputs."""
 

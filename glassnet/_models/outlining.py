@@ -4,32 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from glassnet import symbol
+from glassnet._models import replacing
 from glassnet._models.model_files import Files
-from glassnet._models.outlines import Binding, Outline
+from glassnet._models.outlines import Binding, Choice, Outline
 from glassnet._models.saved import SavedModel
 from glassnet._support.errors import MXNetError, listing
 from glassnet.executor import _arrays
 from glassnet.graph.dtypes import DType, Tensor
+from glassnet.graph.network import partitions, provenance
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.segments import Chart
 from glassnet.graph.operators.registry import Role
 from glassnet.symbol import Symbol
 
 
-def layers(whole: Symbol, names: str | tuple[str, ...] | None) -> Symbol:
-    """Outputs by their own names, such as `fc1_output`, or by those of their nodes."""
-    if names is None:
-        return whole[:]
-    internals = whole.get_internals()
-    known = set(internals.list_outputs())
-
-    def full(name: str) -> str:
-        return f"{name}_output" if name not in known and f"{name}_output" in known else name
-
-    return symbol.Group(
-        [internals[full(n)] for n in ([names] if isinstance(names, str) else names)]
-    )
+def layers(whole: Symbol, choice: Choice) -> Symbol:
+    """What computes the chosen outputs."""
+    network = partitions.inlined(whole._network()) if choice.replaced else whole._network()
+    names, heads = choice.outputs, list(network.heads)
+    if names is not None:
+        entries = provenance.entries_by_name(network)
+        heads = [
+            provenance.find(entries, n, "output")
+            for n in ([names] if isinstance(names, str) else names)
+        ]
+    if choice.replaced:
+        heads = replacing.with_replacements(network, heads, choice.replaced)
+    return Symbol(heads)
 
 
 def outline(files: Files, model: SavedModel, part: Symbol, network: Network) -> Outline:

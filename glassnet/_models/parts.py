@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from glassnet._models.model_files import Files
-from glassnet._models.outlines import Binding, Outline
+from glassnet._models.outlines import Binding, Choice, Outline
 from glassnet._models.saved import SavedModel
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import ArgumentError, listing, require_known
 from glassnet.codegen.options import Precision
 from glassnet.context import Context
 from glassnet.graph.dtypes import DType, Tensor, exactly
-from glassnet.graph.network.sources import Source
+from glassnet.graph.network.sources import Source, Watch
 from glassnet.runtime import cache
 from glassnet.runtime.memory.devices import HOST
 from glassnet.runtime.memory.storage import Array, BorrowedStorage
 from glassnet.runtime.plans.image import Image
+from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.keeping import Deferred
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.relay import Relay
@@ -53,29 +54,31 @@ class Part:
         model: SavedModel,
         context: Context,
         precision: Precision | None,
-        outputs: str | tuple[str, ...] | None,
+        choice: Choice,
     ) -> None:
         self._model, self._context, self._precision = model, context, precision
-        self._outputs = outputs
+        self._choice = choice
         self._calls: dict[object, _Call] = {}
         self._implementations: list[Implementations] = []
         self._backend = os.environ.get("MXNET_SUBGRAPH_BACKEND", "")
         self.outline = self._outline(files)
         self._variables = frozenset(self.outline.variables)
 
-    def run(self, given: Mapping[str, Any]) -> list[Tensor]:
+    def run(
+        self, given: Mapping[str, Any], watch: Watch | None = None, report: Report | None = None
+    ) -> list[Tensor]:
         values = {name: as_values(name, x) for name, x in given.items()}
-        key = tuple([(name, each.dtype) for name, each in values.items()])
+        key = watch, *[(name, each.dtype) for name, each in values.items()]
         known = self._calls.get(key)
-        program, names, arrays, gaps = known or self._call_for(key, values)
+        program, names, arrays, gaps = known or self._call_for(key, values, watch)
         arrays = arrays.copy()
         for position, name, dtype in gaps:
             arrays[position] = self._array(name, values[name], dtype)
         if self.outline.runs_user_code:
-            results = self._run_user_code(program, names, arrays)
+            results = self._run_user_code(program, names, arrays, report)
         else:
-            results = program.run(arrays)
-        if known is None and self._context._device is HOST:
+            results = program.run(arrays, None, (), report)
+        if known is None and self._context._device is HOST and not (watch or self._choice.replaced):
             in_background(functools.partial(_load_variants, program.images()))
         return [
             x.storage.numpy(x.shape, x.dtype, x.offset) if x.device is HOST else x.copy_to_numpy()
@@ -95,7 +98,11 @@ class Part:
         return Array(values.shape, dtype, memory)
 
     def _run_user_code(
-        self, program: Program | Relay, names: Sequence[str], arrays: list[Array]
+        self,
+        program: Program | Relay,
+        names: Sequence[str],
+        arrays: list[Array],
+        report: Report | None,
     ) -> list[Array]:
         """Each call has operator objects to itself, which later ones use again."""
         from glassnet.graph.operators.control.ledger import Ledger, using
@@ -105,12 +112,12 @@ class Part:
         except IndexError:
             own = {}
         with using(Ledger(self._context, own), names, arrays):
-            results = program.run(arrays)
+            results = program.run(arrays, None, (), report)
         self._implementations.append(own)
         return results
 
     @without_collections()
-    def _call_for(self, key: object, values: Mapping[str, Tensor]) -> _Call:
+    def _call_for(self, key: object, values: Mapping[str, Tensor], watch: Watch | None) -> _Call:
         outline = self.outline
         if unknown := [name for name in values if name not in outline.known]:
             require_known(unknown, outline.inputs, "input")
@@ -136,11 +143,16 @@ class Part:
         gaps = [(at, name, binding.dtypes[name]) for at, name in enumerate(names) if name in given]
         if len(self._calls) >= KEPT:
             self._calls.clear()
-        call = _Call(self._program(binding), names, list(map(saved.get, names)), gaps)
+        call = _Call(self._program(binding, watch), names, list(map(saved.get, names)), gaps)
         return self._calls.setdefault(key, call)
 
-    def _program(self, binding: Binding) -> Program | Relay:
+    def _program(self, binding: Binding, watch: Watch | None) -> Program | Relay:
         options: dict[str, Any] = {"device": self._context._device, "precision": self._precision}
+        if watch is not None:
+            from glassnet.runtime.programs.family import forward_program
+
+            options |= {"parameters": binding.parameters, "watch": watch}
+            return forward_program(self._network, binding.names, **options)
         whole: Any = Deferred(self.outline.digest, lambda: self._network)
         if binding.route is None:
             return Program(whole, binding.names, parameters=binding.parameters, **options)
@@ -161,7 +173,7 @@ class Part:
     def _symbol(self) -> Symbol:
         from glassnet._models import outlining
 
-        return outlining.layers(self._model.symbol, self._outputs)
+        return outlining.layers(self._model.symbol, self._choice)
 
     @functools.cached_property
     def _network(self) -> Network:
@@ -171,7 +183,7 @@ class Part:
     def _outline(self, files: Files) -> Outline:
         """None is kept that the user's code has a say in, be it an operator or a pass."""
         model = self._model
-        key = cache.key_of(ascii(("outline", model.digest, list(model.arrays), self._outputs)))
+        key = cache.key_of(ascii(("outline", model.digest, list(model.arrays), self._choice)))
         found: Outline | None = None if self._backend else cache.recall(key)
         if found is None:
             from glassnet._models import outlining

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from glassnet._formats.files import FileName, file_name
 from glassnet._models import model_files
+from glassnet._models.outlines import Choice
 from glassnet._models.parts import KEPT, Part, as_values
 from glassnet._models.saved import SavedModel
 from glassnet._support.errors import ArgumentError, MXNetError, listing
 from glassnet.codegen.options import Precision
 from glassnet.context import Context, _parse, _require_available, _Spec
 from glassnet.graph.dtypes import Tensor
+from glassnet.runtime.programs.program import Listener
 
 if TYPE_CHECKING:
     from glassnet.ndarray import NDArray
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 Names: TypeAlias = str | Sequence[str] | None
 _Frozen: TypeAlias = str | tuple[str, ...] | None
-_Parts: TypeAlias = Callable[[_Frozen], Part]
+_Parts: TypeAlias = Callable[[Choice], Part]
 
 _KEPT_SHAPES = 1024
 
@@ -49,14 +51,18 @@ def load(
             bits, and `"float32"` forbids that. By default `GLASSNET_PRECISION` decides.
     """
     context = _require_available(_parse(context))
-    if precision not in (None, *get_args(Precision)):
-        raise ArgumentError(f"precision must be one of {get_args(Precision)}, not {precision!r}")
-    if precision == "tf32" and context.device_type != "gpu":
-        raise ArgumentError(f"precision='tf32' needs a GPU, but the context is {context}")
+    _require_precision(precision, context)
     files = model_files.locate(path)
     if params is not None:
         files = files._replace(parameters=os.path.expanduser(file_name(params)))
     return Predictor(files, context, outputs, precision)
+
+
+def _require_precision(precision: object, context: Context) -> None:
+    if precision not in (None, *get_args(Precision)):
+        raise ArgumentError(f"precision must be one of {get_args(Precision)}, not {precision!r}")
+    if precision == "tf32" and context.device_type != "gpu":
+        raise ArgumentError(f"precision='tf32' needs a GPU, but the context is {context}")
 
 
 class Predictor:
@@ -66,6 +72,9 @@ class Predictor:
         context: the device that it runs on.
     """
 
+    _listener: Listener | None = None
+    """A monitor of `glassnet.debug`."""
+
     def __init__(
         self,
         files: model_files.Files,
@@ -74,13 +83,22 @@ class Predictor:
         precision: Precision | None,
     ) -> None:
         """`glassnet.load` makes one."""
-        self._files, self.context, self._precision = files, context, precision
-        model = self._model = SavedModel.read(files)
-        self._part, self._outputs = self._parts_of(model), _frozen(outputs)
+        self._start(files, context, Choice(_frozen(outputs)), precision, SavedModel.read(files))
+
+    def _start(
+        self,
+        files: model_files.Files,
+        context: Context,
+        choice: Choice,
+        precision: Precision | None,
+        model: SavedModel,
+    ) -> None:
+        self._files, self.context, self._precision, self._model = files, context, precision, model
+        self._part, self._choice = self._parts_of(model), choice
         self._has_other_forms = bool(model.imported and model.imported.has_other_forms)
         self._forms = collections.deque([self._part], maxlen=KEPT)
         self._form_at: dict[object, _Parts] = {}
-        self._part(self._outputs)  # so that a mistake shows now
+        self._part(self._choice)  # so that a mistake shows now
 
     @functools.cached_property
     def symbol(self) -> Symbol:
@@ -92,7 +110,7 @@ class Predictor:
         """Its weights and auxiliary states. The next call sees what is written into them."""
         from glassnet.ndarray import NDArray
 
-        arrays, known = self._model.arrays, self._part(self._outputs).outline.known
+        arrays, known = self._model.arrays, self._part(self._choice).outline.known
         wrapped = {n: NDArray._wrap(x, self.context) for n, x in arrays.items() if n in known}
         return MappingProxyType(wrapped)
 
@@ -102,15 +120,21 @@ class Predictor:
     @property
     def inputs(self) -> list[str]:
         """The names of what a call must be given."""
-        return self._part(self._outputs).outline.inputs.copy()
+        return self._part(self._choice).outline.inputs.copy()
 
     @property
     def outputs(self) -> list[str]:
         """The names of what a call returns."""
-        return self._part(self._outputs).outline.outputs.copy()
+        return self._part(self._choice).outline.outputs.copy()
 
     def __call__(
-        self, data: Any = None, /, *more: Any, outputs: Names = None, **inputs: Any
+        self,
+        data: Any = None,
+        /,
+        *more: Any,
+        outputs: Names = None,
+        replace: Mapping[str, Any] | None = None,
+        **inputs: Any,
     ) -> Any:
         """Run the network, and return new NumPy arrays.
 
@@ -119,9 +143,13 @@ class Predictor:
             more: refused, as a graph does not record the order of its inputs.
             outputs: the name of a layer, for its value, or a list of names, for a list of values.
                 Without any, the result is the network's output, or a list if it has several.
+            replace: for the names of some tensors, the values that later layers get in their place:
+                an array or a number, which is broadcast, or a function of the tensor.
         """
-        names = self._outputs if outputs is None else _frozen(outputs)
-        part = self._part(names)
+        choice = self._choice if outputs is None else Choice(_frozen(outputs))
+        if replace is not None:
+            choice = choice._replace(replaced=_names_in(replace))
+        part = self._part(choice)
         if more:
             raise ArgumentError(
                 f"give the model its inputs by name: {listing(part.outline.inputs, most=40)}"
@@ -131,26 +159,47 @@ class Predictor:
             if twice := given.keys() & inputs.keys():
                 raise ArgumentError(f"two values are given for {listing(twice)}")
             inputs.update(given)
-        results = self._run_any_form(names, inputs) if self._has_other_forms else part.run(inputs)
-        return results if isinstance(names, tuple) or len(results) > 1 else results[0]
+        if replace:
+            from glassnet._models import replacing
+
+            with replacing.using(replace):
+                results = self._run(part, choice, inputs)
+        else:
+            results = self._run(part, choice, inputs)
+        return results if isinstance(choice.outputs, tuple) or len(results) > 1 else results[0]
+
+    def _run(self, part: Part, choice: Choice, inputs: Mapping[str, Any]) -> list[Tensor]:
+        watching = self._listener() if self._listener else (None, None)
+        if self._has_other_forms:
+            return self._run_any_form(choice, inputs, *watching)
+        return part.run(inputs, *watching)
+
+    def _in_precision(self, precision: Any) -> Predictor:
+        """Another model on the very same weights."""
+        _require_precision(precision, self.context)
+        other = object.__new__(Predictor)
+        other._start(self._files, self.context, self._choice, precision, self._model)
+        return other
 
     def _parts_of(self, model: SavedModel) -> _Parts:
         model.arrays = {name: x.on(self.context._device) for name, x in model.arrays.items()}
         make = functools.partial(Part, self._files, model, self.context, self._precision)
         return functools.lru_cache(KEPT)(make)
 
-    def _run_any_form(self, names: _Frozen, inputs: Mapping[str, Any]) -> list[Tensor]:
+    def _run_any_form(
+        self, choice: Choice, inputs: Mapping[str, Any], *watching: Any
+    ) -> list[Tensor]:
         """Each form of the model refuses the sizes that need another, which is then imported."""
         shapes = {name: as_values(name, x).shape for name, x in inputs.items()}
-        if form := self._form_at.get(key := (names, *shapes.items())):
-            return form(names).run(inputs)
+        if form := self._form_at.get(key := (choice, *shapes.items())):
+            return form(choice).run(inputs, *watching)
         for form in list(self._forms):
             with contextlib.suppress(MXNetError):
-                results = form(names).run(inputs)
+                results = form(choice).run(inputs, *watching)
                 break
         else:
             form = self._parts_of(self._model.form_for(shapes))
-            results = form(names).run(inputs)
+            results = form(choice).run(inputs, *watching)
             self._forms.append(form)
         if len(self._form_at) >= _KEPT_SHAPES:
             self._form_at.clear()
@@ -162,6 +211,12 @@ class Predictor:
         if len(names) != 1:
             raise ArgumentError(f"give the model its inputs by name: {listing(names, most=40)}")
         return names[0]
+
+
+def _names_in(replace: Mapping[str, Any]) -> tuple[str, ...]:
+    if not (isinstance(replace, Mapping) and all(isinstance(name, str) for name in replace)):
+        raise ArgumentError(f"replace is a dict from the names of tensors, not {replace!r:.80}")
+    return tuple(sorted(replace))
 
 
 def _frozen(names: Names) -> _Frozen:

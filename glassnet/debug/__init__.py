@@ -6,6 +6,7 @@ Each is a `with` block around ordinary calls of `forward` and `backward`::
         module.forward_backward(batch)
 """
 
+from glassnet._inspection.comparing.comparison import Comparison, Layer, compare_models
 from glassnet._inspection.monitors.checking import Finding, Verdict, check
 from glassnet._inspection.monitors.non_finite import NonFiniteError, find_nan
 from glassnet._inspection.monitors.recording import Difference, compare, record
@@ -13,6 +14,6 @@ from glassnet._inspection.monitors.targets import statistics
 from glassnet.runtime.plans.reports import Statistics
 
 __all__ = [
-    "Difference", "Finding", "NonFiniteError", "Statistics", "Verdict", "check", "compare",
-    "find_nan", "record", "statistics",
+    "Comparison", "Difference", "Finding", "Layer", "NonFiniteError", "Statistics", "Verdict",
+    "check", "compare", "compare_models", "find_nan", "record", "statistics",
 ]  # fmt: skip

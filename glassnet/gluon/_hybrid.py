@@ -9,6 +9,7 @@ from glassnet import ndarray, symbol
 from glassnet._formats import files
 from glassnet._support.errors import BlockError, MXNetError
 from glassnet.ndarray import NDArray
+from glassnet.runtime.programs.program import Listener
 from glassnet.symbol import Symbol
 from glassnet.symbol._passes import MXNET_BACKENDS
 
@@ -29,6 +30,8 @@ class HybridBlock(Block, HybridBlockNames):
     """
 
     _backend: Backend | None = None
+    _listener: Listener | None = None
+    """A monitor of `glassnet.debug`, which the hook gives way to."""
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
@@ -185,7 +188,7 @@ class HybridBlock(Block, HybridBlockNames):
 
     def _call_cached_op(self, *args: Any) -> Any:
         trace, arrays, values = self._ready(args)
-        return trace.run(arrays, values, self._hook)
+        return trace.run(arrays, values, self._hook, self._listener)
 
     def _ready(self, args: Sequence[Any]) -> tuple[Trace, list[NDArray], list[NDArray]]:
         """The graph to run, with its inputs and the values of its parameters."""

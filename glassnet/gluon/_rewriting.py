@@ -12,7 +12,7 @@ from glassnet.ndarray import NDArray
 from glassnet.symbol._passes import require_registered
 
 from . import _structure
-from ._traces import Hook, Trace
+from ._traces import Trace
 from .parameter import Constant, Parameter, ParameterDict
 
 
@@ -74,13 +74,13 @@ class _Rewritten(Trace):
     def is_stale(self) -> bool:
         return self._versions != _versions(self._sources)
 
-    def run(self, arrays: Sequence[NDArray], values: Sequence[NDArray], hook: Hook | None) -> Any:
+    def run(self, arrays: Sequence[NDArray], values: Sequence[NDArray], *watchers: Any) -> Any:
         if self._derived and autograd.is_recording() and any(p._grad for p in self._sources):
             raise BlockError(
                 f"the pass {self._backend!r} has replaced parameters, which gradients would not "
                 "reach; to train, call hybridize() without a backend"
             )
-        return super().run(arrays, values, hook)
+        return super().run(arrays, values, *watchers)
 
 
 def _fixed(name: str, value: NDArray, places: Any) -> Parameter:

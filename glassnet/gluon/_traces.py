@@ -17,6 +17,7 @@ from glassnet.graph.network.sources import Watch
 from glassnet.ndarray import NDArray
 from glassnet.ndarray._computation import Computation
 from glassnet.runtime.memory.storage import Array
+from glassnet.runtime.programs.program import Listener
 from glassnet.symbol import Symbol
 
 from . import _structure
@@ -110,17 +111,23 @@ class Trace:
         heads, names = self._computation.network.heads, self._computation.inputs
         return [(i, names.index(n.name)) for i, (n, _) in enumerate(heads) if n.is_variable]
 
-    def run(self, arrays: Sequence[NDArray], values: Sequence[NDArray], hook: Hook | None) -> Any:
+    def run(
+        self,
+        arrays: Sequence[NDArray],
+        values: Sequence[NDArray],
+        hook: Hook | None,
+        listener: Listener | None = None,
+    ) -> Any:
         """The block's result for the leaves of its arguments and the values of `parameters`."""
         inputs = [*(arrays[position] for position in self._read.values()), *values]
         like = arrays[0]
 
         def report(tap: Tap, array: Array) -> None:
-            if hook and tap.side is not Side.VARIABLE:
+            if hook and tap.side in (Side.INPUT, Side.OUTPUT):
                 hook.callback(tap.name, tap.node.op, NDArray._wrap(array, like.context))
 
         watching = (Watch(every_name, hook.inputs_too), report) if hook else (None, None)
-        outputs = self._computation.run(inputs, (), like, *watching)
+        outputs = self._computation.run(inputs, (), like, *(listener() if listener else watching))
         for index, position in self._handed_on:
             if (given := inputs[position]).stype == "default":
                 outputs[index] = given._reshaped(given.shape)

@@ -92,7 +92,7 @@ class Computation(Family):
         if step.wanted and self._is_taped:
             step.ledger, recorder = ledger, self.recorder(training, watch, step.wanted)
             tape = recorder.forward(arrays, None, scalars, report, _take(self.spare), step.key)
-            step.taped, results = (recorder, tape), tape.outputs
+            step.taped, step.report, results = (recorder, tape), report, tape.outputs
         else:
             results = self.forward(training, watch).run(arrays, None, scalars, report, step.key)
         outputs = [wrap(each, context) for each in results]
@@ -127,7 +127,7 @@ class _NetworkNode(TapeNode):
 
     __slots__ = (
         "_computation", "_contexts", "_key", "_orders", "_scalars", "_training",
-        "_witnesses", "_wrap", "ledger", "taped",
+        "_witnesses", "_wrap", "ledger", "report", "taped",
     )  # fmt: skip
 
     def __init__(
@@ -144,6 +144,7 @@ class _NetworkNode(TapeNode):
         self._orders, self._key = orders, key
         self.taped: tuple[TrainingProgram, Tape] | None = None
         self.ledger: Ledger | None = None
+        self.report: Report | None = None
 
     def key(self) -> int:
         """The random key, which is the same forward and backward."""
@@ -219,9 +220,9 @@ class _NetworkNode(TapeNode):
             for each, output in zip(gradients, tape.outputs)
         ]
         if self.ledger is None:
-            return recorder.backward(tape, heads, results)
+            return recorder.backward(tape, heads, results, self.report)
         with using(self.ledger, self._computation.inputs, arrays):
-            return recorder.backward(tape, heads, results)
+            return recorder.backward(tape, heads, results, self.report)
 
     def _require_intact(self, reads: Callable[[], Sequence[bool]]) -> None:
         changes = list(map(Witness.saw_change, self._witnesses))

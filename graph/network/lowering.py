@@ -6,7 +6,6 @@ from collections.abc import (
     Callable,
     Container,
     Hashable,
-    Iterator,
     Mapping,
     Sequence,
 )
@@ -19,6 +18,7 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, DType, is_real
 from glassnet.graph.ir import Graph, Type, Value, attributed_to
+from glassnet.graph.network import monitoring
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.fixed_point import Facts
 from glassnet.graph.network.nodes import Entry, Identity, Network, Node, Side, Tap
@@ -91,17 +91,16 @@ def lower(source: Source, marked: bool = False) -> Lowered:
         forks = network.forks if marked else None
         extras = [] if node in network.announced else lowering.add(node, scalars, forks)
         if watch is not None:
-            for tap in _monitored(node, watch.inputs_too):
-                if (
-                    watch.matches(tap.name)
-                    and (value := lowering.values.get(tap.entry)) is not None
-                ):
+            for tap in monitoring.at_node(node, watch):
+                if (value := lowering.values.get(tap.entry)) is not None:
                     taps.append((tap, value))
             taps += [
                 (Tap(name, node, Side.OUTPUT, Entry(node)), value)
                 for name, value in extras
                 if watch.matches(name)
             ]
+    if watch is not None and watch.real:
+        taps = monitoring.as_real(network, taps, lowering.values.get)
 
     outputs = [lowering.values[head] for head in network.heads]
     updates = lowering.updates
@@ -257,15 +256,3 @@ def _symbolic_extents(nodes: Sequence[Node], hints: Sequence[int]) -> dict[Node,
         for node in nodes
         if hints and node.instance.extents
     }
-
-
-def _monitored(node: Node, inputs_too: bool) -> Iterator[Tap]:
-    """What MXNet's monitor reports at a node, under its names and in its order."""
-    instance = node.instance
-    for index, (slot, entry) in enumerate(zip(instance.inputs, node.inputs) if inputs_too else ()):
-        if entry.node.is_variable:
-            yield Tap(entry.node.name, node, Side.VARIABLE, entry)
-        suffix = f"input{index}" if instance.operator.numbered_inputs else slot.name
-        yield Tap(f"{node.name}_{suffix}", node, Side.INPUT, entry)
-    for entry in node.outputs:
-        yield Tap(entry.name, node, Side.OUTPUT, entry)

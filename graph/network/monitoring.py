@@ -18,6 +18,7 @@ Lookup = Callable[[Entry], Value | None]
 
 _WITH_RANGES = ("_contrib_quantize", "_contrib_requantize")
 """How the names of MXNet's operators start that give integers, their minimum and their maximum."""
+_STATIC = ("QuantizeLinear", "QLinearConv", "QLinearMatMul")
 
 
 class Steps(NamedTuple):
@@ -48,6 +49,23 @@ def names(tap: Tap) -> list[str]:
     return [tap.name, *(provenance.tensors(tap.entry) if is_the_tensor else ())]
 
 
+def is_quantized(entry: Entry) -> bool:
+    """Whether it counts steps, or is a part of what describes those."""
+    return _steps(entry) is not None or entry.node.op.startswith(_WITH_RANGES)
+
+
+def has_fixed_steps(entry: Entry) -> bool:
+    """Whether it is quantized, and its integers mean the same in every run."""
+    if _steps(entry) is not None:
+        return provenance.kind(entry.node) in _STATIC
+    return is_quantized(entry) and not entry.output and "min_calib_range" in entry.node.attrs
+
+
+def _steps(entry: Entry) -> Steps | None:
+    described: Any = provenance.table(entry.node, provenance.QUANTIZED).get(str(entry.output))
+    return described and Steps(*described)
+
+
 def as_real(
     network: Network, taps: Sequence[tuple[Tap, Value]], value_of: Lookup
 ) -> list[tuple[Tap, Value]]:
@@ -66,9 +84,7 @@ def as_real(
     @functools.cache
     def real(entry: Entry, value: Value) -> Value:
         node = entry.node
-        described: Any = provenance.table(node, provenance.QUANTIZED).get(str(entry.output))
-        if described is not None:
-            steps = Steps(*described)
+        if steps := _steps(entry):
             scale, zero = (operand(each, value, steps.axis) for each in steps[:2])
             if scale is not None and zero is not None:
                 return (value.astype(FLOAT32) - zero) * scale

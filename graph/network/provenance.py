@@ -6,9 +6,10 @@ survive in the cache and in a converted checkpoint. Any other node is a layer of
 
 from __future__ import annotations
 
+import collections
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from glassnet._support.errors import ArgumentError, did_you_mean
 from glassnet.graph.network import editing
@@ -68,19 +69,35 @@ def add_to_table(node: Node, attribute: str, key: str, value: object) -> None:
 
 
 def entries_by_name(network: Network) -> dict[str, Entry]:
-    """Under all their names. `fc_output` goes before the node `fc`, and that before a tensor."""
+    """Under all their names. `fc_output` goes before the node `fc`, and that before a tensor.
+
+    Where nodes share a name, `#1`, `#2` and so on are added to it.
+    """
     counts = editing.output_counts(network)
     entries = [Entry(node, output) for node, count in counts.items() for output in range(count)]
     return {
         **{name: entry for entry in entries for name in tensors(entry)},
-        **{node.name: Entry(node) for node, count in counts.items() if count == 1},
-        **{editing.entry_name(entry): entry for entry in entries},
+        **_numbered((node.name, Entry(node)) for node, count in counts.items() if count == 1),
+        **_numbered((editing.entry_name(entry), entry) for entry in entries),
     }
 
 
-def find(entries: Mapping[str, Entry], name: str) -> Entry:
+def _numbered(named: Iterable[tuple[str, Entry]]) -> dict[str, Entry]:
+    groups = collections.defaultdict(list)
+    for name, entry in named:
+        groups[name].append(entry)
+    return {
+        f"{name}#{number}" if group[1:] else name: entry
+        for name, group in groups.items()
+        for number, entry in enumerate(group, 1)
+    }
+
+
+def find(entries: Mapping[str, Entry], name: str, role: str = "tensor") -> Entry:
     if name in entries:
         return entries[name]
+    if f"{name}#1" in entries:
+        raise ArgumentError(f"several tensors are called {name!r}; the first is '{name}#1'")
     is_imported = any(LAYER in entry.node.attrs for entry in entries.values())
     remark = "; constants and arithmetic on shapes may have been folded away" * is_imported
-    raise ArgumentError(f"the model has no tensor {name!r}{did_you_mean(name, entries) or remark}")
+    raise ArgumentError(f"the model has no {role} {name!r}{did_you_mean(name, entries) or remark}")

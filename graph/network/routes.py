@@ -29,8 +29,8 @@ class Leg(NamedTuple):
     reads: Sequence[str]
     writes: Sequence[str]
     parameters: frozenset[str]
-    is_watched: bool
-    """False inside a loop or a branch, which a monitor sees as one node."""
+    is_outermost: bool
+    """False inside a loop or a branch."""
 
 
 class Control(NamedTuple):

@@ -25,6 +25,10 @@ class Watch(NamedTuple):
     inputs_too: bool
     summarize: bool = False
     """Whether it wants their statistics in their place."""
+    real: bool = False
+    """Whether it wants the numbers that quantized tensors stand for."""
+    inside_loops: bool = False
+    """Whether it looks into loops and branches, which then run step by step."""
 
 
 class Source(Record, eq=False):

@@ -347,8 +347,8 @@ def find(name: str) -> Operator | None:
 
 
 def names() -> list[str]:
-    """Every spelling of every operator, but for those that only the ONNX importer makes."""
-    return [name for name in _all_operators() if not name.startswith("_onnx_")]
+    """Every spelling of every operator, but for those that only glassnet's own tools make."""
+    return [name for name in _all_operators() if not name.startswith(("_onnx_", "_debug_"))]
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+from glassnet.graph.network import monitoring
 from glassnet.graph.network.differentiation import Requests
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.segments import Chart
@@ -55,7 +56,8 @@ class Family:
 
 
 def forward_program(network: Network, inputs: Sequence[str], **options: Any) -> Program:
-    """If sizes depend on the data, it is a relay, which can run but not `compile` ahead."""
+    """If sizes depend on the data, or a monitor looks into loops, it is a relay."""
+    network = _as_watched(network, options.get("watch"))
     if network.has_sizes_from_data:
         return cast(Program, _relay(network, inputs, options))
     return Program(network, inputs, **options)
@@ -64,9 +66,14 @@ def forward_program(network: Network, inputs: Sequence[str], **options: Any) -> 
 def training_program(
     network: Network, inputs: Sequence[str], requests: Requests, **options: Any
 ) -> TrainingProgram:
+    network = _as_watched(network, options.get("watch"))
     if network.has_sizes_from_data:
         return cast(TrainingProgram, TrainingRelay(_relay(network, inputs, options), requests))
     return TrainingProgram(network, inputs, requests, **options)
+
+
+def _as_watched(network: Network, watch: Watch | None) -> Network:
+    return monitoring.opened(network) if watch and watch.inside_loops else network
 
 
 def _relay(network: Network, inputs: Sequence[str], options: dict[str, Any]) -> Relay:

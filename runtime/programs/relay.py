@@ -16,19 +16,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import UINT8
+from glassnet.graph.dtypes import UINT8, ArrayType
 from glassnet.graph.network.routes import Control, Count, Leg, Route
 from glassnet.runtime import random
 from glassnet.runtime.memory.devices import Key
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.image import Image
-from glassnet.runtime.plans.reports import Report
+from glassnet.runtime.plans.reports import Report, Statistics
 from glassnet.runtime.programs.keeping import Deferred, made
 from glassnet.runtime.programs.program import Program
 from glassnet.runtime.programs.specialization import require_types, type_of
 
 if TYPE_CHECKING:
-    from glassnet.graph.network.nodes import Network
+    from glassnet.graph.network.nodes import Network, Tap
     from glassnet.graph.network.sources import Source
 
 
@@ -49,15 +49,14 @@ class Relay:
         report: Report | None = None,
         draw_key: Callable[[], int] = random.next_key,
     ) -> list[Array]:
-        results = Walk(self, report, draw_key).follow(self.route, inputs)
-        if outputs is None:
-            return results
-        require_types(
-            "the array for the result", outputs, list(map(type_of, results)), results[0].device
-        )
-        for output, result in zip(outputs, results):
-            output.copy_from(result)
-        return list(outputs)
+        return delivered(Walk(self, report, draw_key).follow(self.route, inputs), outputs)
+
+    def compile(self, inputs: Sequence[Array]) -> list[ArrayType]:
+        """The outputs' types, with 0 for sizes from data. Segments are compiled as they run."""
+        from glassnet.graph.network.queries import output_types
+
+        types = dict(zip(self.route.inputs, map(type_of, inputs)))
+        return output_types(made(self.source.network), types)
 
     def images(self) -> list[Image]:
         return [each for program in list(self._programs.values()) for each in program.images()]
@@ -65,7 +64,8 @@ class Relay:
     def program(self, leg: Leg, make: Callable[..., Any] = Program, *more: Any) -> Any:
         """`make(segment, inputs, *more)`, which is only done once."""
         if (key := (leg.segment, make, more)) not in self._programs:
-            watch = self.source.watch if leg.is_watched else None
+            watch = self.source.watch
+            watch = watch if watch and (leg.is_outermost or watch.inside_loops) else None
             options = {**self._options, "parameters": leg.parameters, "watch": watch}
             program = make(self.segments[leg.segment], leg.reads, *more, **options)
             self._programs.setdefault(key, program)
@@ -78,6 +78,8 @@ class Walk:
     def __init__(self, relay: Relay, report: Report | None, draw_key: Callable[[], int]) -> None:
         self._relay, self._report = relay, report
         self._key, self._runs = functools.cache(draw_key), itertools.count()
+        self._position: tuple[int, ...] = ()
+        """The step of each loop that it is in."""
 
     def follow(self, route: Route, inputs: Sequence[Array]) -> list[Array]:
         arrays, results = dict(zip(route.inputs, inputs, strict=True)), list[Array]()
@@ -94,11 +96,12 @@ class Walk:
 
     def _run(self, leg: Leg, inputs: list[Array]) -> list[Array]:
         program: Program = self._relay.program(leg)
-        return program.run(inputs, None, (), self._report, self._key_for(leg))
+        report = at_steps(self._report, self._position)
+        return program.run(inputs, None, (), report, self._key_for(leg))
 
     def _key_for(self, leg: Leg) -> Callable[[], int]:
         """Each step of a loop draws other numbers, which the pass's key decides."""
-        if leg.is_watched:
+        if leg.is_outermost:
             return self._key
         run = next(self._runs)
         return lambda: random.key_from(struct.pack("qq", self._key(), run))
@@ -112,7 +115,7 @@ class Walk:
                 raise MXNetError(f"the condition has {condition.size} elements, but must have 1")
             return bool(condition.item())
 
-        current, steps = inputs.copy(), list[Sequence[Array]]()
+        current, steps, around = inputs.copy(), list[Sequence[Array]](), self._position
         lengths = {inputs[at].shape[:1] for at in node.sequences}
         try:
             if len(node.bodies) == 3:
@@ -121,6 +124,7 @@ class Walk:
                 raise MXNetError("its sequences must have one length")
             most = lengths.pop()[0] if lengths else node.steps
             for step in itertools.count() if most is None else range(most):
+                self._position = (*around, step)
                 if not (node.sequences or holds()):
                     break
                 for at in node.sequences:
@@ -131,7 +135,9 @@ class Walk:
                     current[at] = state
             stacks = [self._stack(node, rows) for rows in zip(*steps)]
         except MXNetError as error:
-            raise MXNetError(f"{node.node}: {error}") from None
+            error.args = (f"{node.node}: {error}",)
+            raise
+        self._position = around
         stacks = stacks or self._nothing_collected(node, inputs)
         return [*stacks, *(current[at] for at in node.states)]
 
@@ -162,6 +168,30 @@ class Walk:
         types = {str(at): (each.shape, each.dtype) for at, each in enumerate(inputs)}
         found = output_types(made(self._relay.segments[node.segment]), types)[: node.collected]
         return [Array(*type, device=inputs[0].device).fill(0) for type in found]
+
+
+def delivered(results: list[Array], outputs: Sequence[Array] | None) -> list[Array]:
+    """The `results`, in `outputs` if those are given."""
+    if outputs is None:
+        return results
+    types = list(map(type_of, results))
+    require_types("the array for the result", outputs, types, results[0].device)
+    for output, result in zip(outputs, results):
+        output.copy_from(result)
+    return list(outputs)
+
+
+def at_steps(report: Report | None, steps: tuple[int, ...]) -> Report | None:
+    """`report`, for which names end in the steps of the loops around them: `cell_output[3]`."""
+    if report is None or not steps:
+        return report
+
+    def renaming(tap: Tap, heard: Any) -> None:
+        name = tap.name + "".join(f"[{step}]" for step in steps)
+        told = heard._replace(name=name) if isinstance(heard, Statistics) else heard
+        report(tap._replace(name=name, steps=steps), told)
+
+    return renaming
 
 
 def _counted(count: Count, source: Array) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import is_real
+from glassnet.graph.dtypes import ArrayType, is_real
 from glassnet.graph.network.differentiation import Requests
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.graph.network.routes import Leg
@@ -16,7 +16,7 @@ from glassnet.runtime.memory.devices import Key
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.program import Program
-from glassnet.runtime.programs.relay import Relay, Walk
+from glassnet.runtime.programs.relay import Relay, Walk, at_steps, delivered
 from glassnet.runtime.programs.specialization import require_types, type_of
 from glassnet.runtime.programs.training import Tape, TrainingProgram, head_gradient
 
@@ -34,10 +34,11 @@ class _Run(NamedTuple):
     tape: Tape
     inputs: Sequence[Array]
     wanted: Sequence[Array]
+    steps: tuple[int, ...]
 
     def pull(self, gradients: _Gradients, report: Report | None) -> None:
         heads, parts = list(map(gradients.of, self.tape.outputs)), [x.like() for x in self.wanted]
-        self.program.backward(self.tape, heads, parts, report)
+        self.program.backward(self.tape, heads, parts, at_steps(report, self.steps))
         for output in self.tape.outputs:
             del gradients[output]
         for array, part in zip(self.wanted, parts):
@@ -79,7 +80,7 @@ class Trail(Walk):
         self._tracked = set(self._wanted)
         self._steps: list[_Run | _Selection] = []
         self.reads_head: Sequence[bool] = ()
-        self.outputs = self.follow(relay.route, self._given)
+        self.outputs = self._results = self.follow(relay.route, self._given)
 
     def reads(self, position: int) -> bool:
         return any(
@@ -93,7 +94,7 @@ class Trail(Walk):
         kept = dict(zip(self._given, self.inputs))
         for run in self._runs_taped():
             run.tape.inputs[:] = map(kept.get, run.inputs, run.tape.inputs)
-        gradients = _Gradients(zip(self.outputs, map(head_gradient, heads, self.outputs)))
+        gradients = _Gradients(zip(self._results, map(head_gradient, heads, self._results)))
         for step in reversed(self._steps):
             step.pull(gradients, report)
         return list(map(gradients.of, self._wanted))
@@ -107,8 +108,9 @@ class Trail(Walk):
             self.reads_head = [False] * len(leg.writes)
             return super()._run(leg, inputs)
         program: TrainingProgram = self._relay.program(leg, _recorder, tuple(wanted))
-        tape = program.forward(inputs, None, (), self._report, None, self._key_for(leg))
-        self._steps.append(_Run(program, tape, inputs, list(wanted.values())))
+        report = at_steps(self._report, self._position)
+        tape = program.forward(inputs, None, (), report, None, self._key_for(leg))
+        self._steps.append(_Run(program, tape, inputs, list(wanted.values()), self._position))
         self._tracked.update(each for each in tape.outputs if is_real(each.dtype))
         self.reads_head = tape.reads_head
         return tape.outputs
@@ -136,16 +138,21 @@ class TrainingRelay:
             map({n: i for i, n in enumerate(relay.route.inputs)}.__getitem__, requests)
         )
 
+    def compile(self, inputs: Sequence[Array]) -> list[ArrayType]:
+        return self._relay.compile(inputs)
+
     def forward(
         self,
         inputs: Sequence[Array],
-        outputs: None = None,
+        outputs: Sequence[Array] | None = None,
         scalars: Sequence[float] = (),
         report: Report | None = None,
         recycle: Trail | None = None,
         draw_key: Callable[[], int] = random.next_key,
     ) -> Trail:
-        return Trail(self._relay, inputs, self._wanted, report, draw_key)
+        trail = Trail(self._relay, inputs, self._wanted, report, draw_key)
+        trail.outputs = delivered(trail.outputs, outputs)
+        return trail
 
     def backward(
         self,

@@ -100,6 +100,7 @@ class TrainingProgram(Specializer[None, _Passes]):
         if outputs is None:
             outputs = [Array(*type, device=device) for type in types[passes.saved :]]
         require_types("the array for the result", outputs, types[passes.saved :], device)
+        recycle = recycle if isinstance(recycle, Tape) else None  # a monitor may have left a trail
         if recycle is not None and recycle.types is types:
             memory, saved = recycle.memory, recycle.saved
         else:

@@ -31,7 +31,9 @@ _LONGEST_FIELD = 2**16 - 1
 
 
 @contextlib.contextmanager
-def record(target: Target, path: FileName, pattern: str = "") -> Iterator[None]:
+def record(
+    target: Target, path: FileName, pattern: str = "", inside_loops: bool = False
+) -> Iterator[None]:
     """Save the variables, outputs and gradients of every run of `target` in an .npz file.
 
     A tensor's key is its name, with `%`, `#`, `/`, `\\`, `:` and control characters escaped as in a
@@ -39,10 +41,12 @@ def record(target: Target, path: FileName, pattern: str = "") -> Iterator[None]:
     holds what came before.
 
     Args:
-        target: an executor, or a bound module.
+        target: a loaded model, a Gluon block, an executor, or a bound module.
         pattern: a regular expression that must match from the start of a tensor's name.
+        inside_loops: also save what each step of a loop, and a branch, computes.
     """
-    watch = Watch(regular_expression(pattern).match, inputs_too=True)
+    matches = regular_expression(pattern).match
+    watch = Watch(matches, inputs_too=True, real=True, inside_loops=bool(inside_loops))
     counts: collections.Counter[str] = collections.Counter()
     failure = None
 
@@ -119,7 +123,7 @@ def compare(
     """
     if not (rtol >= 0 and atol >= 0):
         raise ArgumentError(f"tolerances cannot be negative, but rtol={rtol} and atol={atol}")
-    with _opened(first) as left, _opened(second) as right:
+    with opened(first) as left, opened(second) as right:
         if left.nodes.keys().isdisjoint(right.nodes):
             raise MXNetError(f"{left.name} and {right.name} have no tensor in common")
         found = [
@@ -176,7 +180,7 @@ class _Recording:
 
 
 @contextlib.contextmanager
-def _opened(path: FileName) -> Iterator[_Recording]:
+def opened(path: FileName) -> Iterator[_Recording]:
     name = files.file_name(path)
     with files.reading(name) as file:
         kind = files.recognise(file.peek(files.HEAD_BYTES))

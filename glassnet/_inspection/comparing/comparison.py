@@ -1,0 +1,275 @@
+"""Which layers make two runs differ.
+
+What a layer *makes* is measured by one more run of a model, in which every paired tensor is noted
+and then replaced by its counterpart. So each layer starts from the other run's values.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from glassnet._formats.files import FileName, file_name
+from glassnet._inspection.comparing import pairing, peer, runs
+from glassnet._inspection.comparing.distances import decibels, relative_error
+from glassnet._inspection.comparing.pairing import values_of
+from glassnet._inspection.comparing.runs import INPUT, Run, Seen
+from glassnet._models.parts import as_values
+from glassnet._models.predictor import Predictor, load
+from glassnet._support.errors import ArgumentError, MXNetError, listing
+from glassnet._support.text import printable
+from glassnet.graph.dtypes import Tensor, convert
+
+Side: TypeAlias = "Predictor | FileName"
+
+ENGINE = "onnxruntime"
+PRECISIONS = ("bfloat16", "float16", "tf32")
+ROUNDING = {"float64": 1e-10, "float32": 1e-4, "tf32": 8e-3, "float16": 8e-3, "bfloat16": 6e-2}
+"""The relative error of an output that a format's rounding may add up to."""
+_QUIET = 1e-6
+
+
+class Layer(NamedTuple):
+    """The work between tensors that both runs have. Errors are relative, in the L2 norm."""
+
+    name: str
+    kind: str
+    """Its operator."""
+    module: str
+    tensor: str
+    """The name of its result."""
+    error: float
+    made: float | None
+    """Its error when it starts from the other run's values. None if neither can be run again."""
+    inherited: float | None
+    """How much the errors of its inputs move its result."""
+
+    @property
+    def snr(self) -> float:
+        """The signal-to-noise ratio of its result, in decibels."""
+        return decibels(self.error)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    layers: Sequence[Layer]
+    """In the order of computation."""
+    outputs: Mapping[str, float]
+    """The relative error of each."""
+    max_error: float
+    unpaired: int
+    """How many tensors have no counterpart. They count as part of the next layer."""
+
+    @property
+    def agrees(self) -> bool:
+        return all(error <= self.max_error for error in self.outputs.values())
+
+    def top(self, count: int = 10) -> list[Layer]:
+        """The layers that make most. Without that measure, where the error leaps to a new high."""
+        harm, worst = [], _QUIET
+        for layer in self.layers:
+            leap = layer.error / worst if worst < math.inf else 0
+            harm.append(leap if layer.made is None else layer.made)
+            worst = max(worst, layer.error)
+        order = sorted(range(len(harm)), key=lambda index: -harm[index])
+        return [self.layers[index] for index in order[:count]]
+
+    @property
+    def verdict(self) -> str:
+        name, error = max(self.outputs.items(), key=lambda each: each[1])
+        judgement = "agree within" if self.agrees else "differ by more than"
+        amount = f"{name} is off by {error:.2g} ({decibels(error):.1f} dB)"
+        return printable(f"the outputs {judgement} {self.max_error:g}: {amount}")
+
+    def __str__(self) -> str:
+        return "\n".join([*lines(self.top()), self.verdict])
+
+
+def lines(layers: Sequence[Layer]) -> list[str]:
+    names, kinds = [printable(x.name) for x in layers], [printable(x.kind) for x in layers]
+    name_width, kind_width = (max(map(len, each), default=0) for each in (names, kinds))
+    found = []
+    for name, kind, layer in zip(names, kinds, layers):
+        parts = (
+            f"makes {layer.made:7.1e}  inherits {layer.inherited:7.1e}  "
+            if layer.made is not None
+            else ""
+        )
+        module = "" if layer.module in name.replace("/", ".") else printable(layer.module)
+        line = f"{name:{name_width}}  {kind:{kind_width}}  {parts}SNR {layer.snr:5.1f} dB  {module}"
+        found.append(line.rstrip())
+    return found
+
+
+def compare_models(
+    reference: Side, other: Side, inputs: Any = None, *, max_error: float | None = None
+) -> Comparison:
+    """Find the layers at which `other` departs from `reference`.
+
+    Args:
+        reference: a loaded model, a model's file, or an .npz file of tensors from any source.
+        other: the same, or `"onnxruntime"`, or a precision such as `"bfloat16"` in which to run
+            the reference.
+        inputs: a model's only input, or a dict of them. By default a recording provides them.
+        max_error: the relative error up to which outputs agree. By default it is what rounding
+            explains, in the coarsest format of real numbers that either side uses.
+    """
+    if not (max_error is None or max_error >= 0):
+        raise ArgumentError(f"max_error cannot be {max_error}")
+    expected, found = _runs(reference, other, inputs)
+    shown, beside = (expected, found) if expected.model or not found.model else (found, expected)
+    pairs = pairing.pair(shown, beside)
+    if all(each.kind == INPUT for each in pairs):
+        raise MXNetError("the two have no tensor in common, be it by name, structure or value")
+    directed = pairs if shown is expected else {b: a for a, b in pairs.items()}
+    errors = _Errors(expected, found, directed)
+    layers = []
+    for seen, counterpart in pairs.items():
+        measures = errors.of(seen if shown is expected else counterpart)
+        is_unread = shown.model and measures[1] is None  # only its shape is used
+        if not (is_unread or seen.is_random or (seen.kind == INPUT and not measures[0])):
+            named = max(_unpaired_behind(seen, pairs), key=lambda each: each.weights)
+            layers.append(Layer(named.layer, named.kind, named.module, seen.names[-1], *measures))
+    outputs = {
+        name: errors.between(*((a, b) if shown is expected else (b, a))) if b else math.inf
+        for name, a, b in _outputs(shown, beside, pairs)
+    }
+    limit = _rounding(expected, found) if max_error is None else max_error
+    unpaired = sum(each not in pairs and each.kind != INPUT for each in shown.tensors)
+    return Comparison(layers, outputs, limit, unpaired)
+
+
+def is_recording(side: Side) -> bool:
+    """An .npz file may also be a checkpoint's parameters, beside its symbol file."""
+    if isinstance(side, Predictor) or not (path := file_name(side)).lower().endswith(".npz"):
+        return False
+    stem, _, epoch = path[:-4].rpartition("-")
+    return not (epoch.isdigit() and os.path.exists(f"{stem}-symbol.json"))
+
+
+def _runs(reference: Side, other: Side, inputs: Any) -> tuple[Run, Run]:
+    """The run that is trusted comes first."""
+
+    def opened(side: Side) -> Run | Predictor:
+        if is_recording(side):
+            return runs.recorded(side)  # type: ignore[arg-type]
+        return side if isinstance(side, Predictor) else load(side)
+
+    def ran(side: Run | Predictor, partner: Run | Predictor) -> Run:
+        if isinstance(side, Run):
+            return side
+        return runs.of_model(side, _inputs_for(side, inputs, partner))
+
+    first = opened(reference)
+    if other not in (ENGINE, *PRECISIONS):
+        second = opened(other)
+    elif isinstance(first, Run):
+        raise ArgumentError(f"a recording cannot be run in {other}; name a model")
+    elif other == ENGINE:
+        own = ran(first, first)
+        return peer.in_onnxruntime(own), own
+    else:
+        second = first._in_precision(other)
+    return ran(first, second), ran(second, first)
+
+
+def _inputs_for(model: Predictor, given: Any, partner: Run | Predictor) -> dict[str, Tensor]:
+    names = model.inputs
+    if given is None:
+        recorded = partner.tensors if isinstance(partner, Run) else ()
+        given = {each.names[0]: each.values for each in recorded if each.names[0] in names}
+    elif not isinstance(given, Mapping):
+        if len(names) != 1:
+            raise ArgumentError(f"give the models their inputs by name: {listing(names, most=40)}")
+        given = {names[0]: given}
+    elif isinstance(partner, Predictor) and names != partner.inputs:
+        if len(names) == len(given) == 1 and list(given) == partner.inputs:
+            given = dict(zip(names, given.values()))
+        given = {
+            name: x for name, x in given.items() if name in names or name not in partner.inputs
+        }
+    return {name: as_values(name, each) for name, each in given.items()}
+
+
+class _Errors:
+    """Of pairs from the tensors of the `expected` run to those that were `found`."""
+
+    def __init__(self, expected: Run, found: Run, pairs: Mapping[Seen, Seen]) -> None:
+        self._pairs = pairs
+        self._split: dict[Seen, tuple[float, float]] = {}
+        run = found if found.model else expected
+        own = {b: a for a, b in pairs.items()} if found.model else pairs
+        if run.model is None:
+            return
+        if draws := {
+            x.names[0]: other.values for x, other in own.items() if _is_drawn_alike(x, other)
+        }:
+            runs.repeat(run, draws)
+        replace = {
+            seen.names[0]: self._noting(seen, other, seen if run is expected else other)
+            for seen, other in own.items()
+        }
+        run.model(run.inputs, replace=replace)
+
+    def _noting(self, seen: Seen, other: Seen, expected: Seen) -> Callable[[Tensor], Tensor]:
+        def replacement(own: Tensor) -> Tensor:
+            real, theirs = seen.grid.real(own) if seen.grid else own, values_of(other, seen)
+            scale = theirs if expected is other else seen.values
+            made = relative_error(theirs, real, scale)
+            self._split[expected] = made, relative_error(real, seen.values, scale)
+            if theirs.size != own.size:
+                return own
+            theirs = theirs.reshape(own.shape)
+            return seen.grid.steps(theirs, own) if seen.grid else convert(theirs, own.dtype)
+
+        return replacement
+
+    def of(self, expected: Seen) -> tuple[float, float | None, float | None]:
+        made, inherited = self._split.get(expected, (None, None))
+        return self.between(expected, self._pairs[expected]), made, inherited
+
+    @staticmethod
+    def between(expected: Seen, found: Seen) -> float:
+        return relative_error(values_of(expected, found), values_of(found, expected))
+
+
+def _is_drawn_alike(seen: Seen, other: Seen) -> bool:
+    return seen.is_random and seen.values.shape == other.values.shape
+
+
+def _unpaired_behind(seen: Seen, pairs: Mapping[Seen, Seen]) -> Iterator[Seen]:
+    """The tensors of the layer that ends in `seen`, which comes first."""
+    met, waiting = {seen}, [seen]
+    while waiting:
+        yield (current := waiting.pop())
+        new = [each for each in current.sources if each not in pairs and each not in met]
+        met.update(new)
+        waiting += new
+
+
+def _outputs(
+    shown: Run, beside: Run, pairs: Mapping[Seen, Seen]
+) -> Sequence[tuple[str, Seen, Seen | None]]:
+    """A recording does not say which its outputs are, and may have none. Its last tensor serves."""
+    if beside.outputs:
+        by_position = shown.outputs.keys().isdisjoint(beside.outputs)
+        theirs = (
+            dict(zip(shown.outputs, beside.outputs.values())) if by_position else beside.outputs
+        )
+        return [(name, x, theirs.get(name) or pairs.get(x)) for name, x in shown.outputs.items()]
+    taken, found = set(pairs.values()), []
+    for name, seen in shown.outputs.items():
+        left = (x for x in beside.tensors if x not in taken and x.values.shape == seen.values.shape)
+        nearest = pairs.get(seen) or min(left, key=lambda x: _Errors.between(seen, x), default=None)
+        found += [(name, seen, nearest)] if nearest else []
+    last = next(reversed(list(pairs)))
+    return found or [(last.names[-1], last, pairs[last])]
+
+
+def _rounding(*both: Run) -> float:
+    formats = {each.values.dtype.name for run in both for each in run.tensors if each.kind != INPUT}
+    formats |= {run.model._precision or "" for run in both if run.model}
+    return max(ROUNDING.get(each, 0) for each in formats)
