@@ -9,16 +9,20 @@ from typing import Any
 
 from glassnet._inspection.dumps import dot, stages, text
 from glassnet._inspection.dumps.description import Description, Item, TensorType, color_of
-from glassnet._inspection.dumps.subject import Subject
+from glassnet._inspection.dumps.subject import Subject, variable_roles
 from glassnet._support.errors import ArgumentError
 from glassnet._support.text import printable
 from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.network import queries
+from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.queries import Sizes
 from glassnet.symbol import Symbol
 
 __all__ = ["plot_network", "print_summary"]
 
 _COLUMNS = ("Layer (type)", "Output Shape", "Param #", "Previous Layer")
+_TRAINING = {"__init__", "__lr_mult__", "__wd_mult__"}
+_FED = re.compile(r"(^|_)(data|label)\d*$")
 _TELLING_ATTRIBUTES = (
     "act_type",
     "pool_type",
@@ -130,10 +134,25 @@ def _describe(
     # One dict of shapes often serves a network both with and without its training head.
     given = {n: queries.as_sizes(n, s) for n, s in (shapes or {}).items() if n in network.variables}
     types = {n: as_dtype(dtype) for n, dtype in (dtypes or {}).items()}
-    subject = Subject(network, given, types)
+    subject = Subject(network, given, types, _learned(network, given))
     if shapes is not None and subject.needs_shape:
         raise ArgumentError("\n".join(["the shapes are incomplete", *subject.notes]))
     return stages.outline(subject)
+
+
+def _learned(network: Network, given: Mapping[str, Sizes]) -> list[str]:
+    """The parameters that only arithmetic reads, such as a scale, to which they look like data.
+
+    One has an initializer or a learning rate of its own, or is no given input and has a shape
+    that does not depend on the batch size.
+    """
+    inputs = [name for name, role in variable_roles(network).items() if role == "input"]
+    learned = [name for name in inputs if _TRAINING & network.variables[name].attrs.keys()]
+    others = [n for n in inputs if not (n in given or n in learned or _FED.search(n))]
+    if others and len(others) < len(inputs) - len(learned):
+        any_batch = {n: (0, *shape[1:]) if n in inputs else shape for n, shape in given.items()}
+        learned += queries.known_shapes(network, any_batch).keys() & others
+    return learned
 
 
 def _without_batch(type: TensorType) -> str:

@@ -40,6 +40,25 @@ def test_a_shared_weight_counts_once(capsys):
     assert "Total params: 16\n" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("declared", "shapes"),
+    [
+        ({"shape": (1, 7)}, {"x": (2, 7)}),
+        ({"init": mx.init.One()}, {"x": (2, 7), "scale": (1, 7)}),
+        ({"shape": (1, 7), "lr_mult": 1}, {"x": (1, 7)}),
+    ],
+)
+def test_a_variable_that_only_arithmetic_reads_is_counted_unless_it_is_fed(
+    capsys, declared, shapes
+):
+    scaled = sym.broadcast_mul(sym.var("x"), sym.var("scale", **declared), name="scaled")
+    mx.viz.print_summary(sym.square(scaled - sym.var("target")), shapes)
+    out = capsys.readouterr().out
+    assert (
+        re.search(r"^scaled\(broadcast_mul\) +7 +7 +x$", out, re.M) and "Total params: 7\n" in out
+    )
+
+
 def test_unknown_counts_are_not_made_up(capsys):
     mx.viz.print_summary(network())
     assert "Total params: ?" in capsys.readouterr().out
