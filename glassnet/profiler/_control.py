@@ -27,11 +27,11 @@ def set_config(
 
     Args:
         filename: where the trace is written.
-        profile_all: record both of the following.
+        profile_all: record all four of the following.
         profile_symbolic: record executors' and modules' operators.
         profile_imperative: record NDArray operators.
-        profile_memory: has no effect, as allocations are not recorded.
-        profile_api: has no effect, as there is no C API.
+        profile_memory: record how much of the memory that is allocated meanwhile is in use.
+        profile_api: record calls of operators, executors and blocks as their caller sees them.
         continuous_dump: also write the trace while profiling, and when the program ends.
         dump_period: the least number of seconds between two such writes.
         aggregate_stats: has no effect, as the totals for `dumps` are always kept.
@@ -40,11 +40,11 @@ def set_config(
     _require_worker(profile_process)
     if not float(dump_period) > 0:
         raise ArgumentError(f"dump_period must be positive, not {dump_period!r}")
-    session.settings = Settings(
-        os.path.abspath(files.file_name(filename)),
-        bool(profile_all or profile_symbolic),
-        bool(profile_all or profile_imperative),
-        float(dump_period) if continuous_dump else None,
+    kinds = profile_symbolic, profile_imperative, profile_memory, profile_api
+    symbolic, imperative, memory, api = (bool(profile_all or each) for each in kinds)
+    path, period = os.path.abspath(files.file_name(filename)), float(dump_period)
+    session.configure(
+        Settings(path, symbolic, imperative, memory, api, period if continuous_dump else None)
     )
 
 
@@ -77,7 +77,7 @@ def dump(finished: bool = True, profile_process: str = "worker") -> None:
 def dumps(
     reset: bool = False, format: str = "table", sort_by: str = "total", ascending: bool = False
 ) -> str:
-    """Counts and times by operator, task and counter.
+    """Counts and times by operator, call, task and counter, and the memory in use.
 
     Args:
         reset: start the totals anew afterwards.
@@ -86,6 +86,7 @@ def dumps(
         ascending: put the smallest first.
     """
     with session.lock:
+        session.add_levels()
         text = session.statistics.text(format, sort_by, ascending)
         if reset:
             session.statistics = Statistics()

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import atexit
-import collections
-import json
-import os
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+import contextlib
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
-from glassnet._formats import files
 from glassnet._support import forking
 from glassnet.codegen.driver import Compiled
+from glassnet.graph.network import provenance
 from glassnet.graph.network.nodes import Node
+from glassnet.profiler import _calls, _memory
 from glassnet.profiler._statistics import Statistics
+from glassnet.profiler._trace import Trace
+from glassnet.runtime.memory.storage import Storage, allocation_listeners
 from glassnet.runtime.plans.reports import Stopwatch
 from glassnet.runtime.watching import timing
 from glassnet.runtime.watching.workload import Work
@@ -29,6 +30,8 @@ class Settings:
     filename: str = "profile.json"
     symbolic: bool = True
     imperative: bool = True
+    memory: bool = True
+    api: bool = True
     dump_period: float | None = 1
 
 
@@ -38,11 +41,17 @@ class Session:
         self.statistics = Statistics()
         self.lock = forking.lock()
         self.is_running = self.is_recording = False
-        self._trace = Trace()
+        self._trace, self._usage = Trace(), _memory.Usage()
+        self._listening = contextlib.ExitStack()
         self._is_finished = self._is_unsaved = False
         self._next_dump = 0.0
         atexit.register(self._save_at_exit)
         forking.register(after_in_child=self._leave_to_parent)
+
+    def configure(self, settings: Settings) -> None:
+        with self.lock:
+            self.settings = settings
+            self.switch(running=self.is_running, paused=not self.is_recording)
 
     def switch(self, *, running: bool, paused: bool = False) -> None:
         with self.lock:
@@ -50,14 +59,24 @@ class Session:
                 self._schedule_dump(0)
                 if self._is_finished:
                     self._trace, self._is_finished = Trace(), False
-            if self.is_recording:
-                timing.listeners.remove(self._add_run)
+            self.add_levels()
+            self._listening.close()
             self.is_running, self.is_recording = running, running and not paused
             if self.is_recording:
-                timing.listeners.append(self._add_run)
+                self._listen(timing.listeners, self._add_run)
+                if self.settings.api:
+                    add_call = functools.partial(self.add_span, _calls.CATEGORY)
+                    self._listening.enter_context(_calls.timing_calls(add_call))
+                if self.settings.memory:
+                    self._listen(allocation_listeners, self._add_block)
+
+    def _listen(self, listeners: list[Any], listener: object) -> None:
+        listeners.append(listener)
+        self._listening.callback(listeners.remove, listener)
 
     def save(self, finished: bool) -> None:
         with self.lock:
+            self.add_levels()
             start = timing.now()
             try:
                 self._trace.save(self.settings.filename)
@@ -85,6 +104,20 @@ class Session:
         with self.lock:
             if self.is_recording:
                 self._add_instant({"name": name, "cat": category, "ph": "i", "s": reach})
+
+    def add_levels(self) -> None:
+        """Catch up with the memory that has been taken and freed."""
+        with self.lock:
+            for name, used, time in self._usage.levels():
+                if self.is_recording and self.settings.memory:
+                    self.statistics.add_memory(_memory.CATEGORY, name, used)
+                    fields = {"name": name, "cat": _memory.CATEGORY, "ph": "C"}
+                    self._trace.add({**fields, "args": {name: used}}, time)
+                    self._is_unsaved = True
+
+    def _add_block(self, storage: Storage) -> None:
+        self._usage.add(storage)
+        self.add_levels()
 
     def _add_instant(self, fields: dict[str, object]) -> None:
         self._trace.add(fields, timing.now())
@@ -120,8 +153,7 @@ class Session:
     def _leave_to_parent(self) -> None:
         """A forked worker must not overwrite its parent's file."""
         self._is_unsaved = self.is_running = self.is_recording = False
-        if self._add_run in timing.listeners:
-            timing.listeners.remove(self._add_run)
+        self._listening.close()
 
 
 def _operator(node: Node | None, prefix: str) -> str:
@@ -131,54 +163,13 @@ def _operator(node: Node | None, prefix: str) -> str:
 def _fields(work: Work, prefix: str) -> dict[str, object]:
     details = {
         "nodes": ", ".join(f"{node.name} ({node.op})" for node in work.shares),
+        "module": provenance.module(work.main_node) if work.main_node else "",
         "algorithm": work.algorithm,
         "flops": work.flops,
         "bytes": work.bytes,
     }
     name = _operator(work.main_node, prefix)
     return {"name": name, "cat": "operator", "ph": "X", "args": details}
-
-
-MOST_EVENTS = 200_000
-
-
-class _Event(NamedTuple):
-    fields: Mapping[str, object]
-    thread: int
-    start: int
-    end: int | None
-
-
-class Trace:
-    def __init__(self) -> None:
-        self._events: collections.deque[_Event] = collections.deque(maxlen=MOST_EVENTS)
-        self.dropped = 0
-
-    def add(self, fields: Mapping[str, object], start: int, end: int | None = None) -> None:
-        """Times are in nanoseconds. Events may share their `fields`."""
-        self.dropped += len(self._events) == self._events.maxlen
-        self._events.append(_Event(fields, threading.get_native_id(), start, end))
-
-    def save(self, path: str) -> None:
-        head = {"displayTimeUnit": "ms", "otherData": {"dropped events": self.dropped}}
-        with files.atomic_write(path) as file:
-            file.write(f'{json.dumps(head)[:-1]}, "traceEvents": ['.encode())
-            for index, record in enumerate(self._records()):
-                file.write(f"{',' if index else ''}\n{json.dumps(record)}".encode())
-            file.write(b"\n]}\n")
-
-    def _records(self) -> Iterator[dict[str, object]]:
-        process = os.getpid()
-        yield {"name": "process_name", "ph": "M", "pid": process, "args": {"name": "glassnet"}}
-        for number, (fields, thread, start, end) in enumerate(self._events):
-            record = {**fields, "pid": process, "tid": thread, "ts": start / 1e3}
-            if end is None:
-                yield record
-            elif fields["ph"] == "X":
-                yield {**record, "dur": (end - start) / 1e3}
-            else:  # a pair of asynchronous events, which need not nest with the others
-                yield {**record, "id": number}
-                yield {**record, "id": number, "ph": "e", "ts": end / 1e3}
 
 
 session = Session()

@@ -12,10 +12,15 @@ MOST_ROWS = 10_000
 OTHERS = "(others)"
 """The category and name under which new names are counted once there are `MOST_ROWS`."""
 
-_COUNTERS = "Counters"
 _ORDERS = ("total", "avg", "min", "max", "count")
-_TIME_HEADINGS = ("Total Count", "Time (ms)", "Min Time (ms)", "Max Time (ms)", "Avg Time (ms)")
-_COUNTER_HEADINGS = ("Total Count", "Sum", "Min", "Max", "Avg")
+_COLUMNS = {
+    "Time": {
+        "Total": "Time (ms)", "Min": "Min Time (ms)", "Max": "Max Time (ms)", "Avg": "Avg Time (ms)"
+    },
+    "Counters": {"Total": "Sum", "Min": "Min", "Max": "Max", "Avg": "Avg"},
+    "Memory": {"Min": "Min Use  (kB)", "Max": "Max Use  (kB)", "Avg": "Avg Use  (kB)"},
+}  # fmt: skip
+"""For each kind of row, its keys in JSON with their headings in a table."""
 
 
 @dataclass
@@ -29,6 +34,9 @@ class _Row:
     def avg(self) -> float:
         return self.total / self.count
 
+    def numbers(self, kind: str) -> dict[str, float]:
+        return {key: getattr(self, key.lower()) for key in _COLUMNS[kind]}
+
 
 class Statistics:
     def __init__(self) -> None:
@@ -38,7 +46,10 @@ class Statistics:
         self._add("Time", category, name, nanoseconds / 1e6)
 
     def add_value(self, category: str, name: str, value: float) -> None:
-        self._add(_COUNTERS, category, name, value)
+        self._add("Counters", category, name, value)
+
+    def add_memory(self, category: str, name: str, nbytes: int) -> None:
+        self._add("Memory", category, name, nbytes / 1e3)
 
     def _add(self, kind: str, category: str, name: str, value: float) -> None:
         key = kind, category, name
@@ -61,11 +72,10 @@ class Statistics:
 
 
 def _json(sections: dict[tuple[str, str], dict[str, _Row]]) -> str:
-    found: dict[str, dict[str, object]] = {"Time": {}, _COUNTERS: {}, "Memory": {}}
+    found: dict[str, dict[str, object]] = {kind: {} for kind in _COLUMNS}
     for (category, kind), rows in sections.items():
         found[kind][category] = {
-            name: {"Count": r.count, "Total": r.total, "Min": r.min, "Max": r.max, "Avg": r.avg}
-            for name, r in rows.items()
+            name: {"Count": r.count, **r.numbers(kind)} for name, r in rows.items()
         }
     return json.dumps({**found, "Unit": {"Time": "ms", "Memory": "kB"}}, indent=4)
 
@@ -73,10 +83,10 @@ def _json(sections: dict[tuple[str, str], dict[str, _Row]]) -> str:
 def _table(sections: dict[tuple[str, str], dict[str, _Row]]) -> str:
     lines = ["", "Profile Statistics:"]
     for (category, kind), rows in sections.items():
-        headings = ("Name", *(_COUNTER_HEADINGS if kind == _COUNTERS else _TIME_HEADINGS))
+        headings = ("Name", "Total Count", *_COLUMNS[kind].values())
         cells = [headings, ["-" * len(heading) for heading in headings]]
         cells += [  # to the nanosecond, as a small kernel takes less than a microsecond
-            [_one_line(name), str(r.count), *(f"{x:.6f}" for x in (r.total, r.min, r.max, r.avg))]
+            [_one_line(name), str(r.count), *(f"{x:.6f}" for x in r.numbers(kind).values())]
             for name, r in rows.items()
         ]
         width = max(24, *(len(name) for name, *_ in cells))

@@ -22,6 +22,8 @@ _versions = itertools.count()
 _sharing = forking.lock()
 latest_watched_change = next(_versions)
 """Is new whenever a storage that `is_watched` has been written, moved or lent."""
+allocation_listeners: list[Callable[[Storage], None]] = []
+"""Each is shown every storage that has just got a block of its own."""
 
 
 class Listener(Protocol):
@@ -41,8 +43,8 @@ class Storage:
     """
 
     __slots__ = (
-        "_is_sealed", "_listeners", "_loans", "_version", "address", "block", "device",
-        "is_shared", "is_watched", "last_write", "nbytes",
+        "__weakref__", "_is_sealed", "_listeners", "_loans", "_version", "address", "block",
+        "device", "is_shared", "is_watched", "last_write", "nbytes",
     )  # fmt: skip
 
     is_borrowed = False
@@ -50,6 +52,8 @@ class Storage:
 
     def __init__(self, nbytes: int, device: Device = HOST) -> None:
         self._set_up(*device.allocate(nbytes), nbytes, device)
+        for listen in allocation_listeners:
+            listen(self)
 
     def part(self, offset: int, nbytes: int) -> Storage:
         """Some of this host memory, as a storage of its own. The whole is not to be used again."""
@@ -120,13 +124,15 @@ class Storage:
 
     def _unseal(self) -> None:
         with _sharing:
-            if self.is_shared:
+            if has_moved := self.is_shared:
                 block, address = HOST.allocate(self.nbytes)
                 HOST.copy(address, HOST, self.address, self.nbytes)
                 self.block, self.address = block, address
                 if self.is_watched:
                     _tell_watchers()
             self._is_sealed = self.is_shared = False
+        for listen in allocation_listeners if has_moved else ():
+            listen(self)
 
     def lend(self, holder: object) -> None:
         """Note that the contents may change unannounced for as long as `holder` lives."""
@@ -152,7 +158,7 @@ def _tell_watchers() -> None:
 class BorrowedStorage(Storage):
     """Another library's memory. It may overlap any storage, and is only aligned to its elements."""
 
-    __slots__ = ("__weakref__", "is_read_only")
+    __slots__ = ("is_read_only",)
 
     is_borrowed = True
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -8,11 +9,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import glassnet as mx
-from glassnet import nd, profiler, sym
-from glassnet.profiler import _session, _statistics
+from glassnet import gluon, nd, profiler, sym
+from glassnet.profiler import _statistics, _trace
 from glassnet.runtime.watching import timing
 
 ODD_NAME = '</script><b>"x\\\n'
+OPERATORS_ONLY = {"profile_memory": False, "profile_api": False}
 
 
 @pytest.fixture(autouse=True)
@@ -126,8 +128,54 @@ def test_rows_are_sorted_as_asked():
     assert list(rows(sort_by="count", ascending=True)) == ["exp", "log"]
 
 
+def test_memory_in_use_rises_and_falls(path):
+    before = nd.zeros(10**6)
+    profiler.set_state("run")
+    first, second = nd.zeros(250_000), nd.zeros(500_000)
+    view = first[:10]
+    del before, first, second
+    profiler.pause()
+    del view
+    profiler.resume()
+    nd.zeros(1000)
+    use = rows("Device Storage", "Memory")["Memory: cpu/0"]
+    assert (use["Min"], use["Max"]) == pytest.approx((0, 3000), abs=20)
+    assert "Max Use  (kB)" in profiler.dumps()
+    levels = [each["args"]["Memory: cpu/0"] // 10**6 for each in events(path, "C")]
+    assert [level for level, _ in itertools.groupby(levels)] == [1, 3, 1, 0]
+
+
+def test_api_calls_are_timed_whole_and_only_meanwhile(path):
+    a, block, forward = nd.ones((2, 3)), gluon.nn.Dense(2, in_units=3), mx.executor.Executor.forward
+    block.initialize()
+    block.hybridize()
+    profiler.set_state("run")
+    executor = dense()
+    executor.forward(is_train=True)
+    executor.backward()
+    with mx.autograd.record():
+        result = nd.exp(block(a)) * 2
+    result.backward()
+    result.asnumpy()
+    once = "ExecutorSimpleBindEx ExecutorForward ExecutorBackwardEx InvokeCachedOpEx"
+    once += " AutogradBackwardEx NDArraySyncCopyToCPU"
+    expected = {f"MX{name}": 1 for name in once.split()} | {"MXImperativeInvokeEx": 2}
+    assert counts("MXNET_C_API") == expected
+    assert {each["name"] for each in events(path, "b")} == expected.keys()
+    assert mx.executor.Executor.forward is forward
+
+
+def test_memory_and_calls_can_be_left_out_while_it_runs(path):
+    profiler.set_state("run")
+    profiler.set_config(filename=path, continuous_dump=False, **OPERATORS_ONLY)
+    nd.exp(nd.ones(3))
+    found = json.loads(profiler.dumps(format="json"))
+    assert (list(found["Time"]), found["Memory"]) == (["operator"], {})
+
+
 def test_memory_is_bounded_and_totals_stay_exact(path, monkeypatch):
-    monkeypatch.setattr(_session, "MOST_EVENTS", 5)
+    profiler.set_config(filename=path, continuous_dump=False, **OPERATORS_ONLY)
+    monkeypatch.setattr(_trace, "MOST_EVENTS", 5)
     monkeypatch.setattr(_statistics, "MOST_ROWS", 2)
     a = nd.ones(3)
     profiler.dump()
