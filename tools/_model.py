@@ -21,6 +21,7 @@ from glassnet.executor._programs import inferred
 from glassnet.graph.dtypes import DType, Tensor, is_numeric, is_supported
 from glassnet.graph.network import queries
 from glassnet.graph.network.nodes import Network
+from glassnet.graph.network.queries import Sizes
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
