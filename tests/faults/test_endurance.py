@@ -7,9 +7,9 @@ import scripts
 
 SCRIPT = """
 import sys, endurance
-from glassnet.profiler import _session
-_session.MOST_EVENTS = 500
-_session.session._trace = _session.Trace()
+from glassnet.profiler import _session, _trace
+_trace.MOST_EVENTS = 500
+_session.session._trace = _trace.Trace()
 print(*endurance.growth(sys.argv[1], int(sys.argv[2])))
 """
 
