@@ -112,10 +112,6 @@ def given_inputs(
     return shapes, values
 
 
-def _load_input(name: str, path: str, shape: Sizes | None) -> Tensor:
-    return arrays_in(path)[None]
-
-
 def inputs_for(model: Predictor, options: ModelOptions) -> dict[str, Tensor]:
     """What the files give, or if they lack an input, the values that `load` has for all."""
     given = given_values(options)

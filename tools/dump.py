@@ -139,12 +139,10 @@ def _subject(options: _options.ModelOptions) -> Subject:
     from glassnet.tools import _model
 
     context = _require_available(_parse(options.context))
-    graph, saved = _model.read(options, context)
+    graph, saved, unread = _model._read(options, context)
     network = graph._network()
     inputs = [name for name, role in variable_roles(network, saved).items() if role == "input"]
-    shapes = _model.with_names("--shape", options.shapes, network, inputs)
-    files = _model.with_names("--input", options.inputs, network, inputs)
-    values = {n: _model._load_input(n, file, shapes.get(n)) for n, file in files.items()}
+    shapes, values = _model.given_inputs(options, network, inputs, unread)
     shapes |= {name: value.shape for name, value in values.items()}
     dtypes = {name: array._array.dtype for name, array in saved.items()}
     return Subject(
