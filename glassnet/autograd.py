@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from glassnet import ndarray
 from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet.graph.dtypes import as_dtype
 from glassnet.ndarray import NDArray, _tape
 from glassnet.ndarray._backward import Sweep, conformed
 from glassnet.ndarray._tape import Gradients, ModeChange, TapeNode, Variable, mode
@@ -76,8 +77,9 @@ def mark_variables(variables: Any, gradients: Any, grad_reqs: Any = "write") -> 
         raise ArgumentError(f"{len(arrays)} variables are given {counts}")
     for array, buffer in zip(arrays, buffers):
         if (array.shape, array.dtype) != (buffer.shape, buffer.dtype):
-            kinds = (f"{each.dtype.__name__} {each.shape}" for each in (array, buffer))
+            kinds = (f"{as_dtype(each.dtype)} {each.shape}" for each in (array, buffer))
             raise ArgumentError("a variable is {}, but its gradient is {}".format(*kinds))
+    buffers = [each.as_nd_ndarray() for each in buffers]
     for array, variable in zip(arrays, list(map(Variable, buffers, requests))):
         array._source = variable, 0
 
@@ -122,7 +124,14 @@ def grad(
     # A new record points into the old one, which therefore cannot be released.
     found = sweep.gradients(sources, retain or create_graph)
     with ModeChange(create_graph, train_mode):
-        return [a.zeros_like() if each is None else each.copy() for a, each in zip(arrays, found)]
+        return [
+            array.zeros_like() if each is None else _like(array._is_numpy, each.copy())
+            for array, each in zip(arrays, found)
+        ]
+
+
+def _like(is_numpy: bool, gradient: NDArray) -> NDArray:
+    return gradient.as_np_ndarray() if is_numpy else gradient.as_nd_ndarray()
 
 
 def get_symbol(x: NDArray) -> Symbol:
@@ -192,7 +201,7 @@ class Function:
 class _FunctionNode(TapeNode):
     """A recorded call of a `Function`."""
 
-    __slots__ = ("_function", "_inputs", "_outputs", "_saved")
+    __slots__ = ("_function", "_inputs", "_is_numpy", "_outputs", "_saved")
 
     def __init__(
         self, function: Function, inputs: Sequence[NDArray], outputs: Sequence[NDArray]
@@ -201,7 +210,9 @@ class _FunctionNode(TapeNode):
         self._function = function
         self._inputs = [(each.shape, each.context, each.dtype) for each in inputs]
         self._outputs = [(each.shape, each.context, each.dtype) for each in outputs]
-        self._saved = [Witness(x._array) for x in function.saved_tensors if type(x) is NDArray]
+        self._is_numpy = outputs[0]._is_numpy
+        saved = (each for each in function.saved_tensors if isinstance(each, NDArray))
+        self._saved = [Witness(each._array) for each in saved if each.stype == "default"]
         self.produce(outputs)
 
     def release(self) -> None:
@@ -218,7 +229,7 @@ class _FunctionNode(TapeNode):
             raise _tape.overwritten(f"an array that {name} saved")
         # Copies, as other steps may share a gradient and backward may write to it.
         given = [
-            ndarray.zeros(*kind) if each is None else each.copy()
+            _like(self._is_numpy, ndarray.zeros(*kind) if each is None else each.copy())
             for each, kind in zip(gradients, self._outputs)
         ]
         found = _listed(self._function.backward(*given), f"the result of {name}.backward")

@@ -1,15 +1,16 @@
-"""Odds and ends that libraries import. NumPy semantics can be asked about, but not turned on."""
+"""The switches for NumPy's semantics, and odds and ends that libraries import."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import inspect
 import os
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar, cast
 
 from glassnet import context
-from glassnet._support.errors import not_supported_yet
+from glassnet._support.semantics import Semantics, semantics
 
 __all__ = [
     "get_gpu_count", "get_gpu_memory", "getenv", "is_np_array", "is_np_shape", "makedirs",
@@ -18,8 +19,6 @@ __all__ = [
 ]  # fmt: skip
 
 _T = TypeVar("_T")
-
-_turn_on = not_supported_yet("NumPy semantics (mx.np, mx.npx)", "use mx.nd and mx.sym")
 
 
 def makedirs(d: str) -> None:
@@ -59,52 +58,104 @@ def set_module(module: str | None) -> Callable[[_T], _T]:
 
 
 def is_np_shape() -> bool:
-    """Whether shapes follow NumPy's rules, which they never do."""
-    return False
+    """Whether shapes follow NumPy's rules: `()` is a scalar's, and an unknown size is -1."""
+    return semantics.shape
 
 
 def is_np_array() -> bool:
-    """Whether Gluon makes `mx.np` arrays, which it never does."""
-    return False
+    """Whether Gluon, its loaders and `mx.image` make `mx.np` arrays."""
+    return semantics.array
 
 
 def set_np(shape: bool = True, array: bool = True) -> None:
-    """Not supported yet, unless it turns both off."""
-    if shape or array:
-        _turn_on()
+    """Turn NumPy's shapes and arrays on or off, for this thread."""
+    if array and not shape:
+        raise ValueError("mx.np arrays need NumPy's shapes: array=True goes with shape=True")
+    semantics.array = bool(array)
+    set_np_shape(shape)
 
 
 def reset_np() -> None:
-    """Turn NumPy semantics off."""
+    """Turn NumPy's shapes and arrays off."""
     set_np(shape=False, array=False)
 
 
-def set_np_shape(active: bool) -> bool:
-    """Not supported yet, unless `active` is false. Returns the earlier setting."""
-    set_np(shape=active, array=False)
-    return is_np_shape()
+def set_np_shape(active: bool | int) -> bool:
+    """Turn NumPy's shapes on or off; with 2, on for all threads. Returns the earlier setting."""
+    if semantics.array and not active:
+        raise ValueError("mx.np arrays need NumPy's shapes; reset_np() turns both off")
+    before, semantics.shape = semantics.shape, bool(active)
+    if active != 1:
+        Semantics.shape = bool(active)
+    return before
 
 
-@contextlib.contextmanager
-def np_shape(active: bool = True) -> Iterator[None]:
-    """Not supported yet, unless `active` is false."""
-    set_np(shape=active, array=False)
-    yield
+class _Scope:
+    """Changes one of this thread's `semantics` for a `with` block."""
+
+    def __init__(self, flag: str, active: bool) -> None:
+        self._flag, self._active = flag, bool(active)
+        self._before: list[bool] = []
+
+    def __enter__(self) -> _Scope:
+        self._before.append(getattr(semantics, self._flag))
+        setattr(semantics, self._flag, self._active)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        setattr(semantics, self._flag, self._before.pop())
 
 
-@contextlib.contextmanager
-def np_array(active: bool = True) -> Iterator[None]:
-    """Not supported yet, unless `active` is false."""
-    set_np(shape=False, array=active)
-    yield
+class _NumpyArrayScope(_Scope):
+    """MXNet's own tests know it by this name."""
+
+    def __init__(self, is_np_array: bool) -> None:
+        super().__init__("array", is_np_array)
+        self._is_np_array = is_np_array
 
 
-def use_np(func: Any) -> Any:
-    """Not supported yet. What it decorates says so on use, so that a library still imports."""
-    if isinstance(func, type):
-        func.__init__ = use_np(func.__init__)  # type: ignore[misc]
-        return func
-    return functools.wraps(func)(lambda *args, **kwargs: _turn_on())
+def np_shape(active: bool = True) -> _Scope:
+    """A `with` block in which shapes follow NumPy's rules, or do not."""
+    return _Scope("shape", active)
 
 
-use_np_array = use_np_shape = use_np
+def np_array(active: bool = True) -> _Scope:
+    """A `with` block in which Gluon makes `mx.np` arrays, or does not."""
+    return _NumpyArrayScope(active)
+
+
+def use_np_shape(func: _T) -> _T:
+    """Have a function, or every method of a class, run inside `np_shape()`."""
+    return cast("_T", _inside(np_shape, func))
+
+
+def use_np_array(func: _T) -> _T:
+    """Have a function, or every method of a class, run inside `np_array()`."""
+    return cast("_T", _inside(np_array, func))
+
+
+def use_np(func: _T) -> _T:
+    """`use_np_shape` and `use_np_array` together."""
+    return use_np_shape(use_np_array(func))
+
+
+def _inside(scope: Callable[[], _Scope], definition: Any) -> Any:
+    if isinstance(definition, type):
+        for name in dir(definition):
+            member = inspect.getattr_static(definition, name, None)
+            if isinstance(member, (FunctionType, property, staticmethod, classmethod)):
+                setattr(definition, name, _inside(scope, member))
+        return definition
+    if isinstance(definition, property):
+        return definition.getter(_inside(scope, definition.fget))
+    if isinstance(definition, (staticmethod, classmethod)):
+        return type(definition)(_inside(scope, definition.__func__))
+    if not callable(definition):
+        raise TypeError(f"this decorates a function or a class, not {type(definition).__name__}")
+
+    @functools.wraps(definition)
+    def scoped(*args: Any, **kwargs: Any) -> Any:
+        with scope():
+            return definition(*args, **kwargs)
+
+    return scoped

@@ -51,12 +51,14 @@ def save(
     names: Sequence[str] | None,
     arrays: Sequence[Contents],
     places: Sequence[Place],
+    numpy_shapes: bool = False,
 ) -> None:
     """In MXNet's format, unless the suffix names an open one. Without `names` it is a list."""
     if open_formats.save(fname, names, arrays):
         return
-    # MXNet reads the newest version only in NumPy mode, so it is kept for what needs it.
-    version = _WITH_FORMAT if all(array.shape for array in arrays) else _NUMPY_SHAPES
+    # MXNet reads the newest version in NumPy mode alone, and no other in that mode.
+    is_newest = numpy_shapes or not all(array.shape for array in arrays)
+    version = _NUMPY_SHAPES if is_newest else _WITH_FORMAT
     with files.atomic_write(fname) as file:
         file.write(files.PARAMETER_FILE_MAGIC + struct.pack("<QQ", 0, len(arrays)))
         for array, place in zip(arrays, places, strict=True):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,14 @@ Maker: TypeAlias = Callable[[str, Operator], Function]
 T = TypeVar("T")
 
 _PREFIXED = ("contrib", "image", "linalg", "random", "sparse")
+
+_NUMPY_NAMES = {
+    f"glassnet.{front}.{name}": module
+    for front in ("ndarray", "symbol")
+    for short, module in (("np", "numpy"), ("npx", "numpy_extension"))
+    for name in (short, module)
+}
+"""`F.np` and `F.npx`."""
 
 _COMES_BEFORE = {
     "ctx": ("axis", "dtype"),
@@ -48,6 +57,12 @@ METHODS = (
     "topk", "transpose", "trunc", "zeros_like",
 )  # fmt: skip
 """The functions that are also methods: `x.sum(axis=1)` is `sum(x, axis=1)`."""
+
+
+@functools.cache
+def numpy(name: str = "numpy") -> Any:
+    """`mx.np` or a module near it. They extend `mx.nd` and `mx.sym`, which load them on use."""
+    return importlib.import_module(f"glassnet.{name}")
 
 
 @functools.cache
@@ -86,6 +101,11 @@ def lazy_namespace(
         if name == "__all__":
             own = (key for key, value in members.items() if key[0] != "_" and _is_ours(value))
             return sorted({*own, *spellings(namespace)})
+        if (other := _NUMPY_NAMES.get(f"{module}.{name}")) is not None:
+            found = numpy(other)
+            if module == "glassnet.symbol":
+                found = numpy("numpy._symbolic").namespace(found)
+            return members.setdefault(name, found)
         # Tools probe modules for special names, which must not load every operator.
         spelling = None if name.startswith("__") else spellings(namespace).get(name)
         operator = spelling and registry.find(spelling)

@@ -117,8 +117,9 @@ class HybridBlock(Block, HybridBlockNames):
         return trace
 
     def _new_trace(self, args: Sequence[Any]) -> Trace:
-        count = len(_structure.leaves(args))
-        inputs = [symbol.var("data" if count == 1 else f"data{i}") for i in range(count)]
+        leaves = _structure.leaves(args)
+        inputs = [symbol.var(f"data{i}" if leaves[1:] else "data") for i in range(len(leaves))]
+        inputs = [x.as_np_ndarray() if leaf._is_numpy else x for x, leaf in zip(inputs, leaves)]
         with _naming.one_graph():
             result = self._symbolic(*_structure.filled(_structure.form_of(args), inputs))
         return Trace(inputs, result, self.collect_params())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from glassnet import ndarray
+from glassnet._support.semantics import as_asked
 from glassnet.graph.dtypes import FLOAT32, Tensor, as_dtype, convert, is_real
 from glassnet.ndarray import NDArray
 from glassnet.ndarray._creation import adopted
@@ -47,7 +48,7 @@ def converted(block: Block, args: Sequence[Any]) -> list[Any]:
 
     def walk(nested: Any) -> Any:
         if isinstance(nested, np.ndarray):
-            return as_array(nested)
+            return as_asked(as_array(nested))
         return list(map(walk, nested)) if are_among(nested) else nested
 
     return list(map(walk, args))

@@ -22,8 +22,8 @@ class _Nest(NamedTuple):
     parts: tuple[Any, ...]
 
 
-Form: TypeAlias = "_Nest | _Fixed | None"
-"""A structure without its arrays, each of which is None here."""
+Form: TypeAlias = "_Nest | _Fixed | bool"
+"""A structure without its arrays. In the place of each stands whether it is of `mx.np`."""
 
 
 def leaves(nested: Any) -> list[Any]:
@@ -39,9 +39,9 @@ def leaves(nested: Any) -> list[Any]:
 
 def form_of(nested: Any) -> Form:
     if isinstance(nested, NDArray):
-        return None
+        return nested._is_numpy
     if isinstance(nested, Symbol):
-        return None if len(nested) == 1 else _Nest((None,) * len(nested))
+        return nested._is_numpy if len(nested) == 1 else _Nest((nested._is_numpy,) * len(nested))
     if isinstance(nested, (list, tuple)):
         return _Nest(tuple(map(form_of, nested)))
     if nested is None or isinstance(nested, (int, float, str)):
@@ -58,7 +58,7 @@ def filled(form: Form, values: Iterable[Any]) -> Any:
     def fill(part: Form, supply: Iterator[Any]) -> Any:
         if isinstance(part, _Nest):
             return [fill(each, supply) for each in part.parts]
-        return next(supply) if part is None else part.value
+        return part.value if isinstance(part, _Fixed) else next(supply)
 
     return fill(form, iter(values))
 
@@ -67,6 +67,8 @@ def as_saved(form: Form) -> Any:
     """A form in MXNet's files, where 0 is an array and -1 is None."""
     if isinstance(form, _Nest):
         return list(map(as_saved, form.parts))
-    if form is not None and form.value is not None:
+    if isinstance(form, bool):
+        return 0
+    if form.value is not None:
         raise ValueError(f"a graph that is traced for the value {form.value!r} cannot be saved")
-    return 0 if form is None else -1
+    return -1

@@ -44,6 +44,12 @@ class Trace:
             raise BlockError("hybrid_forward must return what it computes with the functions of F")
         self.inputs, self.output = list(inputs), symbol.Group(outputs)
         self._form = _structure.form_of(result)
+        self._converted = {
+            index: "as_np_ndarray" if each._is_numpy else "as_nd_ndarray"
+            for index, each in enumerate(outputs)
+            if inputs and each._is_numpy != inputs[0]._is_numpy
+        }
+        """The outputs that do not simply have the class of the first input."""
         variables = self.output.list_inputs()
         positions = {each.name: position for position, each in enumerate(inputs)}
         self._read = {name: positions[name] for name in variables if name in positions}
@@ -70,7 +76,7 @@ class Trace:
             self.current()._heads,
             lambda node, _: given.get(node.name) if node.is_variable else None,
         )
-        return _structure.filled(self._form, Symbol(heads))
+        return self._result(list(type(symbols[0])(heads)))
 
     def _undeclared(self) -> Network:
         """A copy of the graph that leaves its variables' dtypes to the arrays."""
@@ -131,4 +137,9 @@ class Trace:
         for index, position in self._handed_on:
             if (given := inputs[position]).stype == "default":
                 outputs[index] = given._reshaped(given.shape)
+        return self._result(outputs)
+
+    def _result(self, outputs: list[Any]) -> Any:
+        for index, method in self._converted.items():
+            outputs[index] = getattr(outputs[index], method)()
         return _structure.filled(self._form, outputs)

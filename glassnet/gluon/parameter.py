@@ -11,8 +11,10 @@ import numpy as np
 from glassnet import autograd, initializer, ndarray, symbol
 from glassnet import context as contexts
 from glassnet._formats import files
+from glassnet._operators import functions
 from glassnet._support import forking
 from glassnet._support.errors import BlockError, MXNetError
+from glassnet._support.semantics import as_asked, semantics
 from glassnet.context import Context
 from glassnet.graph.dtypes import as_dtype
 from glassnet.ndarray import NDArray, _host, _tape
@@ -53,7 +55,7 @@ class Parameter(ParameterNames):
 
     Args:
         grad_req: whether backward should `write` its gradient, `add` to it, or (`null`) skip it.
-        shape: 0 stands for a size that is not known yet.
+        shape: 0 or -1 stands for a size that is not known yet.
         lr_mult, wd_mult: scale the optimizer's learning rate and weight decay.
         init: its own initializer, which goes before the one that a whole block is given.
         allow_deferred_init: let `initialize` wait until the shape is known.
@@ -132,6 +134,8 @@ class Parameter(ParameterNames):
     @property
     def shape(self) -> Any:
         """Setting it may only fill in the sizes that are unknown."""
+        if semantics.shape and self._shape:
+            return tuple(size or -1 for size in self._shape)
         return self._shape
 
     @shape.setter
@@ -179,7 +183,7 @@ class Parameter(ParameterNames):
                     f"shape {self._shape}; give the layer in_units, in_channels or the like"
                 )
             if data is None:
-                data = ndarray.zeros(self._shape, contexts.cpu(), self._dtype)
+                data = as_asked(ndarray.zeros(self._shape, contexts.cpu(), self._dtype))
                 default = _as_initializer(default_init)
                 if isinstance(init := _as_initializer(init), initializer.Initializer):
                     default = default if isinstance(default, initializer.Initializer) else init
@@ -194,6 +198,8 @@ class Parameter(ParameterNames):
         with autograd.pause():
             data = data.astype(self._dtype, copy=False)
             data = data if data.stype == self._stype else data.tostype(self._stype)
+            if self._stype == self._grad_stype == "default":
+                data = as_asked(data)
             self._adopt([data.copyto(context) for context in places])
         self._deferred_init = None
 
@@ -245,7 +251,8 @@ class Parameter(ParameterNames):
             if all(np.array_equal(first.asnumpy(), each.asnumpy()) for each in others):
                 return first.copyto(contexts.cpu())
             mean = np.mean([each.asnumpy() for each in (first, *others)], axis=0)
-            return ndarray.array(mean, contexts.cpu(), first.dtype).tostype(self._stype)
+            merged = ndarray.array(mean, contexts.cpu(), first.dtype).tostype(self._stype)
+            return merged.as_np_ndarray() if first._is_numpy else merged
 
     def reset_ctx(self, ctx: contexts._Spec) -> None:
         """Move it to other contexts."""
@@ -353,7 +360,7 @@ class Parameter(ParameterNames):
                 init=self.init if named and not isinstance(self, Constant) else None,
                 stype=self._stype,
             )
-        return self._var
+        return as_asked(self._var)
 
     def cast(self, dtype: Any) -> None:
         """Convert its arrays and gradients."""
@@ -372,7 +379,9 @@ class Constant(Parameter):
     """A parameter that has a given value, and never a gradient."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, NDArray) else ndarray.array(value)
+        if not isinstance(value, NDArray):
+            value = functions.numpy().array(value) if semantics.array else ndarray.array(value)
+        self.value = value
         shape, dtype, init = self.value.shape, self.value.dtype, initializer.Constant(self.value)
         super().__init__(name, "null", shape, dtype, init=init, differentiable=False)
 

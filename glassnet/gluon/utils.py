@@ -16,7 +16,9 @@ import numpy as np
 from glassnet import autograd, ndarray
 from glassnet import context as contexts
 from glassnet._formats import files
+from glassnet._operators import functions
 from glassnet._support.errors import MXNetError
+from glassnet._support.semantics import as_asked, semantics
 from glassnet.graph.dtypes import is_half
 from glassnet.ndarray import NDArray
 
@@ -40,7 +42,7 @@ def split_data(
     Without `even_split`, the first may be longer.
     """
     if not isinstance(data, NDArray):
-        data = ndarray.array(data)
+        data = _array(data)
     size = data.shape[batch_axis]
     if not 0 < num_slice <= size or (even_split and size % num_slice):
         advice = "; even_split=False allows unequal ones" if 0 < num_slice <= size else ""
@@ -60,9 +62,14 @@ def split_and_load(
     """`split_data`, with one part on each context."""
     places = contexts._parse_all(ctx_list)
     if not isinstance(data, NDArray):
-        data = ndarray.array(data, places[0])
+        data = _array(data, places[0])
     parts = [data] if len(places) == 1 else split_data(data, len(places), batch_axis, even_split)
     return [part.as_in_context(context) for part, context in zip(parts, places)]
+
+
+def _array(data: Any, ctx: contexts._Spec = None) -> NDArray:
+    made: NDArray = (functions.numpy() if semantics.array else ndarray).array(data, ctx=ctx)
+    return made
 
 
 def clip_global_norm(
@@ -86,7 +93,7 @@ def clip_global_norm(
             for array in arrays:
                 array *= scale
     total = ndarray.array([norm], arrays[0].context, np.result_type(arrays[0].dtype, np.float32))
-    return total.asscalar() if check_isfinite else total
+    return total.asscalar() if check_isfinite else as_asked(total)
 
 
 def check_sha1(filename: files.FileName, sha1_hash: str) -> bool:
@@ -192,8 +199,8 @@ class HookHandle:
 
 
 def shape_is_known(shape: Sequence[int] | None) -> bool:
-    """Whether a shape has axes, and none of unknown size."""
-    return shape is not None and len(shape) > 0 and min(shape) > 0
+    """Whether a shape has no axis of unknown size. Only among NumPy's shapes is `()` known."""
+    return shape is not None and (min(shape) > 0 if shape else semantics.shape)
 
 
 def _indent(text: str, spaces: int) -> str:

@@ -18,6 +18,7 @@ from glassnet._formats import files, images
 from glassnet._pixels import regions, resampling
 from glassnet._pixels.regions import Region, size_of
 from glassnet._support.errors import ArgumentError
+from glassnet._support.semantics import as_asked
 from glassnet.graph.dtypes import Tensor
 from glassnet.ndarray import NDArray
 
@@ -29,7 +30,7 @@ _BORDERS: dict[int, Literal["edge", "symmetric", "wrap", "reflect"]] = {
 def wrap(pixels: Tensor, like: Any = None, out: NDArray | None = None) -> NDArray:
     """`pixels` as an NDArray on the context of `like`, or written to `out`."""
     result = ndarray.array(pixels, getattr(like, "context", context.cpu()), pixels.dtype)
-    return result if out is None else result.copyto(out)
+    return as_asked(result) if out is None else result.copyto(out)
 
 
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:

@@ -13,6 +13,7 @@ from glassnet import ndarray, recordio
 from glassnet._formats import files, lines
 from glassnet._formats.images import located
 from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet._support.semantics import as_asked
 from glassnet.graph.dtypes import Tensor
 from glassnet.io import DataBatch, DataDesc, DataIter
 from glassnet.ndarray import NDArray
@@ -148,7 +149,7 @@ class ImageIter(DataIter):
             self.cur = len(self.seq)
         images, labels = map(np.stack, zip(*samples))
         label = ndarray.array(labels, dtype=self._dtype)
-        return DataBatch([ndarray.array(images)], [label], pad)
+        return DataBatch([as_asked(ndarray.array(images))], [as_asked(label)], pad)
 
     def _fill(self, samples: list[tuple[Tensor, Tensor]]) -> None:
         while len(samples) < self.batch_size:

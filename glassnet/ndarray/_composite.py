@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from glassnet._operators import binary
-from glassnet._support.errors import MXNetError
+from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.base import integer_types, numeric_types
 
 from ._functions import call
@@ -85,6 +85,10 @@ def split_v2(
     """Split along `axis` into a number of equal parts, or before each of some positions."""
     parts: dict[str, Any]
     if isinstance(indices_or_sections, integer_types):
+        if indices_or_sections < 1 or ary.shape[axis] % indices_or_sections:
+            raise ArgumentError(
+                f"axis {axis} of {ary.shape} has no {indices_or_sections} equal parts"
+            )
         parts = {"indices": (), "sections": indices_or_sections}
     else:
         parts = {"indices": (0, *indices_or_sections)}

@@ -115,6 +115,9 @@ def split_attributes(
             elif (read := attribute.parse(format_attribute(value))) is not None:
                 scalars += registry.numbers_of(read)
                 texts.append((name, _form(read, bool(mark and mark.is_size))))
+            else:
+                texts.append((name, "None"))
+                continue
         except (TypeError, ValueError, OverflowError, MXNetError):
             operator.check_keywords(list(attributes))  # it may be missing because it is misspelt
             missing, form = value is inspect.Parameter.empty, expected_form(attribute.annotation)

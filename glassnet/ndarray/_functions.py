@@ -26,7 +26,9 @@ from .ndarray import NDArray, _wrap
 invoke_on_sparse: Callable[..., Any] = NotImplemented
 """Runs a call that has a sparse input. The package `sparse` sets it."""
 
-_JUST_NDARRAY = {NDArray}
+_DENSE_CLASSES: set[type] = {NDArray}
+"""`mx.np` adds its own."""
+
 _parse_shape = parser_for(tuple[int, ...] | None)
 
 
@@ -57,7 +59,7 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
     inputs: Sequence[NDArray] = args
     names: tuple[str, ...] = ()
     # As in MXNet, a plain run of arrays fills the inputs that the attributes make present.
-    listed = set(map(type, args)) == _JUST_NDARRAY
+    listed = args and _DENSE_CLASSES.issuperset(map(type, args))
     if attributes or not listed:
         given = functions.Arguments(operator, () if listed else args, attributes, NDArray)
         inputs = [*(args if listed else given.listed), *given.named.values()]
@@ -113,9 +115,10 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
             results = program.run(arrays, targets, scalars)
     if out is not None:
         return out
+    wrap = inputs[0]._wrap if inputs else _wrap
     if len(results) == 1:
-        return _wrap(results[0], context)
-    return [_wrap(result, context) for result in results]
+        return wrap(results[0], context)
+    return [wrap(result, context) for result in results]
 
 
 def _records_out(out: Any, inputs: Sequence[NDArray]) -> bool:

@@ -9,32 +9,37 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from glassnet._support.semantics import semantics
 from glassnet.graph.dtypes import INT64, Tensor, convert
 from glassnet.runtime.memory.storage import Array
 
 from . import _host
 
 
-def select(array: Array, key: Any) -> Array:
+def select(array: Array, key: Any, is_numpy: bool = False) -> Array:
     """`array[key]`: a view if the key has no arrays and picks adjacent elements, else a copy.
 
-    As in MXNet, a single element has the shape (1,).
+    As in MXNet, a single element has the shape (1,), unless shapes are NumPy's.
     """
-    if array.shape and (rows := _rows(array, key)) is not None:
-        return rows
-    part = array.device.select(array, numpy_key(key))
-    return part.view((1,)) if array.shape and not part.shape else part
+    if not array.shape or (part := _rows(array, key)) is None:
+        part = array.device.select(array, numpy_key(key, is_numpy))
+    return part if part.shape or is_numpy or semantics.shape or not array.shape else part.view((1,))
 
 
-def assign(array: Array, key: Any, value: Any) -> None:
+def assign(array: Array, key: Any, value: Any, is_numpy: bool = False) -> None:
     """`array[key] = value`, with `value`, which is an `Array` or any numbers, broadcast."""
     source = value if isinstance(value, Array) else _host.as_numbers(value, array.dtype)
-    array.device.assign(array, numpy_key(key), source)
+    array.device.assign(array, numpy_key(key, is_numpy), source)
 
 
-def numpy_key(key: Any) -> tuple[Any, ...]:
-    """An index that means to NumPy what `key` means to MXNet, and never gives a NumPy scalar."""
-    items = tuple(map(_item, key if isinstance(key, tuple) else [key]))
+def numpy_key(key: Any, is_numpy: bool = False) -> tuple[Any, ...]:
+    """An index that means to NumPy what `key` means to MXNet, and never gives a NumPy scalar.
+
+    Only to an `mx.np` array are truth values a mask.
+    """
+    items = tuple(
+        map(_item_or_mask if is_numpy else _item, key if isinstance(key, tuple) else [key])
+    )
     return items if id(...) in map(id, items) else (*items, ...)  # `==` would compare arrays
 
 
@@ -42,7 +47,7 @@ def _rows(array: Array, key: Any) -> Array | None:
     """The view for the commonest keys, one row or a run of rows, without going through NumPy."""
     count, row = array.shape[0], array.shape[1:]
     if type(key) is int and -count <= key < count:
-        return array.view(row or (1,), key % count * math.prod(row))
+        return array.view(row, key % count * math.prod(row))
     if type(key) is slice and key.step is None:
         start, stop, _ = key.indices(count)
         return array.view((max(stop - start, 0), *row), start * math.prod(row))
@@ -57,6 +62,15 @@ def _item(item: Any) -> Any:
     if isinstance(item, (list, tuple, range)) or hasattr(item, "shape"):
         return _positions(np.asarray(item))
     raise ValueError(f"an NDArray cannot be indexed by {item!r}, a {type(item).__name__}")
+
+
+def _item_or_mask(item: Any) -> Any:
+    if not (isinstance(item, (bool, list, tuple)) or hasattr(item, "shape")):
+        return _item(item)
+    indices = np.asarray(item)
+    if indices.dtype.kind == "b":
+        return indices
+    return _positions(indices) if indices.ndim else int(_positions(indices))
 
 
 def _positions(indices: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ def copied(input: NDArray, output: NDArray) -> None:
 
     def symbolic(symbol: Any) -> Any:
         symbol = symbol if made == shape else symbol.reshape(made)
-        return symbol if made_dtype is dtype else symbol.astype(made_dtype)
+        return symbol if made_dtype == dtype else symbol.astype(made_dtype)
 
     Linear(input, output, adjoint, symbolic)
 

@@ -17,7 +17,7 @@ from glassnet.runtime.memory.storage import Array
 
 from . import _indexing, _linear
 from ._tape import Gradients, TapeNode, mode
-from .ndarray import NDArray, _wrap
+from .ndarray import NDArray
 
 MOST_COMPILED = 4
 """A program joins so many arrays, on all cores. Longer lists tend to have ever new lengths."""
@@ -28,7 +28,8 @@ def _slicer(key_of: Callable[..., _indexing.Key | None]) -> Callable[..., NDArra
         whole = inputs[0]._array
         if (key := key_of(whole.shape, **attributes)) is None:
             return None
-        part = _wrap(whole.device.select(whole, (*key, ...), always_copy=True), inputs[0]._context)
+        copy = whole.device.select(whole, (*key, ...), always_copy=True)
+        part = inputs[0]._wrap(copy, inputs[0]._context)
         if mode.recording:
             _linear.selected(inputs[0], part, (*key, ...))
         return part
@@ -40,7 +41,7 @@ def _reshape(
     inputs: Sequence[NDArray], shape: tuple[int, ...], reverse: bool, **older: Any
 ) -> NDArray | None:
     with contextlib.suppress(MXNetError):
-        return inputs[0].reshape(shape=shape, reverse=reverse).copy() if shape else None
+        return NDArray.reshape(inputs[0], shape=shape, reverse=reverse).copy() if shape else None
     return None
 
 
@@ -56,7 +57,7 @@ def _concat(inputs: Sequence[NDArray], dim: int) -> NDArray | None:
         return None
     whole = Array((*before, sum(each.shape[axis] for each in arrays), *after), dtype, device=device)
     device.join(whole, arrays, axis)
-    result = _wrap(whole, inputs[0]._context)
+    result = inputs[0]._wrap(whole, inputs[0]._context)
     if mode.recording:
         _Joined(inputs, result, axis)
     return result

@@ -8,6 +8,7 @@ from typing import Any
 
 from glassnet import context
 from glassnet._formats import files, parameters
+from glassnet._support.semantics import semantics
 from glassnet.graph.dtypes import Tensor
 from glassnet.ndarray._creation import adopted
 
@@ -50,7 +51,9 @@ def save(fname: files.FileName, data: NDArray | Tensor | Sequence[Any] | Mapping
             raise TypeError(f"only NDArrays are saved, but {label!r} is a {type(array).__name__}")
     contents = [x._parts if isinstance(x, BaseSparseNDArray) else x._array for x in arrays]
     devices = [(each.context.device_typeid, each.context.device_id) for each in arrays]
-    parameters.save(fname, list(named) if named is data else None, contents, devices)
+    parameters.save(
+        fname, list(named) if named is data else None, contents, devices, semantics.shape
+    )
 
 
 def _wrapped(

@@ -7,13 +7,13 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
 from glassnet import context as contexts
 from glassnet._formats.compressed import DENSE, Compressed
-from glassnet._operators import binary, casting
+from glassnet._operators import binary, casting, functions
 from glassnet._operators.binary import Binary
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.base import NDArrayHandle, numeric_types
@@ -46,7 +46,7 @@ def _combine(operation: Binary, lhs: Any, rhs: Any, out: Sequence[Array] | None 
             if mode.recording and out is None:
                 return _eager.plain_computation(operation.both, 2).run((lhs, rhs), (), lhs)[0]
             program = _eager.plain_program(operation.both, 2)
-            return _wrap(program.run((lhs._array, rhs._array), out)[0], lhs._context)
+            return lhs._wrap(program.run((lhs._array, rhs._array), out)[0], lhs._context)
         name, array, number = operation.left, lhs, rhs
     else:
         name, array, number = operation.right, rhs, lhs
@@ -58,7 +58,7 @@ def _combine(operation: Binary, lhs: Any, rhs: Any, out: Sequence[Array] | None 
     if mode.recording and out is None:
         return _eager.plain_computation(name, 1).run((array,), (float(number),), array)[0]
     results = _eager.plain_program(name, 1).run((array._array,), out, (float(number),))
-    return _wrap(results[0], array._context)
+    return array._wrap(results[0], array._context)
 
 
 def _forward(operation: Binary) -> Callable[[NDArray, Any], Any]:
@@ -83,10 +83,6 @@ def _arrays_among(*values: Any) -> list[NDArray]:
     return [each for each in values if isinstance(each, NDArray)]
 
 
-def _unsupported(what: str) -> NoReturn:
-    raise MXNetError(f"{what} not supported yet")
-
-
 class NDArray:
     """A dense array on a device. Make one with `mx.nd.array`, `zeros` and the like.
 
@@ -102,6 +98,9 @@ class NDArray:
     _source: _tape.Origin | None
     writable: bool
 
+    _is_numpy: ClassVar[bool] = False
+    """Whether it is an `mx.np.ndarray`."""
+
     def __init__(self, handle: ctypes.c_void_p | int | NDArray, writable: bool = True) -> None:
         """Another reference to the live array that `handle` was taken from."""
         number = handle.value if isinstance(handle, ctypes.c_void_p) else handle
@@ -116,6 +115,7 @@ class NDArray:
 
     @staticmethod
     def _wrap(array: Array, context: Context, writable: bool = True) -> NDArray:
+        """`mx.np.ndarray` has its own, by which results get the class of their first input."""
         made = object.__new__(NDArray)
         made._array, made._context, made.writable = array, context, writable
         made._source = None
@@ -133,7 +133,7 @@ class NDArray:
         self._to_write().assign(source)
 
     def _view(self, shape: tuple[int, ...]) -> NDArray:
-        return _wrap(self._array.view(shape), self._context, self.writable)
+        return self._wrap(self._array.view(shape), self._context, self.writable)
 
     def _reshaped(self, shape: tuple[int, ...]) -> NDArray:
         """A view that gradients flow through."""
@@ -149,7 +149,7 @@ class NDArray:
         if mode.recording:
             computation, scalars = _eager.computation(operator, 1, **attributes)
             return computation.run((self,), scalars, self)[0]
-        return _wrap(_eager.run(operator, self._array, **attributes), self._context)
+        return self._wrap(_eager.run(operator, self._array, **attributes), self._context)
 
     @property
     def handle(self) -> ctypes.c_void_p:
@@ -274,7 +274,7 @@ class NDArray:
             if other is None:
                 raise TypeError("copyto needs an NDArray or a context, not None")
             context = contexts._parse(other)
-            return self._copied_to(_wrap(self._array.copy(context._device), context))
+            return self._copied_to(self._wrap(self._array.copy(context._device), context))
         if other.shape != self.shape:
             raise MXNetError(f"cannot copy an array of shape {self.shape} into {other.shape}")
         is_recorded = mode.recording and _tape.records_write(other, (self,))
@@ -310,18 +310,19 @@ class NDArray:
 
     def __getitem__(self, key: Any) -> NDArray:
         """Index as in NumPy. Adjacent elements are shared, and any others are copied."""
-        part = _indexing.select(self._array, key)
-        made = _wrap(part, self._context, self.writable or part.storage is not self._array.storage)
+        whole, is_numpy = self._array, self._is_numpy
+        part = _indexing.select(whole, key, is_numpy)
+        made = self._wrap(part, self._context, self.writable or part.storage is not whole.storage)
         if mode.recording:
-            _linear.selected(self, made, _indexing.numpy_key(key))
+            _linear.selected(self, made, _indexing.numpy_key(key, is_numpy))
         return made
 
     def __setitem__(self, key: Any, value: Any) -> None:
         source = value._array if isinstance(value, NDArray) else value
         is_recorded = mode.recording and _tape.records_write(self, _arrays_among(value))
-        _indexing.assign(self._to_write(), key, source)
+        _indexing.assign(self._to_write(), key, source, self._is_numpy)
         if is_recorded:
-            _linear.assigned(value, self, _indexing.numpy_key(key))
+            _linear.assigned(value, self, _indexing.numpy_key(key, self._is_numpy))
 
     def slice_assign(
         self, rhs: NDArray | float, begin: Sequence[Any], end: Sequence[Any], step: Sequence[Any]
@@ -390,7 +391,7 @@ class NDArray:
             own = self._reshaped((1,) * (len(shape) - self.ndim) + self.shape)
             inputs = own, _wrap(result, self._context)
             return _eager.plain_computation("broadcast_like", 2).run(inputs, (), self)[0]
-        return _wrap(result.assign(self._array), self._context)
+        return self._wrap(result.assign(self._array), self._context)
 
     __add__ = __radd__ = _forward(binary.ADD)
     __mul__ = __rmul__ = _forward(binary.MULTIPLY)
@@ -460,10 +461,19 @@ class NDArray:
         _backward.Sweep([self], [out_grad], train_mode).accumulate(retain_graph)
 
     def as_nd_ndarray(self) -> NDArray:
-        return self
+        """The same memory, and the same place in autograd's record, as an `mx.nd.NDArray`."""
+        return self._as(_wrap) if self._is_numpy else self
 
-    def as_np_ndarray(self) -> NoReturn:
-        _unsupported("mx.np is")
+    def as_np_ndarray(self) -> Any:
+        """The same memory, and the same place in autograd's record, as an `mx.np.ndarray`."""
+        if self.stype != DENSE:
+            raise MXNetError(f"mx.np has no {self.stype} arrays; tostype('default') gives one")
+        return self if self._is_numpy else self._as(functions.numpy().ndarray._wrap)
+
+    def _as(self, wrap: Callable[..., NDArray]) -> NDArray:
+        made = wrap(self._array, self._context, self.writable)
+        made._source = self._source
+        return made
 
     if TYPE_CHECKING:  # the package adds the operators' methods
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet._support.semantics import as_asked
 from glassnet.context import Context, cpu
 from glassnet.graph.dtypes import DType, Tensor, as_dtype, code_of
 from glassnet.graph.network.queries import as_sizes
@@ -204,7 +205,7 @@ class _Implementation:
         return _outcome([*gradients, *aux], given[first:last], offered[first:last])
 
     def _copies(self, arrays: Sequence[Tensor]) -> list[NDArray]:
-        return [NDArray._wrap(Array.from_numpy(array), self._context) for array in arrays]
+        return [as_asked(NDArray._wrap(Array.from_numpy(x), self._context)) for x in arrays]
 
     def _zeros(self, types: Types) -> list[NDArray]:
         return self._copies([np.zeros(shape, dtype) for shape, dtype in types])

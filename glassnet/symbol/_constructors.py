@@ -69,7 +69,8 @@ def Group(symbols: Iterable[Symbol]) -> Symbol:
     members = list(symbols)
     if not members or not all(isinstance(member, Symbol) for member in members):
         raise TypeError("a group is made of a list of at least one Symbol")
-    return Symbol(head for member in members for head in member._heads)
+    kind = type(members[0]) if all(member._is_numpy for member in members) else Symbol
+    return kind(head for member in members for head in member._heads)
 
 
 def load(fname: files.FileName) -> Symbol:

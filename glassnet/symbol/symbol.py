@@ -58,6 +58,8 @@ class Symbol:
 
     _edits: ClassVar[int] = 0
     """How often any node has been changed. Nodes are shared, so one change outdates all copies."""
+    _is_numpy: ClassVar[bool] = False
+    """Whether it is one of `mx.sym.np`. A result has the class of its first input."""
     _frozen: tuple[object, Network] | None = None
     _last_bound: tuple[object, Programs] | None = None
 
@@ -66,8 +68,10 @@ class Symbol:
 
     def __repr__(self) -> str:
         if self.name is not None:
-            return f"<Symbol {self.name}>"
-        return f"<Symbol group [{', '.join(head.node.name for head in self._heads)}]>"
+            return f"<{type(self).__name__} {self.name}>"
+        return (
+            f"<{type(self).__name__} group [{', '.join(each.node.name for each in self._heads)}]>"
+        )
 
     # Outputs
 
@@ -75,14 +79,14 @@ class Symbol:
         return len(self._heads)
 
     def __iter__(self) -> Iterator[Symbol]:
-        return (Symbol([head]) for head in self._heads)
+        return (type(self)([head]) for head in self._heads)
 
     def __getitem__(self, index: int | str | slice) -> Symbol:
         """Some of the outputs, by position or by name."""
         if isinstance(index, slice):
             if not (heads := self._heads[index]):
                 raise IndexError(f"{index} selects none of the {len(self)} outputs of {self}")
-            return Symbol(heads)
+            return type(self)(heads)
         if isinstance(index, str):
             names = self.list_outputs()
             if index not in names:
@@ -94,7 +98,7 @@ class Symbol:
             index = names.index(index)
         if not -len(self) <= index < len(self):
             raise IndexError(f"there is no output {index} among {len(self)}")
-        return Symbol([self._heads[index]])
+        return type(self)([self._heads[index]])
 
     def get_internals(self) -> Symbol:
         """A group of all the variables and all the operators' outputs."""
@@ -202,10 +206,10 @@ class Symbol:
         )
         if name is not None and not self._heads[0].node.is_variable:
             heads[0].node.name = name
-        return Symbol(heads)
+        return type(self)(heads)
 
     def __copy__(self) -> Symbol:
-        return Symbol(editing.rebuild(self._heads))
+        return type(self)(editing.rebuild(self._heads))
 
     def __deepcopy__(self, memo: object) -> Symbol:
         return self.__copy__()
@@ -379,7 +383,12 @@ class Symbol:
         return _apply("cast", self, dtype=dtype, **kwargs)
 
     def as_nd_ndarray(self) -> Symbol:
-        return self
+        """The same outputs, with MXNet's classic operators and methods."""
+        return Symbol(self._heads) if self._is_numpy else self
+
+    def as_np_ndarray(self) -> Any:
+        """The same outputs, with NumPy's operators and methods."""
+        return self if self._is_numpy else functions.numpy()._Symbol(self._heads)
 
     as_in_context = _for_arrays_only("as_in_context")
     asnumpy = _for_arrays_only("asnumpy")
@@ -405,7 +414,9 @@ def _function(spelling: str, operator: registry.Operator, hint: str = "") -> fun
             named = {slot: symbol._entry() for slot, symbol in arguments.named.items()}
         except MXNetError as error:
             raise MXNetError(f"{operator.name} ({_nodes.callers_line()}): {error}") from None
-        return Symbol(_nodes.apply(operator, hint, listed, named, arguments.attributes))
+        first = next(iter([*arguments.listed, *arguments.named.values()]), None)
+        kind = type(first) if first is not None and first._is_numpy else Symbol
+        return kind(_nodes.apply(operator, hint, listed, named, arguments.attributes))
 
     return function
 

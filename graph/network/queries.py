@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from glassnet._support.errors import ArgumentError, listing, require_known
+from glassnet._support.semantics import semantics
 from glassnet.graph.dtypes import FLOAT32, ArrayType, as_dtype
 from glassnet.graph.network import editing
 from glassnet.graph.network.dtype_inference import infer_dtypes
@@ -49,14 +50,18 @@ def by_name(network: Network, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     return {name: value for name, value in pairs if value is not None}
 
 
-def infer(network: Network, given: Mapping[str, Any]) -> ShapeInference:
+def infer(network: Network, given: Mapping[str, Any], numpy_shapes: bool = False) -> ShapeInference:
     shapes = {name: as_sizes(name, shape) for name, shape in given.items()}
-    return ShapeInference(network, {name: with_unknowns(s) for name, s in shapes.items() if s})
+    if not numpy_shapes:
+        return ShapeInference(network, {name: with_unknowns(s) for name, s in shapes.items() if s})
+    # Among NumPy's shapes, 0 is an empty axis and `()` is a scalar's.
+    known = {n: tuple(x and with_unknowns([x])[0] for x in shape) for n, shape in shapes.items()}
+    return ShapeInference(network, known)
 
 
 def known_shapes(network: Network, given: Mapping[str, Any]) -> dict[str, Sizes]:
     """The shape of every variable that `given` determines."""
-    inference = infer(network, given)
+    inference = infer(network, given, semantics.shape)
     entries = {name: Entry(node) for name, node in network.variables.items()}
     return {name: _sizes(inference, e) for name, e in entries.items() if inference.is_complete(e)}
 
@@ -70,13 +75,13 @@ def inputs_among(network: Network, names: Sequence[str]) -> list[str]:
 
 
 def partial_shapes(network: Network, given: Mapping[str, Any]) -> Found[Sizes]:
-    inference = infer(network, given)
+    inference = infer(network, given, semantics.shape)
     return _tabulate(network, lambda entry: _sizes(inference, entry))
 
 
 def shapes(network: Network, given: Mapping[str, Any]) -> Found[Sizes] | Nothing:
     require_understood(network)
-    inference = infer(network, given)
+    inference = infer(network, given, semantics.shape)
     if _warn_of_unknown(network, "shape", inference.is_complete):
         return None, None, None
     return _tabulate(network, lambda entry: _sizes(inference, entry))
@@ -92,7 +97,10 @@ def dtypes(network: Network, given: Mapping[str, Any], partial: bool) -> Found[A
 
 
 def _sizes(inference: ShapeInference, entry: Entry) -> Sizes:
-    return tuple(size or 0 for size in inference.current_sizes(entry) or ())
+    found: Any = inference.current_sizes(entry)
+    if semantics.shape:
+        return found and tuple(-1 if size is None else size for size in found)
+    return tuple(size or 0 for size in found or ())
 
 
 def _tabulate(network: Network, fact: Callable[[Entry], T]) -> Found[T]:

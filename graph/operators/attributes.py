@@ -23,6 +23,7 @@ Parser: TypeAlias = Callable[[str], Any]
 
 # NumPy 2 prints its scalars as `np.int64(32)`, and programs pass such text on.
 _NUMPY_SCALAR = re.compile(r"(?:np|numpy)\.\w+\(([^()]*)\)")
+_BETWEEN_TUPLES = re.compile(r"(?<=[)\]])\s*,")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -99,4 +100,6 @@ def _reader(annotation: Any) -> tuple[Parser, str]:
 def _items(text: str) -> list[str]:
     if text[:1] + text[-1:] in ("()", "[]"):
         text = text[1:-1].strip()
-    return [item.strip() for item in text.removesuffix(",").split(",")] if text else []
+    text = text.removesuffix(",")
+    items = _BETWEEN_TUPLES.split(text) if text.startswith(("(", "[")) else text.split(",")
+    return [item.strip() for item in items] if text else []

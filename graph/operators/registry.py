@@ -343,12 +343,28 @@ def operator(
 
 
 def find(name: str) -> Operator | None:
-    return _usual_operators().get(name) or _all_operators().get(name)
+    if (usual := _usual_operators().get(name)) is None and name.startswith("_np"):
+        name = importlib.import_module(f"{_NUMPY}.spellings").ALIASES.get(name, name)
+        return _numpy_operators().get(name) if name.startswith("_np") else find(name)
+    return usual or _all_operators().get(name)
+
+
+def formula_of(name: str) -> Callable[..., Value]:
+    """An operator's function, to write another operator on. It is looked up when it is called."""
+
+    def formula(*inputs: Value, **attributes: Any) -> Any:
+        found = _operators.get(name) or find(name)
+        assert found is not None, name
+        return found.function(*inputs, **attributes)
+
+    return formula
 
 
 def names() -> list[str]:
-    """Every spelling of every operator, but for those that only glassnet's own tools make."""
-    return [name for name in _all_operators() if not name.startswith(("_onnx_", "_debug_"))]
+    """Every spelling of every operator, but for those of `mx.np` and of glassnet's own tools."""
+    hidden = "_onnx_", "_debug_"
+    public = (name for name in _all_operators().copy() if not name.startswith(hidden))
+    return [name for name in public if not _operators[name].function.__module__.startswith(_NUMPY)]
 
 
 @functools.cache
@@ -364,6 +380,7 @@ def ask(rule: Rule, facts: Mapping[str, Any]) -> Any:
 _operators: dict[str, Operator] = {}
 _USUAL = ("nn", "tensor")
 """The packages whose own modules, without their subpackages, define the usual operators."""
+_NUMPY = f"{__package__}.numpy"
 
 
 @functools.cache
@@ -382,10 +399,27 @@ def _usual_operators() -> dict[str, Operator]:
 @functools.cache
 @without_collections()
 def _all_operators() -> dict[str, Operator]:
-    package = importlib.import_module(__name__.rpartition(".")[0])
-    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name)
+    """All that are loaded, and at least those outside `mx.np`."""
+    _load(name for name in _modules_in(__package__) if not name.startswith(_NUMPY))
     return _operators
+
+
+@functools.cache
+@without_collections()
+def _numpy_operators() -> dict[str, Operator]:
+    _load(_modules_in(_NUMPY))
+    return _operators
+
+
+def _modules_in(package: str) -> list[str]:
+    """Their names. Only the packages among them are imported to tell."""
+    folders = importlib.import_module(package).__path__
+    return [module.name for module in pkgutil.walk_packages(folders, f"{package}.")]
+
+
+def _load(modules: Iterable[str]) -> None:
+    for name in modules:
+        importlib.import_module(name)
 
 
 def _role(annotation: Any) -> Role:

@@ -6,21 +6,6 @@ import pytest
 import glassnet as mx
 
 
-def test_numpy_semantics_are_refused_on_use_only():
-    @mx.use_np
-    class Layer:
-        pass
-
-    function = mx.use_np_shape(lambda: None)
-    uses = [Layer, function, mx.npx.set_np, mx.np.ndarray, mx.np_shape().__enter__]
-    for use in [*uses, lambda: mx.np.zeros(3), lambda: mx.npx.relu, lambda: mx.contrib.amp.init]:
-        with pytest.raises(mx.MXNetError, match="not supported yet"):
-            use()
-    with mx.np_array(False):
-        assert not (mx.npx.is_np_array() or mx.set_np_shape(False) or hasattr(mx.np, "zeros"))
-    assert not isinstance(mx.nd.zeros(1), mx.np.ndarray)
-
-
 def test_bulk_size_is_restored():
     with mx.engine.bulk(5):
         assert mx.engine.set_bulk_size(7) == 5

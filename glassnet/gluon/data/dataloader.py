@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from glassnet import context, ndarray
+from glassnet import context, ndarray, util
 from glassnet._support.errors import ArgumentError
+from glassnet._support.semantics import as_asked, semantics
 from glassnet.ndarray import NDArray
 
 from . import _workers
@@ -33,7 +34,8 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
                 "resize them, or give the DataLoader a batchify_fn"
             )
     batch = np.stack(samples)
-    return ndarray.array(batch, first.context if isinstance(first, NDArray) else None, batch.dtype)
+    place = first.context if isinstance(first, NDArray) else None
+    return as_asked(ndarray.array(batch, place, batch.dtype))
 
 
 default_mp_batchify_fn = default_batchify_fn
@@ -97,7 +99,8 @@ class DataLoader:
         return len(self._batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        load = functools.partial(_load, self._dataset, self._batchify_fn)
+        asked = semantics.shape, semantics.array
+        load = functools.partial(_load, self._dataset, self._batchify_fn, asked)
         if self._num_workers:
             run = _workers.in_threads if self._thread_pool else _workers.in_processes
             batches = run(
@@ -116,8 +119,12 @@ class DataLoader:
         """Drop the batches loaded ahead for the next pass, of which there are none."""
 
 
-def _load(dataset: Any, batchify_fn: Callable[[list[Any]], Any], indices: Any) -> Any:
-    return batchify_fn([dataset[index] for index in indices])
+def _load(
+    dataset: Any, batchify_fn: Callable[[list[Any]], Any], asked: tuple[bool, bool], indices: Any
+) -> Any:
+    """A worker takes over the NumPy semantics that the loader's thread has `asked` for."""
+    with util.np_shape(asked[0]), util.np_array(asked[1]):
+        return batchify_fn([dataset[index] for index in indices])
 
 
 def _as_in_context(batch: Any, target: context.Context) -> Any:

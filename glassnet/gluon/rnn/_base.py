@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from glassnet import ndarray as nd
+from glassnet._support.semantics import as_asked
 from glassnet.gluon import _naming, _numpy_inputs, _structure
 from glassnet.gluon.block import Block, HybridBlock
 from glassnet.gluon.nn import LeakyReLU
@@ -31,7 +32,7 @@ def make_states(
     states = []
     for info, name in zip(infos, names):
         arguments = {key: value for key, value in (info or {}).items() if not key.startswith("__")}
-        states.append(func(name=name, **{**arguments, **options}))
+        states.append(as_asked(func(name=name, **{**arguments, **options})))
     return states
 
 

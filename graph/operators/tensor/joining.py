@@ -6,13 +6,14 @@ import itertools
 from typing import Literal
 
 from glassnet._support.errors import MXNetError
+from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
-from glassnet.graph import sizes
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import numbered, output_names
 from glassnet.graph.operators.attributes import Ints
 from glassnet.graph.operators.registry import Scalar
 from glassnet.graph.operators.tensor.reshaping import rearranges
+from glassnet.graph.operators.tensor.slicing import between
 from glassnet.graph.primitives.views import replaced
 
 
@@ -56,12 +57,15 @@ def split(
 def split_v2(
     data: Value, *, indices: Ints, axis: int = 1, squeeze_axis: bool = False, sections: int = 0
 ) -> list[Value]:
-    """Cut `axis` into `sections` equal parts, or into parts that start at `indices`."""
+    """Cut `axis` into parts that start at `indices`, or into `sections`, the longer ones first."""
+    axis = p.normalize_axis(axis, data.ndim)
     if sections:
-        parts = p.split(data, sections, axis)
+        least = data.shape[axis] // sections
+        longer = data.shape[axis] - least * sections
+        starts = [count * least + dims.minimum(count, longer) for count in range(sections + 1)]
+        parts = [p.narrow(data, axis, a, b - a) for a, b in itertools.pairwise(starts)]
     else:
-        bounds = (*indices, data.shape[p.normalize_axis(axis, data.ndim)])
-        parts = [p.narrow(data, axis, a, b - a) for a, b in itertools.pairwise(bounds)]
+        parts = [between(data, axis, *pair) for pair in itertools.pairwise((*indices, None))]
     return [p.squeeze(part, axis) for part in parts] if squeeze_axis else parts
 
 

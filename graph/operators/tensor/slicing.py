@@ -59,6 +59,11 @@ def _range(size: Dim, begin: int | None, end: int | None, step: int | None) -> _
     return _Range(start, dims.ceil_div(distance, abs(step)), step)
 
 
+def between(data: Value, axis: int, begin: int | None, end: int | None) -> Value:
+    """Python's `begin:end` along one axis."""
+    return p.strided_slice(data, axis, *_range(data.shape[axis], begin, end, 1))
+
+
 def _ranges(shape: Shape, begin: Bounds, end: Bounds, step: Bounds) -> list[_Range]:
     """A range for every axis. Those beyond the bounds are taken whole."""
     if len(begin) != len(end) or len(step) not in (0, len(begin)):

@@ -14,6 +14,7 @@ from glassnet._formats import files
 from glassnet._formats import idx as _idx
 from glassnet._formats.images import located
 from glassnet._support.errors import MXNetError
+from glassnet._support.semantics import as_asked
 from glassnet.gluon.data.dataset import Dataset, RecordFileDataset
 from glassnet.graph.dtypes import Tensor
 
@@ -38,7 +39,7 @@ def _sample(transform: _Transform, picture: Any, label: Any) -> Any:
 
 class _InMemory(Dataset):
     def __init__(self, pixels: Tensor, labels: Tensor, transform: _Transform) -> None:
-        self._data = ndarray.array(pixels, context.cpu(), pixels.dtype)
+        self._data = as_asked(ndarray.array(pixels, context.cpu(), pixels.dtype))
         self._label, self._transform = labels.astype(np.int32), transform
 
     def __getitem__(self, idx: Any) -> Any:
