@@ -68,7 +68,8 @@ def compile_training(
     """Forward, whose results are saved values and then the outputs, and backward.
 
     That takes the saved values, the outputs' gradients, the gradients that are added to, and the
-    network's inputs. Its results are the gradients that are written.
+    network's inputs. Its results are the gradients that are written, and then those of tables'
+    rows, which the signature lists after forward's results.
     """
     with _tracing():
         lowered, count = lower(source, marked=True), len(source.network.heads)
@@ -101,7 +102,7 @@ def compile_training(
                 is_backward=True,
             ),
         ]
-        there, back = _generate(units, options, source, forward.outputs[:results])
+        there, back = _generate(units, options, source, (*forward.outputs[:results], *step.rows))
         return there, back
 
 

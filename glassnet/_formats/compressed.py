@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 
 from glassnet._support.errors import ArgumentError, MXNetError
-from glassnet.graph.dtypes import FLOAT32, INT64, Tensor, is_half
+from glassnet.graph.dtypes import FLOAT32, INT64, DType, Tensor, convert, is_half
+from glassnet.graph.network.storage import CSR as CSR
+from glassnet.graph.network.storage import DENSE as DENSE
+from glassnet.graph.network.storage import ROW_SPARSE as ROW_SPARSE
 from glassnet.runtime.memory.storage import Array
 
-DENSE, ROW_SPARSE, CSR = "default", "row_sparse", "csr"
 MOST_ELEMENTS = 2**60  # every key then fits in an int64
 
 
@@ -88,23 +90,39 @@ class Compressed:
         indices, indptr = csr.indices.astype(INT64), csr.indptr.astype(INT64)
         return Compressed(CSR, tuple(map(int, csr.shape)), csr.data, indices, indptr)
 
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
     @cached_property
-    def keys(self) -> Tensor:
-        """The key of each entry, in the order of `values`."""
+    def entry_rows(self) -> Tensor:
+        """The row of each entry, in the order of `values`."""
         self.check_lengths()
         limit = self.shape[1 if self.stype == CSR else 0]
-        if (outside := self.indices[(self.indices < 0) | (self.indices >= limit)]).size:
-            raise self._damaged(f"the index {outside[0]} is not in range({limit})")
+        for index in (self.indices.min(), self.indices.max()) if self.indices.size else ():
+            if not 0 <= index < limit:
+                raise self._damaged(f"the index {index} is not in range({limit})")
         if self.indptr is None:
             return self.indices
         if (lengths := np.diff(self.indptr)).min(initial=0) < 0 or self.indptr.min() < 0:
             raise self._damaged("indptr decreases")
-        keys: Tensor = np.repeat(np.arange(self.shape[0]) * limit, lengths) + self.indices
-        return keys
+        return np.repeat(np.arange(self.shape[0], dtype=INT64), lengths)
+
+    @cached_property
+    def keys(self) -> Tensor:
+        """The key of each entry, in the order of `values`."""
+        rows = self.entry_rows
+        return rows if self.indptr is None else rows * self.shape[1] + self.indices
+
+    @cached_property
+    def distinct_indices(self) -> tuple[Tensor, Tensor]:
+        """The `indices` that occur, in ascending order, and the position of each among those."""
+        distinct, positions = np.unique(self.indices, return_inverse=True)
+        return distinct, positions.astype(INT64, copy=False)
 
     @cached_property
     def is_ordered(self) -> bool:
-        return bool((np.diff(self.keys) > 0).all())
+        return bool((self.keys[1:] > self.keys[:-1]).all())
 
     def ordered(self) -> Compressed:
         """The same array with its keys ascending, and every index known to be in range."""
@@ -130,15 +148,25 @@ class Compressed:
         if not self.is_ordered:
             raise self._damaged("the indices do not ascend")
 
-    def with_values(self, values: Tensor) -> Compressed:
-        return Compressed(self.stype, self.shape, values, self.indices, self.indptr)
+    def with_values(self, values: Tensor, shape: tuple[int, ...] | None = None) -> Compressed:
+        return Compressed(self.stype, shape or self.shape, values, self.indices, self.indptr)
+
+    def astype(self, dtype: DType) -> Compressed:
+        return self if dtype == self.dtype else self.with_values(convert(self.values, dtype))
+
+    def narrowed(self) -> Compressed:
+        """A CSR matrix without the columns in which it stores nothing."""
+        used, slots = self.distinct_indices
+        return Compressed(CSR, (self.shape[0], len(used)), self.values, slots, self.indptr)
 
     def at(self, keys: Tensor) -> Tensor:
-        """The entries at the ascending `keys`, which are zero where none is stored."""
+        """The entries at `keys`, which are zero where none is stored."""
         own = self.ordered()
-        found = np.zeros((len(keys), *own.values.shape[1:]), own.values.dtype)
-        _, to, source = np.intersect1d(keys, own.keys, assume_unique=True, return_indices=True)
-        found[to] = own.values[source]
+        found = np.zeros((len(keys), *own.values.shape[1:]), own.dtype)
+        if len(own.keys):
+            places = np.searchsorted(own.keys, keys).clip(max=len(own.keys) - 1)
+            is_stored = own.keys[places] == keys
+            found[is_stored] = own.values[places[is_stored]]
         return found
 
     def rows(self, rows: Tensor) -> Compressed:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from glassnet import ndarray
+from glassnet._formats.compressed import DENSE
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.context import Context
 from glassnet.graph.dtypes import DType, Tensor, exactly, holder, is_real
@@ -28,12 +29,24 @@ def blank(name: str, shape: tuple[int, ...], dtype: DType, context: Context) -> 
 
 
 def clear(array: NDArray) -> NDArray:
-    array._array.fill(0)
+    whole(array).fill(0)
     return array
 
 
-def zeros(name: str, shape: tuple[int, ...], dtype: DType, context: Context) -> NDArray:
-    return clear(blank(name, shape, dtype, context))
+def zeros(
+    name: str, shape: tuple[int, ...], dtype: DType, context: Context, stype: str = DENSE
+) -> NDArray:
+    if stype == DENSE:
+        return clear(blank(name, shape, dtype, context))
+    try:
+        return ndarray.zeros(shape, context, dtype, stype)
+    except MXNetError as error:
+        raise ArgumentError(f"{name}: {error}") from None
+
+
+def whole(array: NDArray) -> Array:
+    """The elements where plans can read and write them, for as long as `array` lives."""
+    return array._array if array.stype == DENSE else array._to_write()
 
 
 def require_array(name: str, value: Any, shape: tuple[int, ...] | None = None) -> None:
@@ -60,13 +73,10 @@ def assign(target: NDArray, value: Any, may_share: bool = False) -> None:
 def like(name: str, value: Any, model: NDArray) -> NDArray:
     """`value`, which must have the shape of `model`, as a dense array of its dtype and device."""
     require_array(name, value, model.shape)
-    wanted = model._array
-    if type(value) is NDArray and (value._array.dtype, value._array.device) == (
-        wanted.dtype,
-        wanted.device,
-    ):
+    dtype, device = np.dtype(model.dtype), model._context._device
+    if type(value) is NDArray and (value._array.dtype, value._array.device) == (dtype, device):
         return value
-    converted = blank(name, model.shape, model._array.dtype, model.context)
+    converted = blank(name, model.shape, dtype, model.context)
     assign(converted, value)
     return converted
 
@@ -74,34 +84,24 @@ def like(name: str, value: Any, model: NDArray) -> NDArray:
 class Gradient:
     """Where an argument's gradient goes. Unless an array is given, one is made on first use."""
 
-    def __init__(self, name: str, request: str, argument: NDArray, array: NDArray | None) -> None:
-        self.request = request
-        self._like = name, argument.shape, argument._array.dtype, argument.context
+    def __init__(
+        self, name: str, request: str, argument: NDArray, array: NDArray | None, stype: str = DENSE
+    ) -> None:
+        self.request, self.stype = request, stype if array is None else array.stype
+        self._like = name, argument.shape, np.dtype(argument.dtype), argument.context
         if array is not None:
             self.array = array
 
     @cached_property
     def array(self) -> NDArray:
-        return zeros(*self._like)
+        return zeros(*self._like, self.stype)
 
-
-class Mirror:
-    """A dense copy of a sparse array, which is what plans read and write in its place."""
-
-    def __init__(self, sparse: Any) -> None:
-        self._sparse, self.dense = sparse, sparse._array
-        self._note_agreement()
-
-    def synchronize(self) -> None:
-        """Carry over the writes to either of the two."""
-        if self._sparse._parts is not self._parts:  # a write replaces them
-            self.dense.copy_from(self._sparse._array)
-        elif self.dense.storage.last_write != self._last_write:
-            self._sparse._copy_in(self.dense)
-        self._note_agreement()
-
-    def _note_agreement(self) -> None:
-        self._parts, self._last_write = self._sparse._parts, self.dense.storage.last_write
+    def receive(self, found: NDArray) -> None:
+        """Write or add a gradient that a plan could not put where it belongs."""
+        if self.request == "add":
+            self.array += found.tostype(self.stype)
+        else:
+            found.copyto(self.array)
 
 
 def dtypes_for(

@@ -4,17 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._programs import Programs
 from glassnet.graph.network.sources import Watch
+from glassnet.graph.network.storage import DENSE, ROW_SPARSE
+from glassnet.ndarray import NDArray
+from glassnet.ndarray.sparse._parts import summed_rows
 from glassnet.runtime import random
 from glassnet.runtime.memory.aliasing import Keeper, Witness
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.training import Tape, TrainingProgram
+
+Requests: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
+"""The positions of the inputs whose gradients a plan writes, adds, and gives as rows."""
+
+
+def _requests(programs: Programs, gradients: Mapping[str, Gradient]) -> Requests:
+    found: dict[str, list[int]] = {"write": [], "add": [], "rows": []}
+    for name, gradient in gradients.items():
+        if (kind := gradient.request) == "null":
+            continue
+        if gradient.stype != DENSE:
+            kind = "rows" if gradient.stype == ROW_SPARSE and name in programs.tables else "write"
+        found[kind].append(programs.positions[name])
+    return tuple(found["write"]), tuple(found["add"]), tuple(found["rows"])
 
 
 class Passes:
@@ -33,17 +51,7 @@ class Passes:
     ) -> None:
         """`before` are the passes at other shapes, whose requests are the same."""
         self._programs, self._inputs, self._gradients = programs, inputs, gradients
-        self._requests: tuple[tuple[int, ...], ...] = (
-            before._requests
-            if before
-            else tuple(
-                tuple(
-                    programs.positions[name] for name, g in gradients.items() if g.request == kind
-                )
-                for kind in ("write", "add")
-            )
-        )
-        """The positions of the inputs whose gradients are written, and of those that are added."""
+        self._requests: Requests = before._requests if before else _requests(programs, gradients)
         self._training: bool | None = None
         """The mode of the latest forward pass, if it was completed."""
         self._key: int | None = None
@@ -115,13 +123,28 @@ class Passes:
         for position, keeper in copied.items():
             tape.inputs[position] = keeper.array
         self._keepers = copied  # or each batch of a training would be copied
-        recorder.backward(tape, heads, self._targets, report)
+        rows = recorder.backward(tape, heads, list(self._targets.values()), report)
+        for position in self._compressed:
+            gradient = self._gradient(position)
+            gradient.receive(NDArray._wrap(self._targets[position], gradient.array.context))
+        for position, pair in zip(self._requests[2], rows or ()):
+            gradient = self._gradient(position)
+            gradient.receive(summed_rows(self._inputs[position], *pair, gradient.array.context))
+
+    def _gradient(self, position: int) -> Gradient:
+        return self._gradients[self._programs.inputs[position]]
+
+    @cached_property
+    def _compressed(self) -> list[int]:
+        """The inputs whose gradients are sparse, but computed as dense arrays."""
+        return [each for each in self._requests[0] if self._gradient(each).stype != DENSE]
 
     @cached_property
     @without_collections()
-    def _targets(self) -> list[Array]:
-        names = self._programs.inputs
-        return [self._gradients[names[i]].array._array for kind in self._requests for i in kind]
+    def _targets(self) -> dict[int, Array]:
+        written, added, _ = self._requests
+        spare = {position: self._inputs[position].like() for position in self._compressed}
+        return {at: spare.get(at) or self._gradient(at).array._array for at in (*written, *added)}
 
     def _find_recorder(self, watch: Watch | None) -> TrainingProgram | None:
         """The program for a training forward, or None if no gradient can be traced.

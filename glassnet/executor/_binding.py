@@ -15,12 +15,13 @@ from glassnet.context import Context, _parse, _require_available, _Spec
 from glassnet.executor import _arrays
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._executor import Executor
-from glassnet.executor._programs import Programs, SharedState, inferred
+from glassnet.executor._programs import Programs, SharedState, Sparsity, inferred
 from glassnet.graph.dtypes import FLOAT32, ArrayType, DType, Tensor, as_dtype
-from glassnet.graph.network import queries
+from glassnet.graph.network import queries, storage
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.network.queries import Sizes
+from glassnet.graph.network.storage import DENSE, ROW_SPARSE
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.runtime.memory import capacity
@@ -74,10 +75,8 @@ def bind(
             raise ArgumentError(f"{name} in args_grad must be an NDArray, not a NumPy array")
         if name in bound:
             _arrays.require_array(f"the gradient of {name}", array, bound[name].shape)
-            if array.stype != "default":
-                raise ArgumentError(f"the gradient of {name} must be dense, not {array.stype}")
             gradients[name] = Gradient(name, requests.get(name, "null"), bound[name], array)
-    programs = _programs(symbol, bound, context)
+    programs = _programs(symbol, bound, gradients, context)
     return Executor(programs, context, bound, gradients, SharedState())._checked()
 
 
@@ -87,14 +86,21 @@ def simple_bind(
     ctx: _Spec,
     shapes: Mapping[str, Any],
     type_dict: Mapping[str, Any],
+    stype_dict: Mapping[str, str],
     grad_req: Requests,
     group2ctx: Mapping[str, _Spec] | None,
     shared: Shared,
 ) -> Executor:
     network = symbol._runnable()
-    context, *_ = _contexts(ctx, group2ctx)
+    context, *others = _contexts(ctx, group2ctx)
     _check_names(network, shapes)
     _check_names(network, type_dict)
+    _check_names(network, stype_dict)
+    formats = storage.declared_formats(network) | dict(stype_dict)
+    formats = {name: stype for name, stype in formats.items() if stype != DENSE}
+    by_rows = storage.row_sparse_gradients(network, formats)
+    # Contexts on one device share its memory, so an array may be on any of them.
+    groups = {k: x for k, x in zip(group2ctx or (), others) if x._device is context._device}
     dtypes = {name: as_dtype(dtype) for name, dtype in type_dict.items()}
     given = {
         name: x if x is None else queries.as_sizes(name, x)
@@ -104,21 +110,25 @@ def simple_bind(
     types = variable_types(network, inferred(queries.known_shapes, network, given), dtypes)
     lent = {*shared.arguments, *network.auxiliary_states}
     if shared.executor is None and shared.buffers is None and context.device_type != "gpu":
-        _require_room(types)
+        _require_room({name: each for name, each in types.items() if name not in formats})
     requests, bound, gradients = gradient_requests(network, grad_req), {}, {}
     for name, (shape, dtype) in types.items():
         gradient = None
+        place = groups.get(network.variables[name].attrs.get("__ctx_group__", ""), context)
         if shared.executor is not None and name in lent:
             bound[name] = _borrow(shared.executor, name, shape, dtype)
             gradient = shared.executor._gradients.get(name)
+        elif name in formats:
+            bound[name] = _arrays.zeros(name, shape, dtype, place, formats[name])
         else:
-            bound[name] = _from_buffers(shared.buffers, name, shape, dtype, context)
+            bound[name] = _from_buffers(shared.buffers, name, shape, dtype, place)
         if name in requests:
             array = gradient.array if gradient else None
-            if array is None and shared.buffers is not None:
-                array = _from_buffers(shared.buffers, f"grad of {name}", shape, dtype, context)
-            gradients[name] = Gradient(name, requests[name], bound[name], array)
-    programs = _programs(symbol, bound, context)
+            stype = ROW_SPARSE if name in by_rows else DENSE
+            if array is None and shared.buffers is not None and stype == DENSE:
+                array = _from_buffers(shared.buffers, f"grad of {name}", shape, dtype, place)
+            gradients[name] = Gradient(name, requests[name], bound[name], array, stype)
+    programs = _programs(symbol, bound, gradients, context)
     return Executor(programs, context, bound, gradients, SharedState())._checked()
 
 
@@ -161,6 +171,7 @@ def gradient_requests(network: Network, grad_req: Requests) -> dict[str, str]:
 def _programs(
     symbol: Symbol,
     bound: Mapping[str, NDArray],
+    gradients: Mapping[str, Gradient],
     context: Context,
 ) -> Programs:
     """New programs, or the last ones if the symbol is bound to the same weights again.
@@ -170,17 +181,18 @@ def _programs(
     network = symbol._runnable()
     weights = network.variables_only_behind(Role.WEIGHT)
     places = {name: name in weights and _place(array) for name, array in bound.items()}
-    key = network, places, context._device
+    sparsity = Sparsity.of(bound, gradients)
+    key = network, places, context._device, sparsity
     last = symbol._last_bound
     if last is None or last[0] != key:
         frozen = type(symbol)(network.heads)
-        programs = Programs(frozen, network, list(bound), weights, context._device)
+        programs = Programs(frozen, network, list(bound), weights, context._device, sparsity)
         last = symbol._last_bound = key, programs
     return last[1]
 
 
 def _place(array: NDArray) -> tuple[int, int]:
-    if array.stype != "default":
+    if array.stype != DENSE:
         return id(array), 0
     return id(array._array.storage), array._array.offset
 
@@ -220,7 +232,7 @@ def _check_names(network: Network, given: Collection[str]) -> None:
 
 def _borrow(lender: Executor, name: str, shape: Sizes, dtype: DType) -> NDArray:
     array = lender._bound.get(name)
-    if array is None or (array.shape, array._array.dtype) != (shape, dtype):
+    if array is None or (array.shape, np.dtype(array.dtype)) != (shape, dtype):
         raise MXNetError(f"shared_exec has no {name} of shape {shape} and dtype {dtype}")
     return array
 

@@ -5,21 +5,25 @@ from __future__ import annotations
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from threading import get_ident, local
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from glassnet._support.errors import ArgumentError, require_known
 from glassnet.context import Context
 from glassnet.executor import _arrays
-from glassnet.executor._arrays import Gradient, Mirror
+from glassnet.executor._arrays import Gradient
 from glassnet.executor._backward import Passes
 from glassnet.executor._programs import Observer, Programs, SharedState, every_name
+from glassnet.executor._sparse import Exchange
 from glassnet.graph.network import queries
 from glassnet.graph.network.nodes import Tap
 from glassnet.graph.network.queries import Sizes
 from glassnet.graph.network.sources import Watch
+from glassnet.graph.network.storage import DENSE
 from glassnet.graph.operators.control.ledger import Implementations, Ledger, using
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
@@ -57,10 +61,12 @@ class Executor:
         """
         self._programs, self._ctx, self._shared = programs, context, shared
         self._bound, self._gradients = bound, gradients
-        self._mirrors: dict[str, Mirror] = before._mirrors if before else _mirrors_of(bound)
+        expansion = programs.expansion
+        is_sparse = expansion.taken_apart or expansion.formats
+        self._exchange = Exchange(expansion, bound, context) if is_sparse else None
         self._inputs = inputs or [
-            self._mirrors[name].dense if name in self._mirrors else bound[name]._array
-            for name in programs.inputs
+            *(_arrays.whole(bound[name]) for name in programs.inputs if name in bound),
+            *(self._exchange.parts() if self._exchange else ()),
         ]
         self._results: list[Array] | None = None
         self._sole_thread: int | None = get_ident()
@@ -68,7 +74,6 @@ class Executor:
         self._passes: Passes | None = (
             Passes(programs, self._inputs, gradients, earlier) if gradients else None
         )
-        self._is_plain = not (self._mirrors or programs.network.runs_user_code)
         self._implementations: Implementations = {}
         self._ledger: Ledger | None = None
 
@@ -80,8 +85,10 @@ class Executor:
         """
         results = self._results or self._allocate_results()
         return [
-            self._bound[node.name] if node.is_variable else _wrap(array, self._ctx)
-            for (node, _), array in zip(self._programs.network.heads, results)
+            self._bound[node.name]
+            if node.is_variable
+            else self._output(position, results[position])
+            for position, (node, _) in enumerate(self._programs.declared.heads)
         ]
 
     @cached_property
@@ -94,11 +101,11 @@ class Executor:
     @cached_property
     def arg_arrays(self) -> list[NDArray | None]:
         """The arguments in the symbol's order, with None for a label that was left out."""
-        return list(map(self._bound.get, self._programs.network.arguments))
+        return list(map(self._bound.get, self._programs.declared.arguments))
 
     @cached_property
     def arg_dict(self) -> dict[str, NDArray]:
-        arguments = self._programs.network.arguments
+        arguments = self._programs.declared.arguments
         return {name: self._bound[name] for name in arguments if name in self._bound}
 
     @cached_property
@@ -109,15 +116,15 @@ class Executor:
     @cached_property
     def grad_dict(self) -> dict[str, NDArray | None]:
         arrays = {name: gradient.array for name, gradient in self._gradients.items()}
-        return {name: arrays.get(name) for name in self._programs.network.arguments}
+        return {name: arrays.get(name) for name in self._programs.declared.arguments}
 
     @cached_property
     def aux_arrays(self) -> list[NDArray]:
-        return [self._bound[name] for name in self._programs.network.auxiliary_states]
+        return [self._bound[name] for name in self._programs.declared.auxiliary_states]
 
     @cached_property
     def aux_dict(self) -> dict[str, NDArray]:
-        return dict(zip(self._programs.network.auxiliary_states, self.aux_arrays))
+        return dict(zip(self._programs.declared.auxiliary_states, self.aux_arrays))
 
     @property
     def _symbol(self) -> Symbol:
@@ -156,7 +163,7 @@ class Executor:
         with self._shared.turn:
             heads = None if out_grads is None else self._head_gradients(out_grads)
             if self._passes is not None:
-                with _NOTHING if self._is_plain else self._in_step(self._ledger):
+                with self._in_step(self._ledger):
                     self._passes.backward(bool(is_train), heads, *self._taps())
 
     def copy_params_from(
@@ -202,9 +209,9 @@ class Executor:
                 this executor's.
         """
         programs = self._programs
-        require_known(kwargs, programs.network.variables)
+        require_known(kwargs, programs.declared.variables)
         given = {name: queries.as_sizes(name, shape) for name, shape in kwargs.items()}
-        shapes = self._implied_shapes(given, programs.inputs if partial_shaping else None)
+        shapes = self._implied_shapes(given, programs.bound if partial_shaping else None)
         for name, shape in shapes.items():
             before = self._bound[name].shape
             change = f"{name} would change from shape {before} to {shape}"
@@ -239,40 +246,44 @@ class Executor:
             self._passes.expect_forward()
 
     def _run(self, training: bool) -> None:
-        if self._is_plain:
+        if self._exchange is not None:
+            parts = self._exchange.parts()
+            self._inputs[len(self._inputs) - len(parts) :] = parts
+        if not self._programs.network.runs_user_code:
             return self._run_program(training)
         ledger = Ledger(self._ctx, self._implementations)
         self._ledger = ledger if self._passes else None
         with self._in_step(ledger):
             return self._run_program(training)
 
-    @contextlib.contextmanager
-    def _in_step(self, ledger: Ledger | None) -> Iterator[None]:
-        """Around a pass, exchange writes with sparse arrays and with `Custom` operators."""
-        with contextlib.ExitStack() as afterwards:
-            for mirror in self._mirrors.values():
-                mirror.synchronize()
-                afterwards.callback(mirror.synchronize)
-            if ledger is not None:
-                afterwards.enter_context(using(ledger, self._programs.inputs, self._inputs))
-            yield
+    def _in_step(self, ledger: Ledger | None) -> contextlib.AbstractContextManager[object]:
+        """Around a pass, exchange writes with `Custom` operators."""
+        return _NOTHING if ledger is None else using(ledger, self._programs.inputs, self._inputs)
 
     def _run_program(self, training: bool) -> None:
         watch, report = self._taps()
         # A callback may look at `outputs`, so they must exist before a watched run.
         results = self._results or (watch and self._allocate_results(training, watch))
-        if is_counted := bool(self._programs.network.has_sizes_from_data):
+        programs = self._programs
+        if is_counted := programs.network.has_sizes_from_data or programs.expansion.patterns:
             results = None  # their shapes depend on the data
         if self._passes is not None:
             self._results = self._passes.forward(training, results, watch, report)
         else:
             program = self._programs.forward(training, watch)
             self._results = program.run(self._inputs, results, (), report)
-        if is_counted:
-            heads = self._programs.network.heads
-            for (node, _), output, array in zip(heads, self.outputs, self._results):
-                if not node.is_variable:
-                    output._array = array
+        if is_counted or programs.expansion.formats:
+            self._renew_outputs(self._results)
+
+    def _renew_outputs(self, results: list[Array]) -> None:
+        """Those that are sparse, or whose arrays a run has replaced."""
+        for position, (node, _) in enumerate(self._programs.declared.heads):
+            if not node.is_variable:
+                _replace(self.outputs[position], self._output(position, results[position]))
+
+    def _output(self, position: int, result: Array) -> NDArray:
+        exchange = self._exchange
+        return exchange.output(position, result) if exchange else _wrap(result, self._ctx)
 
     @cached_property
     def _per_thread(self) -> local:
@@ -281,11 +292,12 @@ class Executor:
     def _own_outputs(self) -> list[NDArray]:
         own: list[NDArray] = vars(self._per_thread).setdefault("outputs", [])
         if not own:
-            own += [_wrap(output._array.like(), self._ctx) for output in self.outputs]
+            own += [output.detach().copy() for output in self.outputs]
         for mine, output in zip(own, self.outputs):
-            if mine.shape != output.shape:  # which depends on the data
-                mine._array = output._array.like()
-            mine._array.copy_from(output._array)
+            if mine.stype != DENSE or mine.shape != output.shape:  # which depends on the data
+                _replace(mine, output.detach().copy())
+            else:
+                mine._array.copy_from(output._array)
         return own
 
     def _taps(self) -> tuple[Watch | None, Report | None]:
@@ -312,9 +324,13 @@ class Executor:
         if len(given) > len(outputs):
             raise ArgumentError(f"{len(given)} head gradients are given for {len(outputs)} outputs")
         return [
-            None if value is None else _arrays.like(f"head gradient {index}", value, output)._array
-            for index, (value, output) in enumerate(zip(given, outputs))
+            None if value is None else self._head_gradient(position, value)
+            for position, value in enumerate(given)
         ]
+
+    def _head_gradient(self, position: int, value: Any) -> Array:
+        whole = _arrays.like(f"head gradient {position}", value, self.outputs[position])
+        return self._exchange.head_gradient(position, whole) if self._exchange else whole._array
 
     def _allocate_results(self, training: bool = False, watch: Watch | None = None) -> list[Array]:
         # Without gradients there is no doubt about which program will run.
@@ -335,7 +351,7 @@ class Executor:
 
     def _assign(self, values: Mapping[str, Any]) -> None:
         """Copy all of `values` into the bound arrays, or none if one does not fit."""
-        require_known(values, self._programs.network.variables)
+        require_known(values, self._programs.declared.variables)
         targets = {name: self._bound[name] for name in values if name in self._bound}
         for name, target in targets.items():
             _arrays.require_array(name, values[name], target.shape)
@@ -343,7 +359,7 @@ class Executor:
             _arrays.assign(target, values[name], may_share=True)
 
     def _labels(self) -> Collection[str]:
-        return self._programs.network.variables_only_behind(Role.LABEL)
+        return self._programs.declared.variables_only_behind(Role.LABEL)
 
     def _implied_shapes(
         self, given: Mapping[str, Sizes], following: Collection[str] | None = None
@@ -365,20 +381,27 @@ class Executor:
         gradients = self._gradients.copy()
         for name, shape in shapes.items():
             old = bound[name]
-            if old.stype != "default":
-                old = _wrap(self._mirrors[name].dense, old._context)
-            would_copy = name in overwritten and old._array.storage.is_shared
-            if math.prod(shape) <= old.size and not would_copy:
+            fits, dtype = math.prod(shape) <= old.size, np.dtype(old.dtype)
+            if old.stype != DENSE:
+                bound[name] = _arrays.zeros(name, shape, dtype, old._context, old.stype)
+            elif fits and not (name in overwritten and old._array.storage.is_shared):
                 bound[name] = old._view(shape)
             else:
                 allocate = _arrays.blank if name in overwritten else _arrays.zeros
-                bound[name] = allocate(name, shape, old._array.dtype, old._context)
-            inputs[programs.positions[name]] = bound[name]._array
+                bound[name] = allocate(name, shape, dtype, old._context)
+            if name in programs.positions:
+                inputs[programs.positions[name]] = _arrays.whole(bound[name])
             if (gradient := gradients.get(name)) is not None:
-                shared = gradient.array._view(shape) if math.prod(shape) <= old.size else None
-                gradients[name] = Gradient(name, gradient.request, bound[name], shared)
-        return Executor(programs, self._ctx, bound, gradients, self._shared, inputs, self)
+                request, stype = gradient.request, gradient.stype
+                shared = gradient.array._view(shape) if fits and stype == DENSE else None
+                gradients[name] = Gradient(name, request, bound[name], shared, stype)
+        kept = None if self._exchange else inputs
+        return Executor(programs, self._ctx, bound, gradients, self._shared, kept, self)
 
 
-def _mirrors_of(bound: Mapping[str, NDArray]) -> dict[str, Mirror]:
-    return {name: Mirror(array) for name, array in bound.items() if array.stype != "default"}
+def _replace(array: Any, other: Any) -> None:
+    """Give `array` the contents of `other`, of any shape and the same format."""
+    if array.stype == DENSE:
+        array._array = other._array
+    else:
+        array._cell[:] = other._cell

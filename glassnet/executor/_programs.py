@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from glassnet._support import forking
 from glassnet.graph.dtypes import ArrayType
-from glassnet.graph.network import queries, readers
+from glassnet.graph.network import queries, readers, storage
+from glassnet.graph.network.expansion import expand
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.shape_inference import ShapeSolver
 from glassnet.graph.network.sources import Watch
+from glassnet.graph.network.storage import DENSE, ROW_SPARSE
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime import cache
 from glassnet.runtime.memory.devices import HOST, Device
@@ -23,11 +25,35 @@ from glassnet.runtime.programs.specialization import type_of
 from glassnet.runtime.programs.training import TrainingProgram
 
 if TYPE_CHECKING:
+    from glassnet.executor._arrays import Gradient
     from glassnet.executor._executor import Executor
+    from glassnet.ndarray import NDArray
     from glassnet.symbol import Symbol
 
 Given = TypeVar("Given")
 Found = TypeVar("Found")
+
+
+class Sparsity(NamedTuple):
+    """All that programs depend on of the formats of the bound arrays and their gradients."""
+
+    formats: tuple[tuple[str, str], ...] = ()
+    whole: tuple[str, ...] = ()
+    """The sparse variables that get gradients, or are a module's parameters."""
+    wants_rows: bool = False
+    """Whether any gradient is row-sparse."""
+
+    @staticmethod
+    def of(
+        bound: Mapping[str, NDArray],
+        gradients: Mapping[str, Gradient],
+        parameters: Collection[str] = (),
+    ) -> Sparsity:
+        if not (formats := {name: x.stype for name, x in bound.items() if x.stype != DENSE}):
+            return Sparsity()
+        wanted = {name: each.stype for name, each in gradients.items() if each.request != "null"}
+        whole = tuple(name for name in formats if name in wanted or name in parameters)
+        return Sparsity(tuple(formats.items()), whole, ROW_SPARSE in wanted.values())
 
 
 class Programs(Family):
@@ -40,14 +66,21 @@ class Programs(Family):
         inputs: Sequence[str],
         parameters: Collection[str],
         device: Device = HOST,
+        sparsity: Sparsity | None = None,
     ) -> None:
         """`symbol` has the heads of `network`. `device` only matters if that has no variables."""
-        self.symbol = symbol
+        self.symbol, self.declared, self.bound = symbol, network, tuple(inputs)
+        """What the user sees. `network` and `inputs` have parts in the place of sparse arrays."""
+        self.sparsity = sparsity = sparsity or Sparsity()
+        self.expansion = expand(
+            network, dict(sparsity.formats), sparsity.whole, sparsity.wants_rows
+        )
+        self.resizable = [name for name in inputs if name not in parameters]
+        self.solver = ShapeSolver(network)
+        inputs = self.expansion.inputs(inputs)
         self.positions = {name: position for position, name in enumerate(inputs)}
         self.parameters = frozenset(self.positions.keys() & parameters)
-        super().__init__(network, inputs, parameters=self.parameters, device=device)
-        self.resizable = [name for name in inputs if name not in self.parameters]
-        self.solver = ShapeSolver(network)
+        super().__init__(self.expansion.network, inputs, parameters=self.parameters, device=device)
         self.in_use: Program | TrainingProgram | None = None
         """The one that ran last, and so is likely to run at new shapes too."""
         self.untraceable: set[object] = set()
@@ -70,6 +103,10 @@ class Programs(Family):
         """The positions of the indices that may be set between forward and backward."""
         names = readers.selectors(self.network)
         return [position for position, name in enumerate(self.inputs) if name in names]
+
+    @functools.cached_property
+    def tables(self) -> set[str]:
+        return storage.tables(self.network)
 
     def output_types(self, inputs: Sequence[Array], program: Program | None) -> list[ArrayType]:
         """From the plan of `program`, or of one that is in use, which is about to be needed.

@@ -18,13 +18,14 @@ from glassnet.kvstore._distributed import DistributedKVStore
 from glassnet.optimizer._base import Optimizer
 from glassnet.optimizer._updater import Updater
 
+from ._for_libraries import TrainerNames
 from ._ranks import Ranks
 from .parameter import Parameter, ParameterDict
 
 __all__ = ["Trainer"]
 
 
-class Trainer:
+class Trainer(TrainerNames):
     """Updates all parameters that have gradients, in one plan.
 
     Args:
@@ -35,6 +36,9 @@ class Trainer:
         update_on_kvstore: if false, each context takes its own step. Otherwise the first does, and
             the others copy the result.
     """
+
+    _amp_loss_scaler: Any = None
+    """Set by `mx.contrib.amp`. It has a step skipped if a gradient has overflowed."""
 
     def __init__(
         self,
@@ -164,6 +168,10 @@ class Trainer:
         return due
 
     def _apply(self, due: Mapping[int, Parameter], batch_size: float) -> None:
+        if self._amp_loss_scaler and self._amp_loss_scaler.has_overflow(list(due.values())):
+            for each in (array for parameter in due.values() for array in parameter._arrays()):
+                each._fresh_grad = False
+            return
         self._optimizer.rescale_grad = self._scale / batch_size
         if self._params and self._params[0].list_ctx() != self._contexts:  # by reset_ctx
             self._spread_states()

@@ -34,7 +34,7 @@ def broadcast(arrays: Mapping[str, NDArray]) -> None:
 
 
 def describe(arrays: Mapping[str, NDArray]) -> list[str]:
-    return [f"{name} of {array.dtype.__name__} {array.shape}" for name, array in arrays.items()]
+    return [f"{name} of {np.dtype(array.dtype)} {array.shape}" for name, array in arrays.items()]
 
 
 def _exchange(arrays: Iterable[NDArray], collective: Callable[[Tensor], None]) -> None:
@@ -68,7 +68,7 @@ def _buckets(arrays: Iterable[NDArray]) -> Iterator[list[NDArray]]:
 
 
 def _sent_as(array: NDArray) -> DType:
-    return np.dtype(_WIDENED.get(array.dtype, array.dtype))
+    return np.dtype(_WIDENED.get(np.dtype(array.dtype).type, array.dtype))
 
 
 def _is_host_memory(array: NDArray) -> bool:

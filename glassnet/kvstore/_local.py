@@ -10,6 +10,7 @@ from typing import Any
 from glassnet._formats import files
 from glassnet._support.errors import ArgumentError, MXNetError, not_supported_yet
 from glassnet.ndarray.ndarray import NDArray
+from glassnet.ndarray.sparse._arrays import retained
 from glassnet.optimizer._base import Index, Optimizer
 from glassnet.optimizer._updater import Updater
 
@@ -88,12 +89,15 @@ class KVStore(KVStoreBase):
         """Copy the rows `row_ids`, one array for all targets or one for each, into `out`."""
         targets = [(k, array) for k, arrays in self._matched(key, out).items() for array in arrays]
         wanted = row_ids if isinstance(row_ids, (list, tuple)) else [row_ids] * len(targets)
+        wanted = [
+            x for each in wanted for x in (each if isinstance(each, (list, tuple)) else [each])
+        ]
         if row_ids is None or len(wanted) != len(targets):
             raise ArgumentError(f"row_ids must be an array, or a list of {len(targets)}")
         for (each, target), rows in zip(targets, wanted):
             if target.stype != "row_sparse":
                 raise ArgumentError(f"row_sparse_pull needs row_sparse arrays, not {target.stype}")
-            self._stored[each].tostype("row_sparse").retain(rows).copyto(target)
+            retained(self._stored[each], rows).copyto(target)
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         self.push(key, value)

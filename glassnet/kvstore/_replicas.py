@@ -12,6 +12,7 @@ import numpy as np
 from glassnet import autograd
 from glassnet._distributed import mpi
 from glassnet.ndarray.ndarray import NDArray
+from glassnet.ndarray.sparse._arrays import version_of
 from glassnet.optimizer import SGLD, Updater
 
 from . import _collectives
@@ -39,7 +40,7 @@ class Replicas:
     def align(self, parameters: Parameters) -> None:
         """Broadcast the parameters that any rank has written since they were last equal."""
         firsts = {name: arrays[0] for name, arrays in parameters.items()}
-        written = {n for n, array in firsts.items() if self._aligned.get(n) != _version(array)}
+        written = {n for n, array in firsts.items() if self._aligned.get(n) != version_of(array)}
         if not (names := self._on_any_rank("a comparison of models", firsts, written)):
             return
         with autograd.pause():
@@ -47,7 +48,7 @@ class Replicas:
             for name in names:
                 for other in parameters[name][1:]:
                     firsts[name].copyto(other)
-        self._aligned.update((name, _version(firsts[name])) for name in names)
+        self._aligned.update((name, version_of(firsts[name])) for name in names)
 
     def sum(
         self, gradients: Mapping[str, NDArray], computed: Collection[str], added: Collection[str]
@@ -62,11 +63,11 @@ class Replicas:
         with autograd.pause():
             for name in names:
                 is_stale = name not in computed and name not in added
-                is_total = self._summed.get(name) == _version(gradients[name])
+                is_total = self._summed.get(name) == version_of(gradients[name])
                 if is_stale or (is_total and self.job.rank):
                     gradients[name][...] = 0
             _collectives.sum_over_ranks({name: gradients[name] for name in names})
-        self._summed.update((name, _version(gradients[name])) for name in names)
+        self._summed.update((name, version_of(gradients[name])) for name in names)
         self._accumulators = [gradients[name] for name in names if name in added]
         return names
 
@@ -77,7 +78,7 @@ class Replicas:
         self.job.agree("the optimizer's step", _settings(updater))
         yield
         if _is_repeatable(updater):
-            self._aligned.update((name, _version(each[0])) for name, each in parameters.items())
+            self._aligned.update((name, version_of(each[0])) for name, each in parameters.items())
         else:
             self._aligned.clear()
             self.align(parameters)
@@ -93,11 +94,6 @@ class Replicas:
         with self.job.together(action, _collectives.describe(arrays)):
             self.job.sum(votes)
         return list(itertools.compress(arrays, votes))
-
-
-def _version(array: NDArray) -> object:
-    """Equals an earlier result only if nothing was written since. Sparse arrays cannot tell."""
-    return array._array.storage.version if array.stype == "default" else object()
 
 
 def _settings(updater: Any) -> list[str]:

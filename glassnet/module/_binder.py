@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import ArgumentError, listing
 from glassnet.context import Context, _parse_all
 from glassnet.executor import Executor, _arrays, _binding
 from glassnet.executor._arrays import Gradient
-from glassnet.executor._programs import Programs, SharedState, inferred
+from glassnet.executor._programs import Programs, SharedState, Sparsity, inferred
 from glassnet.graph.dtypes import ArrayType, DType, as_dtype
-from glassnet.graph.network import queries
+from glassnet.graph.network import queries, storage
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.queries import Sizes
+from glassnet.graph.network.storage import DENSE, ROW_SPARSE
 from glassnet.graph.operators.registry import Role
 from glassnet.io import DataDesc
 from glassnet.module._executor_group import Division, ExecutorGroup
@@ -32,6 +36,14 @@ class Binder:
     requests: Mapping[str, str]
     """`write` or `add` for each argument that gets a gradient."""
     states: Sequence[str]
+
+    @cached_property
+    def _formats(self) -> dict[str, str]:
+        return storage.declared_formats(self.network)
+
+    @cached_property
+    def _by_rows(self) -> set[str]:
+        return storage.row_sparse_gradients(self.network, self._formats)
 
     @without_collections()
     def bind(
@@ -68,7 +80,7 @@ class Binder:
                 bound = self._allocate(types, context, values, copy=index > 0)
             gradients = self._gradients(bound, lender)
             shared = predecessor._shared if predecessor else SharedState()
-            programs = self._programs(bound, predecessor)
+            programs = self._programs(bound, gradients, predecessor)
             executors.append(Executor(programs, context, bound, gradients, shared)._checked())
         blank = self.parameters if values is None and not lenders else ()
         return ExecutorGroup(executors, division, data, labels, self.parameters, blank)
@@ -77,7 +89,7 @@ class Binder:
         self, given: Mapping[str, Sizes], dtypes: Mapping[str, DType], predecessor: Executor | None
     ) -> dict[str, ArrayType]:
         """The type of every variable, except for the labels that are not given."""
-        if predecessor is None or predecessor._programs.network is not self.network:
+        if predecessor is None or predecessor._programs.declared is not self.network:
             shapes = inferred(queries.known_shapes, self.network, given)
         else:  # whoever binds twice may bind often, which is worth a trace that serves all shapes
             shapes = predecessor._programs.solver.solve(given)
@@ -96,14 +108,15 @@ class Binder:
             raise ArgumentError(f"there is no value for {listing(missing)}")
         parameters, bound = set(self.parameters), {}
         for name, (shape, dtype) in types.items():
-            if name not in parameters:
-                bound[name] = _arrays.zeros(name, shape, dtype, context)
+            stype = self._formats.get(name, DENSE)
+            if name not in parameters or (values is None and stype != DENSE):
+                bound[name] = _arrays.zeros(name, shape, dtype, context, stype)
             elif values is None:
                 bound[name] = _arrays.blank(name, shape, dtype, context)
             else:
                 value = values[name]
                 _arrays.require_array(name, value, shape)
-                value = value if value.stype == "default" else value.tostype("default")
+                value = value if value.stype == stype else value.tostype(stype)
                 value = value.copyto(context) if copy else value.as_in_context(context)
                 bound[name] = value.astype(dtype, copy=False)
         return bound
@@ -111,7 +124,7 @@ class Binder:
     def _lent_states(self, types: Mapping[str, ArrayType], lender: Executor) -> dict[str, NDArray]:
         """The lender's states that fit, so that a sequence may go on in another bucket."""
         lent = {name: lender._bound[name] for name in self.states if name in lender._bound}
-        return {n: a for n, a in lent.items() if (a.shape, a._array.dtype) == types.get(n)}
+        return {n: a for n, a in lent.items() if (a.shape, np.dtype(a.dtype)) == types.get(n)}
 
     def _gradients(
         self, bound: Mapping[str, NDArray], lender: Executor | None
@@ -121,14 +134,22 @@ class Binder:
             if lender and name in lender._gradients and lender._bound[name] is bound[name]:
                 gradients[name] = lender._gradients[name]
             else:
-                gradients[name] = Gradient(name, self.requests[name], bound[name], None)
+                stype = ROW_SPARSE if name in self._by_rows else DENSE
+                gradients[name] = Gradient(name, self.requests[name], bound[name], None, stype)
         return gradients
 
-    def _programs(self, bound: Mapping[str, NDArray], predecessor: Executor | None) -> Programs:
-        kept = predecessor._programs if predecessor else None
-        if kept is not None and (kept.network, kept.inputs) == (self.network, tuple(bound)):
+    def _programs(
+        self,
+        bound: Mapping[str, NDArray],
+        gradients: Mapping[str, Gradient],
+        predecessor: Executor | None,
+    ) -> Programs:
+        network, kept = self.network, predecessor._programs if predecessor else None
+        sparsity = Sparsity.of(bound, gradients, self.parameters)
+        if kept and (kept.declared, kept.bound, kept.sparsity) == (network, tuple(bound), sparsity):
             return kept
-        return Programs(Symbol(self.network.heads), self.network, list(bound), self.parameters)
+        symbol = Symbol(network.heads)
+        return Programs(symbol, network, list(bound), self.parameters, sparsity=sparsity)
 
 
 def name_list(names: Iterable[str] | None) -> list[str]:

@@ -81,7 +81,8 @@ class ExecutorGroup:
         self._descriptions = {each.name: each for each in (*data, *labels)}
         self.data_names = [each.name for each in data]
         self.label_names = [each.name for each in labels]
-        auxiliary = set(executors[0]._programs.network.auxiliary_states)
+        self.arg_names = list(executors[0]._programs.declared.arguments)
+        auxiliary = set(executors[0]._programs.declared.auxiliary_states)
         self.param_names = [name for name in parameters if name not in auxiliary]
         self.aux_names = [name for name in parameters if name in auxiliary]
 
@@ -252,11 +253,11 @@ class ExecutorGroup:
         return self._executors[0]._symbol.list_outputs()
 
     def _output_axes(self) -> list[int]:
-        heads = self._executors[0]._programs.network.heads
+        heads = self._executors[0]._programs.declared.heads
         return [DataDesc.get_batch_axis(head.node.attrs.get("__layout__")) for head in heads]
 
     def _state_axis(self, name: str) -> int:
-        variable = self._executors[0]._programs.network.variables[name]
+        variable = self._executors[0]._programs.declared.variables[name]
         return DataDesc.get_batch_axis(variable.attrs.get("__layout__"))
 
     def _describe(self, name: str) -> DataDesc:

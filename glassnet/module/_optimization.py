@@ -12,9 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import glassnet as mx  # imports `mx.optimizer` on first use, which inference never comes to
 from glassnet._formats.files import FileName, file_name
 from glassnet._support.errors import ArgumentError, MXNetError, listing
-from glassnet.executor import _arrays
-from glassnet.graph.network.nodes import Network, Node
-from glassnet.graph.operators.attributes import parser_for
 from glassnet.module._executor_group import ExecutorGroup
 from glassnet.ndarray import NDArray
 
@@ -35,7 +32,6 @@ class _PendingUpdate(NamedTuple):
     """Each context's gradients, or nothing if `totals` are the only ones."""
     copies: list[list[NDArray]]
     """The other contexts' weights."""
-    by_rows: list[bool]
 
     def only(self, names: Collection[str]) -> _PendingUpdate:
         fields: Sequence[list[Any]] = self
@@ -125,10 +121,7 @@ class Optimization:
         return step
 
     def _apply(self, step: _PendingUpdate) -> None:
-        totals = step.totals
-        if any(step.by_rows):
-            totals = [x.tostype("row_sparse") if yes else x for x, yes in zip(totals, step.by_rows)]
-        self.updater(step.keys, totals, step.weights)
+        self.updater(step.keys, step.totals, step.weights)
         for weight, copies in zip(step.weights, step.copies):
             for copy in copies:
                 weight.copyto(copy)
@@ -163,18 +156,10 @@ class Optimization:
         keys = [self._keys[name] for name in names]
         arrays, gradients = list(map(group.arrays, names)), list(map(group.gradients, names))
         weights = [each[0] for each in arrays]
-        sparse = _row_sparse_gradients(group.execs[0]._programs.network)
-        by_rows = [name in sparse for name in names]
         if len(group.execs) == 1 and not self._is_foreign:
-            return _PendingUpdate(
-                names, keys, weights, [each[0] for each in gradients], [], [], by_rows
-            )
-        totals = [
-            _arrays.blank(n, w.shape, w._array.dtype, w.context) for n, w in zip(names, weights)
-        ]
-        return _PendingUpdate(
-            names, keys, weights, totals, gradients, [each[1:] for each in arrays], by_rows
-        )
+            return _PendingUpdate(names, keys, weights, [each[0] for each in gradients], [], [])
+        totals = [first.copy() for first, *_ in gradients]
+        return _PendingUpdate(names, keys, weights, totals, gradients, [x[1:] for x in arrays])
 
 
 def _store(given: Any) -> Any:
@@ -206,40 +191,3 @@ def _optimizer(
         )
     given.idx2name = given.idx2name or names
     return given
-
-
-_CSR = "2"
-"""As a variable's `__storage_type__`."""
-_KEEPING_CSR = frozenset({
-    "slice", "_copy", "BlockGrad", "_mul_scalar", "_div_scalar", "negative", "abs", "sign", "relu",
-    "square", "sqrt", "log1p", "tanh",
-})  # fmt: skip
-
-
-def _row_sparse_gradients(network: Network) -> set[str]:
-    """The variables of which every reader takes only some rows."""
-    found = set(network.variables).difference(head.node.name for head in network.heads)
-    for node in network.nodes:
-        for position, (source, _) in enumerate(node.inputs):
-            if source.is_variable and not (position == 1 and _takes_rows(node)):
-                found.discard(source.name)
-    return found
-
-
-def _takes_rows(node: Node) -> bool:
-    """Of its second input."""
-
-    def says(attribute: str) -> bool:
-        return bool(parser_for(bool)(node.attrs.get(attribute, "False")))
-
-    if node.op == "dot":
-        return _is_csr(node.inputs[0].node) and not (says("transpose_a") or says("transpose_b"))
-    return node.op == "_contrib_SparseEmbedding" or (node.op == "Embedding" and says("sparse_grad"))
-
-
-def _is_csr(node: Node) -> bool:
-    while not node.is_variable and node.instance.operator.name in _KEEPING_CSR:
-        node = node.inputs[0].node
-    if node.op == "cast_storage":
-        return node.attrs.get("stype") == "csr"
-    return node.is_variable and node.attrs.get("__storage_type__") == _CSR

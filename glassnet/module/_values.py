@@ -12,6 +12,7 @@ from glassnet.executor import _arrays
 from glassnet.initializer import InitDesc
 from glassnet.module._executor_group import ExecutorGroup
 from glassnet.ndarray import NDArray
+from glassnet.ndarray.sparse._arrays import version_of
 from glassnet.symbol import Symbol
 
 
@@ -59,7 +60,8 @@ def fill(
             if group.is_blank(name):
                 _arrays.clear(array)
             if initializer is not None:
-                initializer(InitDesc(name, attributes.get(name)), array)
+                whole = NDArray._wrap(_arrays.whole(array), array.context)
+                initializer(InitDesc(name, attributes.get(name)), whole)
             group.assign(name, array)
 
 
@@ -89,6 +91,6 @@ class Copies:
         return {name: ndarray.array(x, cpu(), x.dtype) for name, x in edited.items()}
 
 
-def _version(array: NDArray) -> object:
-    """Equal only for the same array with no write in between. Anything but a dense one has none."""
-    return array._array.storage.version if type(array) is NDArray else object()
+def _version(array: Any) -> object:
+    """Equal only for the same array with no write in between. A NumPy array has none."""
+    return version_of(array) if isinstance(array, NDArray) else object()

@@ -286,6 +286,7 @@ class BaseModule:
         # Callbacks look into `locals()`, so the loop stays here and keeps MXNet's names.
         nbatch = expected_batches(train_data)
         for epoch in range(begin_epoch, num_epoch):
+            self._begin_epoch(epoch, train_data)
             tic, data_iter = time.perf_counter(), iter(train_data)
             eval_metric.reset()
             if (next_data_batch := next(data_iter, None)) is None:
@@ -318,6 +319,9 @@ class BaseModule:
                 ):  # fmt: skip
                     self.logger.info("Epoch[%d] Validation-%s=%f", epoch, name, value)
             train_data.reset()
+
+    def _begin_epoch(self, epoch: int, train_data: Any) -> None:
+        """For a subclass that needs a pass of its own over the data."""
 
     def _train_on(
         self, batch: Any, metric: Any, monitor: Monitor | None, sparse_row_id_fn: Any

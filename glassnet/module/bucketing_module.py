@@ -63,6 +63,7 @@ class BucketingModule(BaseModule):
             symbol, data_names, label_names, logger, context, work_load_list, fixed_param_names,
             state_names, group2ctxs, compression_params,
         )  # fmt: skip
+        self._fixed_param_names = self._default._fixed_param_names
         self._buckets: dict[Hashable, Module] = {}
         self._curr_module, self._curr_bucket_key = self._default, default_bucket_key
         self._ran_last = self._default

@@ -69,7 +69,7 @@ class Sweep:
                     buffer[...] = 0
             elif variable.request == "add":
                 buffer += total
-            elif variable not in targets or total._array is not targets[variable]:
+            elif total.stype != "default" or total._array is not targets.get(variable):
                 total.copyto(buffer)
             variable.is_fresh = True
 

@@ -23,11 +23,24 @@ __all__ = [
 ]  # fmt: skip
 
 
+def by_operators(operation: binary.Binary, lhs: Any, rhs: Any) -> Any:
+    """`operation` through the operators, which keep a result sparse where they can."""
+    if isinstance(lhs, NDArray) and isinstance(rhs, NDArray):
+        return call(operation.symbols if lhs.shape == rhs.shape else operation.both, lhs, rhs)
+    if isinstance(lhs, NDArray) and isinstance(rhs, numeric_types):
+        return call(operation.left, lhs, scalar=rhs)
+    if isinstance(lhs, numeric_types) and isinstance(rhs, NDArray):
+        return call(operation.right, rhs, scalar=lhs)
+    if isinstance(lhs, numeric_types) and isinstance(rhs, numeric_types):
+        return operation.neither(lhs, rhs)
+    return _combine(operation, lhs, rhs)
+
+
 def _of_two(name: str, operation: binary.Binary) -> Callable[[Any, Any], Any]:
     def function(lhs: Any, rhs: Any) -> Any:
-        if isinstance(lhs, numeric_types) and isinstance(rhs, numeric_types):
-            return operation.neither(lhs, rhs)
-        return _combine(operation, lhs, rhs)
+        leader = lhs if isinstance(lhs, NDArray) else rhs
+        is_dense = isinstance(leader, NDArray) and leader.stype == "default"
+        return (_combine if is_dense else by_operators)(operation, lhs, rhs)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"`{operation.both}`, where either operand, or both, may be a number."

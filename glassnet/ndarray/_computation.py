@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from glassnet._support.errors import MXNetError
-from glassnet.graph.network import editing, readers
+from glassnet.graph.network import editing, readers, storage
 from glassnet.graph.network.differentiation import Derivation
 from glassnet.graph.network.nodes import Entry, Network, Node
 from glassnet.graph.network.sources import Watch
@@ -36,6 +36,10 @@ T = TypeVar("T")
 _POSSIBLE_LOSSES = ("Custom", "MakeLoss", "make_loss")
 """Beside the operators that take labels."""
 
+run_on_sparse: Callable[..., list[NDArray]] = NotImplemented
+summed_rows: Callable[[Array, Array, Array, Any], NDArray] = NotImplemented
+"""The package `sparse` sets these two."""
+
 
 class Computation(Family):
     """A network with its programs, which are made on first use.
@@ -58,6 +62,9 @@ class Computation(Family):
         self._is_taped, self.parameters, self.is_eager = is_taped, parameters, runtime_scalars
         self.spare: list[Tape] = []
         """A released tape, whose memory the next forward pass uses again."""
+        self.expansions: dict[object, Any] = {}
+        """What runs in its place for each combination of sparse inputs."""
+        self._data = [at for at, name in enumerate(inputs) if name not in parameters]
 
     def run(
         self,
@@ -68,6 +75,21 @@ class Computation(Family):
         report: Report | None = None,
     ) -> list[NDArray]:
         """New arrays for the outputs, on the context of `like`."""
+        is_plain = self.is_eager or not (
+            self._converts or any(inputs[at].stype != storage.DENSE for at in self._data)
+        )
+        if is_plain:
+            return self.run_dense(inputs, scalars, like, watch, report)
+        return run_on_sparse(self, inputs, scalars, like, watch, report)
+
+    def run_dense(
+        self,
+        inputs: Sequence[NDArray],
+        scalars: Sequence[float],
+        like: NDArray,
+        watch: Watch | None,
+        report: Report | None,
+    ) -> list[NDArray]:
         if not self.network.runs_user_code:
             return self._run(inputs, scalars, like, watch, report, None)
         ledger = Ledger(like._context, is_eager=self.is_eager)
@@ -89,8 +111,9 @@ class Computation(Family):
             results = self.forward(training, watch).run(arrays, None, scalars, report)
             return [wrap(each, context) for each in results]
         step = _NetworkNode(self, inputs, scalars, training)
-        if step.wanted and self._is_taped:
-            step.ledger, recorder = ledger, self.recorder(training, watch, step.wanted)
+        written, by_rows = self.requests(step.wanted)
+        if by_rows or (written and self._is_taped):
+            step.ledger, recorder = ledger, self.recorder(training, watch, written, (), by_rows)
             tape = recorder.forward(arrays, None, scalars, report, _take(self.spare), step.key)
             step.taped, step.report, results = (recorder, tape), report, tape.outputs
         else:
@@ -98,6 +121,25 @@ class Computation(Family):
         outputs = [wrap(each, context) for each in results]
         step.keep(inputs, arrays, outputs)
         return outputs
+
+    def requests(self, wanted: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Those of the `wanted` inputs that get dense gradients, and those that get rows."""
+        if not (tables := self._tables):
+            return wanted, ()
+        return tuple(at for at in wanted if at not in tables), tuple(
+            filter(tables.__contains__, wanted)
+        )
+
+    @functools.cached_property
+    def _tables(self) -> set[int]:
+        names = storage.tables(self.network)
+        return {position for position, name in enumerate(self.inputs) if name in names}
+
+    @functools.cached_property
+    def _converts(self) -> bool:
+        """Whether an output is sparse even if no input is."""
+        sparse = storage.sparse_nodes(self.network, {})
+        return any(head.node in sparse for head in self.network.heads)
 
     @functools.cached_property
     def kept(self) -> list[int]:
@@ -174,12 +216,20 @@ class _NetworkNode(TapeNode):
         if not given and (self._orders or not self._computation.has_loss):
             return ()
         arrays, wrap = [each.array for each in self._witnesses], self._wrap
-        results = [
-            target or arrays[position].like() for position, target in zip(self.wanted, targets)
-        ]
-        outputs = [wrap(each, self._contexts[at]) for each, at in zip(results, self.wanted)]
-        if self.taped and not mode.recording:
-            self._pull_taped(*self.taped, arrays, gradients, results)
+        taped = None if mode.recording else self.taped
+        by_rows = self._computation.requests(self.wanted)[1] if taped else ()
+        dense = {
+            at: target or arrays[at].like()
+            for at, target in zip(self.wanted, targets)
+            if at not in by_rows
+        }
+        results = list(dense.values())
+        outputs = [wrap(each, self._contexts[at]) for at, each in dense.items()]
+        if taped:
+            rows = self._pull_taped(*taped, arrays, gradients, results)
+            for at, pair in zip(by_rows, rows) if by_rows else ():
+                gradient = summed_rows(arrays[at], *pair, self._contexts[at])
+                outputs.insert(self.wanted.index(at), gradient)
             return outputs
         if self.ledger is not None:
             raise MXNetError("create_graph is not supported yet for the Custom operator")
@@ -206,7 +256,7 @@ class _NetworkNode(TapeNode):
         arrays: list[Array],
         gradients: Gradients,
         results: list[Array],
-    ) -> None:
+    ) -> list[tuple[Array, Array]]:
         def reads() -> list[bool]:
             consulted = self.ledger.read_by_backward if self.ledger else ()
             names = enumerate(self._computation.inputs)

@@ -24,7 +24,7 @@ from ._tape import mode
 from .ndarray import NDArray, _wrap
 
 invoke_on_sparse: Callable[..., Any] = NotImplemented
-"""Runs a call that has a sparse input. The package `sparse` sets it."""
+"""Runs a call that has a sparse input or result. The package `sparse` sets it."""
 
 _DENSE_CLASSES: set[type] = {NDArray}
 """`mx.np` adds its own."""
@@ -65,8 +65,7 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
         inputs = [*(args if listed else given.listed), *given.named.values()]
         names, attributes = tuple(given.named), given.attributes
         is_sparse = (names or not listed) and any(each.stype != "default" for each in inputs)
-        # Only the dense forms have gradients.
-        if is_sparse and not (mode.recording and any(map(_tape.is_tracked, inputs))):
+        if is_sparse or attributes.get("forward_stype") not in (None, "default"):
             return invoke_on_sparse(operator, inputs, names, attributes, out)
     if (
         operator.name in MOVES

@@ -169,6 +169,9 @@ class Ftrl(_WithHistory):
         self.lamda1, self.beta = lamda1, beta
         self.lr = learning_rate  # as in MXNet, a scheduler keeps its own `base_lr`
 
+    def _is_lazy(self, weight: NDArray, wd: float) -> bool:
+        return weight.stype == "row_sparse"
+
     def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         return "ftrl_update", state, {"lr": lr, "wd": wd, "lamda1": self.lamda1, "beta": self.beta}
 
@@ -183,6 +186,9 @@ class AdaGrad(Compiled):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         return zeros_like(weight)
+
+    def _is_lazy(self, weight: NDArray, wd: float) -> bool:
+        return not wd  # and so a gradient of zeros changes nothing
 
     def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         return "_adagrad_step", (state,), {"lr": lr, "wd": wd, "epsilon": self.float_stable_eps}

@@ -96,7 +96,7 @@ class Optimizer:
         if self._is_mixed(weight):
             wide = weight.astype(np.float32)
             return self._in_saved_order(wide, self.create_state(index, wide))
-        if weight.dtype is np.float16:
+        if weight.dtype == np.float16:
             warnings.warn(
                 "small steps are lost when they are added to float16 weights; "
                 "multi_precision=True keeps them",
@@ -117,7 +117,7 @@ class Optimizer:
         """Refuse a loaded state that `update` cannot use, if that can be told."""
 
     def _is_mixed(self, weight: NDArray) -> bool:
-        return self.multi_precision and weight.dtype is np.float16
+        return self.multi_precision and weight.dtype == np.float16
 
     @staticmethod
     def _in_saved_order(wide: Any, state: Any) -> tuple[Any, Any]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from glassnet import ndarray
 from glassnet._support.errors import MXNetError
 from glassnet.ndarray.ndarray import NDArray
@@ -53,7 +55,7 @@ class Compiled(Optimizer):
         for (index, lr, wd), weight, grad, state in zip(
             self._counted(indices), weights, grads, states
         ):
-            if grad.shape != weight.shape or grad.dtype is not weight.dtype:
+            if grad.shape != weight.shape or grad.dtype != weight.dtype:
                 raise MXNetError(
                     f"the parameter {self.idx2name.get(index, index)!r} is {_type_of(weight)}, "
                     f"but its gradient is {_type_of(grad)}"
@@ -62,15 +64,11 @@ class Compiled(Optimizer):
             if multi_precision and self._is_mixed(weight):
                 wide, state = self._in_saved_order(*state)
             step = self._step(index, weight if wide is None else wide, state, lr, wd)
-            if grad.stype == "default":
-                batch.add(step, weight, grad, wide)
-            elif grad.stype == "row_sparse" and self._is_lazy():
-                batch.add_rows(step, weight, grad, wide)
-            else:
-                batch.add(step, weight, grad.tostype("default"), wide)
+            is_lazy = grad.stype == "row_sparse" and self._is_lazy(weight, wd)
+            (batch.add_rows if is_lazy else batch.add)(step, weight, grad, wide)
         batch.run()
 
-    def _is_lazy(self) -> bool:
+    def _is_lazy(self, weight: NDArray, wd: float) -> bool:
         """Whether the rows that a row-sparse gradient lacks are left alone, or get zeros."""
         return getattr(self, "lazy_update", False)
 
@@ -125,5 +123,5 @@ def _type_of(state: Any) -> str:
     if isinstance(state, (tuple, list)):
         return f"({', '.join(map(_type_of, state))})"
     if isinstance(state, NDArray):
-        return f"{state.dtype.__name__} {state.shape}"
+        return f"{np.dtype(state.dtype)} {state.shape}"
     return "None" if state is None else type(state).__name__

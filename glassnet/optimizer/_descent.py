@@ -66,7 +66,9 @@ class NAG(_WithMomentum):
 
     def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         scalars = {"lr": lr, "wd": wd, "momentum": self.momentum}
-        return self._either("sgd_update", "_nag_mom_step", state, scalars)
+        # MXNet steps a sparse weight by way of a copy, and so not in place.
+        name = "_nag_mom_step" if weight.stype == "default" else "nag_mom_update"
+        return self._either("sgd_update", name, state, scalars)
 
 
 @register
@@ -119,7 +121,7 @@ class LARS(_WithMomentum):
             self.last_lr, self.cur_lr = self.cur_lr, self.learning_rate
         return rates
 
-    def _is_lazy(self) -> bool:
+    def _is_lazy(self, weight: NDArray, wd: float) -> bool:
         if self.lazy_update:
             raise MXNetError("LARS's lazy update is not supported yet; give it lazy_update=False")
         return False

@@ -8,9 +8,11 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from glassnet.graph.dtypes import Tensor
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
 from glassnet.ndarray._eager import operator_named
 from glassnet.ndarray.ndarray import NDArray
+from glassnet.ndarray.sparse._parts import lifted, put_rows, rows_of
 from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.programs.program import Program
 
@@ -32,7 +34,7 @@ class Batch:
         self._inputs: list[Array] = []
         self._outputs: list[Array] = []
         self._scalars: list[float] = []
-        self._parts: list[tuple[NDArray, NDArray, NDArray]] = []
+        self._parts: list[tuple[NDArray, Tensor, NDArray]] = []
         """An array, some of its rows' numbers, and the copy of those rows that is stepped."""
 
     def add(self, step: Update, weight: NDArray, grad: NDArray, wide: NDArray | None) -> None:
@@ -41,28 +43,30 @@ class Batch:
         defaults, in_order = _scalars_of(name)
         self._scalars += in_order({**defaults, **self._shared, **given})
         self._kinds.append((name, wide is not None))
-        stepped = weight._to_write() if wide is None else wide._array
+        stepped = weight._to_write() if wide is None else wide._to_write()
         self._inputs += stepped, grad._array
         for state in states:
-            self._inputs.append(state._array)
+            self._inputs.append(state._to_write())
         self._outputs += (stepped,) if wide is None else (stepped, weight._to_write())
 
     def add_rows(self, step: Update, weight: NDArray, grad: Any, wide: NDArray | None) -> None:
         """`add`, for only the rows that a row-sparse `grad` holds."""
-        (name, states, given), rows = step, grad.indices
+        (name, states, given), stored = step, grad._parts.ordered()
 
         def part(array: NDArray) -> NDArray:
-            self._parts.append((array, rows, array[rows]))
+            array._to_write()  # which has a sparse array keep its rows in place from now on
+            self._parts.append((array, stored.keys, rows_of(array, stored.keys)))
             return self._parts[-1][-1]
 
         step = name, list(map(part, states)), given
-        self.add(step, part(weight), grad.data, None if wide is None else part(wide))
+        values = lifted(stored.values, grad.context)
+        self.add(step, part(weight), values, None if wide is None else part(wide))
 
     def run(self) -> None:
         if self._kinds:
             _program(tuple(self._kinds)).run(self._inputs, self._outputs, self._scalars)
         for array, rows, part in self._parts:
-            array[rows] = part
+            put_rows(array, rows, part)
 
 
 class _Scalars(NamedTuple):

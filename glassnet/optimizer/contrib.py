@@ -28,6 +28,9 @@ class GroupAdaGrad(Compiled):
             raise ArgumentError(f"GroupAdaGrad updates matrices, not the shape {weight.shape}")
         return ndarray.zeros((len(weight), 1), weight.context, weight.dtype)
 
+    def _is_lazy(self, weight: NDArray, wd: float) -> bool:
+        return True
+
     def _step(self, index: Index, weight: NDArray, state: Any, lr: float, wd: float) -> Update:
         if wd:
             raise ArgumentError(f"GroupAdaGrad has no weight decay, but wd is {wd}")

@@ -1,4 +1,4 @@
-"""`mx.sym.sparse`. A graph computes on dense arrays, so these are the ordinary operators."""
+"""`mx.sym.sparse`. These are the ordinary operators: formats follow from the bound arrays."""
 
 from typing import Any as _Any
 

@@ -309,11 +309,10 @@ class Symbol:
         """
         from glassnet.executor import _binding
 
-        for name, stype in (stype_dict or {}).items():
-            if stype != "default":
-                raise MXNetError(f"{name}: {stype} arrays are not supported yet in executors")
         shared = _binding.Shared(shared_exec, shared_arg_names or (), shared_buffer)
-        return _binding.simple_bind(self, ctx, kwargs, type_dict or {}, grad_req, group2ctx, shared)
+        return _binding.simple_bind(
+            self, ctx, kwargs, type_dict or {}, stype_dict or {}, grad_req, group2ctx, shared
+        )
 
     def eval(self, ctx: _Spec = None, **kwargs: Any) -> list[NDArray]:
         """The outputs for the given values of the variables."""

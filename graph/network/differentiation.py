@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import widened
+from glassnet.graph.dtypes import INT64, widened
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import Lowered
 from glassnet.graph.network.nodes import Node, Side, Tap
 from glassnet.graph.network.sources import Watch
+from glassnet.graph.network.storage import is_lookup
 from glassnet.graph.primitives.compound import or_zeros
 
-Requests = Mapping[str, Literal["write", "add"]]
+Requests = Mapping[str, Literal["write", "add", "rows"]]
+"""What becomes of each variable's gradient. `rows` is for those among `storage.tables`."""
 
 
 class Differentiated(NamedTuple):
@@ -23,12 +26,15 @@ class Differentiated(NamedTuple):
 
     Its inputs are a gradient for each of the network's outputs, the arrays that gradients are added
     to, and then the lowered graph's. Its outputs are the lowered graph's, the gradients that are
-    written, those that are added, a new value for each of `updated`, and one for each of `taps`.
+    written, `rows`, the gradients that are added, a new value for each of `updated`, and one for
+    each of `taps`.
     """
 
     graph: Graph
     updated: list[str]
     taps: list[Tap]
+    rows: list[Value]
+    """For each table, the number of every row that was looked up, and then their gradients."""
 
 
 def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> Differentiated:
@@ -36,28 +42,51 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
     heads = [p.placeholder("head gradient", output.type) for output in outputs]
     variables = [lowered.variables[name] for name in requests]
     watched = [(t, v) for t, v in _monitored(lowered, watch) if watch and watch.matches(t.name)]
-    found = pullback(outputs, heads, variables, [value for _, value in watched])
+    lookups = _lookups(lowered, requests)
+    observed = [value for _, value in itertools.chain(watched, *lookups.values())]
+    found = pullback(outputs, heads, variables, observed)
+    arrived = dict(zip(observed, found[len(variables) :]))
 
-    written, totals, added = [], [], []
-    for request, variable, gradient in zip(requests.values(), variables, found):
+    written, rows, totals, added = [], [], [], []
+    for (name, request), variable, gradient in zip(requests.items(), variables, found):
         if request == "write":
             written.append(or_zeros(gradient, variable).astype(variable.dtype))
+        elif request == "rows":
+            taken = [(index, or_zeros(arrived[result], result)) for index, result in lookups[name]]
+            rows += _as_rows(variable, taken)
         else:
             totals.append(p.placeholder("gradient", variable.type))
             total = totals[-1].astype(widened(variable.dtype)) + or_zeros(gradient, variable)
             added.append(total.astype(variable.dtype))
     taps = [
         (tap, gradient.astype(value.dtype))
-        for (tap, value), gradient in zip(watched, found[len(variables) :])
-        if gradient is not None
+        for tap, value in watched
+        if (gradient := arrived[value]) is not None
     ]
     updates, idle = lowered.after_backward(), _out_of_reach(lowered, requests)
     updates = {name: value for name, value in updates.items() if name not in idle}
-    results = (*written, *added, *updates.values(), *(value for _, value in taps))
+    results = (*written, *rows, *added, *updates.values(), *(value for _, value in taps))
     results = (*forward.outputs, *results)
     tapped = forward.taps.union(range(len(results) - len(taps), len(results)))
     graph = Graph((*heads, *totals, *forward.inputs), results, tapped)
-    return Differentiated(graph, list(updates), [tap for tap, _ in taps])
+    return Differentiated(graph, list(updates), [tap for tap, _ in taps], rows)
+
+
+def _lookups(lowered: Lowered, requests: Requests) -> dict[str, list[tuple[Value, Value]]]:
+    """For each table that is to get rows, the indices and the result of every lookup in it."""
+    found: dict[str, list[tuple[Value, Value]]] = {}
+    for node, inputs, outputs in lowered.boundaries if "rows" in requests.values() else ():
+        table = node.inputs[1].node if is_lookup(node) else node
+        if table.is_variable and requests.get(table.name) == "rows" and inputs[0] is not None:
+            found.setdefault(table.name, []).append((inputs[0], outputs[0]))
+    return found
+
+
+def _as_rows(table: Value, taken: Sequence[tuple[Value, Value]]) -> list[Value]:
+    """One list of row numbers and one of rows, from indices and gradients of any shapes."""
+    numbers = p.concatenate([index.reshape(index.size).astype(INT64) for index, _ in taken], 0)
+    rows = [gradient.reshape(index.size, *table.shape[1:]) for index, gradient in taken]
+    return [p.minimum(p.maximum(numbers, 0), table.shape[0] - 1), p.concatenate(rows, 0)]
 
 
 class Derivation(NamedTuple):

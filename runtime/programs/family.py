@@ -37,9 +37,10 @@ class Family:
         watch: Watch | None,
         written: tuple[int, ...],
         added: tuple[int, ...] = (),
+        by_rows: tuple[int, ...] = (),
     ) -> TrainingProgram:
         """For the gradients of the inputs at these positions, in this order."""
-        return self._get(_recorder, training, watch, written, added)
+        return self._get(_recorder, training, watch, written, added, by_rows)
 
     def pullback(self, training: bool) -> PullbackProgram:
         return self._get(PullbackProgram, training, None)
@@ -87,10 +88,12 @@ def _recorder(
     inputs: Sequence[str],
     written: Sequence[int],
     added: Sequence[int],
+    by_rows: Sequence[int],
     **options: Any,
 ) -> TrainingProgram:
     requests: Requests = {
         **{inputs[i]: "write" for i in written},
         **{inputs[i]: "add" for i in added},
+        **{inputs[i]: "rows" for i in by_rows},
     }
     return training_program(network, inputs, requests, **options)

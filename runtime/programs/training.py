@@ -36,6 +36,8 @@ class _Passes(NamedTuple):
     forward: Executable
     backward: Executable
     saved: int
+    outputs: slice
+    """Where those stand among the results. The gradients of tables' rows follow."""
     reads_head: Sequence[bool]
     is_random: bool
 
@@ -66,24 +68,23 @@ class Tape:
 
 
 class TrainingProgram(Specializer[None, _Passes]):
-    """`requests` names the inputs that get gradients, and says whether to `write` or `add` them."""
+    """`requests` names the inputs that get gradients, and says what becomes of each."""
 
     def __init__(
         self, network: Network, inputs: Sequence[str], requests: Requests, **options: Any
     ) -> None:
         super().__init__(network, inputs, **options)
         self.requests = dict(requests)
-        self._positions = list(
-            map({name: i for i, name in enumerate(inputs)}.__getitem__, requests)
-        )
-        kinds = list(enumerate(requests.values()))
+        whole = {name: kind for name, kind in requests.items() if kind != "rows"}
+        self._positions = list(map({name: i for i, name in enumerate(inputs)}.__getitem__, whole))
+        kinds = list(enumerate(whole.values()))
         self._written = [index for index, kind in kinds if kind == "write"]
         self._added = [index for index, kind in kinds if kind == "add"]
 
     def compile(self, inputs: Sequence[Array]) -> list[ArrayType]:
         """Like `Program.compile`."""
         passes, _, types = self._bind(inputs, None)
-        return types[passes.saved :]
+        return types[passes.outputs]
 
     def forward(
         self,
@@ -98,8 +99,8 @@ class TrainingProgram(Specializer[None, _Passes]):
         passes, axes, types = self._bind(inputs, None, scalars)
         device = passes.forward.device
         if outputs is None:
-            outputs = [Array(*type, device=device) for type in types[passes.saved :]]
-        require_types("the array for the result", outputs, types[passes.saved :], device)
+            outputs = [Array(*type, device=device) for type in types[passes.outputs]]
+        require_types("the array for the result", outputs, types[passes.outputs], device)
         recycle = recycle if isinstance(recycle, Tape) else None  # a monitor may have left a trail
         if recycle is not None and recycle.types is types:
             memory, saved = recycle.memory, recycle.saved
@@ -117,8 +118,10 @@ class TrainingProgram(Specializer[None, _Passes]):
         heads: Sequence[Array | None] | None,
         gradients: Sequence[Array],
         report: Report | None = None,
-    ) -> None:
-        """Fill `gradients`, one for each request, and update the auxiliary states.
+    ) -> list[tuple[Array, Array]]:
+        """Fill `gradients`, one for each request to write or add, and update the auxiliary states.
+
+        For each request for rows it returns their numbers, which may repeat, and their gradients.
 
         `heads` are the gradients of the outputs. A missing one is all ones, and a loss needs none.
         """
@@ -131,12 +134,15 @@ class TrainingProgram(Specializer[None, _Passes]):
             for head, output, is_read in zip(heads, tape.outputs, passes.reads_head)
         ]
         wanted = [type_of(tape.inputs[position]) for position in self._positions]
-        require_types("the array for the gradient", gradients, wanted, tape.memory.device)
-        written = [gradients[index] for index in self._written]
+        device = tape.memory.device
+        require_types("the array for the gradient", gradients, wanted, device)
+        rows = [Array(*type, device=device) for type in tape.types[passes.outputs.stop :]]
+        written = [*(gradients[index] for index in self._written), *rows]
         inputs = [*given, *(gradients[index] for index in self._added), *tape.inputs]
         updated = [index - passes.saved for index in passes.backward.updated]
         inputs = [*tape.saved, *separated(inputs, updated, written)]
         passes.backward.run(tape.axes, inputs, tape.words, written, report)
+        return list(zip(rows[::2], rows[1::2]))
 
     def _identity(self) -> object:
         return self.requests
@@ -148,9 +154,12 @@ class TrainingProgram(Specializer[None, _Passes]):
 
     def _code(self, executables: list[Executable], facts: Any) -> _Passes:
         (forward, backward), count = executables, facts
-        saved = len(forward.plan.signature.results) - count
+        end = len(forward.plan.signature.results) - 2 * list(self.requests.values()).count("rows")
+        outputs = slice(end - count, end)
         is_random = forward.is_random or backward.is_random
-        return _Passes(forward, backward, saved, backward.plan.reads[saved:][:count], is_random)
+        return _Passes(
+            forward, backward, outputs.start, outputs, backward.plan.reads[outputs], is_random
+        )
 
 
 _UNREAD = Array((0,), UINT8)

@@ -256,7 +256,7 @@ def test_sparse_data_and_sparse_gradients():
     data = nd.array([[0, 2, 0], [0, 0, 0]]).tostype("csr")
     weight = nd.ones((3, 2))
     weight.attach_grad(stype="row_sparse")
-    with autograd.record(), pytest.warns(UserWarning, match="dense copy"):
+    with autograd.record():
         y = nd.dot(data, weight)
     y.backward()
     assert weight.grad.indices.asnumpy().tolist() == [1]

@@ -41,7 +41,6 @@ def test_lamb(mp):
         update(lists[0][:1], *lists[1:], [1, 1], rates, [0, 0])
 
 
-@pytest.mark.filterwarnings("ignore:.*dense copy")
 def test_sparse_embedding_takes_a_row_sparse_table():
     table = mx.nd.array([[0, 0], [1, 2]]).tostype("row_sparse")
     rows = contrib.SparseEmbedding(mx.nd.array([1, 0]), table, input_dim=2, output_dim=2)

@@ -136,7 +136,7 @@ def test_a_failed_copy_changes_nothing():
         (lambda: dense().simple_bind("cpu", dta=(1, 3)), "did you mean 'data'"),
         (lambda: dense().simple_bind("cpu", data=(2**40, 2**20)), "data, .*cannot allocate"),
         (lambda: bound(grad_req="wirte"), "grad_req"),
-        (lambda: bound(stype_dict={"data": "csr"}), "not supported"),
+        (lambda: bound(stype_dict={"data": "coo"}), "data: stype is"),
         (lambda: bound().forward(dta=rows(4)), "did you mean 'data'"),
         (lambda: bound().forward(data=rows(3)), r"is given one of shape \(3, 3\)"),
         (lambda: bound().copy_params_from({"other": nd.ones(1)}), "no argument 'other'"),

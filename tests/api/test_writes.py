@@ -7,7 +7,6 @@ from numpy.testing import assert_array_equal
 import glassnet as mx
 from glassnet import autograd, gluon, image, nd, sym
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*dense copy of a sparse array")
 x = sym.var("x")
 
 

@@ -1,7 +1,7 @@
 """`mx.nd.sparse`: arrays that store only some of their elements (`csr`) or rows (`row_sparse`).
 
-Products and conversions to SciPy need the extra `sparse`. An operator without a sparse form works
-on a dense copy, and warns of that.
+An operator without a sparse form works on a dense copy. Conversions to and from SciPy, and the
+product of two CSR matrices, need the extra `sparse`.
 """
 
 # ruff: noqa: F403
@@ -10,6 +10,7 @@ from typing import Any as _Any
 
 from .. import _internal
 from .. import op as _op
+from . import _forms, _networks  # noqa: F401  (which take over the calls with sparse arrays)
 from ._arrays import *
 from ._creation import *
 from ._operators import *

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -14,34 +13,18 @@ from glassnet._formats.compressed import CSR, DENSE, ROW_SPARSE, Compressed
 from glassnet._operators import binary
 from glassnet._support.errors import MXNetError
 from glassnet.base import integer_types, numeric_types
-from glassnet.graph.dtypes import Tensor, as_dtype, convert
+from glassnet.graph.dtypes import INT64, Tensor, as_dtype, convert
 from glassnet.ndarray import _host, _linear
 from glassnet.runtime.memory.storage import Array
 
+from .._composite import by_operators as arithmetic
 from .._functions import call
-from .._tape import mode
+from .._tape import mode, records_write
 from ..ndarray import NDArray, _combine, _holding, _sparse_classes, _wrap
+from . import _parts
+from ._spread import Spread
 
 __all__ = ["BaseSparseNDArray", "CSRNDArray", "RowSparseNDArray"]
-
-
-def warn_of_dense_copy() -> None:
-    # Python shows a warning once for each text and place, so neither may vary.
-    message = "an operation without a sparse form works on a dense copy of a sparse array"
-    warnings.warn(message, stacklevel=1)
-
-
-def arithmetic(operation: binary.Binary, lhs: Any, rhs: Any) -> Any:
-    """`operation` through the operators, which keep a result sparse where they can."""
-    if isinstance(lhs, NDArray) and isinstance(rhs, NDArray):
-        return call(operation.both, lhs, rhs)
-    if isinstance(lhs, NDArray) and isinstance(rhs, numeric_types):
-        return call(operation.left, lhs, scalar=rhs)
-    if isinstance(lhs, numeric_types) and isinstance(rhs, NDArray):
-        return call(operation.right, rhs, scalar=lhs)
-    if isinstance(lhs, numeric_types) and isinstance(rhs, numeric_types):
-        return operation.neither(lhs, rhs)
-    return _combine(operation, lhs, rhs)
 
 
 def _methods(operation: binary.Binary) -> list[Callable[[Any, Any], Any]]:
@@ -62,41 +45,62 @@ class BaseSparseNDArray(NDArray):
     """What the two sparse formats share. `data` and the indices are copies, as in MXNet."""
 
     __slots__ = ("_cell",)
-    _cell: list[Compressed]
+    _cell: list[Compressed | Spread]
     """Holds the parts, which a write replaces. `detach` shares it."""
 
     @property
-    def _parts(self) -> Compressed:
+    def _contents(self) -> Compressed | Spread:
         return self._cell[0]
+
+    @property
+    def _parts(self) -> Compressed:
+        contents = self._contents
+        return contents.parts() if isinstance(contents, Spread) else contents
 
     @_parts.setter
     def _parts(self, parts: Compressed) -> None:
-        self._cell[0] = parts
+        if isinstance(contents := self._contents, Spread):
+            contents.assign(parts)
+        else:
+            self._cell[0] = parts
 
     @property
     def _array(self) -> Array:  # type: ignore[override]
-        """A dense copy, which is how all code that knows only dense arrays reads this one."""
-        warn_of_dense_copy()
-        return self._parts.to_dense().on(self._context._device)
+        """How all code that knows only dense arrays reads this one. It may be a copy."""
+        contents = self._contents
+        if isinstance(contents, Spread):
+            return contents.array
+        return contents.to_dense().on(self._context._device)
 
-    def _to_write(self) -> NoReturn:
-        raise MXNetError(f"a {self.stype} array cannot be written in place; use tostype('default')")
+    def _to_write(self) -> Array:
+        """From now on the contents are one dense array, whose writes and its own are the same."""
+        if isinstance(parts := self._contents, Compressed):
+            self._cell[0] = Spread(parts.stype, self._array, parts.ordered().keys)
+        return self._array
 
     def _view(self, shape: tuple[int, ...]) -> NDArray:
         return _wrap(self._array.view(shape), self._context, writable=False)
 
+    def _reshaped(self, shape: tuple[int, ...]) -> NDArray:
+        """A sparse gradient stays so on its way through copies."""
+        return self.copy() if shape == self.shape else super()._reshaped(shape)
+
     def _copy_in(self, source: Array) -> None:
-        self._overwrite(source.read())
+        if isinstance(self._contents, Spread):
+            self._array.assign(source)
+        else:
+            self._overwrite(source.read())
 
     def _overwrite(self, values: Tensor) -> None:
-        self._parts = Compressed.from_dense(self.stype, convert(values, self._parts.values.dtype))
+        converted = convert(values, self._contents.dtype)
+        self._parts = Compressed.from_dense(self.stype, converted)
 
     def _copy_of(self, part: Tensor) -> NDArray:
         return _wrap(Array.from_numpy(part, self._context._device), self._context)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._parts.shape
+        return self._contents.shape
 
     @property
     def ndim(self) -> int:
@@ -108,12 +112,12 @@ class BaseSparseNDArray(NDArray):
 
     @property
     def dtype(self) -> type[np.generic]:
-        scalar_type: type[np.generic] = self._parts.values.dtype.type
+        scalar_type: type[np.generic] = self._contents.dtype.type
         return scalar_type
 
     @property
     def stype(self) -> str:
-        return self._parts.stype
+        return self._contents.stype
 
     @property
     def data(self) -> NDArray:
@@ -124,6 +128,11 @@ class BaseSparseNDArray(NDArray):
     def indices(self) -> NDArray:
         """The column of each stored element, or the number of each stored row."""
         return self._copy_of(self._parts.indices)
+
+    @property
+    def _num_aux(self) -> int:
+        """How many arrays of indices it has."""
+        return 2 if self.stype == CSR else 1
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -137,7 +146,12 @@ class BaseSparseNDArray(NDArray):
 
     def asnumpy(self) -> Tensor:
         """A dense copy, as a NumPy array."""
-        return self._parts.to_dense().write()
+        contents = self._contents
+        return (
+            self._array.copy_to_numpy()
+            if isinstance(contents, Spread)
+            else contents.to_dense().write()
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Tensor:
         return self.tostype(DENSE).__array__(dtype, copy)
@@ -147,16 +161,15 @@ class BaseSparseNDArray(NDArray):
         self._parts.check() if full_check else self._parts.check_lengths()
 
     def astype(self, dtype: Any, copy: bool = True) -> NDArray:
-        wanted, parts = as_dtype("float32" if dtype is None else dtype), self._parts
-        if wanted == parts.values.dtype and not copy:
+        wanted = as_dtype("float32" if dtype is None else dtype)
+        if wanted == self._contents.dtype and not copy:
             return self
-        converted = parts.with_values(convert(parts.values, wanted))
-        return self._copied_to(_holding(converted, self._context))
+        return self._copied_to(_holding(self._parts.astype(wanted), self._context))
 
     def tostype(self, stype: str) -> NDArray:
         if stype == self.stype:
             return self.copy()
-        array = self._parts.to_dense().on(self._context._device)
+        array = self._array.copy() if isinstance(self._contents, Spread) else self._array
         dense = self._copied_to(_wrap(array, self._context))
         return dense if stype == DENSE else dense.tostype(stype)
 
@@ -166,21 +179,25 @@ class BaseSparseNDArray(NDArray):
         if not isinstance(other, NDArray):
             context = contexts._require_available(contexts._parse(other))
             return self._copied_to(_holding(self._parts, context))
-        if isinstance(other, type(self)) and other.shape == self.shape and not mode.recording:
-            other._parts = self._parts.with_values(
-                convert(self._parts.values, np.dtype(other.dtype))
-            )
+        if other is self:
             return other
-        return self.tostype(DENSE).copyto(other)
+        if isinstance(other, type(self)) and other.shape == self.shape:
+            is_recorded = mode.recording and records_write(other, (self,))
+            if isinstance(self._contents, Spread) and isinstance(other._contents, Spread):
+                other._copy_in(self._array)
+            else:
+                other._parts = self._parts.astype(other._contents.dtype)
+            return self._copied_to(other) if is_recorded else other
+        return super().copyto(other)
 
     def detach(self) -> NDArray:
-        view: BaseSparseNDArray = _holding(self._parts, self._context)
+        view: BaseSparseNDArray = _holding(self._contents, self._context)  # type: ignore[arg-type]
         view._cell = self._cell
         return view
 
     def __getitem__(self, key: Any) -> NDArray:
         """`x[:]` is `x`. Any other key reads from a dense copy."""
-        return self if _is_everything(key) else self._reshaped(self.shape)[key]
+        return self if _is_everything(key) else super()._reshaped(self.shape)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not _is_everything(key):
@@ -190,13 +207,17 @@ class BaseSparseNDArray(NDArray):
         elif isinstance(value, numeric_types) and value == 0:
             self._parts = Compressed.zeros(self.stype, self.shape, self.dtype)
         else:
-            values = _host.as_numbers(value, self._parts.values.dtype)
+            values = _host.as_numbers(value, self._contents.dtype)
             self._overwrite(np.broadcast_to(values, self.shape))
 
     __add__, __radd__, __iadd__ = _methods(binary.ADD)
     __sub__, __rsub__, __isub__ = _methods(binary.SUBTRACT)
     __mul__, __rmul__, __imul__ = _methods(binary.MULTIPLY)
     __truediv__, __rtruediv__, __itruediv__ = _methods(binary.DIVIDE)
+    __gt__, __ge__ = _methods(binary.GREATER)[0], _methods(binary.GREATER_EQUAL)[0]
+    __lt__, __le__ = _methods(binary.LESSER)[0], _methods(binary.LESSER_EQUAL)[0]
+    __eq__, __ne__ = _methods(binary.EQUAL)[0], _methods(binary.NOT_EQUAL)[0]
+    __hash__ = object.__hash__
 
     def _apply(self, operator: str, **attributes: Any) -> NDArray:
         result: NDArray = call(operator, self, **attributes)
@@ -244,16 +265,26 @@ class RowSparseNDArray(BaseSparseNDArray):
 
     def retain(self, indices: NDArray) -> RowSparseNDArray:
         """A copy that stores exactly the rows `indices`."""
-        wanted = convert(_host.as_numbers(indices, self._parts.indices.dtype), np.dtype(np.int64))
-        rows = np.unique(wanted)
-        if (outside := rows[(rows < 0) | (rows >= len(self))]).size:
-            raise MXNetError(f"retain: there is no row {outside[0]} among {len(self)}")
-        parts = Compressed.from_keys(self.stype, self.shape, rows, self._parts.at(rows))
-        retained: RowSparseNDArray = _holding(parts, self._context)
-        return retained
+        return retained(self, indices)
+
+
+def retained(array: NDArray, indices: Any) -> RowSparseNDArray:
+    """The rows `indices` of a dense or row-sparse array."""
+    rows = np.unique(convert(_host.as_numbers(indices, INT64), INT64))
+    if (outside := rows[(rows < 0) | (rows >= len(array))]).size:
+        raise MXNetError(f"retain: there is no row {outside[0]} among {len(array)}")
+    result: RowSparseNDArray = _parts.rows_at(rows, _parts.rows_of(array, rows), len(array))
+    return result
 
 
 _sparse_classes.update({CSR: CSRNDArray, ROW_SPARSE: RowSparseNDArray})
+
+
+def version_of(array: NDArray) -> object:
+    """Of an array in any format. It equals an earlier one only if nothing was written since."""
+    if isinstance(array, BaseSparseNDArray) and isinstance(array._contents, Compressed):
+        return array._contents
+    return array._array.storage.version
 
 
 def _is_everything(key: Any) -> bool:

@@ -14,7 +14,7 @@ from glassnet.graph.operators.tensor.creation import diagonal_offsets
 from glassnet.graph.operators.tensor.reductions import at_least_1d
 from glassnet.graph.operators.tensor.reshaping import divided, rearranges
 from glassnet.graph.operators.tensor.slicing import smaller
-from glassnet.graph.operators.tensor.unary import real, require_dense
+from glassnet.graph.operators.tensor.unary import real
 
 Storage = Literal["csr", "default", "row_sparse"]
 
@@ -52,7 +52,6 @@ def dot(
 
     `transpose_a` takes the first axis of `lhs` instead, and `transpose_b` the last of `rhs`.
     """
-    require_dense(forward_stype)
     lhs = p.move_axis(lhs, 0 if transpose_a else -1, -1)
     rhs = p.move_axis(rhs, -1 if transpose_b else 0, 0)
     inner, *columns = rhs.shape
@@ -70,7 +69,6 @@ def batch_dot(
     forward_stype: Storage | None = None,
 ) -> Value:
     """Multiply the matrices in the last two axes, for each position along the others."""
-    require_dense(forward_stype)
     return product(transposed(lhs, transpose_a), transposed(rhs, transpose_b))
 
 

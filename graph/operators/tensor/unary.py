@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import BOOL, FLOAT64, DType, is_real
 from glassnet.graph.ir import Value
@@ -205,14 +204,8 @@ def gradient_multiplier(data: Value, *, scalar: Scalar = 1.0) -> Value:
 
 @elementwise("cast_storage", moves_data=True)
 def cast_storage(data: Value, *, stype: Literal["csr", "default", "row_sparse"]) -> Value:
-    """A copy of `data` in the storage type `stype`, which must be the dense `default`."""
-    require_dense(stype)
+    """A copy of `data` in the storage type `stype`."""
     return data
-
-
-def require_dense(storage_type: str | None) -> None:
-    if storage_type not in (None, "default"):
-        raise MXNetError(f"the sparse storage type {storage_type!r} is not supported")
 
 
 @elementwise("Cast", "cast", moves_data=True)

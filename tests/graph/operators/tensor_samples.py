@@ -51,6 +51,9 @@ def _unary():
     yield literal("smooth_l1", [array([-1, 0.1, 2])], [0.875, 0.02, 1.875], scalar=2)
     yield sample("_contrib_quadratic", [rand(5)], lambda x: 2 * x * x - x + 3, a=2, b=-1, c=3)
     yield sample("cast_storage", [rand(5)], np.copy, stype="default")
+    rows = array([2, 0, 2], "int32")
+    yield sample("_sparse_retain", [array([[1], [2], [3]]), rows], lambda x, _: x * [[1], [0], [1]])
+    yield exact("_contrib_getnnz", [array([[0, 1], [2, 3]])], lambda x: [(x != 0).sum(1)], axis=1)
     for dtype in ("float16", "int32", "bool"):
         yield exact("Cast", [rand(9)], lambda x, dtype=dtype: x.astype(dtype), dtype=dtype)
     twice_rounded = array([1 + 2**-11 + 2**-30], "float64")

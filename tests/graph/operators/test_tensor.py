@@ -74,7 +74,6 @@ ERRORS = [
     ("elemwise_add", [GRID, rand(1, 3)], {}, r"should have shape \(2, 3\), but has \(1, 3\)"),
     ("elemwise_add", [GRID > 0, GRID > 0], {}, "not defined for bool"),
     ("broadcast_mul", [GRID, rand(2)], {}, "do not broadcast"),
-    ("cast_storage", [GRID], {"stype": "csr"}, "not supported"),
     ("sum", [GRID], {"axis": 2}, "axis 2 is out of range"),
     ("norm", [GRID], {"ord": 3}, "ord must be 1 or 2"),
     ("argmax", [rand(0, 3)], {"axis": 0}, "size 0 has no maximum"),
