@@ -32,6 +32,16 @@ def test_an_automatic_name_stays_with_its_inputs():
     assert blocks_of(sym.relu(total, name="end"))[total.name] == ["unit"]
 
 
+def test_what_a_quantizer_adds_stays_with_the_modules_beside_it():
+    net = sym.var("data")
+    for module in ("first", "second"):
+        weight = sym.exp(sym.var(f"{module}_weight"), name=f"w_{module}_DequantizeLinear")
+        net = sym.dot(net, weight, name=f"node_{module}", attr={"__module__": module})
+        net = sym.round(net, name=f"t_{module}_QuantizeLinear")
+    blocks = blocks_of(net)
+    assert blocks["w_second_DequantizeLinear"] == blocks["t_second_QuantizeLinear"] == ["second"]
+
+
 def test_declared_modules_go_before_names():
     net = sym.var("data")
     for number, module in enumerate(["m.self_attn.q", "m.self_attn.q", "m.self_attn", "", "m.end"]):

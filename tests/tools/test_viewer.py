@@ -145,6 +145,16 @@ def test_edges_that_are_too_long_to_lay_out_are_named_instead(view):
     assert named and drawn + named == 199 and f"to {named} more" in notes
 
 
+def test_a_hub_keeps_its_edge_to_the_next_node(view):
+    hub = net = sym.sin(sym.var("data"), name="hub")
+    for number in range(20):
+        others = [sym.var(f"past{number}_{each}") for each in range(5)]
+        net = sym.add_n(hub, *others, net, name=f"layer{number}")
+    page = view(net)
+    assert page.middle(box("hub"))["y"] < page.middle(box("layer0"))["y"]
+    assert "to 19 more" in page.see("texts('.far')")
+
+
 def test_a_notebooks_frame_has_no_address_but_works(chromium, tmp_path):
     probe = """<script type=module>
     document.querySelector('.box').dispatchEvent(new Event('click', {bubbles: true}));

@@ -26,14 +26,9 @@ def find_blocks(items: Sequence[Item], least: int = 2) -> list[list[Path]]:
     """
     import networkx
 
-    paths: list[Path] = []
-    members: dict[Path, list[int]] = collections.defaultdict(list)
     sources = [[source for source, _ in i.inputs if not items[source].is_stored] for i in items]
-    for position, item in enumerate(items):
-        latest = max(sources[position], key=lambda s: (bool(sources[s]), s), default=None)
-        is_beside = latest is not None and _scopes(items[latest]) == _scopes(item)
-        is_beside &= len(sources[position]) <= _MOST_NEIGHBOURS
-        paths.append(path := _path(item, paths[latest or 0] if is_beside else _scopes(item)))
+    paths, members = _paths(items, sources), collections.defaultdict[Path, list[int]](list)
+    for position, path in enumerate(paths):
         for length in range(1, len(path) + 1):
             members[path[:length]].append(position)
 
@@ -63,8 +58,32 @@ def _modules(item: Item) -> list[str]:
     return [".".join(words[:length]) for length in range(1, len(words) + 1)]
 
 
-def _path(item: Item, before: Path) -> Path:
-    """The item's scopes, and its modules or its name's prefixes. `before` is its latest input's."""
+def _paths(items: Sequence[Item], sources: Sequence[Sequence[int]]) -> list[Path]:
+    """An item that has no path of its own stays with its latest input.
+
+    Among declared modules, one that only prepares a weight stays with its reader.
+    """
+    has_modules = any(item.module for item in items)
+    paths: list[Path] = []
+    preparing: set[int] = set()
+    for position, item in enumerate(items):
+        others = [source for source in sources[position] if source not in preparing]
+        if (path := _own_path(item, has_modules)) is None:
+            latest = max(others, key=lambda source: (bool(sources[source]), source), default=None)
+            is_beside = latest is not None and _scopes(items[latest]) == _scopes(item)
+            is_beside &= len(others) <= _MOST_NEIGHBOURS
+            path = paths[latest or 0] if is_beside else _scopes(item)
+            preparing.update([position] * (has_modules and not others))
+        paths.append(path)
+    for position in reversed(range(len(items))):
+        for source in preparing.intersection(sources[position]):
+            if _scopes(items[source]) == _scopes(items[position]):
+                paths[source] = paths[position]
+    return paths
+
+
+def _own_path(item: Item, has_modules: bool) -> Path | None:
+    """Its scopes, and then its modules or else its name's prefixes."""
     if item.is_stored or (item.role != "operation" and not item.inside):
         return ()
     if item.module:
@@ -72,8 +91,8 @@ def _path(item: Item, before: Path) -> Path:
     name = item.origins[0].name if item.origins else ""
     if name.startswith("/") and provenance.layer(item.origins[0]).count("/") == 1:
         return _scopes(item)  # an export's name for a node of the outermost module
-    if _tells_nothing(name, item.op):
-        return before
+    if has_modules or _tells_nothing(name, item.op):
+        return None
     prefixes = [name[: end.start()] for end in _END_OF_WORD.finditer(name)]
     return (*_scopes(item), *(prefix for prefix in prefixes if prefix != item.name))
 

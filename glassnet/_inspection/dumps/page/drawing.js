@@ -26,9 +26,11 @@ function shortened(label) {
   return label.length > LONGEST_LABEL ? `${label.slice(0, half - 1)}\u2026${label.slice(-half)}` : label;
 }
 
+/** A module's path differs from its neighbours' at the end. */
+const tail = (path) => (path.length > LONGEST_LABEL ? `\u2026${path.slice(1 - LONGEST_LABEL)}` : path);
 const kindOf = (node) => (node.role === "operation" ? node.op : node.role);
 
-/** A box's lines. `module` is only given if the name does not tell it, and then by its end. */
+/** A box's lines. `module` is only given if the name does not tell it. */
 function labelsOf(box) {
   const { shape } = box.members.at(-1);
   const kind = shortened(box.isBlock ? `${box.members.length} nodes` : kindOf(box));
@@ -37,9 +39,7 @@ function labelsOf(box) {
   const [origin = box.name] = box.origins;
   const more = box.origins.length > 1 ? ` +${box.origins.length - 1}` : "";
   const name = shortened(origin === box.name ? box.name : `${box.name} ${origin}${more}`);
-  const path = box.caption;
-  const module = path.length > LONGEST_LABEL ? `\u2026${path.slice(1 - LONGEST_LABEL)}` : path;
-  return { name, kind, detail, module };
+  return { name, kind, detail, module: tail(box.caption) };
 }
 
 function sizeOf({ name, kind, detail, module }) {
@@ -74,6 +74,10 @@ function byReach(boxes, links) {
   const fanIn = Map.groupBy(links, (link) => link.to);
   const atHub = ({ from, to }) => Math.max(fanOut.get(from).length, fanIn.get(to).length) > WIDEST_FAN;
   const far = new Set(links.filter((link) => atHub(link) && reach(link) > HUB_REACH));
+  // A hub keeps its nearest link on each side, or a chain of them would fall apart.
+  for (const fan of [...fanOut.values(), ...fanIn.values()].filter(({ length }) => length > WIDEST_FAN)) {
+    far.delete(fan.reduce((a, b) => (reach(b) < reach(a) ? b : a)));
+  }
   const long = links.filter((link) => !far.has(link) && reach(link) > SHORT_REACH);
   let passed = 0;
   for (const link of long.sort((a, b) => reach(a) - reach(b))) {

@@ -25,7 +25,7 @@ function briefly(count) {
 
 function duration(seconds) {
   const [scale, unit] = seconds < 1e-3 ? [1e6, "\u00b5s"] : seconds < 1 ? [1e3, "ms"] : [1, "s"];
-  return `${Number((seconds * scale).toPrecision(3))} ${unit}`;
+  return `${Number((Number(seconds.toFixed(9)) * scale).toPrecision(3))} ${unit}`;
 }
 
 const finiteCount = (tensor) => tensor.shape.reduce((a, b) => a * b, 1) - tensor.nans - tensor.infs;

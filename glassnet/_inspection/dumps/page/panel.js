@@ -6,8 +6,8 @@ const RUNS = {
   never: "not at these sizes",
 };
 const CONTROLS = [
-  ["Arrows", "pan, as dragging and scrolling do"],
-  ["+ \u2212", "zoom, as pinching and Ctrl+scrolling do"],
+  ["Arrows", "pan, as do drag and wheel"],
+  ["+ \u2212", "zoom, as do pinch and Ctrl+wheel"],
   ["0", "show everything"],
   ["Shift+\u2191 \u2193", "go to an input, or to a reader"],
   ["Enter", "expand a block, or collapse the one around a node, as a double click does"],
@@ -26,8 +26,11 @@ const paragraph = (text, className = "") => element("p", { className }, text);
 const section = (title, parts) => (parts.length ? [element("h2", {}, title), ...parts] : []);
 const number = (text) => element("span", { className: "number" }, text);
 
+/** A long name as pieces, so that lines break between its words. */
+const breakable = (name) => name.split(/(?<=[/._])/).flatMap((word) => [word, element("wbr", {})]);
+
 /** A link that selects `box`. One listener, in controls.js, follows them all. */
-const link = (box, text = box.name) => element("a", { href: `#${addressOf(box)}`, box }, text);
+const link = (box, text = box.name) => element("a", { href: `#${addressOf(box)}`, box }, ...breakable(text));
 
 function table(rows) {
   const row = ([key, value]) => element("tr", {}, element("th", {}, key), element("td", {}, value));
@@ -56,7 +59,7 @@ function leaderParts({ title, of, text }) {
   const rows = drawnNodes.map((node) => [node, of([node])]).filter(([, value]) => value !== undefined);
   const leaders = rows.sort((a, b) => descending(a[1], b[1])).slice(0, LEADERS);
   const label = (node) => (model.stage === "operators" ? node.name : labelsOf(node).name);
-  const heading = (node) => element("div", {}, link(node, label(node)), " ", node.caption);
+  const heading = (node) => element("div", {}, link(node, label(node)), " ", ...breakable(node.caption));
   const cells = leaders.map(([node, value]) => [heading(node), number(text(value))]);
   return section(title === "time" ? "Slowest" : `Largest ${title}`, table(cells));
 }
@@ -138,7 +141,7 @@ function details(box, toggle) {
   const button = (block) =>
     element("button", { onclick: () => toggle(block) }, `${collapsed.has(block) ? "Expand" : "Collapse"} ${block.name}`);
   return [
-    element("h1", {}, box.name),
+    element("h1", {}, ...breakable(box.name)),
     paragraph(box.isBlock ? `${box.members.length} nodes` : box.op),
     ...[box.module, box.plan, box.source].filter(Boolean).map((fact) => paragraph(fact, "quiet")),
     ...(box === firstNonFinite ? [paragraph(model.first_non_finite.story, "bad")] : []),

@@ -10,7 +10,7 @@ function columns() {
   const named = [
     text("kind", (box) => (box.isBlock ? `${box.members.length} nodes` : kindOf(box))),
     text("nodes", (box) => (box.isBlock || isOwn(box) ? "" : shortened(box.origins.join(", ")))),
-    text("module", (box) => box.caption ?? ""),
+    text("module", (box) => tail(box.caption ?? "")),
   ];
   const measured = [...measures.values()].flatMap((measure) => {
     const column = { title: measure.title, of: (box) => measure.of(box.members), text: measure.text };
@@ -62,7 +62,7 @@ function tabulate() {
       element("td", { className: column.isText ? "" : "number" }, value === undefined ? "" : column.text(value));
     return element("tr", properties, element("th", {}, first), ...others.map((column) => cell(column)));
   };
-  const boxRow = (box) => row(link(box), (column) => column.of(box), { box, className: markOf(box) && "bad" });
+  const boxRow = (box) => row(link(box, shortened(box.name)), (column) => column.of(box), { box, className: markOf(box) && "bad" });
   const timed = (seconds) => (column) => (["time", "share"].includes(column.title) ? seconds : undefined);
   const whole = { members: drawnNodes };
   const total = (column) => timed(model.seconds)(column) ?? (column.isText ? undefined : column.of(whole));
