@@ -165,3 +165,31 @@ def test_fused_layer_stops_at_each_length():
     layer = ready(rnn.GRU(2, layout="NTC", use_sequence_length=True))
     _, (state,) = layer(mx.nd.array(X), layer.begin_state(2), mx.nd.array([2, 3]))
     close(state[0, 0], reference("GRU", layer, X[0, :2], "l0_")[-1])
+
+
+@pytest.mark.parametrize("kind", [mx.gluon.rnn.RNN, mx.gluon.rnn.GRU, mx.gluon.rnn.LSTM])
+def test_an_unfused_layer_computes_the_same(kind):
+    layer, data = kind(3, num_layers=2, bidirectional=True), mx.nd.random.normal(shape=(2, 1, 4))
+    layer.initialize(mx.init.Uniform(1))
+    expected = layer(data).asnumpy()
+    found, _ = layer._unfuse().unroll(2, data, layout="TNC", merge_outputs=True)
+    np.testing.assert_allclose(found.asnumpy(), expected, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("lengths", [[], [mx.nd.array([1, 3])]], ids=len)
+def test_a_cell_as_a_loop_is_the_unrolled_cell(hybridized, lengths):
+    class Loop(mx.gluon.HybridBlock):
+        def hybrid_forward(self, F, data, states, lengths=None):
+            unroll = mx.gluon.contrib.rnn.rnn_cell.dynamic_unroll
+            return unroll(self.cell, data, states, layout="NTC", valid_length=lengths)
+
+    net, data = Loop(), mx.nd.random.normal(shape=(2, 3, 4))
+    net.cell = cell = mx.gluon.rnn.LSTMCell(2, input_size=4)
+    net.initialize(mx.init.Uniform(1))
+    first = cell.begin_state(2)
+    expected, last = cell.unroll(3, data, first, "NTC", True, *lengths)
+    net.hybridize(hybridized)
+    found, states = net(data, first, *lengths)
+    for ours, theirs in zip([found, *states], [expected, *last], strict=True):
+        np.testing.assert_allclose(ours.asnumpy(), theirs.asnumpy(), 1e-5, 1e-6)

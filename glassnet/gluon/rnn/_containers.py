@@ -113,15 +113,16 @@ class BidirectionalCell(Container, HybridRecurrentCell):
         )
         backwards = backwards.reversed(valid_length)
 
-        def join(first: Tensor, second: Tensor, axis: int) -> Tensor:
-            # Numbered, because the layers of a stack often have the same output prefix.
-            name = NameManager.get(NameManager.current, None, f"{self._output_prefix}out")
-            return inputs.F.concat(first, second, dim=axis, name=name)
+        def join(first: Tensor, second: Tensor, axis: int, name: str) -> Tensor:
+            # MXNet's name, numbered from its second use: a stack's layers often share a prefix.
+            name = NameManager.get(NameManager.current, None, f"{self._output_prefix}{name}_")
+            return inputs.F.concat(first, second, dim=axis, name=name.removesuffix("_0"))
 
         if forwards.is_merged:
-            joined = join(forwards.merged(), backwards.merged(), 2)
+            joined = join(forwards.merged(), backwards.merged(), 2, "out")
         else:
-            joined = [join(*pair, axis=1) for pair in zip(forwards.steps(), backwards.steps())]
+            pairs = zip(forwards.steps(), backwards.steps())
+            joined = [join(*pair, axis=1, name=f"t{step}") for step, pair in enumerate(pairs)]
         return inputs.holding(joined), left + right
 
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,9 @@ from glassnet.gluon.parameter import Parameter
 from glassnet.ndarray import NDArray
 
 from ._base import StateInfo, make_states, zeros_for
+from ._containers import BidirectionalCell, HybridSequentialRNNCell
+from ._dense import GRUCell, LSTMCell, RNNCell
+from ._modifiers import DropoutCell
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
@@ -71,6 +75,22 @@ class _RNNLayer(HybridBlock):
             path = [prefix, "_unfused", cell[1:], f"{cell[0]}_cell" * (self._dir == 2), part]
             found[".".join(filter(None, path))] = parameter
         return found
+
+    def _unfuse(self) -> HybridSequentialRNNCell:
+        """A stack of cells that shares its parameters. Programs call it by this name."""
+        if self._projection_size or self._clipping.get("lstm_state_clip_min") is not None:
+            raise ArgumentError("no cell has a layer's projection or clipping")
+        kind: Any = {"lstm": LSTMCell, "gru": GRUCell}.get(self._mode) or functools.partial(
+            RNNCell, activation=self._mode.removeprefix("rnn_")
+        )
+        stack = HybridSequentialRNNCell(prefix=self.prefix, params=self.params)
+        with stack.name_scope():
+            for layer in range(self._num_layers):
+                if layer and self._dropout:
+                    stack.add(DropoutCell(self._dropout))
+                cells = [kind(self._hidden_size, prefix=f"{s}{layer}_") for s in "lr"[: self._dir]]
+                stack.add(BidirectionalCell(*cells) if cells[1:] else cells[0])
+        return stack
 
     def cast(self, dtype: Any) -> None:
         super().cast(dtype)

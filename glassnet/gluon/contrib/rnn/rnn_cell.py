@@ -1,4 +1,4 @@
-"""An LSTM with a projection, and dropout that keeps one mask for a whole sequence."""
+"""An LSTM with a projection, dropout that keeps one mask for a sequence, and a cell as a loop."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from glassnet.gluon.rnn._base import CellResult, StateInfo, unroll_part
 from glassnet.gluon.rnn._modifiers import RememberingCell
 from glassnet.gluon.rnn._sequences import Series
 from glassnet.rnn import _gates
+from glassnet.rnn._sequences import time_axis
 
 
 class LSTMPCell(HybridRecurrentCell):
@@ -136,3 +137,31 @@ class VariationalDropoutCell(RememberingCell):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(p_out = {self.drop_outputs}, p_state = {self.drop_states})"
+
+
+def dynamic_unroll(
+    cell: RecurrentCell, inputs: Tensor, begin_state: Sequence[Tensor], drop_inputs: float = 0,
+    drop_outputs: float = 0, layout: str = "TNC", valid_length: Tensor = None,
+) -> tuple[Tensor, list[Tensor]]:  # fmt: skip
+    """`cell.unroll` as one loop, whose graph serves sequences of every length.
+
+    Each dropout keeps one mask for a whole sequence.
+    """
+    F, axis = _gates.namespace(inputs), time_axis(layout)
+
+    def dropped(sequence: Tensor, rate: float) -> Tensor:
+        return F.Dropout(sequence, p=rate, axes=(0,)) if rate else sequence
+
+    def masked_step(item: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        *before, remaining = states
+        output, after = cell(item, before)
+        kept = (F.where(remaining > 0, new, old) for new, old in zip(after, before))
+        return output, [*kept, remaining - 1]
+
+    steps = dropped(F.swapaxes(inputs, 0, axis), drop_inputs)
+    if valid_length is None:
+        outputs, states = F.contrib.foreach(cell, steps, list(begin_state))
+    else:
+        outputs, (*states, _) = F.contrib.foreach(masked_step, steps, [*begin_state, valid_length])
+        outputs = F.SequenceMask(outputs, valid_length, use_sequence_length=True)
+    return F.swapaxes(dropped(outputs, drop_outputs), 0, axis), states
