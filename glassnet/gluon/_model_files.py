@@ -5,6 +5,7 @@ Each block is an object under its class's name in lower case and its position in
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 from collections.abc import Iterator
@@ -37,9 +38,25 @@ def load(root: Block, prefix: files.FileName) -> None:
         pairs = list(_paired(root, saved, itertools.count()))
     except BlockError as error:
         raise BlockError(f"cannot load {tree}: {error}") from None
-    root.load_parameters(parameters, cast_dtype=True, dtype_source="saved")
+    with contextlib.ExitStack() as stack:
+        for block, description in pairs:
+            stack.enter_context(_keyed_as_saved(block, description))
+        root.load_parameters(parameters, cast_dtype=True, dtype_source="saved")
     for block, description in pairs:
         block._restore(description)
+
+
+@contextlib.contextmanager
+def _keyed_as_saved(block: Block, description: dict[str, Any]) -> Iterator[None]:
+    """The parameters' paths are made of the children's keys, which may differ from run to run."""
+    own, saved = block._children, description.get("children")
+    keys = list(map(str, saved.values())) if isinstance(saved, dict) else []
+    if len(keys) == len(own) and set(keys) != set(own):
+        vars(block)["_children"] = dict(zip(keys, own.values()))
+    try:
+        yield
+    finally:
+        vars(block)["_children"] = own
 
 
 def _paths(prefix: files.FileName) -> tuple[str, str]:

@@ -59,3 +59,18 @@ def test_a_cached_op_records_and_writes_to_out():
 def test_the_address_of_published_files_follows_the_environment(monkeypatch):
     monkeypatch.setenv("MXNET_GLUON_REPO", "file:///mirror")
     assert gluon.utils._get_repo_file_url("a/b", "c.zip") == "file:///mirror/a/b/c.zip"
+
+
+def test_a_saved_block_loads_though_its_children_have_other_keys(tmp_path):
+    def build():
+        net, layer = gluon.nn.Sequential(), gluon.nn.Dense(2)
+        net.register_child(layer, layer.name)
+        return net
+
+    net, twin = build(), build()
+    net.initialize()
+    expected = net(nd.ones((1, 3))).asnumpy().tolist()
+    net.save(tmp_path / "net")
+    twin.load(tmp_path / "net")
+    assert twin(nd.ones((1, 3))).asnumpy().tolist() == expected
+    assert list(twin._children) == [twin[0].name]
