@@ -44,7 +44,7 @@ class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, Bat
     def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
         seconds = time.perf_counter() - self._epoch_start
         self._report(estimator, f"[Epoch {self.current_epoch}] {seconds:.3f}s")
-        self.current_epoch += 1
+        self.current_epoch, self.batch_index = self.current_epoch + 1, 0
 
     def batch_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> None:
         self._batch_start = time.perf_counter()
@@ -55,13 +55,10 @@ class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, Bat
             self.processed_samples += len(kwargs["batch"][0])
             if self.batch_index % self.log_interval == 0:
                 place = f"[Epoch {self.current_epoch}][Batch {self.batch_index}]"
-                self._report(
-                    estimator, f"{place}[Samples {self.processed_samples}] {self._busy:.3f}s"
-                )
+                samples = f"[Samples {self.processed_samples}]"
+                self._report(estimator, f"{place}{samples} time/interval: {self._busy:.3f}s")
                 self._busy = 0.0
         self.batch_index += 1
 
     def _report(self, estimator: Any, heading: str) -> None:
-        estimator.logger.info(
-            "%s", ", ".join(filter(None, (heading, _metrics.summary(self.metrics))))
-        )
+        estimator.logger.info("%s", f"{heading} {_metrics.summary(self.metrics)}".rstrip())

@@ -71,7 +71,7 @@ class Estimator:
         self.context = contexts._parse_all(context or default)
         self._initialize(initializer)
         if trainer is None:
-            warnings.warn("without a trainer, SGD with learning_rate=0.001 is used", stacklevel=2)
+            warnings.warn("No trainer specified: SGD steps with a rate of 0.001", stacklevel=2)
             trainer = Trainer(net.collect_params(), "sgd", {"learning_rate": 0.001})
         self.trainer = _required("trainer", trainer, Trainer)
         self.max_epoch: int | None = None
