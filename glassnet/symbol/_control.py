@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from glassnet._operators import nesting
-from glassnet._support.errors import ArgumentError
+from glassnet._support.errors import ArgumentError, BlockError
 from glassnet.graph.network.nodes import Entry
 from glassnet.symbol import _nodes, _subgraphs
 from glassnet.symbol.symbol import Symbol
@@ -144,5 +144,5 @@ def _places(
     """Where the stand-ins are among a body's variables. A file cannot express an unused one."""
     for stand_in, original in zip(given, originals):
         if stand_in not in subgraph.reads:
-            raise ArgumentError(f"the loop's body must use {original.node.name}, but does not")
+            raise BlockError(f"the loop's body must use {original.node.name}, but does not")
     return list(map(subgraph.reads.index, given))

@@ -59,3 +59,9 @@ def test_correlation_has_a_slope_between_equal_pixels():
 def test_reshape_tells_an_unknown_size_of_its_input(given):
     net = mx.sym.var("x").reshape((-1, 10)) + mx.sym.ones((3, 10))
     assert net.infer_shape(x=given)[0] == [(2, 3, 5)]
+
+
+def test_a_negative_deviation_is_refused():
+    assert nd.random.normal(3, 0).asscalar() == 3
+    with pytest.raises(mx.MXNetError, match="must not be negative"):
+        nd.random.normal(3, -1)

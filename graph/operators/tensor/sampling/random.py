@@ -10,7 +10,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, Tensor, is_real, widened
 from glassnet.graph.ir import Type, Value
 from glassnet.graph.operators.attributes import Ints
-from glassnet.graph.operators.registry import Call, Extent, Scalar, operator
+from glassnet.graph.operators.registry import AtRunTime, Call, Extent, Scalar, operator
 from glassnet.graph.operators.tensor.binary import modulo
 from glassnet.graph.operators.tensor.creation import creates, requested_shape
 
@@ -144,6 +144,14 @@ def require_sizes(shape: Ints | None) -> Ints:
     return shape or ()
 
 
+def _require_deviation(scale: float) -> None:
+    if scale < 0:
+        raise MXNetError(f"scale must not be negative, but is {scale}")
+
+
+_KINDS = {"scale": Annotated[Value | Any, AtRunTime(float, _require_deviation)]}
+
+
 def _declared(
     function: Callable[..., Value], doc: str, inputs: Sequence[str], numbers: dict[str, float]
 ) -> Callable[..., Value]:
@@ -153,7 +161,9 @@ def _declared(
     parameters = [
         *(Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, annotation=Value) for name in inputs),
         *(
-            Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Scalar)
+            Parameter(
+                name, Parameter.KEYWORD_ONLY, default=default, annotation=_KINDS.get(name, Scalar)
+            )
             for name, default in numbers.items()
         ),
         *(each for each in own if each.kind is Parameter.KEYWORD_ONLY),
