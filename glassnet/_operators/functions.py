@@ -39,9 +39,7 @@ _COMES_BEFORE = {
 }
 """MXNet's positions for ignored attributes: before the first of these others, or else last."""
 
-_NOT_SUPPORTED_YET = re.compile(
-    r"(de|re)?quantize(d?_\w+)?|calibrate_entropy|dgl_\w+|edge_id|CachedOp"
-)
+_NOT_SUPPORTED_YET = re.compile(r"dgl_\w+|edge_id|CachedOp")
 """Functions of MXNet's whose absence is no misspelling."""
 
 METHODS = (

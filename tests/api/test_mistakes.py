@@ -67,8 +67,7 @@ def test_a_label_under_another_name_is_pointed_out():
     "use",
     [
         lambda: nd.CachedOp,
-        lambda: nd.contrib.quantize_v2,
-        lambda: sym.contrib.quantized_conv,
+        lambda: sym.contrib.dgl_subgraph,
     ],
 )
 def test_what_is_unsupported_is_not_taken_for_a_misspelling(use):
