@@ -149,8 +149,19 @@ def _unchanged(symbol: Symbol, args: Parameters, aux: Parameters, **options: Any
     return symbol, dict(args), dict(aux)
 
 
+def _for_quantization(symbol: Symbol, args: Parameters, aux: Parameters, **options: Any) -> Model:
+    """Fuse float layers, so that they are quantized as one, and quantized ones with conversions."""
+    from glassnet.graph.network.rewrites import absorbing, fusing
+
+    fused = Network(fusing.fuse(symbol._network()))
+    return type(symbol)(absorbing.absorb_conversions(fused)), dict(args), dict(aux)
+
+
 _built_in.update(MXNET_BACKENDS)
-registered.update(dict.fromkeys(MXNET_BACKENDS, _unchanged))
+registered.update(
+    (name, _for_quantization if name.endswith("_QUANTIZE") else _unchanged)
+    for name in MXNET_BACKENDS
+)
 
 
 if TYPE_CHECKING:
@@ -181,6 +192,7 @@ def optimize_for(
 
 def for_binding(symbol: Symbol, name: str) -> Network:
     """What runs in place of `symbol` when the environment selects the pass `name`."""
+    name = "NONE" if name in MXNET_BACKENDS else name  # what they fuse could not be trained
     try:
         result, args, aux = apply(name, symbol)
     except MXNetError as error:

@@ -60,7 +60,7 @@ def test_replace_sees_each_variable_once_and_can_wrap_a_node():
     assert net.eval(x=nd.ones(1))[0].asscalar() == 4
 
 
-@pytest.mark.parametrize("name", ["MKLDNN", "MKLDNN_QUANTIZE", "default", "NONE"])
+@pytest.mark.parametrize("name", ["MKLDNN", "TensorRT", "default", "NONE"])
 def test_the_names_of_mxnets_back_ends_change_nothing(name, monkeypatch):
     net = layers()
     assert net.optimize_for(name, [], dedup_subgraph=True).tojson() == net.tojson()

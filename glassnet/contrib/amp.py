@@ -1,5 +1,0 @@
-"""Automatic mixed precision. It can be imported, but is not supported yet."""
-
-from glassnet._support import errors
-
-__getattr__ = errors.not_supported_module("mx.contrib.amp", "cast the network to float16")
