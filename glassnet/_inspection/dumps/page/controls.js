@@ -36,6 +36,7 @@ function select(box, method = "pushState") {
   byId("panel").scrollTop = 0;
   if (hadFocus) canvas.focus(); // from which Tab leads into the new panel
   highlight();
+  byId("layers").querySelector(".selected")?.scrollIntoView({ block: "nearest" });
   remember(method);
 }
 

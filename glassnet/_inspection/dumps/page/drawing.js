@@ -27,7 +27,11 @@ function shortened(label) {
 }
 
 /** A module's path differs from its neighbours' at the end. */
-const tail = (path) => (path.length > LONGEST_LABEL ? `\u2026${path.slice(1 - LONGEST_LABEL)}` : path);
+function tail(path) {
+  if (path.length <= LONGEST_LABEL) return path;
+  return `\u2026${path.slice(1 - LONGEST_LABEL).replace(/^[^.]*\./, "")}`;
+}
+
 const kindOf = (node) => (node.role === "operation" ? node.op : node.role);
 
 /** A box's lines. `module` is only given if the name does not tell it. */

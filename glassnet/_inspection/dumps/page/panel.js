@@ -29,6 +29,8 @@ const number = (text) => element("span", { className: "number" }, text);
 /** A long name as pieces, so that lines break between its words. */
 const breakable = (name) => name.split(/(?<=[/._])/).flatMap((word) => [word, element("wbr", {})]);
 
+const quietly = (name) => element("p", { className: "quiet" }, ...breakable(name));
+
 /** A link that selects `box`. One listener, in controls.js, follows them all. */
 const link = (box, text = box.name) => element("a", { href: `#${addressOf(box)}`, box }, ...breakable(text));
 
@@ -143,7 +145,7 @@ function details(box, toggle) {
   return [
     element("h1", {}, ...breakable(box.name)),
     paragraph(box.isBlock ? `${box.members.length} nodes` : box.op),
-    ...[box.module, box.plan, box.source].filter(Boolean).map((fact) => paragraph(fact, "quiet")),
+    ...[box.module, box.plan, box.source].filter(Boolean).map(quietly),
     ...(box === firstNonFinite ? [paragraph(model.first_non_finite.story, "bad")] : []),
     ...section("Measured", table(rows((measure) => !measure.isCost && (box.isBlock || !measure.isStatistic)))),
     ...section("Cost", table(rows((measure) => measure.isCost))),
