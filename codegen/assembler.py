@@ -85,7 +85,7 @@ class Compiled:
         needs = [*varying, *map(arena.cell_bytes, cells)]
         self.kernels: list[Kernel] = list(self._kernel_numbers)
         self.plan = Plan(
-            target=schedule.target,
+            target=schedule.options.target,
             signature=signature,
             instructions=self._code,
             launches=self._launches,

@@ -24,7 +24,7 @@ from glassnet.codegen.scheduling.schedule import Unit, schedule
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.emitter import Templates
 from glassnet.graph import dims, sizes
-from glassnet.graph.dtypes import INT16, INT32, named
+from glassnet.graph.dtypes import FLOAT32, INT16, INT32, named
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.differentiation import Derivation, Requests, derive, differentiate
 from glassnet.graph.network.lowering import lower
@@ -46,7 +46,7 @@ def compile_forward(
     """
     with _tracing():
         lowered, count = lower(source), len(source.network.heads)
-        graph = optimize(lowered.graph, abilities(options.target), after_pass)
+        graph = optimize(lowered.graph, abilities(options), after_pass)
         outputs, others = graph.outputs[:count], graph.outputs[count:]
         states = {out: at for out, at in in_place if _fits(outputs[out], graph.inputs[at])}
         separate = [index for index in range(count) if index not in states]
@@ -74,7 +74,7 @@ def compile_training(
     with _tracing():
         lowered, count = lower(source, marked=True), len(source.network.heads)
         step, early = differentiate(lowered, requests, source.watch), len(lowered.graph.outputs)
-        whole = optimize(step.graph, abilities(options.target), after_pass)
+        whole = optimize(step.graph, abilities(options), after_pass)
         overwritten = [lowered.variables[name] for name in lowered.updated]
         forward, backward = partition(whole, early, overwritten)
 
@@ -116,7 +116,7 @@ def compile_pullback(
         lowered = lower(source, marked=True)
         words = len(lowered.graph.inputs) - len(source.types)
         traced, flows = derive(lowered, orders)
-        graph = optimize(traced, abilities(options.target))
+        graph = optimize(traced, abilities(options))
         unit = Unit(graph, words=words, traced=traced, is_backward=True)
         (compiled,) = _generate([unit], options, source, ())
         return compiled, flows
@@ -127,12 +127,18 @@ def compile_unit(unit: Unit, options: Options) -> Compiled:
     return _generate([unit], options, None, unit.graph.outputs)[0]
 
 
-def abilities(target: Target) -> Abilities:
+def abilities(options: Options) -> Abilities:
+    target, precision = options.target, options.precision
     if target.is_gpu:
         return Abilities(multiplies_halves=target.has_tensor_cores)
-    micro = micro_kernels.best(target, INT32)
-    integers = Factors(named(micro.left), micro.depth) if micro else Factors(INT16, 1)
-    return Abilities(attends=True, integers=integers)
+    integers, reals = (micro_kernels.best(target, sums) for sums in (INT32, FLOAT32))
+    return Abilities(
+        attends=True,
+        integers=Factors(named(integers.left), integers.depth) if integers else Factors(INT16, 1),
+        bfloat16_depth=reals.depth if reals else 0,
+        rounds_factors=precision == "bfloat16",
+        skips_roundings=precision != "float16",
+    )
 
 
 @contextlib.contextmanager

@@ -11,8 +11,9 @@ from glassnet.graph.dims import Dim
 if TYPE_CHECKING:
     from glassnet.graph.ir import Value
 
-Precision: TypeAlias = Literal["float32", "tf32"]
-"""What the factors of float32 products are rounded to."""
+Precision: TypeAlias = Literal["float32", "tf32", "bfloat16", "float16"]
+"""What the factors of float32 products are rounded to. `"float16"` is about imported models of that
+dtype instead, and rounds the result of each operator."""
 
 Chooser: TypeAlias = Callable[["Value", Mapping[str, Dim]], str | None]
 """Names a product's algorithm, or leaves that to the cost model.

@@ -44,6 +44,10 @@ class Kernel(Record):
     def build(self, target: Target) -> Builder:
         raise NotImplementedError
 
+    def trial(self, target: Target) -> Kernel | None:
+        """A function without parameters, which must return 0 before this one is trusted."""
+        return None
+
 
 class KernelKey(NamedTuple):
     """What it takes to find a kernel in the cache and to call it, but not to generate it."""
@@ -64,6 +68,9 @@ class Named:
 
     def build(self, target: Target) -> Builder:
         return self.describe().build(target)
+
+    def trial(self, target: Target) -> Kernel | None:
+        return self.describe().trial(target)
 
 
 class Opcode(enum.IntEnum):

@@ -12,6 +12,7 @@ from glassnet.graph.dtypes import FLOAT64, DType, Tensor, convert, is_real
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Primitive, Sizer, Type, Value
 from glassnet.graph.passes.rewriting import with_bodies
+from glassnet.graph.primitives.blocks import BlockMatMul
 from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.compound import HostCall
 from glassnet.graph.primitives.contraction import (
@@ -44,7 +45,7 @@ _EXACT = frozenset(
     }
 )
 _SUMS = (
-    MatMul, Convolution, TransposedConvolution, WeightGradient,
+    MatMul, BlockMatMul, Convolution, TransposedConvolution, WeightGradient,
     Scatter, Reduce, ReduceWindows, CumulativeSum,
 )  # fmt: skip
 
@@ -150,6 +151,9 @@ class _Erring(Primitive, eq=False):
         if isinstance(self.exact, _SUMS):  # terms may cancel, and their errors do not
             terms = (np.abs(each) if is_real(each.dtype) else each for each in operands)
             scale = self.exact.evaluate(size, *terms)
+        if isinstance(self.exact, BlockMatMul):  # whose codes have signs that `abs` does not reach
+            largest = np.abs(operands[2]).max(1, initial=0) * self.exact.blocks.middle
+            scale = np.abs(operands[0]).sum(-1, keepdims=True) * largest
         scale = np.where(np.isfinite(scale), np.abs(scale), 0)
         if isinstance(self.exact, Convolution) and scale.size:
             scale += scale.mean()  # Winograd's transforms spread errors to neighbouring pixels

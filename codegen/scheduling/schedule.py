@@ -17,7 +17,6 @@ from glassnet.codegen.scheduling.memo import TemplateMemo
 from glassnet.codegen.scheduling.placement import Placement, Uses
 from glassnet.codegen.scheduling.summaries import Summaries
 from glassnet.codegen.steps import Choose, HostStep, Once, Repeat, Step, TapStep
-from glassnet.codegen.target import Target
 from glassnet.codegen.templates.emitter import Emitter, Templates
 from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.codegen.templates.windows import define_window
@@ -67,7 +66,7 @@ class Stored(NamedTuple):
 
 class Schedule(NamedTuple):
     unit: Unit
-    target: Target
+    options: Options
     inputs: list[Buffer]
     outputs: list[Buffer]
     steps: list[Step]
@@ -88,7 +87,7 @@ def schedule(unit: Unit, options: Options, templates: Templates) -> Schedule:
     scheduler = _Scheduler(graph, inputs, parameters, outermost, steps)
     scheduler.run(outputs, unit.updated)
     read, written = ([a.buffer for a in arrays if a.buffer] for arrays in (inputs, outputs))
-    return Schedule(unit, options.target, read, written, steps, scheduler.stored)
+    return Schedule(unit, options, read, written, steps, scheduler.stored)
 
 
 class _Scheduler:

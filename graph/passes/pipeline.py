@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from glassnet.graph.ir import Graph
 from glassnet.graph.passes.attention import fuse_attention
+from glassnet.graph.passes.blocks import multiply_blocks
 from glassnet.graph.passes.convolutions import prepare_convolutions
 from glassnet.graph.passes.dead_results import prune_loops
-from glassnet.graph.passes.precision import narrow_products
-from glassnet.graph.passes.quantized import Factors, multiply_integers
+from glassnet.graph.passes.precision import narrow_products, narrow_weights, skip_roundings
+from glassnet.graph.passes.quantized import Factors, dequantize_late, multiply_integers
 from glassnet.graph.passes.simplify import simplify
 from glassnet.graph.passes.subsampling import move_strides_up
 
@@ -28,21 +29,28 @@ PASSES: tuple[Pass, ...] = (
 
 
 class Abilities(NamedTuple):
-    """What a target has templates for, beyond those that all have."""
+    """What a target has templates for, beyond those that all have, and what it may do to reals."""
 
     attends: bool = False
     multiplies_halves: bool = False
     integers: Factors | None = None
+    """With these, its products also read weights that are narrower than their sums."""
+    bfloat16_depth: int = 0
+    rounds_factors: bool = False
+    skips_roundings: bool = False
 
 
 def passes(abilities: Abilities) -> tuple[Pass, ...]:
-    optional: list[Pass] = [fuse_attention] if abilities.attends else []
-    if abilities.multiplies_halves:
-        optional.append(narrow_products)
-    first: list[Pass] = [simplify]
+    before: list[Pass] = [skip_roundings] * abilities.skips_roundings
+    after: list[Pass] = [fuse_attention] * abilities.attends
     if abilities.integers:
-        first.append(_given(multiply_integers, abilities.integers))
-    return *first, *PASSES, *optional, *[simplify] * bool(optional)
+        before += multiply_blocks, simplify, _given(multiply_integers, abilities.integers)
+        weights = _given(narrow_weights, abilities.rounds_factors, abilities.bfloat16_depth)
+        after += weights, simplify, dequantize_late
+    else:
+        before.append(simplify)
+        after += [narrow_products, simplify] * abilities.multiplies_halves
+    return *before, *PASSES, *after
 
 
 def _given(run: Callable[..., Graph], *settings: object) -> Pass:

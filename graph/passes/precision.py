@@ -1,34 +1,104 @@
-"""Lets products read float16 arrays themselves, in place of widened copies."""
+"""Passes about reals of 16 bits: where they are rounded, and which products read them as such."""
 
 from __future__ import annotations
 
-from glassnet.graph.dtypes import FLOAT16, FLOAT32
+from glassnet.graph.dtypes import FLOAT16, FLOAT32, DType, is_half, named
 from glassnet.graph.ir import Graph, Type, Value, by_age
 from glassnet.graph.passes.rewriting import rewrite
-from glassnet.graph.primitives.elementwise import Cast
+from glassnet.graph.primitives.contraction import THIN, Convolution, MatMul, with_depth_in
+from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.sources import Constant
 from glassnet.graph.primitives.views import Concatenate, View
 
+UNROUNDED = "__unrounded__"
+"""The attribute of a node whose float16 results may be passed on as the float32 that they were."""
 
-def narrow_products(graph: Graph) -> Graph:
-    """No result changes, as a product of float16 arrays sums in float32."""
+
+def skip_roundings(graph: Graph) -> Graph:
+    """Readers get such results in float32. So do taps, or they would not show what is read."""
+    wide: dict[Value, Value] = {}
+
+    def widened(value: Value) -> Value:
+        return wide.get(value, value).astype(FLOAT32) if value.dtype == FLOAT16 else value
 
     def rule(value: Value) -> Value | None:
-        if (
-            not value.primitive.is_product
-            or value.dtype != FLOAT32
-            or value.primitive.slides(value)
-        ):
+        if isinstance(value.primitive, Cast) and (source := value.operands[0]) in wide:
+            return wide[source].astype(value.dtype)
+        if value.dtype != FLOAT16:
             return None
-        left, right = map(_as_halves, value.operands)
+        if isinstance(value.primitive, Cast) and value.origin and UNROUNDED in value.origin.attrs:
+            wide[value] = value.operands[0].astype(FLOAT32)
+        elif _moves(value) and not wide.keys().isdisjoint(value.operands):
+            wide[value] = value.primitive(*map(widened, value.operands))
+        return None
+
+    if not any(value.dtype == FLOAT16 for value in graph.values):
+        return graph
+    graph = rewrite(graph, rule)
+    shown = (wide.get(x, x) if at in graph.taps else x for at, x in enumerate(graph.outputs))
+    return graph._replace(outputs=tuple(shown))
+
+
+def narrow_products(graph: Graph) -> Graph:
+    """For tensor cores. No result changes, as a product of float16 arrays sums in float32."""
+
+    def rule(value: Value) -> Value | None:
+        if not _is_dense_product(value):
+            return None
+        left, right = (_as_halves(each, FLOAT16) for each in value.operands)
         return None if left is None or right is None else value.primitive(left, right)
 
     return rewrite(graph, rule)
 
 
-def _as_halves(value: Value) -> Value | None:
-    """`value` in float16, if it only rearranges widened float16 arrays and zeros."""
+def narrow_weights(graph: Graph, rounds: bool, pairs: int) -> Graph:
+    """For a CPU's tiles, which widen a right factor as they read it.
+
+    Args:
+        rounds: whether float32 factors become bfloat16. If not, no result changes.
+        pairs: the depth of the target's instruction for two bfloat16 factors, or 0 for none.
+    """
+    halves = {value.dtype for value in graph.values if is_half(value.dtype)}
+
+    def rule(value: Value) -> Value | None:
+        product = value.primitive
+        if not (isinstance(product, (MatMul, Convolution)) and _is_dense_product(value)):
+            return None
+        left, right = value.operands
+        found = (x for dtype in halves if (x := _as_halves(right, dtype)) is not None)
+        if (weight := next(found, None)) is None:
+            if not rounds or (isinstance(product, MatMul) and right.ndim == 3):
+                return None
+            weight = right.astype(named("bfloat16"))
+        product = product._replace(accumulator=FLOAT32)
+        channels = right.shape[1 if isinstance(product, Convolution) else -2]
+        if (
+            pairs
+            and weight.dtype != FLOAT16
+            and not (isinstance(channels, int) and channels < THIN)
+        ):
+            data = left.astype(weight.dtype) if rounds else _as_halves(left, weight.dtype)
+            if data is not None:
+                return product(*with_depth_in(pairs, product, data, weight))
+        return product(left, weight)
+
+    return rewrite(graph, rule) if rounds or halves else graph
+
+
+def _is_dense_product(value: Value) -> bool:
+    is_plain = all(each.dtype == FLOAT32 for each in (value, *value.operands))
+    return is_plain and value.primitive.is_product and not value.primitive.slides(value)
+
+
+def _moves(value: Value) -> bool:
+    """Whether each of its elements is one of an operand's."""
+    is_choice = value.primitive == Map("select")
+    return is_choice or isinstance(value.primitive, (View, Concatenate, Gather))
+
+
+def _as_halves(value: Value, dtype: DType) -> Value | None:
+    """`value` in `dtype`, if it only rearranges zeros and arrays that were widened from that."""
     narrow: dict[Value, Value] = {}
     waiting, moves = [value], set[Value]()
     while waiting:
@@ -36,10 +106,10 @@ def _as_halves(value: Value) -> Value | None:
         if each in moves or each in narrow:
             continue
         match each.primitive:
-            case Cast() if each.operands[0].dtype == FLOAT16:
+            case Cast() if each.operands[0].dtype == dtype:
                 narrow[each] = each.operands[0]
             case Constant(data) if each.dtype == FLOAT32 and not any(data):
-                narrow[each] = each.astype(FLOAT16)
+                narrow[each] = each.astype(dtype)
             case View() | Concatenate() | Gather():
                 moves.add(each)
                 waiting += (x for x in each.operands if x.dtype == each.dtype)
@@ -47,5 +117,5 @@ def _as_halves(value: Value) -> Value | None:
                 return None
     for each in sorted(moves, key=by_age):
         operands = tuple(narrow.get(x, x) for x in each.operands)
-        narrow[each] = Value(each.primitive, operands, Type(each.shape, FLOAT16))
+        narrow[each] = Value(each.primitive, operands, Type(each.shape, dtype))
     return narrow[value]

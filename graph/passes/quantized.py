@@ -17,6 +17,7 @@ from glassnet.graph.dtypes import FLOAT32, INT8, INT16, INT32, DType, extremes
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.rewriting import rewrite
 from glassnet.graph.primitives.contraction import Convolution, MatMul, with_depth_in
+from glassnet.graph.primitives.elementwise import Cast, Elementwise
 from glassnet.graph.primitives.views import literal
 from glassnet.graph.primitives.windows import ReduceWindows
 
@@ -175,3 +176,29 @@ def _pooled(pooling: ReduceWindows, data: Value) -> Value | None:
         return None
     largest = found._replace(stored=pooling(found.stored)).centred.astype(data.dtype)
     return largest if found.scale is None else largest * found.scale
+
+
+def dequantize_late(graph: Graph) -> Graph:
+    """Moves each conversion of stored integers to its first reader, with which it then fuses.
+
+    Where it stood, it would fuse with what stores them, and be stored too.
+    """
+    if not any(value.dtype in BYTES for value in graph.values):
+        return graph
+    late = {x for x in graph.values if isinstance(x.primitive, Elementwise) and as_affine(x)}
+    # What a product reads in 16 bits serves the other readers too.
+    halved = {x.operands[0]: x for x in graph.values if x.primitive == Cast(INT16)}
+    copies, outputs = {value: value for value in graph.inputs}, set(graph.outputs)
+
+    def copied(value: Value) -> Value:
+        if value not in copies:
+            operands = value.operands
+            if value.primitive == Cast(FLOAT32) and operands[0] in late:
+                operands = (halved.get(operands[0], operands[0]),)
+            copies[value] = value.with_operands(tuple(map(copied, operands)))
+        return copies[value]
+
+    for value in graph.values:
+        if value not in late or value in outputs:
+            copied(value)
+    return graph.rebuilt(copies)

@@ -15,6 +15,7 @@ from glassnet.graph import sizes
 from glassnet.graph.dtypes import FLOAT64, is_real, widened
 from glassnet.graph.ir import Graph, Primitive, Value
 from glassnet.graph.passes.rewriting import Rule, rewrite
+from glassnet.graph.primitives.blocks import Decoded
 from glassnet.graph.primitives.compound import Compound, CustomGradient, Result
 from glassnet.graph.primitives.elementwise import Cast, Elementwise, Map
 from glassnet.graph.primitives.sources import Constant
@@ -153,5 +154,6 @@ _RULES: tuple[tuple[type[Primitive], Rule], ...] = (
     (Map, _algebra),
     (Cast, _merge_casts),
     (Result, _drop_custom_gradient),
+    (Decoded, lambda value: value.operands[0]),
     (Concatenate, _drop_empty_parts),
 )

@@ -10,7 +10,6 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
@@ -46,7 +45,9 @@ class Queue:
 
     def options(self, precision: Precision | None) -> Options:
         gpu, target = self.device, self.device.target
-        precision = precision or settings.choice("GLASSNET_PRECISION", get_args(Precision))
+        precision = precision or settings.choice("GLASSNET_PRECISION", ("float32", "tf32"))
+        if precision == "bfloat16":
+            raise MXNetError("precision='bfloat16' is unsupported on a GPU")
         if precision == "tf32" and not target.has_tensor_cores:
             raise MXNetError(f"TF32 needs compute capability 8.0, but {gpu} is {target.name}")
         return Options(target, gpu.processors, precision=precision)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import itertools
 import threading
@@ -12,6 +13,7 @@ from llvmlite import binding as llvm
 
 from glassnet._support import forking
 from glassnet._support.collection import without_collections
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.plan import ENTRY, Kernel, Named
 from glassnet.codegen.target import Target
 from glassnet.runtime import cache, system
@@ -45,6 +47,10 @@ def load(kernel: Kernel | Named, target: Target) -> Code:
     if (code := cache.load(key := _key(kernel, target))) is None:
         from glassnet.codegen.cpu.llvm import print_llvm
 
+        if (trial := kernel.trial(target)) and _run(load(trial, target)):
+            raise MXNetError(
+                f"this processor fails {trial}; set GLASSNET_CPU to less than {target.name}"
+            )
         code = compile_object(print_llvm(kernel.build(target), target), target)
         cache.save(key, code)
     with _lock:
@@ -61,6 +67,10 @@ def load_all(kernels: Sequence[Kernel | Named], target: Target) -> list[Code]:
         most = min(thread_count(), len(objects.BENCHES))
         compiled = in_threads(lambda each: load(each, target), missing, most, "compiling")
     return [compiled.get(each) or load(each, target) for each in kernels]
+
+
+def _run(code: Code) -> int:
+    return int(ctypes.CFUNCTYPE(ctypes.c_int64)(code.address)())
 
 
 def _key(kernel: Kernel | Named, target: Target) -> str:

@@ -50,8 +50,9 @@ class Pool:
         forking.register(after_in_child=self._start)
 
     def options(self, precision: Precision | None) -> Options:
-        """The CPU never lowers the precision."""
-        return Options(host.target(), self.threads, winograd=host.allows_winograd())
+        """The environment never lowers a CPU's precision."""
+        options = Options(host.target(), self.threads, winograd=host.allows_winograd())
+        return options._replace(precision=precision or options.precision)
 
     def load(self, kernels: Sequence[Kernel | Named], target: Target) -> Sequence[jit.Code]:
         return jit.load_all(kernels, target)

@@ -191,7 +191,7 @@ class Audit:
             return
         # Constants are folded in their own dtype, so a sound pass may agree only in that.
         narrow = interpret(before, given, size)
-        for run in pipeline.passes(abilities(self._compiled.plan.target)):
+        for run in pipeline.passes(abilities(self._compiled.schedule.options)):
             with self._compiled.assumptions.active():
                 before = run(before)
             errors = np.minimum(

@@ -91,7 +91,7 @@ class Compiled:
                 inputs, (results,) if isinstance(results, Value) else tuple(results)
             )
             target = target or (host.target() if device is HOST else device.target)
-            for run in passes(abilities(target)):
+            for run in passes(abilities(Options(target, threads, **options))):
                 graph = verify(run(graph))
             made = compile_unit(
                 Unit(graph, parameters, updated), Options(target, threads, **options)

@@ -9,9 +9,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from glassnet.codegen.cpu.products.blocks import BlockTile
 from glassnet.codegen.cpu.products.epilogue import Epilogue
-from glassnet.codegen.cpu.products.micro_kernels import for_dtypes
-from glassnet.codegen.cpu.products.operands import Product
+from glassnet.codegen.cpu.products.micro_kernels import FLOAT_FMA, for_dtypes
+from glassnet.codegen.cpu.products.operands import Product, by_columns
 from glassnet.codegen.cpu.products.tiles import (
     FASTEST_PACE,
     TABLE_ROWS,
@@ -35,6 +36,7 @@ from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT8, INT64, DType
 from glassnet.graph.ir import Value
+from glassnet.graph.primitives.blocks import BlockMatMul
 
 BLOCK_TILES = 16
 """The most row tiles that share one pass over a panel."""
@@ -127,6 +129,8 @@ class ContractionKernel(Kernel):
     tile: Tile
     multiply: Argument
     packed: Argument
+    companions: tuple[tuple[Argument, Argument], ...]
+    """What else the tile reads, with the bytes in each panel."""
     tables: Argument
     blocking: Blocking
     result_rows: tuple[Argument, ...]
@@ -162,9 +166,10 @@ class ContractionKernel(Kernel):
         cut, tile, width = self.blocking, self.tile, self.tile.columns
         rows, tiles, taps, run = map(b.size, (cut.rows, cut.tiles, cut.taps, cut.run))
         tap_step, run_step = b.size(cut.taps_per_chunk), b.size(cut.run_per_chunk)
-        weights, steps = b.array(self.packed, INT8), tile.micro.depth
+        weights, steps = b.array(self.packed, INT8), tile.depth
         weights += (batch * b.size(cut.panels) + panel) * (taps * run // steps * tile.line_bytes)
         table = self._table(b) + -split_evenly(rows, tiles, span[0])[0]
+        others = [b.size(array) + panel * b.size(pitch) for array, pitch in self.companions]
         all_sums = b.stack(tile.dtype, BLOCK_TILES * tile.rows * width)
         in_one_chunk = (taps <= tap_step) & (run <= run_step)
         pace = prefetch_pace(b, tile, span[1] - span[0], b.size(cut.fastest_pace))
@@ -181,7 +186,7 @@ class ContractionKernel(Kernel):
                 sums = all_sums + b.select(in_one_chunk, 0, nth) * (tile.rows * width)
                 ahead = chunk + depth * tile.line_bytes + nth * depth * pace
                 left = stop - first, table + tap * TABLE_ROWS + first, tap_count, skip, length
-                b.call(b.size(self.multiply), *left, chunk, sums, tap + skip, ahead, pace)
+                b.call(b.size(self.multiply), *left, chunk, sums, tap + skip, ahead, pace, *others)
                 with b.when((tap + tap_step >= taps) & (skip + run_step >= run)):
                     self._finish(b, sums, batch, panel, first, stop)
 
@@ -216,16 +221,22 @@ def _row_table(product: Product) -> tuple[RowTable, Arguments]:
     return routine, arguments
 
 
-def _packed(emitter: Emitter, value: Value, matrices: Strided, tile: Tile) -> Strided:
+def _tile(value: Value, columns: Dim, target: Target) -> Tile:
+    if isinstance(value.primitive, BlockMatMul):
+        plain = Tile.fitting(FLOAT_FMA, columns, target)
+        return BlockTile(*plain._values, value.primitive.blocks, len(value.operands) > 3)
+    left, right = (each.dtype for each in value.operands)
+    return Tile.fitting(for_dtypes(target, left, right, value.dtype), columns, target)
+
+
+def _packed(emitter: Emitter, value: Value, matrices: Strided, *form: int) -> Strided:
     def fill() -> Strided:
-        packed = emitter.derived(
-            value, packed_shape(matrices.shape, tile.columns, tile.micro.depth)
-        )
+        packed = emitter.derived(value, packed_shape(matrices.shape, *form))
         with emitter.filling(packed):
             pack(emitter, matrices, packed)
         return packed
 
-    return emitter.shared(Copy(value, tile, matrices), fill)
+    return emitter.shared(Copy(value, form, matrices), fill)
 
 
 def _blocks(tiles: Dim, panels: Dim, threads: int) -> Dim:
@@ -247,15 +258,19 @@ def _fastest_pace(emitter: Emitter, packed: Buffer) -> Dim:
 def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Product) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
     add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
-    micro = for_dtypes(emitter.target, *(each.dtype for each in value.operands), value.dtype)
-    tile = Tile.fitting(micro, columns, emitter.target)
-    packed = _packed(emitter, value.operands[1], product.right, tile)
+    tile = _tile(value, columns, emitter.target)
+    together = tile.line_bytes // (tile.columns * product.right.dtype.itemsize)
+    packed = _packed(emitter, value.operands[1], product.right, tile.columns, together)
+    companions = [
+        _packed(emitter, each, by_columns(emitter, each), tile.columns)
+        for each in value.operands[2:]
+    ]
     assert packed.buffer is not None
 
     rows, taps, run, panels = count(product.rows), count(product.taps), product.run, packed.shape[1]
     tiles = dims.ceil_div(rows, tile.rows)
     blocks = _blocks(tiles, batches * panels, emitter.threads)
-    chunk, steps = CHUNK_BYTES // tile.line_bytes, run // micro.depth
+    chunk, steps = CHUNK_BYTES // tile.line_bytes, run // tile.depth
     blocking = Blocking(
         rows=add(rows),
         columns=add(columns),
@@ -268,7 +283,7 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
         blocks_vary_first=add(dims.maximum(columns - rows, 0)),
         taps_per_chunk=add(dims.maximum(dims.floor_div(chunk, steps), 1)),
         run_per_chunk=add(
-            dims.maximum(dims.ceil_div(steps, dims.ceil_div(steps, chunk)), 1) * micro.depth
+            dims.maximum(dims.ceil_div(steps, dims.ceil_div(steps, chunk)), 1) * tile.depth
         ),
         batch_rows=add(rows if product.batch_is_rows else 0),
         batch_columns=add(0 if product.batch_is_rows else columns),
@@ -281,6 +296,11 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
         tile,
         multiply=add(tile),
         packed=add(packed.buffer),
+        companions=tuple(
+            (add(each.buffer), add(each.strides[1] * each.dtype.itemsize))
+            for each in companions
+            if each.buffer
+        ),
         tables=add(emitter.scratch(INT64, taps * TABLE_ROWS * emitter.threads)),
         blocking=blocking,
         result_rows=extents,

@@ -11,7 +11,7 @@ from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.plan import Kernel
 from glassnet.codegen.target import Target
-from glassnet.graph.dtypes import INT8, INT16, INT32, UINT8, UINT32, DType, named
+from glassnet.graph.dtypes import INT8, INT32, INT64, UINT32, DType, named
 
 
 class MicroKernel(NamedTuple):
@@ -24,19 +24,21 @@ class MicroKernel(NamedTuple):
     feature: str = ""
     """What a target must have, in LLVM's spelling."""
     instruction: str = ""
+    carrier: str = "int32"
+    """The dtype of the vectors in which LLVM wants the factors."""
     accumulates: bool = True
-    """If not, the instruction takes two vectors of the left dtype, and the addition follows."""
+    """If not, the right factors are widened to the left dtype first, and an addition follows."""
 
     def step(self, b: Builder, target: Target, total: Reg, left: Reg, right: Reg) -> Reg:
         """`left` has `depth` lanes, and `right` has as many for each lane of `total`."""
         if self.feature not in target.features:
             return self.defined(b, total, left, right)
         words = b.splat(b.reinterpret(left, INT32), total.lanes)
+        right = right if self.accumulates else b.convert(right, left.dtype)
+        factors = [b.reinterpret(each, named(self.carrier)) for each in (words, right)]
         if self.accumulates:
-            operands = total, words, b.reinterpret(right, INT32)
-            return b.intrinsic(self.instruction, total.kind, *operands)
-        pairs = b.reinterpret(words, left.dtype), b.convert(right, left.dtype)
-        return total + b.intrinsic(self.instruction, total.kind, *pairs)
+            return b.intrinsic(self.instruction, total.kind, total, *factors)
+        return total + b.intrinsic(self.instruction, total.kind, *factors)
 
     def defined(self, b: Builder, total: Reg, left: Reg, right: Reg) -> Reg:
         """The last factors come first, as they do in the instructions for reals."""
@@ -48,15 +50,15 @@ class MicroKernel(NamedTuple):
 
 
 FLOAT_FMA = MicroKernel("float32", "float32", "float32")
-_HALVES = "bfloat16", "bfloat16", "float32", 2
-_BYTES, _WORDS = (UINT8.name, INT8.name, INT32.name, 4), (INT16.name, INT8.name, INT32.name, 2)
+_BYTES, _SIGNED = ("uint8", "int8", "int32", 4), ("int8", "int8", "int32", 4)
+_WORDS, _HALVES = ("int16", "int8", "int32", 2), ("bfloat16", "bfloat16", "float32", 2)
 MICRO_KERNELS = (
     MicroKernel(*_BYTES, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512"),
     MicroKernel(*_BYTES, "avxvnni", "llvm.x86.avx512.vpdpbusd.256"),
     # Their instruction for bytes saturates, so these processors multiply pairs of 16 bits.
-    MicroKernel(*_WORDS, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", accumulates=False),
-    MicroKernel(*_WORDS, "avx2", "llvm.x86.avx2.pmadd.wd", accumulates=False),
-    MicroKernel("int8", "int8", "int32", 4, "dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8"),
+    MicroKernel(*_WORDS, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", "int16", accumulates=False),
+    MicroKernel(*_WORDS, "avx2", "llvm.x86.avx2.pmadd.wd", "int16", accumulates=False),
+    MicroKernel(*_SIGNED, "dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8", "int8"),
     MicroKernel(*_HALVES, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512"),
 )
 """The best first."""
@@ -96,5 +98,5 @@ class Trial(Kernel):
             total.set(wanted := micro.defined(b, *factors))
             differs = b.convert(micro.step(b, target, *factors).differs(wanted), INT32)
             faults.set(faults.get() + functions.fold_lanes(b, "add", differs))
-        b.finish(b.convert(faults.get(), b.lift(0).dtype))
+        b.finish(b.convert(faults.get(), INT64))
         return b

@@ -12,6 +12,7 @@ from glassnet.graph import dims
 from glassnet.graph.analyses.layout import channels_last, row_major
 from glassnet.graph.dims import Dim
 from glassnet.graph.ir import Value
+from glassnet.graph.primitives.blocks import BlockMatMul
 from glassnet.graph.primitives.contraction import THIN, Convolution, MatMul, WeightGradient
 from glassnet.graph.primitives.windows import Window
 
@@ -37,12 +38,20 @@ class Product(NamedTuple):
     """Whether the batches follow each other along the result's rows, or along its columns."""
 
 
+def by_columns(emitter: Emitter, matrix: Value) -> Strided:
+    """A matrix that has a row for each column of a product, as a batch of one right operand."""
+    right = emitter.stored(matrix).transposed([1, 0])
+    return right._replace(shape=(1, *right.shape), strides=(0, *right.strides))
+
+
 def _matmul_product(emitter: Emitter, value: Value) -> Product:
-    left, right = map(emitter.stored, value.operands)
+    left, right = map(emitter.stored, value.operands[:2])
     if left.strides[-1] != 1 and left.shape[-1] != 1:
         left = emitter.rearranged(value.operands[0], row_major(left.shape))
     batched, last = len(right.shape) == 3, value.ndim - 1
-    if not batched:
+    if isinstance(value.primitive, BlockMatMul):
+        right = by_columns(emitter, value.operands[1])
+    elif not batched:
         right = right._replace(shape=(1, *right.shape), strides=(0, *right.strides))
     rows = axes_of(value.shape, range(batched, last), [left])
     stride = left.strides[0] if batched else 0
@@ -133,7 +142,7 @@ def _by_groups(matrix: Strided, groups: int, columns: Dim) -> Strided:
 
 
 def describe(emitter: Emitter, value: Value) -> Product:
-    if isinstance(value.primitive, MatMul):
+    if isinstance(value.primitive, (MatMul, BlockMatMul)):
         return _matmul_product(emitter, value)
     if isinstance(value.primitive, Convolution):
         return _convolution_product(emitter, value)

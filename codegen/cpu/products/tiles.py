@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.products.micro_kernels import MicroKernel
+from glassnet.codegen.cpu.products.micro_kernels import MicroKernel, Trial
 from glassnet.codegen.loops import Builder, Operand, Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.plan import Kernel
@@ -32,8 +33,7 @@ class Tile(Kernel):
     starting `skip` in. So a convolution needs no copy of its input: a tap that falls on padding
     points to zeros. `panel` has `columns` weights for each element. The results go to `sums`, and
     with `resume` they continue from there. Meanwhile it prefetches from `ahead`, `pace` bytes on
-    at each step. A step takes as many elements as the micro-kernel does, and `skip` and `run` are
-    multiples of that.
+    at each step. `skip` and `run` are multiples of a step's `depth`.
     """
 
     micro: MicroKernel
@@ -69,21 +69,39 @@ class Tile(Kernel):
         return named(self.micro.sums)
 
     @property
+    def depth(self) -> int:
+        """How many elements of each row a step takes."""
+        return self.micro.depth
+
+    @property
+    def companions(self) -> int:
+        """How many more parameters there are, for panels that go with that of the weights."""
+        return 0
+
+    @property
     def line_bytes(self) -> int:
         """How much of a panel each step reads."""
-        return self.columns * self.micro.depth * named(self.micro.right).itemsize
+        return self.columns * self.depth * named(self.micro.right).itemsize
 
     def build(self, target: Target) -> Builder:
-        b = Builder(parameters=10)
+        b = Builder(parameters=10 + self.companions)
         for height in range(self.rows, 0, -1):
             with b.when(b.parameters[0].equals(height)):
                 self._multiply(b, target, height)
                 b.finish(0)
         return b
 
+    def trial(self, target: Target) -> Kernel | None:
+        return Trial(self.micro) if self.micro.feature in target.features else None
+
+    def weights(self, b: Builder, line: Reg, k: Reg) -> Iterator[Sequence[Reg]]:
+        """For each use of the micro-kernel in the step at `k`, a factor for each vector of sums."""
+        first, each = b.pointer(b.address(line), named(self.micro.right)), self.lanes * self.depth
+        yield [b.load(first + vector * each, each) for vector in range(self.vectors)]
+
     def _multiply(self, b: Builder, target: Target, height: int) -> None:
-        _, table, taps, skip, run, panel, sums, resume, ahead, pace = b.parameters
-        dtype, lanes, micro, depth = self.dtype, self.lanes, self.micro, self.micro.depth
+        _, table, taps, skip, run, panel, sums, resume, ahead, pace = b.parameters[:10]
+        dtype, lanes, micro = self.dtype, self.lanes, self.micro
         cells = [(row, vector) for row in range(height) for vector in range(self.vectors)]
         # A variable keeps these addresses from being hoisted above all heights, and spilled.
         first = b.variable(b.pointer(sums, dtype)).get()
@@ -92,21 +110,20 @@ class Tile(Kernel):
         with b.when(resume.differs(0)):
             for total, place in zip(totals, places):
                 total.set(b.load(place, lanes))
-        weights = b.variable(b.pointer(panel, named(micro.right)))
-        coming, each_vector = b.variable(b.pointer(ahead, INT8)), lanes * depth
+        weights, coming = (b.variable(b.pointer(each, INT8)) for each in (panel, ahead))
         with b.loop(0, taps) as tap:
             addresses = b.pointer(table, INT64) + tap * TABLE_ROWS
             rows = [b.pointer(b.load(addresses + row), named(micro.left)) for row in range(height)]
-            with b.loop(skip, skip + run, depth) as k:
+            with b.loop(skip, skip + run, self.depth) as k:
                 line = weights.get()
-                right = [b.load(line + n * each_vector, each_vector) for n in range(self.vectors)]
                 for share in (0, pace >> 1)[: math.ceil(self.line_bytes / 64)]:
                     b.prefetch(coming.get() + share, level=2)
-                for row in range(height):
-                    left = b.load(rows[row] + k, depth)
-                    for factor, total in zip(right, totals[row * self.vectors :]):
-                        total.set(micro.step(b, target, total.get(), left, factor))
-                weights.set(line + self.columns * depth)
+                for turn, right in enumerate(self.weights(b, line, k)):
+                    for row in range(height):
+                        left = b.load(rows[row] + k + turn * micro.depth, micro.depth)
+                        for factor, total in zip(right, totals[row * self.vectors :]):
+                            total.set(micro.step(b, target, total.get(), left, factor))
+                weights.set(line + self.line_bytes)
                 coming.set(coming.get() + pace)
         for total, place in zip(totals, places):
             b.store(place, total.get())

@@ -38,7 +38,7 @@ from .registry import (
     unsupported,
 )
 from .sequences import Datum
-from .tensors import Tensor, emit, initializer, stored, variable
+from .tensors import Tensor, emit, initializer, of_four_bits, stored, variable
 
 __all__ = ["Shapes", "Walk", "names_read", "operators"]
 
@@ -141,7 +141,9 @@ class Walk:
     def _initializer(self, tensor: TensorProto) -> Tensor:
         name, array = tensor.name, reading.read_tensor(tensor, self._contents)
         is_input, is_followed = name in self._defaults, name not in self._opaque
-        return initializer(array, name, is_input, is_followed)
+        found = initializer(array, name, is_input, is_followed)
+        holder = reading.FOUR_BITS.get(tensor.data_type)
+        return found if holder is None else of_four_bits(found, tensor.dims, holder)
 
     def _nodes(self, nodes: Sequence[NodeProto], scope: _Names) -> None:
         self._converted += len(nodes)
@@ -229,7 +231,7 @@ class Walk:
 
     def _value(self, attribute: AttributeProto, scope: _Names) -> Any:
         match attribute.type:
-            case AttributeProto.TENSOR:
+            case AttributeProto.TENSOR if attribute.t.data_type not in reading.FOUR_BITS:
                 return reading.read_tensor(attribute.t, self._contents)
             case AttributeProto.GRAPH:
                 return functools.partial(self._body, attribute.g, scope)

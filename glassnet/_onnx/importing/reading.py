@@ -12,7 +12,7 @@ from glassnet._formats import files
 from glassnet._onnx.contents import LARGE, Contents, Placed
 from glassnet._onnx.messages import ModelProto, NodeProto, TensorProto, ValueInfoProto
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import DType, is_half, named
+from glassnet.graph.dtypes import INT8, UINT8, DType, is_half, named
 from glassnet.graph.dtypes import Tensor as Array
 
 from .tensors import KnownShape
@@ -26,6 +26,8 @@ _FIELDS = {
     "uint32": "uint64_data", "uint64": "uint64_data",
 }  # fmt: skip
 """Where elements stand that are not raw bytes. All others are among the `int32_data`."""
+FOUR_BITS = {21: UINT8, 22: INT8}
+"""What holds the elements of uint4 and int4. Such a tensor is read as a vector of bytes."""
 
 
 def read_model(contents: Contents) -> ModelProto:
@@ -72,7 +74,8 @@ def placed_tensors(contents: Contents) -> list[Placed]:
     attributes = [each for node in nested_nodes(nodes) for each in node.attribute]
     graphs = [model.graph, *(each.g for each in attributes if each.HasField("g"))]
     tensors = [*(t for g in graphs for t in g.initializer), *(each.t for each in attributes)]
-    outside = (t for t in tensors if t.data_location == t.EXTERNAL and t.data_type in _NAMES)
+    known = _NAMES.keys() | FOUR_BITS.keys()
+    outside = (t for t in tensors if t.data_location == t.EXTERNAL and t.data_type in known)
     try:
         return list(dict.fromkeys(found for t in outside if isinstance(found := _found(t), Placed)))
     except MXNetError as error:
@@ -88,9 +91,11 @@ def read_tensor(tensor: TensorProto, contents: Contents) -> Array | Placed:
 
 def _found(tensor: TensorProto) -> Array | Placed:
     try:
-        dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
+        is_packed, shape = tensor.data_type in FOUR_BITS, tuple(tensor.dims)
+        dtype = UINT8 if is_packed else dtype_of(tensor.data_type)
         if any(size < 0 for size in shape):
             raise MXNetError(f"the shape {shape} has a negative size")
+        shape = ((math.prod(shape) + 1) // 2,) if is_packed else shape
         if tensor.data_location == tensor.EXTERNAL:
             return _place(tensor, shape, dtype)
         if tensor.HasField("segment"):

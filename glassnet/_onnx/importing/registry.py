@@ -36,7 +36,7 @@ FORMER_ATTRIBUTES = {
 EXPANDED = frozenset(
     """
     Attention Bernoulli BlackmanWindow CausalConvWithState Celu CenterCropPad
-    DynamicQuantizeLinear GeGLU GroupedMatMul HammingWindow HannWindow LinearAttention LogCumSumExp
+    GeGLU GroupedMatMul HammingWindow HannWindow LinearAttention LogCumSumExp
     Mish NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss SwiGLU Swish
     ThresholdedRelu
     """.split()  # noqa: SIM905

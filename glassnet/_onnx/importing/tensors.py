@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ from glassnet.graph.network.nodes import DECLARED_WEIGHT, VARIABLE, Entry, Node,
 from glassnet.graph.network.tracing import Tracer
 from glassnet.graph.operators.attributes import format_attribute
 from glassnet.graph.operators.registry import Instance, Role
+from glassnet.graph.passes.precision import UNROUNDED
 
 from . import folding
 from .sizes import Axis, Element, Sizes, is_number, spelled
@@ -91,7 +92,7 @@ def _comparison(op: str) -> Callable[[Tensor, Operand], Tensor]:
     return lambda self, other: combine(op, self, other).astype(dtypes.BOOL)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Tensor:
     """An output of a node, with what is known of it before any run."""
 
@@ -105,6 +106,10 @@ class Tensor:
     """The variables whose values in the file `contents` follows from."""
     parts: Sequence[Tensor] = ()
     """What it was concatenated from. Some of those may be known where the whole is not."""
+    has_four_bits: bool = False
+    """Whether it is one of the model's tensors of int4 or uint4, whatever holds it here."""
+    is_cast: bool = False
+    """Whether it comes from one of the model's own `Cast` nodes."""
 
     @property
     def ndim(self) -> int:
@@ -210,6 +215,13 @@ def initializer(array: Array | Placed, name: str, is_input: bool, is_followed: b
     return _parameter(array, name, is_followed, is_trained=is_real(array.dtype))
 
 
+def of_four_bits(packed: Tensor, shape: Sequence[int], dtype: DType) -> Tensor:
+    """The integers of a tensor that has two in each byte, as int8 or uint8."""
+    flat = emit("_onnx_unpack", packed, bits=4, length=math.prod(shape), dtype=dtype)
+    shaped = emit("_onnx_reshape", flat, shape=Sizes(shape), allow_zero=True)
+    return dataclasses.replace(shaped, has_four_bits=True)
+
+
 def stored(array: Array | Placed) -> Tensor:
     """A constant. What MXNet's files cannot hold, for lack of axes or elements, is a node."""
     if isinstance(array, Placed):
@@ -265,6 +277,8 @@ def emit_all(op: str, *operands: Tensor, **attributes: Any) -> list[Tensor]:
     """The outputs of a new node. The walk over the model names it later."""
     node, inputs = _node(op, operands, attributes)
     types = _result_types(node.instance, tuple([(each.shape, each.dtype) for each in inputs]))
+    if any(dtype == dtypes.FLOAT16 for _, dtype in types):
+        node.attrs[UNROUNDED] = "True"
     known = [each.contents for each in inputs if each.contents is not None]
     counts = [None if None in shape else math.prod(filter(None, shape)) for shape, _ in types]
     folded: list[Array] = []

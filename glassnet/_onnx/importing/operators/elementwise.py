@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import operator
@@ -12,6 +13,7 @@ from glassnet._onnx.importing.reading import dtype_of
 from glassnet._onnx.importing.registry import converts, unsupported
 from glassnet._onnx.importing.tensors import Tensor, combine, emit, scalar
 from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, is_integer, is_real
+from glassnet.graph.passes.precision import UNROUNDED
 
 _UNARY = {
     "Abs": "abs", "Acos": "arccos", "Acosh": "arccosh", "Asin": "arcsin", "Asinh": "arcsinh",
@@ -132,8 +134,14 @@ def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @converts("Cast")
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    """The last two attributes only concern 8-bit reals, which are refused."""
-    return x.astype(dtype_of(to))
+    """The last two attributes only concern 8-bit reals, which are refused.
+
+    Two casts in a row are there to round, so the first one does, as in ONNX Runtime.
+    """
+    if x.is_cast:
+        x.entry.node.attrs.pop(UNROUNDED, None)
+    result = x.astype(dtype_of(to))
+    return x if result is x else dataclasses.replace(result, is_cast=True)
 
 
 @converts("CastLike")

@@ -1,0 +1,214 @@
+"""Products of bytes, of halves and of blocks, on every micro-kernel.
+
+One whose instruction this machine lacks runs by its definition.
+"""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from compiling import check, convolution, random_array
+
+from glassnet._support.errors import MXNetError
+from glassnet.codegen.cpu.llvm import print_llvm
+from glassnet.codegen.cpu.products.micro_kernels import MICRO_KERNELS, MicroKernel, Trial
+from glassnet.codegen.cpu.products.tiles import Tile
+from glassnet.codegen.target import TARGETS
+from glassnet.graph import primitives as p
+from glassnet.graph.dtypes import FLOAT32, INT8, INT32, UINT8
+from glassnet.graph.passes.quantized import DEEPEST
+from glassnet.graph.primitives.blocks import Blocks, decode
+from glassnet.runtime.native import host, jit
+from glassnet.runtime.native.objects import assembly
+
+PLAINEST = host.runnable_targets()[-1]
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FOR_BYTES = {
+    **{target.name: target for target in host.runnable_targets()},
+    **{
+        f"{feature} by definition": PLAINEST._replace(features=(), emulated=(feature,))
+        for feature in ("avxvnni", "dotprod", "none")
+    },
+}
+
+
+@pytest.fixture(params=FOR_BYTES)
+def target(request):
+    return FOR_BYTES[request.param]
+
+
+def any_bytes(shape, dtype, seed=0):
+    """Half of them are extremes, at which sums of pairs would saturate."""
+    rng, limits = np.random.default_rng([seed, *shape]), np.iinfo(dtype)
+    return (
+        rng.integers(limits.min - 128, limits.max + 129, shape)
+        .clip(*[limits.min, limits.max])
+        .astype(dtype)
+    )
+
+
+def centred(x, zero=None):
+    return x.astype(INT32) if zero is None else x.astype(INT32) - zero.astype(INT32)
+
+
+def tiles(compiled):
+    return [each.tile for launch in compiled.launches if hasattr(each := launch.kernel, "tile")]
+
+
+@pytest.mark.parametrize(
+    "left, right, zeros",
+    [
+        (((13, 64), UINT8), ((64, 40), INT8), ((), None)),
+        (((2, 5, 37), INT8), ((37, 7), UINT8), ((2, 5, 1), (7,))),
+        (((3, 7, 10), UINT8), ((3, 10, 17), UINT8), ((), ())),
+        (((1,), INT8), ((1, 3), INT8), (None, None)),
+        (((2, 9000), UINT8), ((9000, 17), INT8), (None, None)),
+    ],
+)
+def test_sums_of_bytes_are_exact(target, left, right, zeros):
+    factors = [any_bytes(*left), any_bytes(*right)]
+    given = [any_bytes(shape, x.dtype, 1) for shape, x in zip(zeros, factors) if shape is not None]
+
+    def product(x, w, *points):
+        waiting = iter(points)
+        a, b = (None if shape is None else next(waiting) for shape in zeros)
+        return centred(x, a) @ centred(w, b)
+
+    fixed = range(1, 2 + len(given))
+    (tile,) = tiles(check(product, *factors, *given, parameters=fixed, target=target))
+    assert tile.micro.right == "int8"
+
+
+@pytest.mark.parametrize(
+    "image, kernel, geometry",
+    [
+        ((2, 8, 9, 7), (20, 8, 3, 3), {"pad": 1}),
+        ((1, 3, 12, 11), (8, 3, 5, 5), {"pad": 2, "stride": 2}),
+        ((1, 6, 10), (8, 3, 3), {"pad": 3, "groups": 2, "dilation": 2}),
+        ((1, 1, 6, 6), (4, 1, 3, 3), {"pad": 1}),
+        ((2, 20, 7, 9), (20, 1, 3, 3), {"pad": 1, "groups": 20}),
+        ((1, 5, 8, 8), (10, 1, 3, 3), {"pad": 2, "groups": 5, "dilation": 2}),
+    ],
+)
+def test_padding_stands_for_the_zero_point(target, image, kernel, geometry):
+    points = (kernel[0], *[1] * (len(kernel) - 1))
+    arrays = [any_bytes(shape, UINT8) for shape in (image, kernel, (), points)]
+
+    def convolve(x, w, a, b):
+        return convolution(**geometry)(centred(x, a), centred(w, b))
+
+    compiled = check(convolve, *arrays, parameters=[1, 2, 3], target=target)
+    assert all(tile.micro.right == "int8" for tile in tiles(compiled))
+
+
+def requantized(x):
+    return p.clip(p.apply("rint", x / 0.25) + 100, 0, 255).astype(UINT8)
+
+
+def real(stored):
+    return (stored.astype(INT32) - 100).astype(FLOAT32) * 0.25
+
+
+def test_only_narrow_arrays_are_stored_between_layers(target):
+    def network(x, w, scales):
+        weight, windows = w.astype(FLOAT32) * scales, [p.Window.sliding(8, 3, 2, 1)] * 2
+        first = real(requantized(convolution(pad=1)(real(x), weight)))
+        second = real(requantized(convolution(pad=1)(first, weight))) + first
+        return requantized(p.reduce_windows("maximum", real(requantized(second)), windows))
+
+    scales = 2.0 ** -np.arange(8, 16, dtype="float32").reshape(8, 1, 1, 1)
+    arrays = any_bytes((1, 8, 8, 8), UINT8), any_bytes((8, 8, 3, 3), INT8), scales
+    compiled = check(network, *arrays, parameters=[0, 1, 2], target=target)
+    stored = [x for group in compiled.schedule.groups for x in group.values if x.size >= 8 * 16]
+    assert stored and max(x.dtype.itemsize for x in stored) <= 2
+
+
+def test_scales_that_vary_along_the_depth_stay_in_the_product():
+    def product(x, w, scales):
+        return real(x) @ (w.astype(FLOAT32) * scales)
+
+    arrays = any_bytes((3, 8), UINT8), any_bytes((8, 5), INT8), random_array((8, 1))
+    assert [tile.micro.right for tile in tiles(check(product, *arrays))] == ["float32"]
+
+
+@pytest.mark.parametrize("scale", [0, -0.5, np.inf, np.nan])
+def test_any_scale_means_what_it_says(scale):
+    def layer(x, w):
+        pixels = (x.astype(INT32) - 9).astype(FLOAT32) * scale
+        pooled = p.reduce_windows("maximum", pixels, [p.Window.sliding(6, 2, 2, 0)])
+        return pooled, convolution()(pixels, w.astype(FLOAT32))
+
+    x, w = 10 + any_bytes((1, 4, 6), UINT8) // 2, 1 + any_bytes((3, 4, 1), INT8) % 9
+    with np.errstate(invalid="ignore"):
+        check(layer, x, w, parameters=[0, 1])
+
+
+def test_real_sums_do_not_overflow():
+    x, w = np.full((1, 2 * DEEPEST), 255, UINT8), np.full((2 * DEEPEST, 2), 255, UINT8)
+    check(lambda x, w: x.astype(FLOAT32) @ w.astype(FLOAT32), x, w, parameters=[1], scale=100)
+
+
+def test_weights_alone_may_be_bytes(target):
+    def dense(x, w, scales):
+        return x @ (w.astype(FLOAT32) * scales).transpose(1, 0)
+
+    arrays = random_array((7, 33)), any_bytes((20, 33), INT8), random_array((20, 1))
+    (tile,) = tiles(check(dense, *arrays, parameters=[1, 2], target=target))
+    assert tile.micro == MicroKernel("float32", "int8", "float32")
+
+
+@pytest.mark.parametrize("rows", [1, 14])
+@pytest.mark.parametrize(
+    "blocks, depth, has_zeros",
+    [(Blocks(4, 32), 96, False), (Blocks(4, 24), 50, True), (Blocks(8, 16), 4200, True),
+     (Blocks(2, 16), 32, False)],
+)  # fmt: skip
+def test_blocks_are_decoded_in_the_tile(rows, blocks, depth, has_zeros):
+    count = -(-depth // blocks.size)
+    codes = any_bytes((37, count * blocks.size * blocks.bits // 8), UINT8)
+    factors = [random_array((37, count), seed=seed) for seed in range(1 + has_zeros)]
+
+    def product(x, *encoded):
+        return x @ decode(blocks, depth, *encoded).transpose(1, 0)
+
+    arrays = random_array((rows, depth)), codes, *factors
+    (tile,) = tiles(check(product, *arrays, parameters=range(1, len(arrays))))
+    assert tile.blocks == blocks
+
+
+@pytest.mark.parametrize("emulated", [(), ("avx512bf16",)])
+@pytest.mark.parametrize(
+    "product, shapes",
+    [(p.matmul, [(9, 41), (41, 20)]), (convolution(pad=1), [(1, 17, 16, 16), (16, 17, 3, 3)])],
+)
+def test_bfloat16_factors_have_float32_sums(emulated, product, shapes):
+    """Factors that are bfloat16 numbers already lose nothing."""
+    target = PLAINEST._replace(emulated=emulated)
+    arrays = [random_array(shape).astype(BFLOAT16).astype(FLOAT32) for shape in shapes]
+    compiled = check(product, *arrays, parameters=[1], target=target, precision="bfloat16")
+    assert tiles(compiled)[-1].micro[:2] == ("bfloat16" if emulated else "float32", "bfloat16")
+
+
+@pytest.mark.parametrize("dtype", ["float16", BFLOAT16])
+def test_weights_of_16_bits_are_read_as_such(dtype):
+    arrays = random_array((5, 30)), random_array((18, 30)).astype(dtype)
+    compiled = check(lambda x, w: x @ w.astype(FLOAT32).transpose(1, 0), *arrays, parameters=[1])
+    assert tiles(compiled)[0].micro.right == np.dtype(dtype).name
+
+
+@pytest.mark.parametrize("micro", MICRO_KERNELS, ids=lambda micro: micro.feature)
+def test_each_instruction_is_emitted(micro):
+    mnemonic = {"vnni": "vpdpbusd", "bf16": "vdpbf16ps", "prod": "sdot"}.get(micro.feature[-4:])
+    target = [each for each in TARGETS.values() if micro.feature in each.features][-1]
+    for kernel in Tile.fitting(micro, 64, target), Trial(micro):
+        assert (mnemonic or "vpmaddwd") in assembly(
+            print_llvm(kernel.build(target), target), target
+        )
+
+
+def test_an_instruction_that_departs_from_its_definition_is_refused():
+    if "avx2" not in PLAINEST.features:
+        pytest.skip("the wrong instruction is x86's")
+    (sound,) = (each for each in MICRO_KERNELS if each.feature == "avx2")
+    assert jit.load(Tile(sound, 1, 1, 8), PLAINEST)
+    with pytest.raises(MXNetError, match=r"this processor fails .* GLASSNET_CPU"):
+        jit.load(Tile(sound._replace(left="uint16"), 1, 1, 8), PLAINEST)
