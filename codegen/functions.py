@@ -150,7 +150,7 @@ def _library(b: Builder, function: str, *operands: Reg) -> Reg:
 
     def result(lane: int) -> Reg:
         scalars = (x if x.lanes == 1 else b.shuffle(x, x, [lane]) for x in operands)
-        return b.intrinsic(name, Kind(dtype), *scalars)
+        return b.library(name, Kind(dtype), *scalars)
 
     return b.vector([result(lane) for lane in range(lanes)])
 

@@ -270,7 +270,7 @@ class Builder:
         lanes = value.lanes * value.dtype.itemsize // dtype.itemsize
         return self.pure("reinterpret", Kind(dtype, lanes), value)
 
-    def intrinsic(self, name: str, kind: Kind, *operands: Reg) -> Reg:
+    def library(self, name: str, kind: Kind, *operands: Reg) -> Reg:
         """A pure function of the C library's, or an instruction that goes by a name."""
         return self.pure("library", kind, *operands, detail=name)
 

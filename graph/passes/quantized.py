@@ -107,7 +107,7 @@ def _recentred(factor: Affine, dtype: DType) -> Affine:
     if not (shift := extremes(dtype)[0] - extremes(factor.stored.dtype)[0]):
         return factor
     zero = p.full((1,) * factor.stored.ndim, 0, INT32) if factor.zero is None else factor.zero
-    return Affine((factor.stored.astype(INT32) + shift).astype(dtype), zero + shift, factor.scale)
+    return Affine((factor.stored + 128).astype(dtype), zero + shift, factor.scale)  # which wraps
 
 
 def _with_stored_padding(convolution: Convolution, data: Affine) -> tuple[Convolution, Affine]:

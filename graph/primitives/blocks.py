@@ -27,7 +27,7 @@ class Blocks(NamedTuple):
     @property
     def middle(self) -> int:
         """The zero point, where none are given."""
-        return 2 ** (self.bits - 1)
+        return 1 << self.bits - 1
 
     def decoded(self, codes: Value, scales: Value, zeros: Value | None = None) -> Value:
         rows, blocks = scales.shape

@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Queue:
 
     def options(self, precision: Precision | None) -> Options:
         gpu, target = self.device, self.device.target
-        precision = precision or settings.choice("GLASSNET_PRECISION", ("float32", "tf32"))
+        precision = precision or settings.choice("GLASSNET_PRECISION", get_args(Precision)[:2])
         if precision == "bfloat16":
             raise MXNetError("precision='bfloat16' is unsupported on a GPU")
         if precision == "tf32" and not target.has_tensor_cores:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glassnet._support.errors import MXNetError
+from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.codegen.plan import HostExit, PreparationExit, Recipe, Region, TapExit
 from glassnet.graph.dtypes import INT64, UINT8, Tensor
 from glassnet.runtime import system
@@ -182,7 +182,8 @@ class Workspace:
             with np.errstate(all="ignore"):
                 results = self._image.host_calls[exit.function](*operands)
         except MXNetError as error:
-            raise MXNetError(f"{exit.node}: {error}") from None
+            kind = ArgumentError if isinstance(error, ArgumentError) else MXNetError
+            raise kind(f"{exit.node}: {error}") from None
         for region, result in zip(exit.writes, results, strict=True):
             destination = self._numpy(region)
             destination[...] = np.reshape(result, destination.shape)

@@ -37,12 +37,14 @@ def save_medley(path):
     graph = """
     (float[b, 2, h, w] x) => (
         float[] shaped, float[] picked, float[] mixed, float[] pooled, int64[] places,
-        float[] sampled, float[] recurred, int64[] kept, int64[] counted, float[] chosen
+        float[] sampled, float[] recurred, int64[] kept, int64[] counted, float[] chosen,
+        float[] decoded, int32[] deep
     ) <
         int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] last = {-1},
         int64[2] rows = {1, -1}, int64[2, 1] tuples = {1, 0}, int64[4] ends = {1, 2, 0, 1},
         int64[4] scale = {1, 1, 2, 3}, int64[3] boxes = {1, -1, 4}, int64[3] scores = {1, 1, -1},
-        float half = {0.5}, float[1] overlap = {0.1}, int64[1] most = {3}
+        float half = {0.5}, float[1] overlap = {0.1}, int64[1] most = {3},
+        int64[2] long_row = {1, 40000}, float[1, 1] step = {0.25}, uint8[1, 1] middle = {7}
     > {
         shape = Shape(x)
         sides = Shape<start = 2>(x)
@@ -104,10 +106,16 @@ def save_medley(path):
             => (bool more, float c) { c = Mul(a, half) more = Greater(c, half) }>
         chosen = If(is_large) <then_branch = yes () => (float a) { a = Neg(halved) },
             else_branch = no () => (float b) { b = Abs(halved) }>
+
+        decoded = com.microsoft.MatMulNBits<K = 2, N = 1, block_size = 16>(grid, codes, step, middle)
+        bytes = ConstantOfShape<value = uint8[1] {3}>(long_row)
+        column = Transpose(bytes)
+        deep = MatMulInteger(bytes, column)
     }"""
     return save(
         path,
         graph,
+        codes=np.full((1, 1, 8), 0x2D, "uint8"),
         ones=np.array([1, 1]),
         split=np.array([1, 3]),
         channel_and_row=np.array([1, 2]),

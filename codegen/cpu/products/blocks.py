@@ -43,5 +43,5 @@ class BlockTile(Tile):
                 for each in b.parameters[-self.companions :]
             )
             codes = (b.convert(word >> shift & 2**bits - 1, FLOAT32) for word in words)
-            centres = zeros[0] if zeros else [self.blocks.middle] * self.vectors
+            centres = zeros[0] if zeros else [b.lift(self.blocks.middle, FLOAT32)] * self.vectors
             yield [(code - zero) * scale for code, zero, scale in zip(codes, centres, scales)]

@@ -223,8 +223,8 @@ def _row_table(product: Product) -> tuple[RowTable, Arguments]:
 
 def _tile(value: Value, columns: Dim, target: Target) -> Tile:
     if isinstance(value.primitive, BlockMatMul):
-        plain = Tile.fitting(FLOAT_FMA, columns, target)
-        return BlockTile(*plain._values, value.primitive.blocks, len(value.operands) > 3)
+        plain = Tile.fitting(FLOAT_FMA, columns, target)._asdict()
+        return BlockTile(**plain, blocks=value.primitive.blocks, has_zeros=len(value.operands) > 3)
     left, right = (each.dtype for each in value.operands)
     return Tile.fitting(for_dtypes(target, left, right, value.dtype), columns, target)
 

@@ -37,8 +37,8 @@ class MicroKernel(NamedTuple):
         right = right if self.accumulates else b.convert(right, left.dtype)
         factors = [b.reinterpret(each, named(self.carrier)) for each in (words, right)]
         if self.accumulates:
-            return b.intrinsic(self.instruction, total.kind, total, *factors)
-        return total + b.intrinsic(self.instruction, total.kind, *factors)
+            return b.library(self.instruction, total.kind, total, *factors)
+        return total + b.library(self.instruction, total.kind, *factors)
 
     def defined(self, b: Builder, total: Reg, left: Reg, right: Reg) -> Reg:
         """The last factors come first, as they do in the instructions for reals."""

@@ -140,6 +140,8 @@ def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Te
     """
     if x.is_cast:
         x.entry.node.attrs.pop(UNROUNDED, None)
+    if is_real(x.dtype) and not is_real(dtype_of(to)) and x.contents is None:
+        x = emit("BlockGrad", x)  # MXNet's cast would pass a gradient on
     result = x.astype(dtype_of(to))
     return x if result is x else dataclasses.replace(result, is_cast=True)
 

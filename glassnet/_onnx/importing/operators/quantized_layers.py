@@ -19,20 +19,18 @@ from glassnet._onnx.importing.tensors import Tensor, emit, scalar
 from glassnet.graph.dtypes import FLOAT32
 
 
-def _like(x: Tensor, real: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
+def _like(x: Tensor, real: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     """`real`, quantized to the dtype of `x`."""
     return quantize(real, scale, zero or scalar(0, x.dtype))
 
 
 def _of_one(function: Callable[..., Tensor], *inputs: Any, **attributes: Any) -> Tensor:
-    x, x_scale, x_zero, scale, zero = (*inputs, None)[:5]
-    return _like(x, function(dequantize(x, x_scale, x_zero), **attributes), scale, zero)
+    return _like(inputs[0], function(dequantize(*inputs[:3]), **attributes), *inputs[3:])
 
 
 def _of_two(function: Callable[[Tensor, Tensor], Tensor], *inputs: Any) -> Tensor:
-    scale, zero = (*inputs, None)[6:8]
     return _like(
-        inputs[0], function(dequantize(*inputs[:3]), dequantize(*inputs[3:6])), scale, zero
+        inputs[0], function(dequantize(*inputs[:3]), dequantize(*inputs[3:6])), *inputs[6:]
     )
 
 
