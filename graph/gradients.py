@@ -1,6 +1,7 @@
 """Reverse-mode differentiation of primitive graphs.
 
 A gradient has its value's shape and its widened dtype, so float16 networks sum them in float32.
+That of an integer is an integer too, and so truncated at each step, as in MXNet.
 """
 
 from __future__ import annotations
@@ -8,14 +9,16 @@ from __future__ import annotations
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, ir
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import is_half, is_real, widened
-from glassnet.graph.ir import Patch, Value
+from glassnet.graph.dtypes import BOOL, INT32, DType, is_real, widened
+from glassnet.graph.ir import Patch, Primitive, Value
 from glassnet.graph.primitives.compound import Compound, CustomGradient, Gradients, Result
+from glassnet.graph.primitives.elementwise import Cast
+from glassnet.graph.primitives.indexing import Gather, Scatter
 from glassnet.graph.primitives.views import concatenate, full, replaced, reshape
 
 
@@ -24,10 +27,19 @@ def pullback(
     gradients: Gradients,
     inputs: Sequence[Value],
     observed: Sequence[Value] = (),
+    conversions: Container[Value] = (),
 ) -> list[Value | None]:
-    """The gradients of `inputs`, then of the `observed` values between them and `outputs`."""
+    """The gradients of `inputs`, then of the `observed` values between them and `outputs`.
+
+    A cast of real numbers to integers is flat, unless it is one of the `conversions`.
+    """
     values = ir.ancestors(outputs)
-    varying = _depending_on(inputs, values)
+    varying: dict[Value, list[int]] = {value: [] for value in inputs}
+    """What a gradient can pass on its way to `inputs`, with the operands that it goes on to."""
+    for value in values:
+        reached = [at for at, operand in enumerate(value.operands) if operand in varying]
+        if onward := [at for at in reached if _passes(value, at, conversions)]:
+            varying[value] = onward
     arriving: dict[Value, list[Value | Patch]] = defaultdict(list)
     at_results: dict[Value, dict[int, list[Value]]] = defaultdict(lambda: defaultdict(list))
     found: dict[Value, Value | None] = {}
@@ -35,14 +47,16 @@ def pullback(
     def send(value: Value, gradient: Value | Patch | None) -> None:
         if gradient is None or value not in varying:
             return
-        if isinstance(gradient, Value) and (gradient.type != value.type or is_half(value.dtype)):
-            gradient = reshape(gradient.astype(widened(value.dtype)), value.shape)
+        dtype = _carried(value.dtype)
+        if isinstance(gradient, Value) and gradient.type != (value.shape, dtype):
+            gradient = reshape(gradient.astype(dtype), value.shape)
         arriving[value].append(gradient)
 
     def visit(value: Value) -> None:
         primitive = value.primitive
         if isinstance(primitive, Compound):
-            wanted = [each in varying for each in value.operands]
+            onward = set(varying[value])
+            wanted = [position in onward for position in range(len(value.operands))]
             parts = at_results.pop(value, {})
             if parts or (isinstance(primitive, CustomGradient) and primitive.is_loss):
                 types = primitive.result_types(*value.operands)
@@ -56,9 +70,8 @@ def pullback(
         if gradient is not None and isinstance(primitive, Result):
             at_results[value.operands[0]][primitive.index].append(gradient)
         elif gradient is not None:
-            for position, operand in enumerate(value.operands):
-                if operand in varying:
-                    send(operand, primitive.derivative(value, gradient, position))
+            for position in varying[value]:
+                send(value.operands[position], primitive.derivative(value, gradient, position))
 
     for output, gradient in zip(outputs, gradients, strict=True):
         send(output, gradient)
@@ -71,14 +84,24 @@ def pullback(
     return [found.get(value) for value in (*inputs, *observed)]
 
 
-def _depending_on(inputs: Sequence[Value], values: Sequence[Value]) -> set[Value]:
-    """The values through which a gradient can reach `inputs`. Integers carry none."""
-    varying = {value for value in inputs if is_real(value.dtype)}
-    for value in values:
-        carries = is_real(value.dtype) or isinstance(value.primitive, Compound)
-        if carries and not varying.isdisjoint(value.operands):
-            varying.add(value)
-    return varying
+def _passes(value: Value, position: int, conversions: Container[Value]) -> bool:
+    """Whether the gradient of `value` goes on to an operand."""
+    primitive, operand = value.primitive, value.operands[position]
+    if isinstance(primitive, Compound):  # the integers of a loop, branch or host call only steer it
+        return is_real(operand.dtype) or isinstance(primitive, CustomGradient)
+    if isinstance(primitive, (Gather, Scatter)):
+        return position == 0
+    if is_real(value.dtype):
+        return True
+    if isinstance(primitive, Result):
+        return isinstance(operand.primitive, CustomGradient)
+    if isinstance(primitive, Cast):
+        return value.dtype != BOOL and (value in conversions or not is_real(operand.dtype))
+    return operand.dtype == value.dtype and type(primitive).derivative is not Primitive.derivative
+
+
+def _carried(dtype: DType) -> DType:
+    return INT32 if dtype == BOOL else widened(dtype)
 
 
 def _sum(parts: Sequence[Value]) -> Value | None:
@@ -100,7 +123,7 @@ def _total(value: Value, parts: Sequence[Value | Patch]) -> Value | None:
 
 def _join(value: Value, patches: Sequence[Patch]) -> tuple[Value, list[Patch]]:
     """As many `patches` as certainly follow each other, with zeros between, and the others."""
-    axis, dtype = patches[0].axis, widened(value.dtype)
+    axis, dtype = patches[0].axis, _carried(value.dtype)
     pieces: list[Value] = []
     others = []
     end: Dim = 0

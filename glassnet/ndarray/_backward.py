@@ -40,12 +40,6 @@ class Sweep:
         self.variables = [step for step in self._uses if isinstance(step, Variable)]
         if not self.variables:
             raise MXNetError("nothing that this was computed from has a gradient; see attach_grad")
-        for variable in self.variables:
-            if not issubclass(dtype := variable.gradient.dtype, np.floating):
-                raise MXNetError(
-                    f"gradients of {dtype.__name__} arrays are not supported; cast the variable to "
-                    "a floating type, or give it grad_req='null'"
-                )
 
     def accumulate(self, retain: bool) -> None:
         """Fill the variables' buffers."""

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import INT64, widened
+from glassnet.graph.dtypes import INT64, is_real
 from glassnet.graph.gradients import pullback
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.network.lowering import Lowered
@@ -16,6 +16,7 @@ from glassnet.graph.network.nodes import Node, Side, Tap
 from glassnet.graph.network.sources import Watch
 from glassnet.graph.network.storage import is_lookup
 from glassnet.graph.primitives.compound import or_zeros
+from glassnet.graph.primitives.views import View
 
 Requests = Mapping[str, Literal["write", "add", "rows"]]
 """What becomes of each variable's gradient. `rows` is for those among `storage.tables`."""
@@ -44,7 +45,7 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
     watched = [(t, v) for t, v in _monitored(lowered, watch) if watch and watch.matches(t.name)]
     lookups = _lookups(lowered, requests)
     observed = [value for _, value in itertools.chain(watched, *lookups.values())]
-    found = pullback(outputs, heads, variables, observed)
+    found = pullback(outputs, heads, variables, observed, _conversions(lowered))
     arrived = dict(zip(observed, found[len(variables) :]))
 
     written, rows, totals, added = [], [], [], []
@@ -56,7 +57,9 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
             rows += _as_rows(variable, taken)
         else:
             totals.append(p.placeholder("gradient", variable.type))
-            total = totals[-1].astype(widened(variable.dtype)) + or_zeros(gradient, variable)
+            total = totals[-1]
+            if gradient is not None:
+                total = total.astype(gradient.dtype) + gradient
             added.append(total.astype(variable.dtype))
     taps = [
         (tap, gradient.astype(value.dtype))
@@ -106,16 +109,28 @@ def derive(lowered: Lowered, orders: Sequence[Derivation]) -> tuple[Graph, list[
     if len(orders) > 1 and any(getattr(v.primitive, "is_loss", False) for v in forward.values):
         raise MXNetError("a loss layer, such as SoftmaxOutput, has no second derivative")
     arrays, outputs = list(forward.inputs[:given]), lowered.results
+    conversions = _conversions(lowered)
     for present, wanted in orders:
         heads = [
             p.placeholder("head gradient", output.type) if is_present else None
             for output, is_present in zip(outputs, present, strict=True)
         ]
         variables = [arrays[position] for position in wanted]
-        found = pullback(outputs, heads, variables)
+        found = pullback(outputs, heads, variables, (), conversions)
         outputs = tuple(or_zeros(g, x).astype(x.dtype) for g, x in zip(found, variables))
         arrays[:0] = [head for head in heads if head is not None]
     return Graph((*arrays, *forward.inputs[given:]), outputs), [g is not None for g in found]
+
+
+def _conversions(lowered: Lowered) -> set[Value]:
+    """The last steps of nodes with integer results. A cast there lets a gradient through."""
+    found = set()
+    for node, _, outputs in lowered.boundaries:
+        for value in (each for each in outputs if not is_real(each.dtype)):
+            while isinstance(value.primitive, View) and value.operands[0].origin is node:
+                (value,) = value.operands
+            found.add(value)
+    return found
 
 
 def _out_of_reach(lowered: Lowered, requests: Requests) -> set[str]:

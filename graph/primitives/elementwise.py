@@ -143,7 +143,7 @@ class Map(Elementwise):
         return result if function.is_predicate else result.astype(operands[-1].dtype)
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value | None:
-        rule = _DERIVATIVES[self.function][position]
+        rule = rules[position] if (rules := _DERIVATIVES.get(self.function)) else None
         return None if rule is None else rule(gradient, result, *result.operands)
 
     def flops(self, result: Value) -> Dim:

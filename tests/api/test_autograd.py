@@ -207,8 +207,6 @@ def test_misuse_is_explained():
     x = variable([1.0, 2.0])
     with pytest.raises(mx.MXNetError, match="not in a computational graph"):
         (x * 2).backward()
-    with pytest.raises(mx.MXNetError, match="int32"):
-        variable([1], dtype="int32").backward()
     with autograd.record():
         y = x * x
         for write in (
