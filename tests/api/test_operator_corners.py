@@ -65,3 +65,13 @@ def test_a_negative_deviation_is_refused():
     assert nd.random.normal(3, 0).asscalar() == 3
     with pytest.raises(mx.MXNetError, match="must not be negative"):
         nd.random.normal(3, -1)
+
+
+def test_an_empty_axis_has_no_extreme():
+    assert nd.ones((2, 3)).max(1).shape == (2,) and nd.ones((0, 3)).max(1).shape == (0,)
+    with pytest.raises(mx.MXNetError, match="axis 1 is empty, and has no maximum"):
+        nd.ones((2, 0)).max(1)
+
+
+def test_a_single_number_has_no_position():
+    assert nd.contrib.index_array(nd.array(np.ones(()))).size == 0

@@ -51,7 +51,9 @@ def embedding(
 
 
 @rearranges(
-    "_contrib_SparseEmbedding", output_types=lambda common: [common], ignored=["sparse_grad"]
+    "_contrib_SparseEmbedding",
+    output_types=lambda common: [common],
+    ignored=["sparse_grad", "deterministic"],
 )
 def sparse_embedding(
     data: Index, weight: Table, *, input_dim: int, output_dim: int, dtype: DType = FLOAT32
@@ -202,6 +204,8 @@ def index_copy(old_tensor: Value, index_vector: Index, new_tensor: Value) -> Val
 def index_array(data: Value, *, axes: Ints | None = None) -> Value:
     """A new last axis that holds each element's own position along `axes`, or along all."""
     chosen = [p.normalize_axis(axis, data.ndim) for axis in axes or range(data.ndim)]
+    if not chosen:
+        return p.iota(0)
     positions = (p.along(p.iota(data.shape[axis]), axis, data.ndim) for axis in chosen)
     return p.stack([p.broadcast_to(each, data.shape) for each in positions], -1)
 
