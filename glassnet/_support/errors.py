@@ -18,6 +18,10 @@ class KeywordError(MXNetError, TypeError):
     """An unknown keyword. It is also the TypeError that Python raises for one."""
 
 
+class BoundsError(MXNetError, IndexError):
+    """An index in the data is outside its axis. MXNet raises an IndexError for that."""
+
+
 def did_you_mean(word: str, candidates: Iterable[str]) -> str:
     """A suggestion to append to a message about an unknown `word`; empty if none is close."""
     import difflib

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from glassnet._support.errors import MXNetError
+from glassnet._support.errors import BoundsError
 from glassnet.graph import dims, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim, Shape
@@ -16,7 +16,7 @@ from glassnet.graph.ir import Value
 
 def refuse(indices: Tensor, lowest: Tensor, length: Tensor) -> NoReturn:
     outside = indices[(indices < lowest) | (indices >= length)]
-    raise MXNetError(f"index {outside[0]} is out of bounds for an axis of size {length}")
+    raise BoundsError(f"index {outside[0]} is out of bounds for an axis of size {length}")
 
 
 def checked(indices: Value, length: Dim, from_end: bool = True) -> Value:
