@@ -1,4 +1,7 @@
-"""Reads LibSVM files, whose lines are `label index:value index:value ...`, counting from 0."""
+"""Reads LibSVM files, whose lines are `label index:value index:value ...`, counting from 0.
+
+A label may be written `label:weight`. As in MXNet, nothing gives out that weight.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,10 @@ def read(names: Sequence[str], width: int) -> tuple[Tensor, Compressed]:
     values: list[float] = []
     for line in (line for name in names for line in Lines(name)):
         label, *pairs = line.text.partition("#")[0].split()
+        label, is_weighted, weight = label.partition(":")
         labels.append(_number(line, label, "the label"))
+        if is_weighted:
+            _number(line, weight, "the weight")
         features = _features(line, pairs, width)
         columns += (own := sorted(features))
         values += map(features.__getitem__, own)

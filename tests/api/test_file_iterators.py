@@ -109,13 +109,21 @@ def test_libsvm(saved):
     assert one_pass(batches) == [([[0, 4], [5, 0]], 0)]
 
 
+def test_a_libsvm_label_may_have_a_weight(saved):
+    path = saved("1:0.5 0:1 2:3\n0 1:2\n-1:2 qid:3 1:4\n")
+    batch = mx.io.LibSVMIter(data_libsvm=path, data_shape=(3,), batch_size=3).next()
+    assert_array_equal(batch.data[0], [[1, 0, 3], [0, 2, 0], [0, 4, 0]])
+    assert_array_equal(batch.label[0], [1, 0, -1])
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("1 3:1", "indices count from 0"),
         ("1 0:1 0:2", "given twice"),
         ("1 -1:2", "not of the form index:value"),
-        ("0:1", "the label '0:1' is not a number"),
+        ("a:1", "the label 'a' is not a number"),
+        ("0:1:2", "the weight '1:2' is not a number"),
         ("1 0:1e99", "does not fit"),
     ],
 )
