@@ -33,6 +33,7 @@ class Trainer(TrainerNames):
         optimizer: an optimizer, or the name of one to make from `optimizer_params`.
         kvstore: with one, the gradients of several contexts are summed. With None they are not.
             With `dist_sync` so are those of all ranks, which start from rank 0's parameters.
+            A store of a registered class is asked to `broadcast` and `pushpull`.
         update_on_kvstore: if false, each context takes its own step. Otherwise the first does, and
             the others copy the result.
     """
@@ -53,13 +54,15 @@ class Trainer(TrainerNames):
         if compression_params:
             raise MXNetError("gradient compression is not supported: gradients are summed exactly")
         store = kvstores.create(kvstore) if isinstance(kvstore, str) else kvstore
-        if store is not None and type(store) not in (kvstores.KVStore, DistributedKVStore):
-            raise MXNetError(
-                f"a {type(store).__name__} is not supported yet as a Trainer's kvstore"
-            )
-        self._kvstore, self._update_on_kvstore = store, update_on_kvstore
-        is_distributed = isinstance(store, DistributedKVStore)
-        self._is_copied = is_distributed or (store is not None and update_on_kvstore is not False)
+        if not (store is None or isinstance(store, kvstores.KVStoreBase)):
+            raise BlockError(f"kvstore must be a KVStore, a name or None, not {store!r}")
+        self._kvstore: Any = store
+        self._update_on_kvstore = update_on_kvstore
+        if self._is_foreign:
+            self._update_on_kvstore = bool(update_on_kvstore)
+        is_distributed = type(store) is DistributedKVStore
+        is_shared = store is not None and self._update_on_kvstore is not False
+        self._is_copied = is_distributed or is_shared
         """Whether only the first context takes a step."""
         numbered = dict(enumerate(self._params))
         if isinstance(optimizer, Optimizer):
@@ -74,6 +77,11 @@ class Trainer(TrainerNames):
         self._contexts = self._check_contexts()
         self._updaters, self._unseen = [Updater(optimizer)], self._params
         self._ranks = Ranks(self._params) if is_distributed else None
+
+    @property
+    def _is_foreign(self) -> bool:
+        """Whether the store is of a user's class, whose own methods must sum the gradients."""
+        return type(self._kvstore) not in (type(None), kvstores.KVStore, DistributedKVStore)
 
     def _check_contexts(self) -> list[Any]:
         contexts = self._params[0].list_ctx() if self._params else []
@@ -123,27 +131,40 @@ class Trainer(TrainerNames):
 
     def _allreduce_grads(self) -> None:
         if self._kvstore is not None:
-            self._agree()
+            self._init_kvstore()
             self._sum_over_contexts()
         if self._ranks is not None:
             self._ranks.sum_gradients()
 
-    def _agree(self) -> None:
+    def _init_kvstore(self) -> None:
         """At a parameter's first step, all contexts take the first one's value, as in MXNet."""
-        waiting, self._unseen = self._unseen, [p for p in self._unseen if p._data is None]
-        for first, *others in (parameter._data for parameter in waiting if parameter._data):
-            with autograd.pause():
-                for each in others:
-                    first.copyto(each)
+        if self._is_foreign and self._update_on_kvstore:
+            kind = type(self._kvstore).__name__
+            raise BlockError(f"updates on a {kind} are not supported; leave out update_on_kvstore")
+        waiting, self._unseen = set(self._unseen), [p for p in self._unseen if p._data is None]
+        for index, parameter in enumerate(self._params) if waiting else ():
+            if parameter in waiting and (arrays := parameter._data):
+                with autograd.pause():
+                    if self._is_foreign:
+                        self._kvstore.broadcast(index, arrays[0], arrays)
+                    for each in arrays[1:]:
+                        arrays[0].copyto(each)
 
     def _sum_over_contexts(self) -> None:
-        shared = [p for p in self._params if p._data and p._grad and len(p._grad) > 1]
+        least = 1 if self._is_foreign else 2
+        shared = {
+            i: p for i, p in enumerate(self._params) if p._data and len(p._grad or ()) >= least
+        }
         if not shared:
             return
         with autograd.pause():
-            for parameter in shared:
+            for index, parameter in shared.items():
                 # The buffer of a context that took no part still holds the sum of the last step.
-                if fresh := [each.grad for each in parameter.list_data() if each._fresh_grad]:
+                fresh = [each.grad for each in parameter.list_data() if each._fresh_grad]
+                if self._is_foreign:  # whose other workers wait for every gradient
+                    own = fresh or [parameter.list_grad()[0].zeros_like()]
+                    self._kvstore.pushpull(index, own, out=parameter.list_grad(), priority=-index)
+                elif fresh:
                     parts = (each.as_in_context(fresh[0].context) for each in fresh)
                     total = functools.reduce(operator.add, parts)
                     for gradient in parameter.list_grad():

@@ -8,9 +8,10 @@ from glassnet._support.errors import ArgumentError, MXNetError
 
 from ._base import KVStoreBase
 from ._distributed import DistributedKVStore as _Distributed
+from ._example import TestStore
 from ._local import KVStore
 
-__all__ = ["KVStore", "KVStoreBase", "create"]
+__all__ = ["KVStore", "KVStoreBase", "TestStore", "create"]
 
 _ONE_PROCESS = (
     "local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"

@@ -43,8 +43,7 @@ class KVStore(KVStoreBase):
         return 1
 
     def is_capable(self, capability: str) -> bool:
-        if capability.lower() != self.OPTIMIZER:
-            raise ArgumentError(f"the only capability is {self.OPTIMIZER!r}, not {capability!r}")
+        require_capability(capability)
         return True
 
     def init(self, key: Any, value: Any) -> None:
@@ -147,6 +146,11 @@ class KVStore(KVStoreBase):
                 if array.shape != shape:
                     raise MXNetError(f"the key {each!r} has shape {shape}, not {array.shape}")
         return values
+
+
+def require_capability(name: str) -> None:
+    if name.lower() != KVStoreBase.OPTIMIZER:
+        raise ArgumentError(f"the only capability is {KVStoreBase.OPTIMIZER!r}, not {name!r}")
 
 
 def by_key(key: Any, value: Any) -> dict[Index, list[NDArray]]:

@@ -134,3 +134,15 @@ def test_download_retries_checks_and_keeps_what_is_there(server, tmp_path):
     with pytest.raises(mx.MXNetError, match="SHA-1"):
         utils.download(url, name, sha1_hash="0" * 40, retries=0)
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"weights"]
+
+
+def test_a_store_of_the_users_sums_the_gradients():
+    class TwoWorkers(mx.kv.TestStore):
+        def pushpull(self, key, value, out=None, priority=0):
+            super().pushpull(key, [*value, *value], out)
+
+    alone, w = weight(), weight("cpu(0), cpu(1)")
+    (wanted,) = train(alone, gluon.Trainer([alone], "sgd", {"learning_rate": 0.02}), 2)
+    assert_allclose(train(w, gluon.Trainer([w], "sgd", kvstore=TwoWorkers()), 2), wanted, 1e-6)
+    with pytest.raises(ValueError, match="update_on_kvstore"):
+        train(w, gluon.Trainer([w], "sgd", kvstore="teststore", update_on_kvstore=True), 1)
