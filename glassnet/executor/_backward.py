@@ -66,6 +66,10 @@ class Passes:
         self._selectors: list[Witness] = []
         """The tape holds what follows from these indices, so it does not suit new ones."""
 
+    @property
+    def has_forward(self) -> bool:
+        return self._training is not None
+
     def expect_forward(self) -> None:
         """Note that new data is on its way, so that the present data is not worth a copy."""
         self._keepers = {}

@@ -151,7 +151,7 @@ class Executor:
         out_grads: NDArray | Sequence[NDArray | None] | Mapping[str, NDArray] | None = None,
         is_train: bool = True,
     ) -> None:
-        """Compute the gradients of the latest `forward` into `grad_arrays`.
+        """Compute the gradients of the latest `forward`, or of a first, into `grad_arrays`.
 
         After a training forward it also updates the auxiliary states. It may be called again.
 
@@ -161,10 +161,16 @@ class Executor:
             is_train: if false, differentiate the network as it runs in inference.
         """
         with self._shared.turn:
+            if self._passes is not None and not self._passes.has_forward:
+                self._run(bool(is_train))
+            self._backward(out_grads, bool(is_train))
+
+    def _backward(self, out_grads: Any, training: bool = True) -> None:
+        with self._shared.turn:
             heads = None if out_grads is None else self._head_gradients(out_grads)
             if self._passes is not None:
                 with self._in_step(self._ledger):
-                    self._passes.backward(bool(is_train), heads, *self._taps())
+                    self._passes.backward(training, heads, *self._taps())
 
     def copy_params_from(
         self,

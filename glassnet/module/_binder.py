@@ -170,13 +170,20 @@ def placements(group2ctxs: Any) -> list[Context]:
     return [each for mapping in mappings for spec in mapping.values() for each in _parse_all(spec)]
 
 
+class _MalformedShapes(ArgumentError, TypeError):
+    """It is also the TypeError that MXNet raises."""
+
+
 def descriptions(shapes: Any) -> list[DataDesc]:
     """A dict of shapes, or a list of pairs or `DataDesc`s, as `DataDesc`s."""
     made = []
     for item in shapes.items() if isinstance(shapes, Mapping) else shapes or ():
         if not isinstance(item, (tuple, list)) or len(item) < 2 or not isinstance(item[0], str):
-            raise ArgumentError(f"expected a DataDesc or a (name, shape) pair, not {item!r}")
+            raise _MalformedShapes(f"expected a DataDesc or a (name, shape) pair, not {item!r}")
         name, shape, *rest = item
         rest = [item.dtype, item.layout] if isinstance(item, DataDesc) else rest
-        made.append(DataDesc(name, queries.as_sizes(name, shape), *rest))
+        try:
+            made.append(DataDesc(name, queries.as_sizes(name, shape), *rest))
+        except ArgumentError as error:
+            raise _MalformedShapes(str(error)) from None
     return made

@@ -203,7 +203,7 @@ class ExecutorGroup:
         executors = self._executors
         if out_grads is None or len(executors) == 1:
             for executor in executors:
-                executor.backward(out_grads)
+                executor._backward(out_grads)
             return
         heads = out_grads if isinstance(out_grads, (list, tuple)) else [out_grads]
         outputs = self.get_outputs(merge_multi_context=False)
@@ -214,7 +214,7 @@ class ExecutorGroup:
             for index, each in enumerate(zip(heads, outputs, self._output_axes()))
         ]
         for index, executor in enumerate(executors):
-            executor.backward([each[index] for each in parts])
+            executor._backward([each[index] for each in parts])
 
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         found = {name: self.gradients(name) for name in self.data_names}

@@ -79,9 +79,21 @@ class Optimization:
             for name, arrays in zip(names, group.param_arrays):
                 store.broadcast(name, arrays[0], arrays)
         elif self._store is not None:
-            # The store holds the very weights, so that pulling and `set_params` cannot disagree.
-            self._store._stored.update((name, group.arrays(name)[0]) for name in names)
             self._store._set_updater(self.updater)
+        self.lend_weights(group)
+
+    def lend_weights(self, group: ExecutorGroup) -> None:
+        """A store holds the very weights, so that pulling and `set_params` cannot disagree."""
+        if self._store is not None and not self._is_foreign:
+            self._store._stored.update((name, group.arrays(name)[0]) for name in group.param_names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._replicas is not None:
+            raise MXNetError("a module that trains on several ranks is saved with save_checkpoint")
+        return {name: value for name, value in vars(self).items() if name != "_steps"}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state, _steps=weakref.WeakKeyDictionary())
 
     @property
     def optimizer(self) -> Optimizer:

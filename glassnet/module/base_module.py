@@ -44,6 +44,14 @@ class BaseModule:
         self._turn = forking.lock()
         """Held by a thread from feeding a batch until it has read the outputs that it wants."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Neither the lock nor the default logger, which is a Python module, can be pickled."""
+        own = {**vars(self), "logger": None if self.logger is logging else self.logger}
+        return {name: value for name, value in own.items() if name != "_turn"}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state, logger=state["logger"] or logging, _turn=forking.lock())
+
     @property
     def symbol(self) -> Symbol | None:
         return self._symbol

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -92,16 +93,29 @@ class BucketingModule(BaseModule):
         """A module with these parameters. The symbols in `sym_dict` replace `sym_gen`'s."""
         if sym_gen is None or arg_params is None:
             raise ArgumentError("loading a BucketingModule needs sym_gen and the parameters")
-
-        def generate(key: Any) -> Any:
-            symbol, *names = sym_gen(key)
-            return (sym_dict or {}).get(key, symbol), *names
-
+        generate = functools.partial(_generate, sym_gen, sym_dict or {})
         module = BucketingModule(generate, default_bucket_key, **kwargs)
         values = {n: value.copy() for n, value in {**arg_params, **(aux_params or {})}.items()}
         module._default._preload("the loaded parameters", values)
         module.params_initialized = True
         return module
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The other buckets share the default one's arrays, so they are bound anew."""
+        shapes = {key: (each.data_shapes, each.label_shapes) for key, each in self._buckets.items()}
+        states = self.get_states() if self.binded else None
+        default = dict.fromkeys(("_curr_module", "_ran_last"), self._default)
+        return super().__getstate__() | default | {"_buckets": (shapes, states), "_monitor": None}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        shapes, states = state["_buckets"]
+        own = {state["_default_bucket_key"]: state["_default"]} if shapes else {}
+        super().__setstate__({**state, "_buckets": own})
+        if self.binded:
+            current = self._curr_bucket_key
+            for key in (*shapes, current):
+                self.switch_bucket(key, *shapes[key])
+            self.set_states(states)
 
     def save_checkpoint(self, prefix: FileName, epoch: int, remove_amp_cast: bool = False) -> None:
         """Write `<prefix>-<epoch>.params`, and `<prefix>-<key>-symbol.json` for each bucket.
@@ -292,3 +306,8 @@ class BucketingModule(BaseModule):
         if self._monitor is not None:
             bucket.install_monitor(self._monitor)
         return bucket
+
+
+def _generate(sym_gen: _Generator, symbols: Mapping[Hashable, Symbol], key: Hashable) -> Any:
+    symbol, *names = sym_gen(key)
+    return symbols.get(key, symbol), *names

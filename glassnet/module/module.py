@@ -33,6 +33,22 @@ _DEFAULT_LABELS = ("softmax_label",)
 _CPU = cpu()
 
 
+def _parameters_property(side: int) -> Any:
+    """One of the two dicts of `get_params`, under the name that programs reach it by in MXNet."""
+
+    def get(module: Module) -> dict[str, NDArray] | None:
+        return module.get_params()[side] if module.params_initialized else None
+
+    def set(module: Module, values: Mapping[str, NDArray] | None) -> None:
+        if module.binded:
+            module.init_params(None, values, values, allow_missing=True, force_init=True)
+        elif values is not None:
+            own = module._loaded[1] if module._loaded else {}
+            module._preload("the given parameters", own | {n: x.copy() for n, x in values.items()})
+
+    return property(get, set)
+
+
 class Module(BaseModule):
     """Runs a symbol on batches of any shape.
 
@@ -131,6 +147,27 @@ class Module(BaseModule):
                 prefix, epoch, self._symbol, *self._to_save(), remove_amp_cast
             )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What training needs to go on. Outputs, gradients and monitors are left behind."""
+        state = super().__getstate__() | {"_bound": None, "_copies": [None, None], "_monitor": None}
+        if self._bound is not None:
+            binder, group = self._bound
+            shapes = group.data_shapes, group.label_shapes or []
+            state["_bound"] = dict(binder.requests), shapes, self.get_states()
+            if self.params_initialized:
+                arguments, states = self._parameters()
+                state["_loaded"] = "the pickled parameters", arguments | states
+        return state
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        super().__setstate__({**state, "_bound": None})
+        if state["_bound"] is not None:
+            requests, (data, labels), states = state["_bound"]
+            self._bind(self._binder_for(requests), self._context, data, labels, None)
+            self.set_states(states)
+            if self._optimization is not None:
+                self._optimization.lend_weights(self._group())
+
     @property
     def data_names(self) -> list[str]:
         return self._data_names
@@ -201,12 +238,15 @@ class Module(BaseModule):
         wanted = {*self._param_names, *self._data_names * inputs_need_grad}
         wanted.difference_update(self._fixed_param_names)
         requests = {name: request for name, request in requests.items() if name in wanted}
-        binder = Binder(network, self._param_names + self._aux_names, requests, self._state_names)
         contexts = self._context if context is None else _parse_all(context)
-        self._bind(binder, contexts, data, labels, shared_module)
+        self._bind(self._binder_for(requests), contexts, data, labels, shared_module)
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
         if shared_module is not None and shared_module.optimizer_initialized:
             self.borrow_optimizer(shared_module)
+
+    def _binder_for(self, requests: Mapping[str, str]) -> Binder:
+        parameters = self._param_names + self._aux_names
+        return Binder(self._symbol._runnable(), parameters, requests, self._state_names)
 
     def _require_on(self, context: _Spec) -> None:
         if context is not None and _parse_all(context) != self._context:
@@ -346,6 +386,8 @@ class Module(BaseModule):
         self._copies[:] = current
         arguments, states = (copies.arrays for copies in current if copies)
         return arguments, states
+
+    _arg_params, _aux_params = _parameters_property(0), _parameters_property(1)
 
     def _to_save(self) -> checkpoints.Parameters:
         """The values of `get_params`, without making copies."""

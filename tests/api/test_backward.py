@@ -160,3 +160,9 @@ def test_wrong_heads(heads, complaint):
     executor.forward(True)
     with pytest.raises(mx.MXNetError, match=complaint):
         executor.backward(heads)
+
+
+def test_an_executor_runs_the_forward_pass_that_backward_lacks():
+    gradient = mx.nd.zeros(1)
+    mx.sym.square(mx.sym.var("x")).bind(mx.cpu(), [mx.nd.array([3])], [gradient]).backward()
+    assert gradient.asscalar() == 6
