@@ -116,6 +116,5 @@ def _names(kernel: KernelTime) -> str:
     names = ", ".join(node.name for node in nodes[:_MOST_NAMES])
     rest = f" and {len(nodes) - _MOST_NAMES} more" * (len(nodes) > _MOST_NAMES)
     module = provenance.module(main) if main and not main.name.startswith("/") else ""
-    return printable(
-        f"{'backward: ' * kernel.is_backward}{names}{rest}{f' in {module}' * bool(module)}"
-    )
+    words = "backward:" * kernel.is_backward, names + rest, f"in {module}" * bool(module)
+    return printable(" ".join(filter(None, words)))

@@ -13,7 +13,7 @@ from glassnet._support import forking
 from glassnet.codegen.driver import Compiled
 from glassnet.graph.network import provenance
 from glassnet.graph.network.nodes import Node
-from glassnet.profiler import _calls, _memory
+from glassnet.profiler import _calls, _custom, _memory
 from glassnet.profiler._statistics import Statistics
 from glassnet.profiler._trace import Trace
 from glassnet.runtime.memory.storage import Storage, allocation_listeners
@@ -42,7 +42,7 @@ class Session:
         self.lock = forking.lock()
         self.is_running = self.is_recording = False
         self._trace, self._usage = Trace(), _memory.Usage()
-        self._listening = contextlib.ExitStack()
+        self._listening, self._callees = contextlib.ExitStack(), _custom.Callees()
         self._is_finished = self._is_unsaved = False
         self._next_dump = 0.0
         atexit.register(self._save_at_exit)
@@ -129,9 +129,13 @@ class Session:
             return
         prefix, totals = "_backward_" if run.workload.is_backward else "", run.totals
         fields = {position: _fields(total.work, prefix) for position, total in totals.items()}
+        operators = [(_operator(node, prefix), own) for node, own in run.by_node().items()]
         with self.lock:
-            for node, nanoseconds in run.by_node().items():
-                self.statistics.add_time("operator", _operator(node, prefix), nanoseconds)
+            for name, nanoseconds in self._callees.rows(run, prefix):
+                self.statistics.add_time(_custom.CATEGORY, name, nanoseconds)
+            self._callees.add(run, operators)
+            for name, nanoseconds in operators:
+                self.statistics.add_time("operator", name, nanoseconds)
             for position, start, end in run.spans:
                 self._trace.add(fields[position], start, end)
             self._trace.dropped += sum(t.launches for t in totals.values()) - len(run.spans)

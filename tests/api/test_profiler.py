@@ -165,6 +165,27 @@ def test_api_calls_are_timed_whole_and_only_meanwhile(path):
     assert mx.executor.Executor.forward is forward
 
 
+def test_a_custom_operator_is_divided_between_its_calls_and_its_python():
+    for name, function in {"Sine": nd.sin, "Root": nd.sqrt}.items():
+
+        class Op(mx.operator.CustomOp, mx.operator.CustomOpProp):
+            def create_operator(self, *_):
+                return self
+
+            def forward(self, in_data, out_data, function=function, **_):
+                out_data[0][:] = function(in_data[0])
+
+        mx.operator.register(name)(Op)
+    net = sym.Custom(sym.Custom(sym.var("data"), op_type="Sine"), op_type="Root")
+    executor = net.bind(mx.cpu(), [nd.ones(3)])
+    profiler.set_state("run")
+    executor.forward()
+    names = ["Sine::sin", "Sine::pure_python", "Root::sqrt", "Root::pure_python"]
+    assert counts("Custom Operator") == dict.fromkeys(names, 1)
+    parts = sum(row["Total"] for row in rows("Custom Operator").values())
+    assert 0 < parts <= rows()["Custom"]["Total"] * 1.001
+
+
 def test_memory_and_calls_can_be_left_out_while_it_runs(path):
     profiler.set_state("run")
     profiler.set_config(filename=path, continuous_dump=False, **OPERATORS_ONLY)

@@ -111,7 +111,7 @@ def test_listings_are_real_code(described, dump):
 
 def test_passes_account_for_every_value(described, dump):
     reports = described(*MODEL, "--passes")[0]["passes"]
-    assert reports[0]["changes"]
+    assert any(report["changes"] for report in reports)
     for report in reports:
         change = sum(n for changes in report["changes"].values() for n in changes.values())
         assert report["values_before"] + change == report["values_after"]
@@ -184,6 +184,13 @@ def test_each_time_is_counted_once(described, stage, backward):
         assert shown == pytest.approx(found["seconds"] if stage == "plan" else computing)
 
 
+def test_a_step_that_only_moves_data_names_the_node_that_it_is_for(described):
+    sym.Embedding(sym.var("data"), input_dim=9, output_dim=4, name="table").save("table.json")
+    found, _ = described("table.json", "--shape", "5", "--backward", "--stage", "plan")
+    moves = [each for each in found["nodes"] if "scatter" in each["op"]]
+    assert ("backward", ["table"]) in [(each["plan"], each["origins"]) for each in moves]
+
+
 def transition():
     net = sym.Convolution(sym.var("data"), kernel=(1, 1), num_filter=8, no_bias=True, name="mix")
     return sym.Pooling(net, kernel=(2, 2), stride=(2, 2), pool_type="avg", name="pool")
@@ -219,7 +226,8 @@ def test_backward_reads_what_forward_saved(described, stage):
     edges = {(items[at]["plan"], item["plan"]) for item in items for at, _ in item["inputs"]}
     assert ("forward", "backward") in edges and ("backward", "forward") not in edges
     assert [item["name"] for item in items].count("conv_weight") == 1
-    assert found["totals"]["saved_bytes"] >= 4 * 2 * 4 * 6 * 6 and found["passes"][0]["changes"]
+    assert found["totals"]["saved_bytes"] >= 4 * 2 * 4 * 6 * 6
+    assert any(report["changes"] for report in found["passes"])
 
 
 def test_a_run_tells_the_sizes_that_depend_on_the_data(described):

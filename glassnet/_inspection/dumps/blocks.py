@@ -86,7 +86,7 @@ def _own_path(item: Item, has_modules: bool) -> Path | None:
     """Its scopes, and then its modules or else its name's prefixes."""
     if item.is_stored or (item.role != "operation" and not item.inside):
         return ()
-    if item.module:
+    if item.module or item.role != "operation":
         return (*_scopes(item), *_modules(item))
     name = item.origins[0].name if item.origins else ""
     if name.startswith("/") and provenance.layer(item.origins[0]).count("/") == 1:

@@ -13,6 +13,7 @@ from glassnet._inspection.dumps.values import Nesting
 from glassnet.codegen import driver
 from glassnet.codegen.driver import Compiled
 from glassnet.codegen.options import Options
+from glassnet.codegen.steps import HostStep, Launch
 from glassnet.graph.analyses import fusion
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import UINT8, ArrayType, as_dtype, is_real
@@ -24,6 +25,7 @@ from glassnet.graph.operators.registry import Role
 from glassnet.graph.primitives.compound import Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.views import View, behind_views
+from glassnet.runtime.watching.workload import Work, Workload
 
 
 class Compilation:
@@ -39,7 +41,7 @@ class Compilation:
         """What tells it from the network's other plans."""
         self.received: dict[Value, Value] = {}
         """For the inputs that an earlier plan computes, that plan's outputs."""
-        self._assumptions = compiled.assumptions
+        self._compiled, self._assumptions = compiled, compiled.assumptions
         self._hint = functools.cache(compiled.assumptions.hint)
 
     @functools.cached_property
@@ -50,6 +52,12 @@ class Compilation:
         first = len(names) - self.schedule.unit.words - len(self.source.types)
         given = list(names.items())[first:][: len(self.source.types)]
         return {value: sources[name] for value, name in given if name in sources}
+
+    @functools.cached_property
+    def work(self) -> dict[Launch | HostStep, Work]:
+        """What a profile says of each step."""
+        found = Workload.of(self._compiled).at(list(self._assumptions.hints.values()))
+        return {self._compiled.steps[position]: work for position, work in found.items()}
 
     @property
     def saved(self) -> Sequence[Value]:

@@ -157,6 +157,8 @@ class Steps:
         item = Item(name, _algorithm(step), origins=origins, module=module_of(origins))
         item.kernels, item.seconds = [name], self._seconds.get(step)
         self.kernels[name] = Kernel(item.op, item.origin_names, place.runs, item.seconds)
+        if not members and (work := self._compilation.work.get(step)):
+            item.origins, item.module = list(work.shares), module_of(work.shares)  # whom it is for
         for value in members:
             self.kernels_of.setdefault(value, []).extend([name] * (place.runs != "never"))
         if item.seconds is not None:

@@ -87,6 +87,8 @@ def describe(
         "kernels_per_run": sum(kernel.runs == "always" for kernel in steps.kernels.values()),
         **plans.totals(),
     }
+    if subject.network.stepwise:
+        found.notes.append("a loop whose sizes depend on the data has the costs of its first step")
     if backward:
         found.notes.append("costs are those of a training pass and its backward pass together")
     if stage == "operators":

@@ -80,7 +80,7 @@ function tabulate() {
         {},
         ...boxes.slice(0, MOST_ROWS).map(boxRow),
         ...(rest > 0 ? [row(`and ${exactly(rest)} more`, () => undefined)] : []),
-        ...(elsewhere > 1e-9 ? [row("steps that only copy", timed(elsewhere), { className: "quiet" })] : []),
+        ...(elsewhere > 1e-9 ? [row("copies, fills and scatters", timed(elsewhere), { className: "quiet" })] : []),
       ),
       element("tfoot", {}, row("total", total)),
     ),
