@@ -26,6 +26,7 @@ from glassnet.tools import (
     dump,
     info,
     opperf,
+    quantize,
     run,
 )
 
@@ -37,6 +38,7 @@ _SUBCOMMANDS = {
     "dump": dump,
     "diff": diff,
     "convert": convert,
+    "quantize": quantize,
     "opperf": opperf,
     "info": info,
     "cache": cache,

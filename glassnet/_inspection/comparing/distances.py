@@ -23,10 +23,14 @@ def relative_error(reference: Tensor, other: Tensor, scale: Tensor | None = None
             noise = _norm(gaps[(left != right) & ~(np.isnan(left) & np.isnan(right))])
         if noise == 0 or not math.isfinite(noise):
             return 0.0 if noise == 0 else math.inf
-        whole = left if scale is None else scale.astype(FLOAT64).ravel()
-        if not math.isfinite(signal := _norm(whole)):
-            signal = _norm(whole[np.isfinite(whole)])
+    signal = finite_norm(left if scale is None else scale)
     return noise / signal if signal else 1.0
+
+
+def finite_norm(values: Tensor) -> float:
+    """The L2 norm of the elements that are finite."""
+    wide = values.astype(FLOAT64, copy=False).ravel()
+    return norm if math.isfinite(norm := _norm(wide)) else _norm(wide[np.isfinite(wide)])
 
 
 def _norm(vector: Tensor) -> float:

@@ -17,6 +17,7 @@ from .tensors import Tensor
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
 """A Python list of the paths of the modules around a node, and then a name for the node."""
+_NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
 _INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 
 
@@ -48,7 +49,7 @@ def _module(node: NodeProto) -> str:
     for each in getattr(node, "metadata_props", ()):  # older versions of ONNX have none
         if each.key == _SCOPES:
             with contextlib.suppress(ValueError, SyntaxError, TypeError, LookupError, MemoryError):
-                return str(ast.literal_eval(each.value)[-2])
+                return str(ast.literal_eval(each.value)[-2]).replace(_NO_MODULE, "")
     return ""
 
 
