@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
+from glassnet._formats import files
 from glassnet._support.errors import MXNetError
 from glassnet.tools import _options
 
@@ -32,6 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-error", type=float, metavar="X",
         help="the relative L2 error up to which outputs agree (default: what rounding explains)",
     )  # fmt: skip
+    parser.add_argument(
+        "--html", metavar="FILE", help="also write the viewer, coloured by each layer's error"
+    )
     for option, kind in (("--rtol", "relative"), ("--atol", "absolute")):
         parser.add_argument(
             option, type=float, metavar="X",
@@ -41,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     from glassnet._inspection.comparing import comparison
+    from glassnet._models import model_files
 
     if (options.second is None) == (options.against is None):
         raise MXNetError("name two models or recordings, or one model and --against")
@@ -50,10 +55,18 @@ def main(options: argparse.Namespace) -> int:
         raise MXNetError("--input and --shape are for models, but these are recordings")
     if _is_by_element(options, are_recordings=not (models or options.against)):
         return _list_differences(options)
+    for name in names:
+        read = model_files.locate(name) if name in models else (name, None)
+        given = {path: path.partition("=")[2] or path for words in options.input for path in words}
+        _options.refuse_overwriting(_options.ModelOptions(*read, {}, given, ""), options.html)
     sides, inputs = _sides(options, names, models)
     sides += [options.against] * bool(options.against)
     found = comparison.compare_models(sides[0], sides[1], inputs, max_error=options.max_error)
     _report(found, options.top)
+    if options.html is not None:
+        page = found.html().encode()
+        with files.atomic_write(options.html) as file:
+            file.write(page)
     return 0 if found.agrees else 1
 
 
@@ -61,7 +74,7 @@ def _is_by_element(options: argparse.Namespace, are_recordings: bool) -> bool:
     """That is the default for two recordings of one network."""
     from glassnet._inspection.monitors.recording import opened
 
-    is_by_layer = options.top is not None or options.max_error is not None
+    is_by_layer = any(each is not None for each in (options.top, options.max_error, options.html))
     if options.rtol is not None or options.atol is not None:
         if is_by_layer or not are_recordings:
             raise MXNetError(

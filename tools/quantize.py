@@ -137,10 +137,9 @@ def _times(sample: Sample, *models: Predictor) -> list[float]:
 
 def _report(outcome: Outcome, budget: float, sizes: tuple[int, int], times: list[float]) -> None:
     count, (before, after) = outcome.quantized + len(outcome.left), times
-    pooled, worst, judged = outcome.errors.pooled, max(outcome.errors), len(outcome.errors)
-    print(
-        f"error   {pooled:.3g} on {judged} held-out samples, at worst {worst:.3g} (budget: {budget:g})"
-    )
+    errors = outcome.errors
+    judged = f"on {len(errors)} held-out samples, at worst {max(errors):.3g}"
+    print(f"error   {errors.pooled:.3g} {judged} (budget: {budget:g})")
     print(f"size    {sizes[1] / 1e6:.3g} MB, from {sizes[0] / 1e6:.3g} MB")
     print(
         f"speed   {after * 1e3:.3g} ms for a sample on this processor, from {before * 1e3:.3g} ms"

@@ -49,6 +49,12 @@ def add_composite(emitter: Emitter, value: Value, result: Strided) -> None:
     add_attention(emitter, value, result)
 
 
+def add_statistics(emitter: Emitter, source: Strided, length: Dim, result: Strided) -> None:
+    from glassnet.codegen.cpu import statistics  # only a monitor needs them
+
+    statistics.add_statistics(emitter, source, length, result)
+
+
 def copy_launch(emitter: Emitter, draft: Draft, order: Order) -> Launch:
     launch = None
     if [term.op for term in draft.terms] == ["load"]:

@@ -1,20 +1,20 @@
 """Schedules the statistics of tapped values, which are read where they are stored.
 
-Each summary is a small graph of its own. It never joins a group of the network, so it changes
-none of the network's arithmetic.
+Each summary is a small graph of its own, or on a CPU, for contiguous float32, a pair of special
+kernels. It never joins a group of the network, so it changes none of the network's arithmetic.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from glassnet.codegen.memory import Strided, axes_of
+from glassnet.codegen.memory import Axis, Strided, axes_of
 from glassnet.codegen.steps import TapStep
 from glassnet.codegen.templates.emitter import Emitter
 from glassnet.graph import dims, statistics
 from glassnet.graph import primitives as p
 from glassnet.graph.analyses.layout import Order
-from glassnet.graph.dtypes import FLOAT64
+from glassnet.graph.dtypes import FLOAT32, FLOAT64
 from glassnet.graph.ir import Graph, Type, Value
 from glassnet.graph.primitives.views import Reshape, Transpose
 
@@ -46,9 +46,14 @@ class Summaries:
         self._types.append(value.type)
         while isinstance(value.primitive, (Reshape, Transpose)):  # they change no statistic
             (value,) = value.operands
-        if value not in self._known:
-            self._known[value] = self._summary(value)
-        self._emitter.copy(self._known[value], row)
+        if value in self._known:
+            self._emitter.copy(self._known[value], row)
+        elif value in self._emitter.invariants:
+            self._known[value] = self._emitter.derived(value, (statistics.COUNT,), FLOAT64)
+            self._summarize(value, self._known[value])
+            self._emitter.copy(self._known[value], row)
+        else:
+            self._summarize(value, self._known.setdefault(value, row))
 
     def report(self) -> None:
         """Hand over the rows that were added since the last time."""
@@ -56,20 +61,24 @@ class Summaries:
         if types := self._types[first:]:
             self._emitter.emit(TapStep(first, self._table.sliced(0, first, len(types)), types))
 
-    def _summary(self, value: Value) -> Strided:
-        source = self._emitter.stored(value)
+    def _summarize(self, value: Value, result: Strided) -> None:
+        emitter, source = self._emitter, self._emitter.stored(value)
+        axes = axes_of(source.shape, self._orders[value], [source]) or [(1, (1,))]
+        special = getattr(emitter.templates, "add_statistics", None)
+        if special and value.dtype == FLOAT32 and axes == [(value.size, (1,))]:
+            with emitter.filling(result):
+                special(emitter, source, value.size, result)
+            return
         first = Strided(source.buffer, source.offset, (dims.minimum(value.size, 1),), (0,))
-        arrays = [first, *_in_rows(source, self._orders[value])]
+        arrays = [first, *_in_rows(source, axes)]
         inputs = [p.placeholder("tap", Type(array.shape, value.dtype)) for array in arrays]
         graph = Graph(tuple(inputs), (statistics.summarize(inputs[0], inputs[1:]),))
-        result = self._emitter.derived(value, (statistics.COUNT,), FLOAT64)
         self._compute(graph, arrays, result)
-        return result
 
 
-def _in_rows(array: Strided, order: Order) -> list[Strided]:
+def _in_rows(array: Strided, axes: Sequence[Axis]) -> list[Strided]:
     """The elements in the order of memory: whole rows, and then one row for what is left."""
-    (length, (stride,)), *inner = axes_of(array.shape, order, [array]) or [(1, (1,))]
+    (length, (stride,)), *inner = axes
     shape, strides = tuple(extent for extent, _ in inner), tuple(step for _, (step,) in inner)
     size = dims.product(shape)
     cut = max(ROW // size, 1) if isinstance(size, int) and size else 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -120,9 +119,8 @@ def opened(network: Network) -> Network:
     def replace(node: Node, inputs: Sequence[Entry]) -> list[Entry] | None:
         if not is_control(node):
             return None
-        copy = editing.copied(node, tuple(inputs))
-        fields = {each.name: getattr(copy, each.name) for each in dataclasses.fields(copy)}
-        return _Opened(**fields | {"subgraphs": tuple(map(opened, copy.subgraphs))}).outputs
+        bodies = tuple(opened(Network(editing.rebuild(each.heads))) for each in node.subgraphs)
+        return _Opened(node.op, node.name, node.attrs, tuple(inputs), node.source, bodies).outputs
 
     has_any = any(map(is_control, network.nodes))
     return Network(editing.rebuild(network.heads, replace)) if has_any else network

@@ -133,6 +133,14 @@ def test_against_onnxruntime_with_the_same_random_numbers(capsys):
     assert "the outputs agree" in capsys.readouterr().out
 
 
+def test_the_viewer_is_coloured_by_the_layers_errors(tmp_path):
+    save("b.onnx", GRAPH, **coarse("wk"))
+    assert cli.main(["compare", "a.onnx", "b.onnx", "--input", "x.npy", "--html", "a.html"]) == 1
+    made = debug.compare_models("a.onnx", "b.onnx", X).top(1)[0].made
+    page = (tmp_path / "a.html").read_text()
+    assert "error made" in page and "the outputs differ" in page and f"{made:.9f}"[:7] in page
+
+
 def test_a_nan_is_made_once():
     broken = WEIGHTS["wk"].copy()
     broken[0, 0] = np.nan
@@ -144,6 +152,7 @@ def test_a_nan_is_made_once():
     "words, complaint",
     [
         ("a.onnx", "or one model and --against"),
+        ("a.onnx a.onnx --input x=x.npy --html x.npy", "would be overwritten"),
         ("a.onnx a.onnx", "need a shape: x"),
         ("a.onnx a.onnx --input x.npy --rtol 1", "--max-error is the tolerance"),
         ("a.onnx far.npz --input x.npy", "no tensor in common"),

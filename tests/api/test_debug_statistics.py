@@ -30,7 +30,10 @@ def assert_describes(row, values):
     finite = values[np.isfinite(values)].astype(float)
     moments = [finite.min(), finite.max(), finite.mean(), finite.std()] if finite.size else math.nan
     assert (row.shape, row.dtype) == (values.shape, values.dtype), row.name
-    assert_allclose(row[3:7], moments, rtol=1e-7, atol=1e-12, err_msg=row.name)
+    slack = 1e-6 if values.dtype == "float32" else 1e-12  # of the spread, however far from 0 it is
+    spread = finite.std() if finite.size else 0
+    assert_allclose(row[3:7], moments, rtol=1e-7, atol=3 * slack * spread, err_msg=row.name)
+    assert not finite.size or (row.min, row.max) == (finite.min(), finite.max())
     assert row[7:] == ((values == 0).sum(), np.isnan(values).sum(), np.isinf(values).sum())
 
 
@@ -63,6 +66,11 @@ def test_statistics_describe_what_a_callback_sees_and_change_no_bit(dtype):
         np.array([np.inf, 1, 0, 6e4], "float16"),
         np.array([3e38, -3e38, 3e38], "float32"),
         1e9 + np.arange(8193) % 2,
+        np.float32(1e6 + np.arange(8195) % 2),
+        np.float32(1e-30 * np.arange(5000)),
+        np.float32([1e4, *np.sin(np.arange(9000)), *[0] * 9000, np.nan, *[7] * 5000, -np.inf]),
+        np.float32([np.nan] * 4096 + [-1, -2]),
+        np.zeros(0, "float32"),
         np.arange(8192, dtype="int32"),
         np.array([0, 255], "uint8"),
         np.array([True, False, False]),

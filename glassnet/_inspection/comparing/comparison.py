@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from glassnet._formats.files import FileName, file_name
 from glassnet._inspection.comparing import pairing, peer, runs
 from glassnet._inspection.comparing.distances import decibels, relative_error
+from glassnet._inspection.comparing.drawing import Drawing
 from glassnet._inspection.comparing.pairing import values_of
 from glassnet._inspection.comparing.runs import INPUT, Run, Seen
 from glassnet._models.parts import as_values
@@ -62,6 +63,7 @@ class Comparison:
     max_error: float
     unpaired: int
     """How many tensors have no counterpart. They count as part of the next layer."""
+    _drawing: Drawing = field(repr=False, compare=False)
 
     @property
     def agrees(self) -> bool:
@@ -83,6 +85,12 @@ class Comparison:
         judgement = "agree within" if self.agrees else "differ by more than"
         amount = f"{name} is off by {error:.2g} ({decibels(error):.1f} dB)"
         return printable(f"the outputs {judgement} {self.max_error:g}: {amount}")
+
+    def html(self) -> str:
+        """The viewer's page, coloured by what each layer makes, inherits, or has in all."""
+        fields = {"error made": "made", "error inherited": "inherited", "error": "error"}
+        scores = {title: [getattr(x, name) for x in self.layers] for title, name in fields.items()}
+        return self._drawing.page(scores, self.verdict)
 
     def __str__(self) -> str:
         return "\n".join([*lines(self.top()), self.verdict])
@@ -126,12 +134,13 @@ def compare_models(
         raise MXNetError("the two have no tensor in common, be it by name, structure or value")
     directed = pairs if shown is expected else {b: a for a, b in pairs.items()}
     errors = _Errors(expected, found, directed)
-    layers = []
+    layers, drawing = [], Drawing(shown)
     for seen, counterpart in pairs.items():
         measures = errors.of(seen if shown is expected else counterpart)
         is_unread = shown.model and measures[1] is None  # only its shape is used
         if not (is_unread or seen.is_random or (seen.kind == INPUT and not measures[0])):
             named = max(_unpaired_behind(seen, pairs), key=lambda each: each.weights)
+            drawing.nodes.append(named.node)
             layers.append(Layer(named.layer, named.kind, named.module, seen.names[-1], *measures))
     outputs = {
         name: errors.between(*((a, b) if shown is expected else (b, a))) if b else math.inf
@@ -139,7 +148,7 @@ def compare_models(
     }
     limit = _rounding(expected, found) if max_error is None else max_error
     unpaired = sum(each not in pairs and each.kind != INPUT for each in shown.tensors)
-    return Comparison(layers, outputs, limit, unpaired)
+    return Comparison(layers, outputs, limit, unpaired, drawing)
 
 
 def is_recording(side: Side) -> bool:

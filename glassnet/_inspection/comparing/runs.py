@@ -54,6 +54,7 @@ class Seen:
     """How many parameters go into it beside its sources."""
     grid: Grid | None = None
     """That of a quantized tensor, whose `values` are real all the same."""
+    node: Node | None = None
 
     @property
     def is_random(self) -> bool:
@@ -67,6 +68,7 @@ class Run:
     outputs: dict[str, Seen] = field(default_factory=dict)
     model: Predictor | None = None
     inputs: Mapping[str, Tensor] = field(default_factory=dict)
+    heads: Sequence[Entry] = ()
 
 
 def recorded(path: FileName) -> Run:
@@ -101,7 +103,13 @@ def of_model(model: Predictor, inputs: Mapping[str, Tensor]) -> Run:
             values = real[entry]
         facts = provenance.layer(node), provenance.kind(node), provenance.module(node)
         seen = Seen(
-            [*names[entry], *provenance.tensors(entry)], values, *facts, sources, weights, grid
+            [*names[entry], *provenance.tensors(entry)],
+            values,
+            *facts,
+            sources,
+            weights,
+            grid,
+            node,
         )
         is_hidden = provenance.is_inside_a_layer(entry) or provenance.is_folded(node)
         is_hidden |= monitoring.is_quantized(entry) and grid is None
@@ -114,7 +122,13 @@ def of_model(model: Predictor, inputs: Mapping[str, Tensor]) -> Run:
     ordered = {
         name.removesuffix(suffix): outputs[name] for name in model.outputs if name in outputs
     }
-    return Run(list(found.values()), ordered, model, inputs)
+    return Run(
+        list(found.values()),
+        ordered,
+        model,
+        inputs,
+        [each for each in heard if each.name in wanted],
+    )
 
 
 def repeat(run: Run, replace: Mapping[str, Tensor]) -> None:

@@ -32,6 +32,8 @@ Sample: TypeAlias = Mapping[str, Tensor]
 FEWEST_SAMPLES = 4
 _PROBED = 4
 """On how many samples a layer is tried alone."""
+_RESERVE = 1.5
+"""Inputs of a kind that the samples lack have a larger error."""
 _OPSET = 13
 """The first with a scale for each channel."""
 
@@ -49,10 +51,10 @@ class Errors(tuple[float, ...]):
 
     @property
     def feared(self) -> float:
-        """What new samples should stay under: the worst, unless there are enough to call it rare."""
+        """What other inputs should stay under. Among many samples, a few may be worse."""
         if (worst := max(self)) == math.inf:
             return worst
-        return min(worst, float(np.mean(self) + 3 * np.std(self)))
+        return max(min(worst, float(np.mean(self) + 3 * np.std(self))), _RESERVE * self.pooled)
 
 
 class Left(NamedTuple):

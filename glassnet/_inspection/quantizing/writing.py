@@ -117,7 +117,7 @@ class _Editor:
         _refill(copy.graph.node, self._nodes)
         copy.graph.initializer.extend(self._constants)
         _drop_unused(copy.graph)
-        return onnx.ModelProto.FromString(copy.SerializeToString())  # which frees what was dropped
+        return copy
 
     def _name(self, role: str) -> str:
         self._taken.add(name := unused_name(f"{self._product.name}_{role}", self._taken))
