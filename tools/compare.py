@@ -56,8 +56,10 @@ def main(options: argparse.Namespace) -> int:
     if _is_by_element(options, are_recordings=not (models or options.against)):
         return _list_differences(options)
     for name in names:
-        read = model_files.locate(name) if name in models else (name, None)
-        given = {path: path.partition("=")[2] or path for words in options.input for path in words}
+        read = model_files.locate(name) if name in models else model_files.Files(name, None)
+        given: dict[str | None, str] = {
+            path: path.partition("=")[2] or path for words in options.input for path in words
+        }
         _options.refuse_overwriting(_options.ModelOptions(*read, {}, given, ""), options.html)
     sides, inputs = _sides(options, names, models)
     sides += [options.against] * bool(options.against)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from glassnet._inspection.comparing.runs import Run
 from glassnet._support.errors import MXNetError
@@ -26,7 +27,7 @@ class Drawing:
             raise MXNetError("two recordings have no graph to draw; compare one with its model")
         network = Network(self._heads)
         saved = {n: x._array for n, x in self._model.params.items() if n not in self._inputs}
-        every = {**saved, **self._inputs}
+        every: dict[str, Any] = {**saved, **self._inputs}
         shapes = {name: every[name].shape for name in network.variables if name in every}
         dtypes = {name: saved[name].dtype for name in shapes if name in saved}
         by_node = {
