@@ -272,6 +272,14 @@ def load(file: io.BufferedIOBase, source: str) -> Mapping[str, Contents] | Seque
         raise MXNetError(f"cannot load {source}: {reader.place}: {error}") from None
 
 
+def load_pickled(content: bytes | bytearray) -> Array:
+    """The one array, made dense, whose bytes MXNet puts into a pickle."""
+    whole = files.PARAMETER_FILE_MAGIC + struct.pack("<QQ", 0, 1) + content + struct.pack("<Q", 0)
+    (array,) = load(io.BytesIO(whole), "a pickled array")
+    assert not isinstance(array, str)
+    return array if isinstance(array, Array) else array.to_dense()
+
+
 def _by_name(names: list[str], arrays: list[Contents]) -> dict[str, Contents]:
     named: dict[str, Contents] = {}
     for name, array in zip(names, arrays):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 import numpy as np
 
 from glassnet import context as contexts
+from glassnet._formats import parameters
 from glassnet._formats.compressed import DENSE, Compressed
 from glassnet._operators import binary, casting, functions
 from glassnet._operators.binary import Binary
@@ -101,8 +102,12 @@ class NDArray:
     _is_numpy: ClassVar[bool] = False
     """Whether it is an `mx.np.ndarray`."""
 
-    def __init__(self, handle: ctypes.c_void_p | int | NDArray, writable: bool = True) -> None:
+    def __init__(
+        self, handle: ctypes.c_void_p | int | NDArray | None, writable: bool = True
+    ) -> None:
         """Another reference to the live array that `handle` was taken from."""
+        if handle is None:  # MXNet's pickles start so, and go on with `__setstate__`
+            handle = _unpickle(np.empty(0, np.float32))
         number = handle.value if isinstance(handle, ctypes.c_void_p) else handle
         source = _by_handle.get(number) if isinstance(number, int) else number
         if not isinstance(source, NDArray):
@@ -201,6 +206,10 @@ class NDArray:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.asnumpy(),)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only the pickles that MXNet wrote have a state."""
+        NDArray.__init__(self, _wrap(parameters.load_pickled(state["handle"]), contexts.cpu()))
 
     def __copy__(self) -> NDArray:
         return self.copy()

@@ -376,7 +376,7 @@ class Symbol:
         return _apply("abs", self)
 
     def __bool__(self) -> NoReturn:
-        raise MXNetError("a Symbol has no truth value until it is run; `is None` tests for None")
+        raise NotImplementedForSymbol(self.__bool__, "a truth value (`is None` tests for None)")
 
     def astype(self, dtype: Any, **kwargs: Any) -> Symbol:
         return _apply("cast", self, dtype=dtype, **kwargs)

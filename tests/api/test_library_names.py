@@ -1,6 +1,8 @@
 """What libraries built on MXNet rely on, without the libraries."""
 
 import json
+import pickle
+import struct
 
 import pytest
 
@@ -74,3 +76,14 @@ def test_a_saved_block_loads_though_its_children_have_other_keys(tmp_path):
     twin.load(tmp_path / "net")
     assert twin(nd.ones((1, 3))).asnumpy().tolist() == expected
     assert list(twin._children) == [twin[0].name]
+
+
+def test_an_array_that_mxnet_pickled_loads():
+    class AsMXNetPickles:
+        def __reduce__(self):
+            # Version 2, dense, shape (2,), on gpu(0), int32.
+            header = struct.pack("<IiIqiii", 0xF993FAC9, 0, 1, 2, 2, 0, 4)
+            return nd.NDArray, (None,), {"handle": bytearray(header + struct.pack("<2i", 7, 8))}
+
+    array = pickle.loads(pickle.dumps(AsMXNetPickles()))
+    assert array.asnumpy().tolist() == [7, 8] and array.context == mx.cpu()
