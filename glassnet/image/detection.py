@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from glassnet._formats import files, images
 from glassnet._pixels import regions
 from glassnet._pixels.regions import EDGES, Region, box_areas, seen_from, size_of, split_label
-from glassnet._support.errors import ArgumentError, MXNetError, not_supported_yet
+from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.graph.dtypes import FLOAT32, Tensor
 from glassnet.io import DataDesc
 from glassnet.ndarray import NDArray
@@ -299,7 +299,47 @@ class ImageDetIter(ImageIter):
         padded[: len(objects)] = objects
         return image, padded
 
-    draw_next = not_supported_yet("ImageDetIter.draw_next", "it needs OpenCV's drawing and windows")
+    def draw_next(
+        self, color: Sequence[int] | None = None, thickness: int = 2, mean: Any = None,
+        std: Any = None, clip: bool = True, waitKey: int | None = None,
+        window_name: str = "draw_next", id2labels: Mapping[int, str] | None = None,
+    ) -> Iterator[Tensor]:  # fmt: skip
+        """Each remaining image after augmentation, as RGB bytes with its boxes drawn in.
+
+        Args:
+            color: by default a random one for each box.
+            mean, std: a normalisation to undo; True is ImageNet's.
+            id2labels: the classes' names, to write into their boxes.
+        """
+        if waitKey is not None:
+            raise ArgumentError("waitKey is not supported: glassnet opens no window")
+        while self.cur < len(self.seq):
+            label, contents = self.next_sample()
+            with images.located(self._place):
+                image, objects = self.augmentation_transform(
+                    self.imdecode(contents), _objects(label)
+                )
+            pixels = np.asarray(image, FLOAT32)
+            if std is not None:
+                pixels = pixels * np.asarray(_augmenters._IMAGENET_STD if std is True else std)
+            if mean is not None:
+                pixels = pixels + np.asarray(_augmenters._IMAGENET_MEAN if mean is True else mean)
+            pixels = (pixels.clip(0, 255) if clip else pixels).round().astype(np.uint8)
+            yield _with_boxes(pixels, objects, color, thickness, id2labels or {})
+
+
+def _with_boxes(
+    pixels: Tensor, objects: Tensor, color: Sequence[int] | None, thickness: int,
+    names: Mapping[int, str],
+) -> Tensor:  # fmt: skip
+    from PIL import Image, ImageDraw
+
+    pen = ImageDraw.Draw(picture := Image.fromarray(pixels))
+    for kind, *box in (objects[:, :5] * (1, *picture.size, *picture.size)).astype(int).tolist():
+        ink = tuple(random.choices(range(256), k=3) if color is None else map(int, color))
+        pen.rectangle(box, outline=ink, width=thickness)
+        pen.text((box[0] + thickness, box[1] + thickness), names.get(kind, ""), ink)
+    return np.array(picture)
 
 
 def _objects(label: Any) -> Tensor:

@@ -59,7 +59,9 @@ def rand_sparse_ndarray(
             array = ndarray.sparse.row_sparse_array((stored, rows), shape, ctx, dtype)
             return array, (stored, rows)
         case "csr", "uniform" | "powerlaw" as kind:
-            indptr, indices = (_scattered if kind == "uniform" else _doubling)(*shape, density)
+            height, width = shape
+            place = _scattered if kind == "uniform" else _doubling
+            indptr, indices = place(height, width, density)
             if shuffle_csr_indices:
                 _shuffle_within_rows(indptr, indices)
             parts = values(len(indices)), indices, indptr

@@ -49,7 +49,7 @@ def chi_square_check(
 
     A bucket is a value, or a pair `(low, high)` that leaves out `high`.
     """
-    from scipy.stats import chi2
+    from scipy.stats import chi2  # type: ignore[import-untyped]
 
     samples, bounds = np.sort(_draw(generator, nsamples)), np.asarray(buckets, float)
     if bounds.ndim == 1:

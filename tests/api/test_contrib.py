@@ -1,4 +1,6 @@
+import sys
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -80,3 +82,12 @@ def test_svrg_follows_its_formula(contexts):
         for rows in slice(4), slice(4, 8):
             weight = weight - 0.1 * (gradient(weight, rows) - gradient(old, rows) + mean)
     assert_allclose(module.get_params()[0]["fc_weight"].asnumpy()[0], weight, 1e-5)
+
+
+def test_metrics_go_to_tensorboard(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mxboard", mxboard := mock.Mock())
+    metric = mx.metric.MAE()
+    metric.update([mx.nd.array([1])], [mx.nd.array([3])])
+    callback = mx.contrib.tensorboard.LogMetricsCallback("logs", "train")
+    callback(mx.model.BatchEndParam(4, 0, metric, None))
+    mxboard.SummaryWriter("logs").add_scalar.assert_called_once_with("train-mae", 2, global_step=4)

@@ -131,6 +131,16 @@ def test_a_list_of_images_with_boxes(tmp_path):
     assert batch.label[0][0].asnumpy().tolist() == [[1, 0.5, 0.25, 1, 1], [-1] * 5]
 
 
+def test_boxes_are_drawn(tmp_path):
+    Image.new("RGB", (8, 4), (9, 9, 9)).save(tmp_path / "a.png")
+    iterator = mx.image.ImageDetIter(
+        1, (3, 4, 8), imglist=[[[2, 5, 0, 0.25, 0.25, 0.75, 0.75], "a.png"]], path_root=tmp_path,
+        mean=True, std=True,
+    )  # fmt: skip
+    (pixels,) = iterator.draw_next((200, 0, 0), thickness=1, mean=True, std=True)
+    assert pixels[2, :, 0].tolist() == [9, 9, 200, 9, 9, 9, 200, 9]
+
+
 @pytest.mark.parametrize("kind", ["DetRandomCropAug", "DetRandomPadAug"])
 def test_a_box_stays_on_its_object(kind):
     random.seed(0)

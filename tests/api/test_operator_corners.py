@@ -75,3 +75,13 @@ def test_an_empty_axis_has_no_extreme():
 
 def test_a_single_number_has_no_position():
     assert nd.contrib.index_array(nd.array(np.ones(()))).size == 0
+
+
+@pytest.mark.parametrize(("name", "count"), [("adamw_update", 4), ("mp_adamw_update", 5)])
+def test_a_symbol_takes_adamws_step(name, count):
+    arrays = {f"x{index}": nd.array([1, 2]) + index for index in range(count)}
+    net = getattr(mx.sym.contrib, name)(*map(mx.sym.var, arrays), 0.5, 0.1, 1, wd=0.01)
+    copies = (each.copy() for each in arrays.values())
+    expected = getattr(nd.contrib, name)(*copies, 0.5, 0.1, 1, wd=0.01)
+    states = {each: arrays.pop(each) for each in net.list_auxiliary_states()}
+    assert_allclose(net.bind(mx.cpu(), arrays, aux_states=states).forward()[0], expected, 1e-6)

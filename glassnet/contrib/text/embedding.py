@@ -12,6 +12,7 @@ import numpy as np
 from glassnet import ndarray, registry
 from glassnet._formats import files
 from glassnet._support.errors import ArgumentError, BlockError, MXNetError, did_you_mean, listing
+from glassnet._support.semantics import as_asked
 from glassnet.base import data_dir
 from glassnet.graph.dtypes import Tensor
 from glassnet.ndarray import NDArray
@@ -46,13 +47,13 @@ class _TokenEmbedding(Vocabulary):
         if lower_case_backup:
             tokens = [each if each in self.token_to_idx else each.lower() for each in tokens]
         indices = ndarray.array(self.to_indices(tokens), self.idx_to_vec.context, np.int64)
-        rows: NDArray = self.idx_to_vec.take(indices)
+        rows: NDArray = ndarray.take(self.idx_to_vec, indices)
         return rows
 
     def update_token_vectors(self, tokens: Any, new_vectors: NDArray) -> None:
         """Replace the vectors of known tokens."""
         tokens = tokens if isinstance(tokens, list) else [tokens]
-        rows = new_vectors.expand_dims(0) if new_vectors.ndim == 1 else new_vectors
+        rows = new_vectors[None] if new_vectors.ndim == 1 else new_vectors
         if rows.shape != (wanted := (len(tokens), self.vec_len)):
             raise BlockError(f"new_vectors must have shape {wanted}, not {new_vectors.shape}")
         if unknown := [repr(each) for each in tokens if each not in self.token_to_idx]:
@@ -73,11 +74,12 @@ class _TokenEmbedding(Vocabulary):
                 warnings.warn(f"{name} has {token!r} again; its first vector stays", stacklevel=3)
         if not vectors:
             raise MXNetError(f"{name} has no vectors")
-        unknown = vectors.get(self.unknown_token)  # type: ignore[call-overload]
+        unknown = vectors.get(self.unknown_token)
         if unknown is None:
             unknown = init_unknown_vec(shape=len(vector)).asnumpy()
         self._number(dict.fromkeys([*self.idx_to_token, *vectors]))
-        self.idx_to_vec = ndarray.array([vectors.get(each, unknown) for each in self.idx_to_token])
+        rows = [vectors.get(each, unknown) for each in self.idx_to_token]
+        self.idx_to_vec = as_asked(ndarray.array(np.stack(rows)))
 
     def _serve(self, vocabulary: Vocabulary, sources: Sequence[_TokenEmbedding]) -> None:
         """Take the tokens of `vocabulary`, with the vectors of all `sources` side by side."""
@@ -95,7 +97,8 @@ class _TokenEmbedding(Vocabulary):
 
     @classmethod
     def _get_pretrained_file(cls, embedding_root: files.FileName, name: str) -> str:
-        path = os.path.join(os.path.expanduser(embedding_root), cls.__name__.lower(), name)
+        root = os.path.expanduser(files.file_name(embedding_root))
+        path = os.path.join(root, cls.__name__.lower(), name)
         if not os.path.isfile(path):
             raise MXNetError(f"glassnet does not download word vectors; put the file at {path}")
         return path

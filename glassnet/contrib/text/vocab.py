@@ -19,6 +19,11 @@ class Vocabulary:
         min_freq: take none that is rarer.
     """
 
+    unknown_token: Any
+    reserved_tokens: list[Any] | None
+    idx_to_token: list[Any]
+    token_to_idx: dict[Any, int]
+
     def __init__(
         self,
         counter: Mapping[Any, int] | None = None,

@@ -39,7 +39,8 @@ class _WikiText(Dataset):
     ) -> None:  # fmt: skip
         if segment not in _SEGMENTS:
             raise ArgumentError(f"segment is one of {', '.join(_SEGMENTS)}, not {segment!r}")
-        root = os.path.expanduser(root or os.path.join(data_dir(), "datasets", self._folder))
+        default = os.path.join(data_dir(), "datasets", self._folder)
+        root = os.path.expanduser(files.file_name(root or default))
         if not os.path.isfile(path := os.path.join(root, f"wiki.{_SEGMENTS[segment]}.tokens")):
             raise MXNetError(f"glassnet does not download data sets; put the file at {path}")
         text = decode(files.read_bytes(path))
