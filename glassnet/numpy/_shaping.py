@@ -241,21 +241,27 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     return listed(apply("SliceChannel", ary, num_outputs=count, axis=axis))
 
 
+def _with_axes(least: int, ary: Any) -> Any:
+    if isinstance(ary, NDArray) and ary.ndim < least:
+        raise ArgumentError(f"this split needs at least {least} axes, not the shape {ary.shape}")
+    return ary
+
+
 def vsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
     """`split` the first axis."""
-    return split(ary, indices_or_sections, 0)
+    return split(_with_axes(2, ary), indices_or_sections, 0)
 
 
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
     """`split` the second axis, or a vector's only one."""
     if is_symbolic(ary):
         return listed(apply("_npi_hsplit", ary, **_cuts(indices_or_sections)))
-    return split(ary, indices_or_sections, int(len(shape(ary)) > 1))
+    return split(_with_axes(1, ary), indices_or_sections, int(len(shape(ary)) > 1))
 
 
 def dsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
     """`split` the third axis."""
-    return split(ary, indices_or_sections, 2)
+    return split(_with_axes(3, ary), indices_or_sections, 2)
 
 
 row_stack = vstack

@@ -14,7 +14,7 @@ from glassnet._formats import files
 from glassnet._formats import idx as _idx
 from glassnet._formats.images import located
 from glassnet._support.errors import MXNetError
-from glassnet._support.semantics import as_asked
+from glassnet._support.semantics import as_asked, semantics
 from glassnet.gluon.data.dataset import Dataset, RecordFileDataset
 from glassnet.graph.dtypes import Tensor
 
@@ -40,7 +40,10 @@ def _sample(transform: _Transform, picture: Any, label: Any) -> Any:
 class _InMemory(Dataset):
     def __init__(self, pixels: Tensor, labels: Tensor, transform: _Transform) -> None:
         self._data = as_asked(ndarray.array(pixels, context.cpu(), pixels.dtype))
-        self._label, self._transform = labels.astype(np.int32), transform
+        self._label: Any = labels.astype(np.int32)
+        self._transform = transform
+        if semantics.array:
+            self._label = ndarray.array(self._label, context.cpu(), np.int32).as_np_ndarray()
 
     def __getitem__(self, idx: Any) -> Any:
         return _sample(self._transform, self._data[idx], self._label[idx])
