@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from glassnet._formats import numpy_nodes
 from glassnet._support.collection import without_collections
 from glassnet._support.errors import MXNetError
 from glassnet._support.text import decode
@@ -44,7 +45,9 @@ def loads(content: str | bytes, origin: str, source: str | None = None) -> list[
     try:
         document = _parse(content)
         source = origin if source is None else source
-        return _read_graph(document, source, _read_version(document), depth=0)
+        version = _read_version(document)
+        is_numpy = document.get("attrs", {}).get("is_np_shape") == ["int", 1]
+        return _read_graph(document, source, version, is_numpy, depth=0)
     except MXNetError as error:
         raise MXNetError(f"{origin}: {error}") from None
 
@@ -107,12 +110,14 @@ def _parse(content: str | bytes) -> Any:
         raise MXNetError("the JSON has a number with too many digits") from None
 
 
-def _read_graph(document: dict[str, Any], source: str, version: int, depth: int) -> list[Entry]:
+def _read_graph(
+    document: dict[str, Any], source: str, version: int, is_numpy: bool, depth: int
+) -> list[Entry]:
     def read_subgraph(nested: object) -> Network:
         if depth == DEEPEST_NESTING:
             raise MXNetError(f"subgraphs are nested more than {DEEPEST_NESTING} deep")
-        heads = _read_graph(_expect(nested, dict, "a subgraph"), source, version, depth + 1)
-        return editing.as_subgraph(heads)
+        inner = _expect(nested, dict, "a subgraph")
+        return editing.as_subgraph(_read_graph(inner, source, version, is_numpy, depth + 1))
 
     nodes: list[Node] = []
     for position, record in enumerate(_field(document, "nodes", list)):
@@ -124,6 +129,7 @@ def _read_graph(document: dict[str, Any], source: str, version: int, depth: int)
             name = record.get("name") if isinstance(record, dict) else None
             called = f" ({_excerpt(name)})" if isinstance(name, str) else ""
             raise MXNetError(f"node {position}{called}: {error}") from None
+        numpy_nodes.translate(nodes[-1], is_numpy)
         _upgrade(nodes[-1], version)
     heads = _read_entries(_field(document, "heads", list), nodes, "head")
     if not heads:

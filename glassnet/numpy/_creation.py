@@ -74,7 +74,7 @@ def full(
         return apply("_npi_broadcast_to", fill, shape=as_tuple(shape), out=out)
     dtype = dtype_or(dtype, BOOL if isinstance(fill_value, (bool, np.bool_)) else FLOAT32)
     if is_symbolic():
-        return full_like(zeros(shape, dtype), fill_value, out=out)
+        return apply("_npi_full", shape=as_tuple(shape), value=fill_value + 0, dtype=dtype, out=out)
     return written(nd.full(shape, fill_value, ctx, dtype).as_np_ndarray(), out)
 
 

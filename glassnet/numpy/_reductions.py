@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from glassnet import ndarray as nd
-from glassnet.graph.dtypes import INT64
 from glassnet.ndarray import NDArray
 
 from ._calling import NUMBERS, Tensor, apply, listed, refuse, tensors
@@ -200,8 +199,7 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Tensor:
     if minlength < 0:
         raise ValueError(f"minlength cannot be negative, but is {minlength}")
     x, *given = tensors(x, *([] if weights is None else [weights]))
-    length = apply("_np_max", x.astype(INT64) + 1, initial=minlength)
-    extent = apply("_onnx_extent", length)
+    extent = apply("_onnx_extent", apply("_np_count_bins", x, minlength=minlength))
     return apply("_np_bincount_like", x, extent, *given, has_weights=bool(given))
 
 

@@ -111,7 +111,11 @@ def unique(
 ) -> Any:
     """The sorted distinct elements, or slices along `axis`, and what else is to be returned."""
     extent = apply("_onnx_extent", apply("_np_count_unique", ar, axis=axis))
-    flags = {"index": return_index, "inverse": return_inverse, "counts": return_counts}
+    flags = {
+        "return_index": return_index,
+        "return_inverse": return_inverse,
+        "return_counts": return_counts,
+    }
     found = listed(apply("_np_unique_like", ar, extent, **flags, axis=axis))
     return found[0] if len(found) == 1 else tuple(found)
 

@@ -171,7 +171,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Tensor
     fills = np.unique(kwargs.pop("constant_values", 0) if mode == "constant" else 0)
     if len(fills) != 1 or kwargs not in ({}, {"reflect_type": "even"}, {"stat_length": None}):
         raise NotImplementedError(f"pad does not support {kwargs or 'several constant_values'}")
-    pairs = tuple(map(tuple, pairs))
+    pairs = tuple(pairs[0] if len(pairs) == 1 else map(tuple, pairs))
     return apply("_npi_pad", x, pad_width=pairs, mode=mode, constant_value=float(fills[0]))
 
 

@@ -8,7 +8,6 @@ import numpy as _numpy
 
 from . import _host
 from ._calling import NUMBERS, Tensor, apply, as_tuple
-from ._shaping import expand_dims, squeeze
 
 __all__ = [
     "cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "norm", "pinv", "slogdet",
@@ -37,12 +36,12 @@ def inv(a: Any) -> Tensor:
 
 def det(a: Any) -> Tensor:
     """The determinant."""
-    return squeeze(apply("_linalg_det", expand_dims(a, 0)), 0)  # or one would have the shape (1,)
+    return apply("_npi_det", a)
 
 
 def slogdet(a: Any) -> list[Tensor]:
     """The determinant's sign, and the logarithm of its magnitude."""
-    return [squeeze(each, 0) for each in apply("_linalg_slogdet", expand_dims(a, 0))]
+    return list(apply("_npi_slogdet", a))
 
 
 def cholesky(a: Any) -> Tensor:

@@ -13,9 +13,9 @@ from glassnet.graph.dtypes import FLOAT64, INT64
 from glassnet.random import seed
 
 from ._calling import NUMBERS, Tensor, apply, as_tuple, dtype_or, is_symbolic, refuse, tensors
-from ._creation import zeros, zeros_like
+from ._creation import zeros_like
 from ._selection import take
-from ._shaping import expand_dims, reshape
+from ._shaping import expand_dims
 
 __all__ = [
     "beta", "chisquare", "choice", "exponential", "gamma", "gumbel", "logistic", "lognormal",
@@ -162,10 +162,8 @@ def randint(
     """Integers, int64 by default, from `low` up to but without `high`, or from 0 up to `low`."""
     low, high = (0, low) if high is None else (low, high)
     shape, dtype = () if size is None else as_tuple(size), dtype_or(dtype, INT64)
-    if is_symbolic() and not (shape and all(shape)):  # which the operator would take for unknown
-        return zeros(shape, dtype) if shape else reshape(randint(low, high, 1, dtype), ())
-    bounds = {"low": int(low), "high": int(high)}
-    return apply("_random_randint", **bounds, shape=shape, dtype=dtype, ctx=ctx, out=out)
+    operator = "_npi_random_randint" if is_symbolic() else "_random_randint"  # for any shape
+    return apply(operator, low=int(low), high=int(high), shape=shape, dtype=dtype, ctx=ctx, out=out)
 
 
 def choice(

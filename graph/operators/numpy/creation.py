@@ -32,6 +32,12 @@ def ones(*, shape: Ints, dtype: DType = FLOAT32, call: Call) -> Value:
     return p.full(_requested(shape, call), 1, dtype)
 
 
+@creates("_npi_full")
+def full(*, shape: Ints, value: Scalar, dtype: DType = FLOAT32, call: Call) -> Value:
+    """An array filled with `value`."""
+    return p.full(_requested(shape, call), value, dtype)
+
+
 @creates(
     "_npi_full_like",
     same_shape=True,

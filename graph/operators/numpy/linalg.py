@@ -35,6 +35,19 @@ def _factorises(name: str, count: int = 1) -> Callable[[Callable[..., Any]], Ope
     return operator(name, outputs=outputs, output_types=lambda given: real_types(given, count))
 
 
+@operator("_npi_det", outputs=["output0"], output_types=real_type)
+def det(A: Index) -> Value:
+    """The determinant of each matrix."""
+    return p.reshape(formula_of("_linalg_det")(real(A)), A.shape[:-2])
+
+
+@_factorises("_npi_slogdet", 2)
+def slogdet(A: Index) -> list[Value]:
+    """The sign of each matrix's determinant, and the logarithm of its magnitude."""
+    both: Any = formula_of("_linalg_slogdet")(real(A))
+    return [p.reshape(each, A.shape[:-2]) for each in both]
+
+
 @_factorises("_npi_cholesky")
 def cholesky(A: Index) -> Value:
     """The lower Cholesky factor of each symmetric, positive definite matrix."""
@@ -99,6 +112,11 @@ def _real_eigenpairs(matrices: Tensor) -> list[Tensor]:
     return [values.real, vectors.real]
 
 
+def _symmetric_eigenpairs(triangle: Triangle, matrices: Tensor) -> Sequence[Tensor]:
+    """From the transpose, as in MXNet, which decides the vectors' signs."""
+    return np.linalg.eigh(matrices.swapaxes(-1, -2), "U" if triangle == "L" else "L")
+
+
 def _eigenpairs(routine: Any, matrices: Value) -> list[Value]:
     values: Shape = (*matrices.shape[:-2], _side(matrices))
     return _on_host(routine, [real(matrices)], values, matrices.shape)
@@ -119,13 +137,13 @@ def eigvals(A: Index) -> Value:
 @_factorises("_npi_eigh", 2)
 def eigh(A: Index, *, UPLO: Triangle = "L") -> list[Value]:
     """The rising eigenvalues, and the eigenvectors as columns, of a symmetric matrix."""
-    return _eigenpairs(functools.partial(np.linalg.eigh, UPLO=UPLO), A)
+    return _eigenpairs(functools.partial(_symmetric_eigenpairs, UPLO), A)
 
 
 @_factorises("_npi_eigvalsh")
 def eigvalsh(A: Index, *, UPLO: Triangle = "L") -> Value:
     """The rising eigenvalues of a symmetric matrix, of which the triangle `UPLO` is read."""
-    return _eigenpairs(functools.partial(np.linalg.eigh, UPLO=UPLO), A)[0]
+    return _eigenpairs(functools.partial(_symmetric_eigenpairs, UPLO), A)[0]
 
 
 def _singular(matrices: Tensor) -> Sequence[Tensor]:

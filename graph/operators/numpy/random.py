@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -15,9 +16,16 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, Tensor, is_real
 from glassnet.graph.ir import Type, Value
-from glassnet.graph.operators.attributes import Floats
+from glassnet.graph.operators.attributes import Floats, Ints
 from glassnet.graph.operators.numpy.checks import given_that
-from glassnet.graph.operators.registry import AtRunTime, Call, Extent, Index, OptionalScalar
+from glassnet.graph.operators.registry import (
+    AtRunTime,
+    Call,
+    Extent,
+    Index,
+    OptionalScalar,
+    formula_of,
+)
 from glassnet.graph.operators.tensor.binary import modulo
 from glassnet.graph.operators.tensor.creation import creates
 from glassnet.graph.operators.tensor.sampling import random as classic
@@ -166,6 +174,17 @@ def bernoulli(
         raise MXNetError(f"{'logit' if is_logit else 'prob'} is missing")
     chance = p.sigmoid(given.astype(FLOAT64)) if is_logit else _checked("prob", _CHANCE, given)
     return fraction(_shape(size, [chance], False), FLOAT64, call) < chance
+
+
+@creates("_npi_random_randint")
+def randint(
+    *, low: Extent, high: Extent, shape: Ints = (), dtype: DType = INT64, call: Call
+) -> Value:
+    """Integers drawn evenly from `low` up to, but not including, `high`."""
+    count = math.prod(classic.require_sizes(shape))
+    bounds = {"low": low, "high": high, "shape": (max(count, 1),)}
+    drawn = formula_of("_random_randint")(**bounds, dtype=dtype, call=call)
+    return p.reshape(p.narrow(drawn, 0, 0, count), shape)
 
 
 def _choose(

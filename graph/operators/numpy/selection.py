@@ -17,7 +17,7 @@ from glassnet.graph.limits import output_names
 from glassnet.graph.operators.control.masking import Mask
 from glassnet.graph.operators.numpy.checks import given_that
 from glassnet.graph.operators.numpy.promotion import countable
-from glassnet.graph.operators.registry import Call, Index, formula_of, operator
+from glassnet.graph.operators.registry import Call, Extent, Index, formula_of, operator
 from glassnet.graph.operators.tensor.creation import diagonal_offsets
 from glassnet.graph.operators.tensor.matrix import from_diagonal
 from glassnet.graph.operators.tensor.reshaping import rearranges
@@ -121,32 +121,41 @@ def count_unique(data: Value, *, axis: int | None = None) -> Value:
 
 
 def _unique_types(
-    common: DType | None, index: bool, inverse: bool, counts: bool
+    common: DType | None, return_index: bool, return_inverse: bool, return_counts: bool
 ) -> list[DType | None]:
-    return [common, *[INT64] * (index + inverse + counts)]
+    return [common, *[INT64] * (return_index + return_inverse + return_counts)]
 
 
 @rearranges(
     "_np_unique_like",
-    outputs=lambda index, inverse, counts: output_names(1 + index + inverse + counts),
+    outputs=lambda return_index, return_inverse, return_counts: output_names(
+        1 + return_index + return_inverse + return_counts
+    ),
     output_types=_unique_types,
 )
 def unique_like(
     data: Value,
     extent: Index,
     *,
-    index: bool = False,
-    inverse: bool = False,
-    counts: bool = False,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
     axis: int | None = None,
 ) -> list[Value]:
     """NumPy's `unique`, which must find as many as `extent` is long."""
     whole = (data.size,) if axis is None else data.shape
-    along, flags = p.normalize_axis(axis or 0, len(whole)), (index, inverse, counts)
+    along = p.normalize_axis(axis or 0, len(whole))
+    flags = return_index, return_inverse, return_counts
     lengths = (n for n, wanted in zip((extent.size, whole[along], extent.size), flags) if wanted)
     types = [Type(replaced(whole, along, extent.size), data.dtype)]
     types += (Type((length,), INT64) for length in lengths)
     return p.host_call(functools.partial(_unique, axis, flags), [data], types)
+
+
+@operator("_np_count_bins", output_types=lambda: [INT64])
+def count_bins(data: Value, *, minlength: Extent = 0) -> Value:
+    """One more than the largest element, but at least `minlength`."""
+    return p.maximum((data.astype(INT64) + 1).max(), p.scalar(minlength, INT64))
 
 
 def _bincount_type(given: Sequence[DType | None]) -> list[DType | None]:

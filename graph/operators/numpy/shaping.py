@@ -115,7 +115,7 @@ def moveaxis(a: Value, *, source: Ints, destination: Ints) -> Value:
 
 
 @rearranges("_npi_flip", same_shape=True)
-def flip(data: Value, *, axis: Ints | None = None) -> Value:
+def flip(data: Value, *, axis: Ints | None) -> Value:
     """Reverse the order of the elements along the given axes, or along all."""
     return functools.reduce(p.flip, p.normalize_axes(axis, data.ndim), data)
 
@@ -265,7 +265,8 @@ def pad(
     reflect_type: Literal["even"] = "even",
 ) -> Value:
     """Extend the axes at both ends, by a pair of widths for each or by one pair for all."""
-    pairs = pad_width * data.ndim if len(pad_width) == 1 else pad_width
+    is_one_pair = list(map(len, pad_width)) == [1, 1]
+    pairs = [sum(pad_width, ())] * data.ndim if is_one_pair else list(pad_width)
     if len(pairs) != data.ndim or any(len(pair) != 2 or min(pair) < 0 for pair in pairs):
         raise MXNetError(f"pad_width {pad_width} is not two widths for each of {data.ndim} axes")
     for axis, (before, after) in enumerate(pairs):

@@ -23,11 +23,10 @@ EXTENSIONS = {
 
 _INTERNAL = {
     "abs": "_npi_absolute", "boolean_mask": "_contrib_boolean_mask", "cast": "Cast",
-    "det": "_linalg_det", "inv": "_linalg_inverse", "nonzero": "_npx_nonzero",
-    "reshape": "_npx_reshape", "slogdet": "_linalg_slogdet", "split": "_split_v2",
-    "swapaxes": "SwapAxis",
+    "inv": "_linalg_inverse", "nonzero": "_npx_nonzero", "reshape": "_npx_reshape",
+    "split": "_split_v2", "swapaxes": "SwapAxis",
     **_same("argsort clip expand_dims gather_nd slice sort take tile"),
-    **_same("full histogram linspace random_randint rnn_param_concat shuffle", "_"),
+    **_same("histogram linspace rnn_param_concat shuffle", "_"),
 }  # fmt: skip
 
 ALIASES = {

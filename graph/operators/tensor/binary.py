@@ -28,8 +28,9 @@ def _hypot(lhs: Value, rhs: Value) -> Value:
     lhs, rhs = real(lhs), real(rhs)
     longer = p.maximum(abs(lhs), abs(rhs))
     scale = p.where((longer > 0) & (longer < math.inf), longer, 1)
+    is_infinite = p.equal(abs(lhs), math.inf) | p.equal(abs(rhs), math.inf)  # even beside NaN
     lhs, rhs = lhs / scale, rhs / scale
-    return scale * p.sqrt(lhs * lhs + rhs * rhs)
+    return p.where(is_infinite, math.inf, scale * p.sqrt(lhs * lhs + rhs * rhs))
 
 
 def _logical(formula: Formula) -> Formula:

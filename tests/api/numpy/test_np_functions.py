@@ -25,6 +25,7 @@ EVERYWHERE = """
     np.arctan2(np.expand_dims(odd, 1), odd); np.copysign(2.0, odd[1:]); np.ldexp(v, 3); np.sqrt(i)
     np.rint(v); np.around(x, 1); np.around(i * 7, -1); np.clip(x, None, 0.5); np.nan_to_num(odd)
     np.isnan(odd); np.isinf(odd); np.isneginf(odd); np.isfinite(i); np.logical_not(v)
+    np.hypot(odd, np.inf)
     np.where(b, m, v); np.where(b, 7.0, m); np.where(b, m, 7.0); np.polyval(v, x)
     x.sum(); x.sum(()); x.sum((0, -1), keepdims=True); b.sum(); none.sum(1); np.prod(x, 1)
     x.max(); x.min(1); x.argmax(); x.argmin(1); odd.argmax(); b.any(); np.all(x > -1, 0)

@@ -158,6 +158,28 @@ def test_files_and_pickles(tmp_path):
     assert repr(pickle.loads(pickle.dumps(np.array(3, "int8")))) == "array(3, dtype=int8)"
 
 
+@pytest.mark.parametrize(
+    ("op", "attrs", "given", "wanted"),
+    [
+        ("_linalg_det", {}, [[2.0, 0], [0, 3]], 6),
+        ("_npi_unique", {"axis": "None", "return_counts": "False"}, [3, 1, 3], [1, 3]),
+        ("_npi_bincount", {"minlength": "3", "has_weights": "False"}, [1, 1], [0, 2, 0]),
+        ("Custom", {"op_type": "resize_fallback", "new_shape": "(3,)"}, [1, 2], [1, 2, 1]),
+        ("_npi_pad", {"pad_width": "(1, 0)"}, [5], [0, 5]),
+        ("_npx_activation", {"act_type": "relu"}, [-1.0, 1], [0, 1]),
+    ],
+)
+def test_nodes_as_mxnet_saves_them(op, attrs, given, wanted):
+    nodes = [
+        {"op": "null", "name": "x", "inputs": []},
+        {"op": op, "name": "y", "attrs": attrs, "inputs": [[0, 0, 0]]},
+    ]
+    flags = {"mxnet_version": ["int", 10901], "is_np_shape": ["int", 1]}
+    graph = mx.sym.load_json(json.dumps({"nodes": nodes, "heads": [[1, 0, 0]], "attrs": flags}))
+    block = gluon.SymbolBlock(mx.sym.load_json(graph.tojson()), mx.sym.var("x"))
+    assert block(np.array(numpy.array(given))).tolist() == wanted
+
+
 def test_codes_of_reshape():
     x = np.zeros((2, 1, 6, 5))
     assert npx.reshape(x, (-2, -3, -6, -1, 3, -4)).shape == (2, 2, 3, 5)
@@ -167,11 +189,13 @@ def test_codes_of_reshape():
 @pytest.mark.parametrize(
     ("name", "parameters", "mean", "deviation"),
     [
-        ("uniform", (1, 4), 2.5, 0.866), ("normal", (1, 2), 1, 2), ("gamma", (4, 2), 8, 4),
-        ("beta", (2, 6), 0.25, 0.144), ("chisquare", (8,), 8, 4), ("gumbel", (1, 2), 2.154, 2.565),
-        ("logistic", (1, 2), 1, 3.628), ("exponential", (2,), 2, 2), ("pareto", (9,), 0.125, 0.142),
-        ("rayleigh", (2,), 2.507, 1.310), ("weibull", (2,), 0.886, 0.463),
-        ("randint", (2, 6), 3.5, 1.118), ("power", (3,), 0.75, 0.194), ("lognormal", (0, 0.5), 1.133, 0.604),
+        ("uniform", (1, 4), 2.5, 0.866), ("normal", (1, 2), 1, 2),
+        ("gamma", (4, 2), 8, 4), ("beta", (2, 6), 0.25, 0.144),
+        ("chisquare", (8,), 8, 4), ("gumbel", (1, 2), 2.154, 2.565),
+        ("logistic", (1, 2), 1, 3.628), ("exponential", (2,), 2, 2),
+        ("pareto", (9,), 0.125, 0.142), ("rayleigh", (2,), 2.507, 1.310),
+        ("weibull", (2,), 0.886, 0.463), ("randint", (2, 6), 3.5, 1.118),
+        ("power", (3,), 0.75, 0.194), ("lognormal", (0, 0.5), 1.133, 0.604),
     ],
 )  # fmt: skip
 def test_distributions(name, parameters, mean, deviation):
