@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", metavar="A", help="the reference: a model, or an .npz recording")
     parser.add_argument("second", nargs="?", metavar="B", help="what is compared with it")
     parser.add_argument(
-        "--against", choices=("onnxruntime", "bfloat16", "float16", "tf32"),
+        "--against", choices=("onnxruntime", "bfloat16", "tf32"),
         help="in place of B, the same model in another engine or precision",
     )  # fmt: skip
     _options.add_shape_argument(parser)

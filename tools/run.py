@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from glassnet._formats import files
 from glassnet._support.errors import MXNetError
+from glassnet.codegen.options import Precision
 from glassnet.graph.dtypes import Tensor
 from glassnet.tools import _options, _profile, _running
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _options.add_model_arguments(parser)
     _running.add_backward_argument(parser)
+    parser.add_argument(
+        "--precision", choices=get_args(Precision), help="that of products, as in glassnet.load"
+    )
     parser.add_argument(
         "--monitor", nargs="?", const="", metavar="PATTERN",
         help="summarise every operator's outputs; with a regular expression, "
@@ -51,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     # Importing the compiler takes a while, which `--help` should not wait for.
+    from glassnet._models.predictor import require_precision
     from glassnet.executor._summaries import summarize
 
     model_options = _options.read_model_options(options)
@@ -60,6 +65,9 @@ def main(options: argparse.Namespace) -> int:
     if options.inside_loops and not _has_monitors(options):
         raise MXNetError("--inside-loops needs --monitor, --find-nan or --record")
     executor, run = _running.prepare(model_options, options.backward)
+    if options.precision is not None:
+        require_precision(options.precision, executor._ctx)
+        executor._programs.use_precision(options.precision)
     if not _has_monitors(options):
         run()
     elif not _watch(executor, run, options):

@@ -47,18 +47,19 @@ def load(
         context: the device that it runs on.
         outputs: the layers whose values a call returns, unless it names others.
         params: the parameter file, in any format. By default it is that of the highest epoch.
-        precision: `"tf32"` lets a GPU round the factors of float32 products to 11 significant
-            bits, and `"float32"` forbids that. By default `GLASSNET_PRECISION` decides.
+        precision: `"bfloat16"` rounds the factors of float32 products to it, and `"tf32"` does the
+            like on a GPU; sums stay in float32. `"float32"` forbids both. `"float16"` has an ONNX
+            model of that dtype round after each operator, which on a CPU it otherwise does not.
     """
     context = _require_available(_parse(context))
-    _require_precision(precision, context)
+    require_precision(precision, context)
     files = model_files.locate(path)
     if params is not None:
         files = files._replace(parameters=os.path.expanduser(file_name(params)))
     return Predictor(files, context, outputs, precision)
 
 
-def _require_precision(precision: object, context: Context) -> None:
+def require_precision(precision: object, context: Context) -> None:
     if precision not in (None, *get_args(Precision)):
         raise ArgumentError(f"precision must be one of {get_args(Precision)}, not {precision!r}")
     if precision == "tf32" and context.device_type != "gpu":
@@ -176,7 +177,7 @@ class Predictor:
 
     def _in_precision(self, precision: Any) -> Predictor:
         """Another model on the very same weights."""
-        _require_precision(precision, self.context)
+        require_precision(precision, self.context)
         other = object.__new__(Predictor)
         other._start(self._files, self.context, self._choice, precision, self._model)
         return other

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+from glassnet.codegen.options import Precision
 from glassnet.graph.network import monitoring
 from glassnet.graph.network.differentiation import Requests
 from glassnet.graph.network.nodes import Network
@@ -27,6 +28,10 @@ class Family:
         """The `options` are a `Specializer`'s."""
         self.network, self.inputs, self._options = network, tuple(inputs), options
         self._made: dict[object, Any] = {}
+
+    def use_precision(self, precision: Precision) -> None:
+        """For all programs from now on."""
+        self._options, self._made = {**self._options, "precision": precision}, {}
 
     def forward(self, training: bool, watch: Watch | None = None) -> Program:
         return self._get(forward_program, training, watch)

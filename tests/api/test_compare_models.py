@@ -141,6 +141,15 @@ def test_the_viewer_is_coloured_by_the_layers_errors(tmp_path):
     assert "error made" in page and "the outputs differ" in page and f"{made:.9f}"[:7] in page
 
 
+def test_against_bfloat16_only_products_make_errors():
+    found = debug.compare_models("a.onnx", "bfloat16", X)
+    assert [each.name for each in found.layers if each.made] == ["query", "key", "out"]
+    assert found.agrees and 1e-4 < found.outputs["y"] < 1e-2
+    flags = ["--input", "x.npy", "--precision", "bfloat16", "-o", "y.npz"]
+    assert cli.main(["run", "a.onnx", *flags]) == 0
+    assert np.array_equal(np.load("y.npz")["y_output"], mx.load("a.onnx", precision="bfloat16")(X))
+
+
 def test_a_nan_is_made_once():
     broken = WEIGHTS["wk"].copy()
     broken[0, 0] = np.nan

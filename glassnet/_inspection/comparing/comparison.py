@@ -27,7 +27,7 @@ from glassnet.graph.dtypes import Tensor, convert
 Side: TypeAlias = "Predictor | FileName"
 
 ENGINE = "onnxruntime"
-PRECISIONS = ("bfloat16", "float16", "tf32")
+PRECISIONS = ("bfloat16", "tf32")
 ROUNDING = {"float64": 1e-10, "float32": 1e-4, "tf32": 8e-3, "float16": 8e-3, "bfloat16": 6e-2}
 """The relative error of an output that a format's rounding may add up to."""
 _QUIET = 1e-6
@@ -280,5 +280,5 @@ def _outputs(
 
 def _rounding(*both: Run) -> float:
     formats = {each.values.dtype.name for run in both for each in run.tensors if each.kind != INPUT}
-    formats |= {run.model._precision or "" for run in both if run.model}
+    formats |= {each for each in PRECISIONS for x in both if x.model and x.model._precision == each}
     return max(ROUNDING.get(each, 0) for each in formats)
