@@ -62,9 +62,9 @@ _ERF_NEAR = (  # erf(x) / x in x**2, for |x| <= 1
     1.12837917, -0.376126271, 0.112836002, -0.0268544446, 0.00518953545, -0.000802084227,
     7.88912283e-05,
 )  # fmt: skip
-_ERF_FAR = (  # log(1 - erf(x)), for 1 <= x <= 4
-    -0.000353718759, -1.12704004, -0.638225672, -0.103037373, 0.0218053206, -0.00293960789,
-    0.000185574071,
+_ERF_FAR = (  # the fourth root of 1 - erf(x), in x - 1, from 1 to where erf is 1
+    0.629769504, -0.415486336, 0.0043344493, 0.050764624, -0.00363022718, -0.00560625596,
+    0.00139948388, -7.58017222e-07, -2.21901264e-05,
 )  # fmt: skip
 # For |r| <= pi / 4, in r**2: `(sin(r) - r) / r**3` and `cos(r)`.
 _SINE = (-0.166666644, 0.00833270025, -0.00019577721)
@@ -85,7 +85,7 @@ _LIBRARY = {
     "log_gamma": "lgamma",
 }
 _CYCLES = {
-    "divide": 6, "sqrt": 8, "exp": 10, "log": 16, "tanh": 16, "erf": 20, "sin": 16, "cos": 16,
+    "divide": 6, "sqrt": 8, "exp": 10, "log": 16, "tanh": 16, "erf": 12, "sin": 16, "cos": 16,
     "random_bits": 12, "power": 70,
 }  # fmt: skip
 
@@ -251,10 +251,9 @@ def _power(b: Builder, x: Reg, y: Reg) -> Reg:
 def _erf(b: Builder, x: Reg) -> Reg:
     if x.dtype == FLOAT64:
         return _library(b, "erf", x)
-    magnitude = _minimum(b, b.apply("abs", x), b.lift(4, x.dtype))
-    n, q = _exp_parts(b, _polynomial(b, magnitude, _ERF_FAR))
-    scale = _power_of_two(b, n, x.dtype)
-    far = b.apply("copysign", 1 - b.apply("fma", q, scale, scale), x)
+    magnitude = _minimum(b, b.apply("abs", x), b.lift(3.95, x.dtype))
+    root = _polynomial(b, magnitude - 1, _ERF_FAR)
+    far = b.apply("copysign", b.apply("fma", -(root * root), root * root, 1), x)
     return b.select(magnitude >= 1, far, x * _polynomial(b, x * x, _ERF_NEAR))
 
 

@@ -50,7 +50,8 @@ MAY_IMPORT = {
     "_operators": "graph.operators",
     "_inspection.dumps": "runtime.programs runtime.watching",
     # MXNet's API, and glassnet's own.
-    "attribute base engine error log lr_scheduler name numpy_dispatch_protocol registry _alias": "_support",
+    "attribute base engine error log lr_scheduler name registry _alias": "_support",
+    "numpy_dispatch_protocol": "_support",
     "context": "runtime.gpu",
     "util": "context",
     "recordio _models.model_files": "_formats",

@@ -155,7 +155,10 @@ class AttentionKernel(Rows):
 
 
 def add_attention(emitter: Emitter, value: Value, result: Strided) -> None:
-    """Few queries, as in decoding, get one vector, and others as many as the registers allow."""
+    """Few queries, as in decoding, get one vector, and others as many as the registers allow.
+
+    If there are even fewer than heads that share their keys and values, those heads fill the lanes.
+    """
     attention, native = value.primitive, min(emitter.target.lanes(FLOAT32), 16)
     assert isinstance(attention, Attention)
     draft = emitter.draft(attention.scores.shape)
@@ -173,13 +176,20 @@ def add_attention(emitter: Emitter, value: Value, result: Strided) -> None:
         [*map(emitter.stored, value.operands[:3]), result],
     )
 
-    def add(lanes: int) -> None:
-        launch = _launch(emitter, draft.fork(), weight, arrays, lanes, lanes // native)
+    def add(lanes: int, axis: int) -> None:
+        launch = _launch(emitter, draft.fork(), weight, arrays, lanes, lanes // native, axis)
         launch.computes = [value]
         emitter.emit(launch)
 
-    wide = functools.partial(add, max(2 * native, 16))
-    add_first(emitter, [(result.shape[-2] - native, wide), (1, functools.partial(add, native))])
+    *heads, own = range(value.ndim - 1)
+    queries, (_, keys, values, _) = result.shape[own], arrays
+    shared = [
+        a for a in heads if result.shape[a] != 1 and keys.strides[a] == values.strides[a] == 0
+    ]
+    forms = [(queries - native, max(2 * native, 16), own)]
+    forms += [(result.shape[axis] - queries, native, axis) for axis in shared[-1:]]
+    forms.append((1, native, own))
+    add_first(emitter, [(pays, functools.partial(add, *form)) for pays, *form in forms])
 
 
 def _by_keys(emitter: Emitter, mask: Value) -> Strided:
@@ -203,12 +213,24 @@ def _by_keys(emitter: Emitter, mask: Value) -> Strided:
 
 
 def _launch(
-    emitter: Emitter, draft: Draft, weight: int, arrays: Sequence[Strided], lanes: int, vectors: int
+    emitter: Emitter,
+    draft: Draft,
+    weight: int,
+    arrays: Sequence[Strided],
+    lanes: int,
+    vectors: int,
+    axis: int,
 ) -> Launch:
+    """The lanes run along `axis`, which changes places with that of the queries."""
     add, rank, own = draft.arguments.add, len(draft.shape) - 2, len(draft.arrays)
+    order = [{axis: rank, rank: axis}.get(each, each) for each in range(rank + 2)]
+    shape = [draft.shape[each] for each in order]
+    read = [x._replace(shape=draft.shape).transposed(order) for x in draft.arrays]
+    # Keys and values have no axis of queries, and stand still along the one that takes its place.
+    arrays = [arrays[0].transposed(order), *arrays[1:3], arrays[3].transposed(order)]
     (queries, depth), (length, features) = arrays[0].shape[-2:], arrays[2].shape[-2:]
-    leading = axes_of(draft.shape, range(rank), [*draft.arrays, *arrays])
-    last = [(draft.shape[a], tuple(x.strides[a] for x in draft.arrays)) for a in (rank, rank + 1)]
+    leading = axes_of(tuple(shape), range(rank), [*read, *arrays])
+    last = [(shape[a], tuple(x.strides[a] for x in read)) for a in (rank, rank + 1)]
     height = min((emitter.target.registers - vectors - 1) // vectors, TALLEST)
 
     def room(size: Dim, term: int = 0) -> Argument:

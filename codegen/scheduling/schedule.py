@@ -22,6 +22,7 @@ from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.codegen.templates.windows import define_window
 from glassnet.graph import dims
 from glassnet.graph.analyses import fusion
+from glassnet.graph.analyses.affine import BYTES
 from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.analyses.hoisting import find_invariants
 from glassnet.graph.analyses.layout import Order, choose_layouts, row_major
@@ -254,9 +255,11 @@ class _Scheduler:
             define_window(self._emitter, draft, anchor)
         elif anchor is not None:
             draft.define(anchor, Term("anchor", anchor.dtype))
+        # Each quantized layer has scales and zero points of its own.
+        quantizes = any(x.dtype in BYTES for each in group.members for x in (each, *each.operands))
         for value in group.members:
             if value is not anchor:
-                draft.compute(value)
+                draft.compute(value, loads_numbers=quantizes)
         for value, destination in stores:
             draft.store(draft.read(value), destination)
         return draft

@@ -17,7 +17,9 @@ from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.indexing import Gather
 from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.sources import Constant
-from glassnet.graph.primitives.views import Broadcast, View, literal, repeated_scalar
+from glassnet.graph.primitives.views import Broadcast, View, behind_views, literal, repeated_scalar
+
+_ARITHMETIC = frozenset(map(Map, ("add", "subtract", "multiply", "divide")))
 
 
 class Term(NamedTuple):
@@ -149,10 +151,11 @@ class ValueDraft(Draft):
     def alias(self, value: Value, term: int) -> None:
         self._known[value] = term
 
-    def compute(self, value: Value) -> None:
-        """Add a member of the group."""
+    def compute(self, value: Value, loads_numbers: bool = False) -> None:
+        """Add a member of the group. Kernels that load their numbers may differ in them."""
         primitive, dtype = value.primitive, value.dtype
-        operands = tuple(map(self.read, value.operands[isinstance(primitive, Gather) :]))
+        read = self._number if loads_numbers and primitive in _ARITHMETIC else self.read
+        operands = tuple(map(read, value.operands[isinstance(primitive, Gather) :]))
         match primitive:
             case Map():
                 term = Term(primitive.function, dtype, operands)
@@ -166,6 +169,11 @@ class ValueDraft(Draft):
                 assert isinstance(primitive, Gather)
                 term = self.indexed("gather", dtype, self._locate(value.operands[0]), operands)
         self.define(value, term)
+
+    def _number(self, value: Value) -> int:
+        if literal(value) is None:
+            return self.read(value)
+        return self.load(self._locate(behind_views(value)), value.dtype)
 
     def read(self, value: Value) -> int:
         """The term for an operand: a member's, a scalar's formula, or a load."""

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.ir import Graph, Value
+from glassnet.graph.ir import Graph, Value, by_age
 from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.elementwise import Elementwise
 from glassnet.graph.primitives.indexing import Gather
@@ -78,9 +78,15 @@ def _order(value: Value, orders: _Orders) -> Order:
 
 
 def _inherited(value: Value, operands: Sequence[Value], orders: _Orders) -> Order:
-    """An order that a template chose wins over the row-major one, which is merely the default."""
+    """The order that a template chose last, as the value may be its epilogue.
+
+    Otherwise any wins over the row-major one, which is merely the default.
+    """
     full = [each for each in operands if not isinstance(each.primitive, Broadcast)]
-    for each in [each for each in full if each in orders.chosen] or full or operands:
+    latest = sorted((each for each in full if each in orders.chosen), key=by_age)[-1:]
+    if isinstance(value.primitive, Concatenate) or not latest:
+        latest = [each for each in full if each in orders.chosen]
+    for each in latest or full or operands:
         if orders[each] != row_major(each.shape):
             return _completed(orders[each], value.shape)
     return row_major(value.shape)

@@ -182,7 +182,7 @@ class Workspace:
             with np.errstate(all="ignore"):
                 results = self._image.host_calls[exit.function](*operands)
         except MXNetError as error:
-            kind = ArgumentError if isinstance(error, ArgumentError) else MXNetError
+            kind = type(error) if isinstance(error, (ArgumentError, IndexError)) else MXNetError
             raise kind(f"{exit.node}: {error}") from None
         for region, result in zip(exit.writes, results, strict=True):
             destination = self._numpy(region)

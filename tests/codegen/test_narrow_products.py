@@ -82,6 +82,7 @@ def test_sums_of_bytes_are_exact(target, left, right, zeros):
     "image, kernel, geometry",
     [
         ((2, 8, 9, 7), (20, 8, 3, 3), {"pad": 1}),
+        ((2, 34, 13, 10), (20, 34, 3, 3), {"pad": 1}),
         ((1, 3, 12, 11), (8, 3, 5, 5), {"pad": 2, "stride": 2}),
         ((1, 6, 10), (8, 3, 3), {"pad": 3, "groups": 2, "dilation": 2}),
         ((1, 1, 6, 6), (4, 1, 3, 3), {"pad": 1}),
@@ -97,7 +98,7 @@ def test_padding_stands_for_the_zero_point(target, image, kernel, geometry):
         return convolution(**geometry)(centred(x, a), centred(w, b))
 
     compiled = check(convolve, *arrays, parameters=[1, 2, 3], target=target)
-    assert all(tile.micro.right == "int8" for tile in tiles(compiled))
+    assert all(tile.micro.right in ("int8", "int16") for tile in tiles(compiled))
 
 
 def requantized(x):

@@ -271,7 +271,9 @@ LAYERS = [
     *[deep_convolution, pooling, reduction, concatenation] * 2,
     *[dense, product, normalization, along_an_axis, lookup, recurrence],
 ]
-OPERATORS = sorted({registry.find(name).name for name in registry.names()})
+OPERATORS = sorted(
+    {*SAMPLES, "_foreach", "_while_loop", "_cond", "Custom", "_contrib_boolean_mask"}
+)
 
 
 def proposals(rng, pick, operators=None):

@@ -107,7 +107,8 @@ def save_medley(path):
         chosen = If(is_large) <then_branch = yes () => (float a) { a = Neg(halved) },
             else_branch = no () => (float b) { b = Abs(halved) }>
 
-        decoded = com.microsoft.MatMulNBits<K = 2, N = 1, block_size = 16>(grid, codes, step, middle)
+        decoded = com.microsoft.MatMulNBits<K = 2, N = 1, block_size = 16>(
+            grid, codes, step, middle)
         bytes = ConstantOfShape<value = uint8[1] {3}>(long_row)
         column = Transpose(bytes)
         deep = MatMulInteger(bytes, column)

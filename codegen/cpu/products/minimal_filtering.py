@@ -20,6 +20,8 @@ Transform = Callable[[Builder, Sequence[Reg]], list[Reg]]
 
 class MinimalFilter(NamedTuple):
     points: tuple[float, ...]
+    gain: int = 1
+    """What the filter's transform, and so each result, is multiplied by."""
 
     @property
     def outputs(self) -> int:
@@ -45,12 +47,16 @@ class MinimalFilter(NamedTuple):
     def filter(self, b: Builder, taps: Sequence[Reg]) -> list[Reg]:
         pairs = []
         for point in self.points:
-            scale = 1 / (
+            scale = self.gain / (
                 2 * point**2 * math.prod(point**2 - p**2 for p in self.points if p != point)
             )
             even = _dot(b, [scale, scale * point**2], taps[0::2])
             pairs += [_dot(b, [1, sign * scale * point], [even, taps[1]]) for sign in (1, -1)]
-        return [_dot(b, [1 / self._vanishing()[0]], taps), *pairs, taps[2]]
+        return [
+            _dot(b, [self.gain / self._vanishing()[0]], taps),
+            *pairs,
+            _dot(b, [0, 0, self.gain], taps),
+        ]
 
     def result(self, b: Builder, products: Sequence[Reg]) -> list[Reg]:
         at_zero, *pairs, at_infinity = products
@@ -67,6 +73,8 @@ class MinimalFilter(NamedTuple):
 
 
 SMALL = MinimalFilter((1.0,))
+WHOLE = MinimalFilter((1.0,), gain=2)
+"""It has no fractions, so it is exact on integers."""
 LARGE = MinimalFilter((5 / 8, 3 / 2))
 """These points give a quarter of the rounding error of the usual 1 and 2."""
 

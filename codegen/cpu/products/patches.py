@@ -15,7 +15,7 @@ from glassnet.codegen.memory import Strided, zeros
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Size
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import BOOL, FLOAT32, INT64
+from glassnet.graph.dtypes import BOOL, INT64, DType
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.contraction import Convolution
 
@@ -42,6 +42,7 @@ def first_output(b: KernelBuilder, form: MinimalFilter, patch: Reg, dilation: Si
 class InputImage(NamedTuple):
     """The input, whose channels are contiguous."""
 
+    dtype: DType
     data: Argument
     offset: Argument
     strides: tuple[Argument, ...]
@@ -60,6 +61,7 @@ class InputImage(NamedTuple):
         assert data.buffer is not None
         add, ends = arguments.add, [window.reach - window.before for window in convolution.windows]
         return InputImage(
+            dtype=data.dtype,
             data=add(data.buffer),
             offset=add(data.offset),
             strides=tuple(add(data.strides[axis]) for axis in (0, 2, 3)),
@@ -68,7 +70,7 @@ class InputImage(NamedTuple):
             dilations=tuple(arguments.stride(window.dilation) for window in convolution.windows),
             channels=add(channels),
             width=Width(lanes, channels % lanes != 0),
-            zeros=add(zeros(FLOAT32, channels)),
+            zeros=add(zeros(data.dtype, channels)),
         )
 
 
@@ -86,7 +88,7 @@ class Patch:
             for patch, dilation, before in zip(corner, image.dilations, image.before)
         ]
         self._addresses = b.stack(INT64, self.size**2)
-        first = b.array(image.data, FLOAT32) + b.size(image.offset)
+        first = b.array(image.data, image.dtype) + b.size(image.offset)
         first += number * b.size(image.strides[0])
         with b.loop(0, self.size) as y:
             for x in range(self.size):
@@ -99,7 +101,7 @@ class Patch:
                 b.store(self._addresses + y * self.size + x, address)
 
     def pixel(self, y: Operand, x: Operand) -> Reg:
-        return self._b.pointer(self._b.load(self._addresses + y * self.size + x), FLOAT32)
+        return self._b.pointer(self._b.load(self._addresses + y * self.size + x), self.image.dtype)
 
     def pair(self, axis: int, step: Operand) -> tuple[Reg, Reg]:
         """The rows, or the columns, `step` and `step + 1`, moved out of the padding.

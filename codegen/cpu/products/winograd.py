@@ -1,7 +1,8 @@
 """The template for 3x3 convolutions with fewer multiplications.
 
 For a block of `patches`, a thread transforms them, multiplies each position of the transform by
-its own matrix, and transforms the products back. It gives up if they are out of `balance`.
+its own matrix, and transforms the products back. It gives up if they are out of `balance`,
+which integers never are.
 """
 
 from __future__ import annotations
@@ -11,10 +12,11 @@ from typing import NamedTuple
 
 from glassnet.codegen.cpu.products import balance
 from glassnet.codegen.cpu.products.epilogue import Epilogue
-from glassnet.codegen.cpu.products.micro_kernels import FLOAT_FMA
+from glassnet.codegen.cpu.products.micro_kernels import for_dtypes
 from glassnet.codegen.cpu.products.minimal_filtering import (
     LARGE,
     SMALL,
+    WHOLE,
     MinimalFilter,
     in_two_dimensions,
 )
@@ -41,7 +43,7 @@ from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.positions import nest, unravel
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import BOOL, FLOAT32, INT8, INT64
+from glassnet.graph.dtypes import BOOL, FLOAT32, INT8, INT16, INT32, INT64, DType, named
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.contraction import Convolution
 
@@ -54,6 +56,8 @@ BLOCK_BYTES = 384 * 1024
 """What a block's transformed patches should take, to stay in the level 2 cache."""
 SKEW = 16
 """Elements between planes of the transform, so that the planes do not share cache sets."""
+MOST_INTEGER_CHANNELS = 2**31 // (9 * 255 * 128 * WHOLE.gain**2)
+"""With more, sums could overflow while they are larger by the gain."""
 SMALL_WEIGHTS = 64 * 64
 """Up to this many pairs of channels, transformed weights are cheap to read again."""
 DIRECT_PRODUCTS = 7
@@ -65,11 +69,14 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
     convolution = value.primitive
     if not isinstance(convolution, Convolution) or value.ndim != 4:
         return {}
-    if not value.dtype == value.operands[0].dtype == FLOAT32:
+    is_real = value.dtype == value.operands[0].dtype == FLOAT32
+    if not (is_real or (value.dtype, value.operands[0].dtype) == (INT32, INT16)):
         return {}
     filters, channels = (dim if isinstance(dim, int) else 0 for dim in value.operands[1].shape[:2])
     plain = all((w.kernel, w.stride) == (3, 1) for w in convolution.windows)
     if not plain or convolution.groups > 1 or not filters or channels < FEWEST_CHANNELS:
+        return {}
+    if not is_real and channels > MOST_INTEGER_CHANNELS:
         return {}
 
     def products(form: MinimalFilter) -> Dim:
@@ -77,7 +84,7 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
 
     # Patches that hang over the edge of a small image, or of a widely dilated one, waste work.
     direct = DIRECT_PRODUCTS * dims.product(value.shape[2:])
-    to_beat = {LARGE: dims.minimum(products(SMALL), direct), SMALL: direct}
+    to_beat = {LARGE: dims.minimum(products(SMALL), direct), SMALL: direct, WHOLE: direct}
 
     def algorithm(form: MinimalFilter) -> Algorithm:
         planes, weights = form.inputs**2, form.inputs**2 * channels * filters
@@ -88,30 +95,30 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
         elements = weights + planes * TABLE_ROWS * (channels + filters)
         return Algorithm(f"winograd F({form.outputs},3)", pays, elements * FLOAT32.itemsize)
 
-    return {form: algorithm(form) for form in (LARGE, SMALL)}
+    return {form: algorithm(form) for form in ((LARGE, SMALL) if is_real else (WHOLE,))}
 
 
 class FilterKernel(Kernel):
-    """Transforms packed weights. An item is one channel of one panel."""
+    """Transforms packed weights. An item is one line of one panel."""
 
     form: MinimalFilter
     tile: Tile
     source: Argument
     destination: Argument
-    channels: Argument
+    lines: Argument
 
     def build(self, target: Target) -> Builder:
-        b, size, width = KernelBuilder(), self.form.inputs, self.tile.columns
-        plane = b.size(self.channels) * width
+        b, size, width = KernelBuilder(), self.form.inputs, self.tile.columns * self.tile.depth
+        plane, lanes = b.size(self.lines) * width, self.tile.lanes * self.tile.depth
+        dtype = named(self.tile.micro.right)
         with (
-            walk(b, [b.end, b.size(self.channels)], b.begin, b.end) as (_, (panel, channel)),
-            b.loop(channel * width, (channel + 1) * width, self.tile.lanes) as first,
+            walk(b, [b.end, b.size(self.lines)], b.begin, b.end) as (_, (panel, line)),
+            b.loop(line * width, (line + 1) * width, lanes) as first,
         ):
-            source = b.array(self.source, FLOAT32) + panel * plane * 9 + first
-            place = b.array(self.destination, FLOAT32) + panel * plane * size**2 + first
+            source = b.array(self.source, dtype) + panel * plane * 9 + first
+            place = b.array(self.destination, dtype) + panel * plane * size**2 + first
             taps = (
-                [b.load(source + plane * (3 * y + x), self.tile.lanes) for y in range(3)]
-                for x in range(3)
+                [b.load(source + plane * (3 * y + x), lanes) for y in range(3)] for x in range(3)
             )
             for row in in_two_dimensions(b, self.form.filter, taps):
                 for vector in row:
@@ -123,11 +130,12 @@ class FilterKernel(Kernel):
 class Plane(NamedTuple):
     """A scratch array of each worker's: a plane for each position of the transform."""
 
+    dtype: DType
     buffer: Argument
     pitch: Argument
 
     def start(self, b: KernelBuilder, form: MinimalFilter) -> Reg:
-        return b.array(self.buffer, FLOAT32) + b.worker * b.size(self.pitch) * form.inputs**2
+        return b.array(self.buffer, self.dtype) + b.worker * b.size(self.pitch) * form.inputs**2
 
 
 class PatchTransform(Kernel):
@@ -137,7 +145,7 @@ class PatchTransform(Kernel):
     image: InputImage
     grid: tuple[Argument, ...]
     transformed: Plane
-    survey: Argument
+    survey: Argument | None
     direct: Argument
 
     def build(self, target: Target) -> Builder:
@@ -146,9 +154,10 @@ class PatchTransform(Kernel):
         channels, pitch = b.size(image.channels), b.size(self.transformed.pitch)
         with walk(b, list(map(b.size, self.grid)), b.begin, b.end) as (index, coordinates):
             patch = Patch(b, self.form, image, coordinates)
-            with b.when(~balance.is_balanced(b, patch, self.survey)):
-                b.store(b.array(self.direct, BOOL), True)
-                b.finish(0)
+            if self.survey is not None:
+                with b.when(~balance.is_balanced(b, patch, self.survey)):
+                    b.store(b.array(self.direct, BOOL), True)
+                    b.finish(0)
             row = self.transformed.start(b, self.form) + (index - b.begin) * channels
             b.store(table + (index - b.begin), b.address(row))
 
@@ -212,13 +221,14 @@ class WinogradKernel(Kernel):
 
     def _multiply(self, b: KernelBuilder, rows: Reg, table: Reg, panel: Reg) -> None:
         tile, planes, channels = self.tile, self.form.inputs**2, b.size(self.channels)
-        tiles, matrix = (rows + tile.rows - 1) // tile.rows, channels * tile.columns
+        tiles, lines = (rows + tile.rows - 1) // tile.rows, channels // tile.depth
+        matrix = lines * tile.line_bytes
         pace = prefetch_pace(b, tile, tiles)
         with nest(b, [planes, tiles]) as (plane, index):
             first, stop = split_evenly(rows, tiles, index)
-            weights = b.array(self.weights, FLOAT32) + (panel * planes + plane) * matrix
+            weights = b.array(self.weights, INT8) + (panel * planes + plane) * matrix
             sums = self.products.start(b, self.form) + plane * b.size(self.products.pitch)
-            ahead = b.pointer(b.address(weights + matrix), INT8) + index * channels * pace
+            ahead = weights + matrix + index * lines * pace
             operands = table + first, 1, plane * b.size(self.transformed_pitch), channels, weights
             b.call(
                 b.size(self.multiply),
@@ -239,8 +249,9 @@ class WinogradKernel(Kernel):
             self.tile.columns,
             self.tile.lanes,
         )
-        results, pitch = b.stack(FLOAT32, side * side * width), b.size(self.products.pitch)
-        poison = b.variable(b.constant(0, FLOAT32, lanes))
+        dtype, gain = self.tile.dtype, self.form.gain**2
+        results, pitch = b.stack(dtype, side * side * width), b.size(self.products.pitch)
+        poison = b.variable(b.constant(0, dtype, lanes))
         with walk(b, list(map(b.size, self.grid)), *patches) as (patch, (number, *corner)):
             with b.loop(0, width, lanes) as lane:
                 top = self.products.start(b, self.form) + (patch - patches[0]) * width + lane
@@ -255,8 +266,12 @@ class WinogradKernel(Kernel):
                     in_two_dimensions(b, self.form.result, map(column, range(size)))
                 ):
                     for x, vector in enumerate(row):
-                        b.store(results + lane + (y * side + x) * width, vector)
-                    poison.set(b.apply("fma", sum(row[1:], row[0]), 0, poison.get()))
+                        b.store(
+                            results + lane + (y * side + x) * width,
+                            vector if gain == 1 else vector / gain,
+                        )
+                    if dtype == FLOAT32:
+                        poison.set(b.apply("fma", sum(row[1:], row[0]), 0, poison.get()))
             origin = [first_output(b, self.form, *each) for each in zip(corner, self.dilations)]
             steps = list(map(b.size, self.dilations))
             extents = [
@@ -265,37 +280,41 @@ class WinogradKernel(Kernel):
             ]
             with nest(b, extents) as (down, across):
                 pixel = [number, origin[0] + down * steps[0], origin[1] + across * steps[1]]
-                self.epilogue.finish_row(
-                    b, results + (down * side + across) * width, pixel, *columns
-                )
+                sums = results + (down * side + across) * width
+                self.epilogue.finish_row(b, sums, pixel, *columns)
         with b.when(fold_lanes(b, "add", poison.get()).differs(0)):
             b.store(b.array(self.direct, BOOL), True)
 
 
 def _transformed_weights(
     emitter: Emitter, weight: Value, form: MinimalFilter, tile: Tile
-) -> tuple[Strided, Strided]:
-    """The weights for each position of the transform, and their survey."""
+) -> tuple[Strided, Strided | None]:
+    """The weights for each position of the transform and, if they are real, their survey."""
     source = emitter.stored(weight).transposed([2, 3, 1, 0])
     matrices = source._replace(shape=(1, *source.shape), strides=(0, *source.strides))
-    _, panels, _, _, channels, width, _ = shape = packed_shape(matrices.shape, tile.columns)
-    result = emitter.derived(weight, (panels, form.inputs**2, channels, width), FLOAT32)
+    _, panels, _, _, lines, width, _ = shape = packed_shape(
+        matrices.shape, tile.columns, tile.depth
+    )
+    dtype = named(tile.micro.right)
+    result = emitter.derived(weight, (panels, form.inputs**2, lines * tile.depth, width), dtype)
     with emitter.filling(result):
-        packed = Strided.dense(emitter.scratch(FLOAT32, dims.product(shape)), shape)
+        packed = Strided.dense(emitter.scratch(dtype, dims.product(shape)), shape)
         pack(emitter, matrices, packed)
         assert packed.buffer is not None and result.buffer is not None
         arguments = Arguments()
         kernel = FilterKernel(
-            form, tile, *map(arguments.add, (packed.buffer, result.buffer, channels))
+            form, tile, *map(arguments.add, (packed.buffer, result.buffer, lines))
         )
-        emitter.emit(Launch(kernel, arguments, panels * channels, dims.product(result.shape) // 4))
+        emitter.emit(Launch(kernel, arguments, panels * lines, dims.product(result.shape) // 4))
+        if dtype != FLOAT32:
+            return result, None
         return result, balance.surveyed(emitter, weight, packed, tile.lanes)
 
 
 def _split(patches: Dim, weights: Strided, threads: int) -> tuple[Dim, Dim]:
     """How many blocks the patches form, and how many shares the panels."""
     panels, planes, channels, width = map(sizes.concrete, weights.shape)
-    fitting = BLOCK_BYTES // (planes * (channels + width) * FLOAT32.itemsize)
+    fitting = BLOCK_BYTES // (planes * (channels + width) * weights.dtype.itemsize)
     # Every block reads all the weights, so large ones are worth a block that overflows the cache.
     largest = min(max(fitting, 18 if channels * panels * width <= SMALL_WEIGHTS else 30), 48)
     one_each = dims.minimum(dims.ceil_div(patches, largest * threads) * threads, patches // 12)
@@ -323,9 +342,11 @@ def winograd_launch(
     assert isinstance(filters, int) and isinstance(channels, int)
     # Layers with many filters tend to have few patches, so that threads must share the panels.
     sharers = min(threads, max(filters // 64, threads // 4, 1))
-    tile, planes = Tile.fitting(FLOAT_FMA, filters, target, sharers), form.inputs**2
+    micro = for_dtypes(target, data.dtype, INT8 if form == WHOLE else FLOAT32, value.dtype)
+    micro = micro._replace(right=micro.left)  # transformed weights are as wide as the data
+    tile, planes = Tile.fitting(micro, filters, target, sharers), form.inputs**2
     weights, survey = _transformed_weights(emitter, value.operands[1], form, tile)
-    assert weights.buffer and survey.buffer and direct.buffer
+    assert weights.buffer and direct.buffer
 
     grid = patch_grid(value, form)
     patches = dims.product(grid)
@@ -335,18 +356,18 @@ def winograd_launch(
     def pitch(row: int) -> Dim:
         return dims.ceil_div(rows * row, SKEW * 2) * SKEW * 2 + SKEW
 
-    def plane(arguments: Arguments, row: int) -> Plane:
-        buffer = emitter.scratch(FLOAT32, threads * planes * pitch(row))
-        return Plane(arguments.add(buffer), arguments.add(pitch(row)))
+    def plane(arguments: Arguments, row: int, dtype: DType) -> Plane:
+        buffer = emitter.scratch(dtype, threads * planes * pitch(row))
+        return Plane(dtype, arguments.add(buffer), arguments.add(pitch(row)))
 
     own = Arguments()
-    image = InputImage.of(own, data, value.primitive, channels, tile.lanes)
+    image = InputImage.of(own, data, value.primitive, channels, tile.lanes * tile.depth)
     transform = PatchTransform(
         form,
         image,
         grid=tuple(map(own.add, grid)),
-        transformed=plane(own, channels),
-        survey=own.add(survey.buffer),
+        transformed=plane(own, channels, data.dtype),
+        survey=own.add(survey.buffer) if survey and survey.buffer else None,
         direct=own.add(direct.buffer),
     )
     pixels = [
@@ -359,7 +380,7 @@ def winograd_launch(
         weights=add(weights.buffer),
         channels=add(channels),
         transformed_pitch=add(pitch(channels)),
-        products=plane(draft.arguments, tile.columns),
+        products=plane(draft.arguments, tile.columns, tile.dtype),
         grid=tuple(map(add, grid)),
         lengths=tuple(map(add, value.shape[2:])),
         dilations=tuple(draft.arguments.stride(each.dilation) for each in value.primitive.windows),
@@ -370,5 +391,5 @@ def winograd_launch(
         epilogue=Epilogue.of(draft, pixels, 1, filters, tile, target),
         transform=Routine.add(draft.arguments, transform, own),
     )
-    cycles = patches * (planes * channels * filters // (2 * tile.lanes))
+    cycles = patches * (planes * channels * filters // (2 * tile.lanes * tile.depth))
     return Launch(kernel, draft.arguments, blocks * shares, cycles)
