@@ -131,7 +131,7 @@ class Passes:
         for position in self._compressed:
             gradient = self._gradient(position)
             gradient.receive(NDArray._wrap(self._targets[position], gradient.array.context))
-        for position, pair in zip(self._requests[2], rows or ()):
+        for position, pair in zip(self._requests[2], rows):
             gradient = self._gradient(position)
             gradient.receive(summed_rows(self._inputs[position], *pair, gradient.array.context))
 

@@ -227,7 +227,7 @@ class _NetworkNode(TapeNode):
         outputs = [wrap(each, self._contexts[at]) for at, each in dense.items()]
         if taped:
             rows = self._pull_taped(*taped, arrays, gradients, results)
-            for at, pair in zip(by_rows, rows) if by_rows else ():
+            for at, pair in zip(by_rows, rows):
                 gradient = summed_rows(arrays[at], *pair, self._contexts[at])
                 outputs.insert(self.wanted.index(at), gradient)
             return outputs

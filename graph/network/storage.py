@@ -151,8 +151,6 @@ def multiplies_rows(node: Node, sparse: Mapping[Node, str]) -> bool:
 
 def tables(network: Network) -> set[str]:
     """The variables that only lookups read, and whose gradients a plan can give as rows."""
-    if network.has_sizes_from_data:
-        return set()
     return _read_by_rows(network, is_lookup, lambda node: False)
 
 

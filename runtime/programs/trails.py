@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -22,6 +23,11 @@ from glassnet.runtime.programs.training import Tape, TrainingProgram, head_gradi
 
 
 class _Gradients(dict[Array, Array]):
+    @functools.cached_property
+    def rows(self) -> dict[Array, list[tuple[Array, Array]]]:
+        """Of each table, the numbers and the gradients of the rows that a segment looked up."""
+        return collections.defaultdict(list)
+
     def add(self, array: Array, part: Array) -> None:
         self[array] = _adder().run([self[array], part])[0] if array in self else part
 
@@ -34,11 +40,14 @@ class _Run(NamedTuple):
     tape: Tape
     inputs: Sequence[Array]
     wanted: Sequence[Array]
+    tables: Sequence[Array]
     steps: tuple[int, ...]
 
     def pull(self, gradients: _Gradients, report: Report | None) -> None:
         heads, parts = list(map(gradients.of, self.tape.outputs)), [x.like() for x in self.wanted]
-        self.program.backward(self.tape, heads, parts, at_steps(report, self.steps))
+        rows = self.program.backward(self.tape, heads, parts, at_steps(report, self.steps))
+        for table, pair in zip(self.tables, rows):
+            gradients.rows[table].append(pair)
         for output in self.tape.outputs:
             del gradients[output]
         for array, part in zip(self.wanted, parts):
@@ -69,15 +78,17 @@ class Trail(Walk):
         relay: Relay,
         inputs: Sequence[Array],
         wanted: Sequence[int],
+        tables: Sequence[int],
         report: Report | None,
         draw_key: Callable[[], int],
     ) -> None:
         super().__init__(relay, report, draw_key)
         self.inputs, self._given = list(inputs), list(inputs)
-        for position in wanted:  # one array may be two inputs, with a gradient for each
+        for position in (*wanted, *tables):  # one array may be two inputs, with a gradient for each
             self._given[position] = inputs[position].view(inputs[position].shape)
         self._wanted = [self._given[position] for position in wanted]
-        self._tracked = set(self._wanted)
+        self._tables = [self._given[position] for position in tables]
+        self._tracked = {*self._wanted, *self._tables}
         self._steps: list[_Run | _Selection] = []
         self.reads_head: Sequence[bool] = ()
         self.outputs = self._results = self.follow(relay.route, self._given)
@@ -89,15 +100,18 @@ class Trail(Walk):
             for index, each in enumerate(run.inputs)
         )
 
-    def gradients(self, heads: Sequence[Array | None], report: Report | None) -> list[Array]:
-        """Those of the wanted inputs."""
+    def gradients(
+        self, heads: Sequence[Array | None], report: Report | None
+    ) -> tuple[list[Array], list[tuple[Array, Array]]]:
+        """Those of the wanted inputs, and of the tables' rows."""
         kept = dict(zip(self._given, self.inputs))
         for run in self._runs_taped():
             run.tape.inputs[:] = map(kept.get, run.inputs, run.tape.inputs)
         gradients = _Gradients(zip(self._results, map(head_gradient, heads, self._results)))
         for step in reversed(self._steps):
             step.pull(gradients, report)
-        return list(map(gradients.of, self._wanted))
+        rows = [zip(*gradients.rows[table]) for table in self._tables]
+        return list(map(gradients.of, self._wanted)), [(_joined(a), _joined(b)) for a, b in rows]
 
     def _runs_taped(self) -> list[_Run]:
         return [step for step in self._steps if isinstance(step, _Run)]
@@ -107,10 +121,12 @@ class Trail(Walk):
         if not wanted:
             self.reads_head = [False] * len(leg.writes)
             return super()._run(leg, inputs)
-        program: TrainingProgram = self._relay.program(leg, _recorder, tuple(wanted))
+        tables = {name: wanted.pop(name) for name, x in [*wanted.items()] if x in self._tables}
+        program: TrainingProgram = self._relay.program(leg, _recorder, (*wanted,), (*tables,))
         report = at_steps(self._report, self._position)
         tape = program.forward(inputs, None, (), report, None, self._key_for(leg))
-        self._steps.append(_Run(program, tape, inputs, list(wanted.values()), self._position))
+        sources = list(wanted.values()), list(tables.values())
+        self._steps.append(_Run(program, tape, inputs, *sources, self._position))
         self._tracked.update(each for each in tape.outputs if is_real(each.dtype))
         self.reads_head = tape.reads_head
         return tape.outputs
@@ -133,10 +149,11 @@ class TrainingRelay:
     """Is to a route what a `TrainingProgram` is to a network."""
 
     def __init__(self, relay: Relay, requests: Requests) -> None:
-        self._relay, self.source, self._requests = relay, relay.source, requests
-        self._wanted = list(
-            map({n: i for i, n in enumerate(relay.route.inputs)}.__getitem__, requests)
-        )
+        self._relay, self.source = relay, relay.source
+        self._requests = {name: kind for name, kind in requests.items() if kind != "rows"}
+        positions = {name: position for position, name in enumerate(relay.route.inputs)}
+        self._wanted = [positions[name] for name in self._requests]
+        self._tables = [positions[name] for name in requests if name not in self._requests]
 
     def compile(self, inputs: Sequence[Array]) -> list[ArrayType]:
         return self._relay.compile(inputs)
@@ -150,7 +167,7 @@ class TrainingRelay:
         recycle: Trail | None = None,
         draw_key: Callable[[], int] = random.next_key,
     ) -> Trail:
-        trail = Trail(self._relay, inputs, self._wanted, report, draw_key)
+        trail = Trail(self._relay, inputs, self._wanted, self._tables, report, draw_key)
         trail.outputs = delivered(trail.outputs, outputs)
         return trail
 
@@ -160,11 +177,11 @@ class TrainingRelay:
         heads: Sequence[Array | None] | None,
         gradients: Sequence[Array],
         report: Report | None = None,
-    ) -> None:
+    ) -> list[tuple[Array, Array]]:
         heads = [None] * len(trail.outputs) if heads is None else heads
         if len(heads) != len(trail.outputs):
             raise MXNetError(f"{len(heads)} head gradients for {len(trail.outputs)} outputs")
-        found = trail.gradients(heads, report)
+        found, rows = trail.gradients(heads, report)
         for target, gradient, request in zip(
             gradients, found, self._requests.values(), strict=True
         ):
@@ -175,12 +192,26 @@ class TrainingRelay:
                 _adder().run([target, gradient], [target])
             else:
                 target.copy_from(gradient)
+        return rows
 
 
 def _recorder(
-    segment: Network, inputs: Sequence[str], wanted: Sequence[str], **options: Any
+    segment: Network,
+    inputs: Sequence[str],
+    wanted: Sequence[str],
+    tables: Sequence[str],
+    **options: Any,
 ) -> TrainingProgram:
-    return TrainingProgram(segment, inputs, dict.fromkeys(wanted, "write"), **options)
+    requests: Requests = {**dict.fromkeys(wanted, "write"), **dict.fromkeys(tables, "rows")}
+    return TrainingProgram(segment, inputs, requests, **options)
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    first = parts[0]
+    shape = (sum(each.shape[0] for each in parts), *first.shape[1:])
+    whole = Array(shape, first.dtype, device=first.device)
+    whole.device.join(whole, parts, 0)
+    return whole
 
 
 @functools.cache

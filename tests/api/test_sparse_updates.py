@@ -30,12 +30,24 @@ def looked_up(*sparse_grads):
     return sym.add_n(*parts) / len(parts)
 
 
+def masked(rows):
+    """The same rows, whose number only a run can tell."""
+    return sym.contrib.boolean_mask(rows, sym.var("data") + 1)
+
+
+def across_segments():
+    late = sym.Embedding(masked(sym.var("data")), sym.var("t_weight"), sparse_grad=True, **SIZES)
+    return (masked(looked_up(True)) + late) / 2
+
+
 @pytest.mark.parametrize(
     "output, options, expected",
     [
         (looked_up(True), {}, LAZY),
         (looked_up(True), {"contexts": "cpu(0), cpu(1)"}, LAZY),
         (looked_up(True, True), {}, LAZY),
+        (across_segments(), {}, LAZY),
+        (masked(looked_up(True)), {}, LAZY),
         (sym.contrib.SparseEmbedding(sym.var("data"), name="t", **SIZES), {}, LAZY),
         (looked_up(True), {"lazy_update": False}, DENSE),
         (looked_up(True, False), {}, DENSE),
