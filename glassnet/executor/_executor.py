@@ -235,9 +235,9 @@ class Executor:
         """Each node with its shape, cost and kernel, and then the plan of the inference pass."""
         from glassnet._inspection.dumps import stages
 
-        arrays = list(zip(self._programs.inputs, self._inputs))
-        shapes, dtypes = {n: a.shape for n, a in arrays}, {n: a.dtype for n, a in arrays}
-        return stages.executor_text(self._programs.network, shapes, dtypes, self._ctx._device)
+        shapes = {name: array.shape for name, array in self._bound.items()}
+        dtypes = {name: np.dtype(array.dtype) for name, array in self._bound.items()}
+        return stages.executor_text(self._programs.declared, shapes, dtypes, self._ctx._device)
 
     def _take_over(self, retired: Executor) -> None:
         """Have an executor that may not run for long give up what its next run can make again."""

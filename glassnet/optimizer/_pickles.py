@@ -9,15 +9,12 @@ from __future__ import annotations
 
 import io
 import pickletools
-import struct
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from glassnet._formats import files
 from glassnet._support.errors import MXNetError
-from glassnet.ndarray._parameter_files import load_frombuffer
 from glassnet.ndarray.ndarray import NDArray
 
 from . import _saved_objects
@@ -163,11 +160,8 @@ def _call(function: Any, arguments: Any) -> Any:
 
 def _fill(target: Any, state: Any) -> None:
     match target, state:
-        case (NDArray(), {"handle": bytes() | bytearray() as content}):
-            # The handle holds one array, laid out as in a parameter file.
-            start = files.PARAMETER_FILE_MAGIC + struct.pack("<QQ", 0, 1)
-            (array,) = load_frombuffer(start + content + struct.pack("<Q", 0))
-            NDArray.__init__(target, array.tostype("default"))
+        case (NDArray(), {"handle": bytes() | bytearray()}):
+            target.__setstate__(state)
         case (np.dtype(), (_, "<" | "|", *_)):
             pass
         case (_, dict()) if isinstance(target, _saved_objects.KINDS):

@@ -110,6 +110,14 @@ class Device(ABC):
             place = slice(start, start := start + part.shape[axis])
             self.assign(whole, (*[slice(None)] * axis, place, ...), part)
 
+    def take_rows(self, array: Array, rows: Tensor) -> Array:
+        """A copy of the `rows`, which are all in range."""
+        return self.select(array, (rows, ...), always_copy=True)
+
+    def put_rows(self, array: Array, rows: Tensor, source: Array) -> None:
+        """Overwrite the `rows`, which are in range and distinct, with those of `source`."""
+        self.assign(array, (rows, ...), source)
+
     @abstractmethod
     def synchronize(self) -> None:
         """Wait until the queue is empty."""
@@ -182,6 +190,19 @@ class Host(Device):
     def join(self, whole: Array, parts: Sequence[Array], axis: int) -> None:
         views = [each.storage.numpy(each.shape, each.dtype, each.offset) for each in parts]
         np.concatenate(views, axis, out=whole.write())
+
+    def take_rows(self, array: Array, rows: Tensor) -> Array:
+        taken = type(array)((len(rows), *array.shape[1:]), array.dtype)
+        array.read().take(rows, 0, taken.write(), mode="clip")  # checking would copy twice
+        return taken
+
+    def put_rows(self, array: Array, rows: Tensor, source: Array) -> None:
+        def as_items(values: Tensor) -> Tensor:
+            """NumPy moves a row three times as fast if it is one item."""
+            return values.reshape(-1).view(f"V{source.nbytes // len(rows)}")
+
+        if source.nbytes:
+            array.change(lambda view: as_items(view).put(rows, as_items(source.read())))
 
     def synchronize(self) -> None:
         return

@@ -166,3 +166,11 @@ def test_an_executor_runs_the_forward_pass_that_backward_lacks():
     gradient = mx.nd.zeros(1)
     mx.sym.square(mx.sym.var("x")).bind(mx.cpu(), [mx.nd.array([3])], [gradient]).backward()
     assert gradient.asscalar() == 6
+
+
+def test_a_module_has_no_batch_to_go_back_through_before_forward():
+    module = mx.mod.Module(mx.sym.var("data") * mx.sym.var("w"), label_names=None)
+    module.bind([("data", (1,))])
+    module.init_params(mx.init.Zero(), {"w": mx.nd.ones(1)})
+    with pytest.raises(mx.MXNetError, match="needs a forward pass"):
+        module.backward()

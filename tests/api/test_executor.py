@@ -54,8 +54,6 @@ def test_given_gradient_arrays_are_kept():
     gradient = nd.ones((2, 3))
     executor = dense().bind(mx.cpu(), [nd.ones((1, 3)), nd.array(W)], {"fc_weight": gradient})
     assert executor.grad_dict["fc_weight"] is gradient and executor.grad_dict["data"] is None
-    with pytest.raises(mx.MXNetError, match="needs a forward pass"):
-        executor.backward()
 
 
 def test_inference_needs_no_label():

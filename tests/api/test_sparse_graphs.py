@@ -91,6 +91,19 @@ def test_a_module_takes_csr_batches_of_any_size():
         assert_allclose(module.get_outputs()[0].asnumpy(), nd.dot(x[:rows], w).asnumpy(), atol=1e-6)
 
 
+def test_monitors_and_descriptions():
+    executor, seen = (
+        sym.dot(X, W, name="d").simple_bind(
+            mx.cpu(), "null", stype_dict={"x": "csr"}, x=(1, 2), w=(2, 1)
+        ),
+        {},
+    )
+    executor.set_monitor_callback(lambda name, array: seen.update({name: array.asnumpy()}), True)
+    executor.forward(x=nd.array([[0, 3]]), w=nd.array([[1], [2]]))
+    assert seen["x's values"] == 3 and seen["d_output"] == 6
+    assert "dot" in executor.debug_str()
+
+
 def test_factors_that_do_not_fit_are_refused():
     x = nd.ones((2, 3)).tostype("csr")
     for gradients in None, {"w": nd.zeros((4, 1), stype="row_sparse")}:

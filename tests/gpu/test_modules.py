@@ -196,3 +196,22 @@ def test_what_only_a_monitor_reads_does_not_keep_a_stride_from_moving(context):
     executor.set_monitor_callback(lambda name, array: shapes.append(array.shape))
     np.testing.assert_array_equal(executor.forward()[0].asnumpy(), unwatched)
     assert shapes[:2] == [(1, 16, 16, 16)] * 2
+
+
+def test_sparse_batches_and_lazy_updates():
+    data, table = mx.sym.var("data", stype="csr"), mx.sym.var("t", shape=(9, 2), stype="row_sparse")
+    rows = mx.sym.Embedding(mx.sym.var("ids"), table, 9, 2, sparse_grad=True)
+    loss = mx.sym.MakeLoss(mx.sym.sin(mx.sym.dot(data, table) + rows))
+    batch = [mx.nd.array(np.eye(9)[[1, 5, 1]] * 2).tostype("csr"), mx.nd.array([5, 7, 7])]
+    found = []
+    for context in mx.gpu(0), mx.cpu():
+        module = mx.mod.Module(loss, ["data", "ids"], None, context=context)
+        module.bind([("data", (3, 9)), ("ids", (3,))])
+        module.set_params({"t": mx.nd.ones((9, 2))}, {})
+        module.init_optimizer(optimizer_params={"momentum": 0.9, "wd": 0.1})
+        for _ in range(2):
+            module.forward_backward(mx.io.DataBatch(batch))
+            module.update()
+        found.append(module.get_params()[0]["t"].asnumpy())
+    assert_allclose(*found, rtol=1e-5)
+    assert np.flatnonzero(found[0][:, 0] != 1).tolist() == [1, 5, 7]

@@ -40,6 +40,7 @@ POSITIONS = {
     "_histogram": "data bins",
     "_sample_multinomial": "data",
     "_scatter_set_nd": "indices",
+    "_sparse_retain": "indices",
     "fill_element_0index": "rhs",
     "pick": "index",
     "softmax": "length",

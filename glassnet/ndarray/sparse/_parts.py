@@ -10,8 +10,8 @@ from glassnet._formats.compressed import CSR, ROW_SPARSE, Compressed
 from glassnet.context import Context
 from glassnet.graph.dtypes import UINT8, Tensor, convert
 from glassnet.graph.network.expansion import Part
-from glassnet.runtime.memory.devices import HOST, Device
-from glassnet.runtime.memory.storage import SHARED_FROM_BYTES, Array, BorrowedStorage
+from glassnet.runtime.memory.devices import HOST, LARGE_COPY, Device
+from glassnet.runtime.memory.storage import Array, BorrowedStorage
 
 from .. import _eager
 from .._functions import call
@@ -21,7 +21,7 @@ from ..ndarray import NDArray, _holding, _wrap
 
 def lent(values: Tensor, device: Device) -> Array:
     """An array that is only to be read, with elements that never change."""
-    if device is not HOST or values.nbytes < SHARED_FROM_BYTES or not values.flags.c_contiguous:
+    if device is not HOST or values.nbytes < LARGE_COPY or not values.flags.c_contiguous:
         return Array.from_numpy(values, device)
     block = values.reshape(-1).view(UINT8)
     storage = BorrowedStorage(block, block.ctypes.data, block.nbytes, HOST, is_read_only=True)
@@ -87,7 +87,7 @@ def rows_of(array: Any, rows: Tensor) -> NDArray:
     if array.stype == ROW_SPARSE and isinstance(array._contents, Compressed):
         taken = Array.from_numpy(array._parts.at(rows), context._device)
     else:
-        taken = _eager.run("take", array._array, lent(rows, context._device))
+        taken = context._device.take_rows(array._array, rows)
     result = _wrap(taken, context)
     if mode.recording and is_tracked(array):
         Linear(array, result, lambda gradient: rows_at(rows, gradient.tostype("default"), length))
@@ -95,8 +95,7 @@ def rows_of(array: Any, rows: Tensor) -> NDArray:
 
 
 def put_rows(array: NDArray, rows: Tensor, values: NDArray) -> None:
-    whole = array._to_write()
-    whole.device.assign(whole, (rows, ...), values._array)
+    array.context._device.put_rows(array._to_write(), rows, values._array)
 
 
 def summed_rows(like: Array, numbers: Array, rows: Array, context: Context) -> Any:
