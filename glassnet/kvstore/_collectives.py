@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from glassnet import autograd
 from glassnet._distributed import mpi
+from glassnet._formats.compressed import ROW_SPARSE
 from glassnet.graph.dtypes import DType, Tensor
 from glassnet.ndarray.ndarray import NDArray
+from glassnet.ndarray.sparse._parts import rows_at, rows_of
 
 _SMALL_BYTES = 256 << 10
 """Below this, copying an array into a bucket and back costs less than a message of its own."""
@@ -20,10 +23,23 @@ _WIDENED: dict[type, type] = {np.float16: np.float32, np.bool_: np.int32}
 
 
 def sum_over_ranks(arrays: Mapping[str, NDArray]) -> None:
-    """Replace each array with its sum over the ranks."""
-    job = mpi.join()
+    """Replace each array with its sum over the ranks. Rows that none stores do not travel."""
+    job, tables = mpi.join(), [each for each in arrays.values() if each.stype == ROW_SPARSE]
     with job.together("a sum of gradients", describe(arrays)):
-        _exchange(arrays.values(), job.sum)
+        _exchange([each for each in arrays.values() if each.stype != ROW_SPARSE], job.sum)
+    if tables:
+        _sum_rows(job, tables)
+
+
+def _sum_rows(job: mpi.Job, tables: Sequence[Any]) -> None:
+    stored = job.gather("a list of rows", [each._parts.ordered().keys for each in tables])
+    unions = [np.unique(np.concatenate(keys)) for keys in zip(*stored)]
+    with autograd.pause():
+        blocks = list(map(rows_of, tables, unions))
+        with job.together("a sum of rows"):
+            _exchange(blocks, job.sum)
+        for table, rows, block in zip(tables, unions, blocks):
+            rows_at(rows, block, len(table)).copyto(table)
 
 
 def broadcast(arrays: Mapping[str, NDArray]) -> None:
@@ -34,7 +50,10 @@ def broadcast(arrays: Mapping[str, NDArray]) -> None:
 
 
 def describe(arrays: Mapping[str, NDArray]) -> list[str]:
-    return [f"{name} of {np.dtype(array.dtype)} {array.shape}" for name, array in arrays.items()]
+    return [
+        f"{name} of {np.dtype(array.dtype)} {array.shape}{' by rows' * (array.stype == ROW_SPARSE)}"
+        for name, array in arrays.items()
+    ]
 
 
 def _exchange(arrays: Iterable[NDArray], collective: Callable[[Tensor], None]) -> None:

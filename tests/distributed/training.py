@@ -198,6 +198,19 @@ def trainer_with_stale_and_sparse_gradients(kv):
 
 
 @way
+def module_whose_rows_decay_although_their_gradients_are_zero(kv):
+    rows = mx.sym.Embedding(mx.sym.var("data"), None, 9, WIDTH, sparse_grad=True, name="table")
+    module = mx.mod.Module(mx.sym.MakeLoss(mx.sym.relu(rows)), label_names=None)
+    module.bind([("data", (BATCH // kv.num_workers,))])
+    module.init_params(mx.init.Constant(-1))
+    module.init_optimizer(kv, "sgd", {"learning_rate": 0.1, "wd": 0.5})
+    for _, y in share(kv):
+        module.forward_backward(mx.io.DataBatch([y]))
+        module.update()
+    return module.get_params()[0]
+
+
+@way
 def optimizer_in_the_store(kv):
     store, weight = mx.kv.create(kv.type), mx.nd.random.normal(shape=(WIDTH,))
     store.broadcast("w", weight, weight)
