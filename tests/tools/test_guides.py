@@ -28,6 +28,7 @@ WRITTEN = {
     "onnx.md": "imported-0000.params",
     "passes.md": "deployed-0000.params",
     "profiling.md": "trace.json",
+    "sparse.md": "linear-0003.params",
 }
 """Pages, each with a file that its last examples write."""
 PRINTED = {"installing.md": "instruction set", "moving-from-mxnet.md": "1.9.1 ['--epochs', '3']"}
