@@ -128,7 +128,7 @@ def _report(found: Comparison, top: int | None) -> None:
     print(*lines(found.top(top) if top else found.layers), sep="\n")
     summary = [found.verdict]
     if not (top or found.agrees) and found.layers:
-        summary.insert(0, f"\nmost error starts at {lines(found.top(1))[0]}")
+        summary.insert(0, f"\nthe first to look at: {lines(found.top(1))[0]}")
     if found.unpaired:
         _options.note(
             f"{found.unpaired:,} tensors have no counterpart, and count to the next layer"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import FLOAT32, extremes, is_real
+from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.ir import Value
 from glassnet.graph.network import editing, provenance
 from glassnet.graph.network.nodes import Entry, Network, Node, Side, Tap
@@ -15,8 +15,8 @@ from glassnet.graph.network.sources import Watch
 
 Lookup = Callable[[Entry], Value | None]
 
-_WITH_RANGES = ("_contrib_quantize", "_contrib_requantize")
-"""How the names of MXNet's operators start that give integers, their minimum and their maximum."""
+REAL = "real"
+"""The further result in which each of MXNet's quantized operators tells monitors its values."""
 _STATIC = ("QuantizeLinear", "QLinearConv", "QLinearMatMul")
 
 
@@ -50,7 +50,7 @@ def names(tap: Tap) -> list[str]:
 
 def is_quantized(entry: Entry) -> bool:
     """Whether it counts steps, or is a part of what describes those."""
-    return _steps(entry) is not None or entry.node.op.startswith(_WITH_RANGES)
+    return _steps(entry) is not None or REAL in entry.node.instance.monitored
 
 
 def has_fixed_steps(entry: Entry) -> bool:
@@ -68,7 +68,7 @@ def _steps(entry: Entry) -> Steps | None:
 def as_real(
     network: Network, taps: Sequence[tuple[Tap, Value]], value_of: Lookup
 ) -> list[tuple[Tap, Value]]:
-    """With the numbers that quantized tensors stand for, where the network has their scales."""
+    """With the numbers that ONNX's quantized tensors stand for, if the network has their scales."""
     named = functools.cache(lambda: provenance.entries_by_name(network))
 
     def operand(given: float | str, like: Value, axis: int) -> Value | None:
@@ -82,26 +82,13 @@ def as_real(
 
     @functools.cache
     def real(entry: Entry, value: Value) -> Value:
-        node = entry.node
         if steps := _steps(entry):
             scale, zero = (operand(each, value, steps.axis) for each in steps[:2])
             if scale is not None and zero is not None:
                 return (value.astype(FLOAT32) - zero) * scale
-        elif node.op.startswith(_WITH_RANGES) and not (entry.output or is_real(value.dtype)):
-            low, high = (value_of(Entry(node, output)) for output in (1, 2))
-            if low is not None and high is not None:
-                return _within(value, low.reshape(), high.reshape())
         return value
 
     return [(tap, real(tap.entry, value)) for tap, value in taps]
-
-
-def _within(steps: Value, low: Value, high: Value) -> Value:
-    """Unsigned integers span the range, and signed ones its larger side both ways."""
-    least, most = extremes(steps.dtype)
-    if least == 0:
-        return low + steps.astype(FLOAT32) * ((high - low) / most)
-    return steps.astype(FLOAT32) * (p.maximum(abs(low), abs(high)) / most)
 
 
 class _Opened(Node):

@@ -150,6 +150,23 @@ def test_against_bfloat16_only_products_make_errors():
     assert np.array_equal(np.load("y.npz")["y_output"], mx.load("a.onnx", precision="bfloat16")(X))
 
 
+@pytest.mark.parametrize("mode", ["naive", "none"])
+def test_a_checkpoint_that_mxnets_quantizer_made(mode):
+    net, weights = (
+        sym.var("data"),
+        {f"{name}_weight": mx.nd.array(x) for name, x in WEIGHTS.items()},
+    )
+    weights["wk_weight"][0, 0] = 30  # which leaves its other weights few steps
+    for name in WEIGHTS:
+        net = sym.tanh(sym.FullyConnected(net, num_hidden=8, no_bias=True, name=name))
+    mx.model.save_checkpoint("a", 0, net, weights, {})
+    calibration = {"calib_mode": mode, "calib_data": mx.io.NDArrayIter(X, batch_size=16)}
+    made = mx.contrib.quantization.quantize_model(net, weights, {}, label_names=None, **calibration)
+    mx.model.save_checkpoint("b", 0, *made)
+    found = debug.compare_models("a", "b", X)
+    assert found.top(1)[0].name == "wk" and found.top(1)[0].made < 0.2 and not found.unpaired
+
+
 def test_a_nan_is_made_once():
     broken = WEIGHTS["wk"].copy()
     broken[0, 0] = np.nan

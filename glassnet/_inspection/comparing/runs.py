@@ -76,59 +76,56 @@ def recorded(path: FileName) -> Run:
         return Run([Seen([unquote(key)], file.read(key), node) for key, node in file.nodes.items()])
 
 
+class _Origin(NamedTuple):
+    """What leads to a tensor, through those that are not compared."""
+
+    sources: Sequence[Seen] = ()
+    weights: int = 0
+    product: Node | None = None
+    """The quantized layer among them, which gives its name to the real numbers that follow."""
+
+    @staticmethod
+    def joined(parts: Sequence[_Origin]) -> _Origin:
+        sources = dict.fromkeys(source for each in parts for source in each.sources)
+        product = next((each.product for each in parts if each.product), None)
+        return _Origin(list(sources), sum(each.weights for each in parts), product)
+
+
 def of_model(model: Predictor, inputs: Mapping[str, Tensor]) -> Run:
     """With the tensors that depend on the inputs, and that the model's file has names for."""
     heard = _heard(model, inputs, real=False)
-    has_grids = any(map(monitoring.has_fixed_steps, heard))
-    real = _heard(model, inputs, real=True) if has_grids else {}
-    tensors = {name: Seen([name], values, name, INPUT) for name, values in inputs.items()}
-    found: dict[Identity, Seen] = dict(tensors.items())
-    behind: dict[Identity, tuple[list[Seen], int]] = {
-        name: ([], array.size) for name, array in model.params.items()
-    }
-    outputs, names = dict[str, Seen](), _unique_names(list(heard))
-    wanted = set(model.outputs)
-
-    def reached(node: Node) -> tuple[list[Seen], int]:
-        parts = [
-            ([found[each]], 0) if each in found else behind.get(each, ([], 0))
-            for each in (entry.identity for entry in node.inputs)
-        ]
-        return list(dict.fromkeys(x for seen, _ in parts for x in seen)), sum(n for _, n in parts)
-
-    for entry, values in heard.items():
-        node, grid = entry.node, None
-        sources, weights = behind[entry] = reached(node)
-        if monitoring.has_fixed_steps(entry) and (grid := _grid(values, real[entry])):
-            values = real[entry]
-        facts = provenance.layer(node), provenance.kind(node), provenance.module(node)
-        seen = Seen(
-            [*names[entry], *provenance.tensors(entry)],
-            values,
-            *facts,
-            sources,
-            weights,
-            grid,
-            node,
-        )
-        is_hidden = provenance.is_inside_a_layer(entry) or provenance.is_folded(node)
-        is_hidden |= monitoring.is_quantized(entry) and grid is None
-        if not is_hidden and (sources or seen.is_random):
-            found[entry] = seen
-        if entry.name in wanted:
-            is_renamed = node.op == "_copy" and entry not in found
-            outputs[entry.name] = found.get(node.inputs[0].identity, seen) if is_renamed else seen
+    real = _heard(model, inputs, real=True) if any(map(monitoring.has_fixed_steps, heard)) else {}
+    tensors = [Seen([name], values, name, INPUT) for name, values in inputs.items()]
+    origins: dict[Identity, _Origin] = {n: _Origin((), x.size) for n, x in model.params.items()}
+    origins |= {each.names[0]: _Origin([each]) for each in tensors}
+    every: dict[Entry, Seen] = {}
+    for entry, names in _unique_names(list(heard)).items():
+        node, values = entry.node, heard[entry]
+        origin = _Origin.joined([origins.get(each.identity, _Origin()) for each in node.inputs])
+        grid = _grid(values, real[entry]) if monitoring.has_fixed_steps(entry) else None
+        named = origin.product or node
+        seen = every[entry] = Seen(
+            [*names, *provenance.tensors(entry)], real[entry] if grid else values,
+            provenance.layer(named), provenance.kind(named), provenance.module(named),
+            origin.sources, origin.weights, grid, named,
+        )  # fmt: skip
+        if monitoring.is_quantized(entry) and not grid:
+            origin = origin._replace(product=named if origin.sources and origin.weights else None)
+        elif _is_comparable(entry) and (origin.sources or seen.is_random):
+            tensors.append(seen)
+            origin = _Origin([seen])
+        elif node.op == "_copy" and node.inputs[0] in every:  # which only names an output
+            every[entry] = every[node.inputs[0]]
+        origins[entry] = origin
+    by_name = {entry.name: entry for entry in heard}
+    heads = [by_name[name] for name in model.outputs if name in by_name]
     suffix = "_output" if model._model.imported else ""  # which the file's outputs do not have
-    ordered = {
-        name.removesuffix(suffix): outputs[name] for name in model.outputs if name in outputs
-    }
-    return Run(
-        list(found.values()),
-        ordered,
-        model,
-        inputs,
-        [each for each in heard if each.name in wanted],
-    )
+    outputs = {each.name.removesuffix(suffix): every[each] for each in heads}
+    return Run(tensors, outputs, model, inputs, heads)
+
+
+def _is_comparable(entry: Entry) -> bool:
+    return not (provenance.is_inside_a_layer(entry) or provenance.is_folded(entry.node))
 
 
 def repeat(run: Run, replace: Mapping[str, Tensor]) -> None:
@@ -147,7 +144,9 @@ def _heard(
     heard: dict[Entry, Tensor] = {}
 
     def hear(tap: Tap, array: Any) -> None:
-        if tap.name == tap.entry.name:
+        if tap.name == tap.entry.name or (
+            real and tap.name == f"{tap.node.name}_{monitoring.REAL}"
+        ):
             heard[tap.entry] = array._array.read()
 
     with watching(model, lambda: Observer(hear, Watch(every_name, False, real=real))):
