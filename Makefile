@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # An editable install, unlike any other, comes without it. That doubles the time to start.
 bytecode = $(BIN)/python -m compileall -q glassnet graph codegen runtime tools
 
-.PHONY: demo test fuzz fuzz-files digest lint types release-check bench test-gpu tune-gpu bench-gpu visit-gpu clean
+.PHONY: demo test fuzz fuzz-narrow fuzz-files digest lint types release-check bench test-gpu tune-gpu bench-gpu visit-gpu clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,9 @@ SEED ?= 0
 fuzz: $(VENV)/.installed-dev
 	PYTHONPATH=tests:tests/support:tests/graph/operators $(BIN)/python -m fuzzing \
 		--minutes $(MINUTES) --jobs $(JOBS) --seed $(SEED) $(ARGS)
+
+fuzz-narrow: $(VENV)/.installed-dev
+	PYTHONPATH=tests:tests/support:tests/graph/operators $(BIN)/python -m fuzzing.narrow $(MINUTES)
 
 fuzz-files: $(VENV)/.installed-dev
 	PYTHONPATH=tests:tests/support:tests/graph/operators $(BIN)/python -m fuzzing.files $(ARGS)

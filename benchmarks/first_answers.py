@@ -22,13 +22,22 @@ class Start(NamedTuple):
     answer: np.ndarray
 
 
-def loaded(engine: str, path: Path) -> Callable[[Inputs], np.ndarray]:
+def original(path: Path) -> Path:
+    """The float32 model that a quantized one, such as `NAME_int8.onnx`, was made from."""
+    return (
+        path
+        if path.with_suffix(".npz").exists()
+        else path.with_stem(path.stem.rpartition("_")[0] or path.stem)
+    )
+
+
+def loaded(engine: str, path: Path, bfloat16: bool) -> Callable[[Inputs], np.ndarray]:
     """It fetches all outputs, and gives the first."""
     threads = int(os.environ["OMP_NUM_THREADS"])
     if engine == "glassnet":
         import glassnet
 
-        model = glassnet.load(path)
+        model = glassnet.load(path, precision="bfloat16" if bfloat16 else None)
         return lambda inputs: y[0] if isinstance(y := model(inputs), list) else y
     if engine == "onnxruntime":
         import onnxruntime
@@ -41,18 +50,19 @@ def loaded(engine: str, path: Path) -> Callable[[Inputs], np.ndarray]:
     import openvino
 
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
         "INFERENCE_NUM_THREADS": threads,
         "PERFORMANCE_HINT": "LATENCY",
         "CACHE_DIR": f"{os.environ['GLASSNET_CACHE_DIR']}/openvino",
     }
+    if path == original(path) and not bfloat16:  # else it takes bfloat16 where the processor has it
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = openvino.Core().compile_model(str(path), "CPU", settings).create_infer_request()
     return lambda inputs: request.infer(inputs)[0]
 
 
-def start(engine: str, path: Path) -> Start:
-    inputs, began = dict(np.load(path.with_suffix(".npz"))), time.perf_counter()
-    answer = (step := loaded(engine, path))(inputs)
+def start(engine: str, path: Path, bfloat16: bool = False) -> Start:
+    inputs, began = dict(np.load(original(path).with_suffix(".npz"))), time.perf_counter()
+    answer = (step := loaded(engine, path, bfloat16))(inputs)
     first = time.perf_counter() - began
     return Start(first, median_seconds(lambda: step(inputs), 1), peak_resident_bytes(), answer)
 

@@ -1,6 +1,7 @@
 """Models as their authors published them: time, start-up and memory, and calls at new shapes.
 
-Each is a file `NAME.onnx` in the folder `$MODELS`, with its inputs in `NAME.npz`.
+Each is a file `NAME.onnx` in the folder `$MODELS`, with its inputs in `NAME.npz`. A quantized
+one is `NAME_KIND.onnx`.
 """
 
 from __future__ import annotations
@@ -24,11 +25,11 @@ TOLERANCE = 1e-3
 NEW_SHAPES = 200
 
 
-def _figures(run: Run, engine: str, path: Path) -> tuple[list[float], np.ndarray]:
+def _figures(run: Run, engine: str, *model: Path | bool) -> tuple[list[float], np.ndarray]:
     starts = []
     with run.process(engine, cold=True) as process:
         for _ in range(1 + run.rounds):
-            starts.append(process.call(first_answers.start, engine, path))
+            starts.append(process.call(first_answers.start, engine, *model))
             process.close()
     cold, *warm = starts
     best = [min(each) for each in list(zip(*warm))[:3]]
@@ -52,6 +53,37 @@ def describe(run: Run) -> str:
             "### Published models",
             "In brackets, the figure of the better of ONNX Runtime and OpenVINO over glassnet's.",
             table(["Model", *FIGURES], [*rows, ["geometric mean", *means]]),
+        ]
+    )
+
+
+def describe_narrow(run: Run) -> str:
+    """The quantized files, and their originals in bfloat16."""
+    sources = {path: first_answers.original(path) for path in sorted(FOLDER.glob("*.onnx"))}
+    quantized = [path for path, source in sources.items() if source != path and source in sources]
+    if not quantized:
+        return "There are no quantized models in `$MODELS`."
+    originals = dict.fromkeys(sources[path] for path in quantized)
+    exact = {path: _figures(run, ENGINES[0], path)[1] for path in originals}
+    rows = []
+    for paths, bfloat16 in (quantized, False), (originals, True):
+        ratios = []
+        for path in paths:
+            *peers, (ours, _) = results = [_figures(run, each, path, bfloat16) for each in ENGINES]
+            errors = [relative_error(answer, exact[sources[path]]) for _, answer in results]
+            ratios.append(np.min([figures for figures, _ in peers], axis=0) / ours)
+            cells = (f"{figure(x)} ({r:.2f})" for x, r in zip(ours, ratios[-1]))
+            name = path.stem + " in bfloat16" * bfloat16
+            rows.append([name, *cells, f"{errors[-1]:.3f} ({errors[0]:.3f})"])
+        means = (f"({statistics.geometric_mean(column):.2f})" for column in zip(*ratios))
+        rows.append(["geometric mean", *means, ""])
+    return "\n\n".join(
+        [
+            "### Lower precision",
+            "The ratios are as above. The error is the distance from the float32 model's answer, "
+            "with ONNX Runtime's in brackets. It has no bfloat16, and OpenVINO only has it where "
+            "the processor does.",
+            table(["Model", *FIGURES, "Error"], rows),
         ]
     )
 

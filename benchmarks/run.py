@@ -34,6 +34,7 @@ SECTIONS: dict[str, Callable[[Run], str]] = {
     "cores": cores.describe,
     "split": work_split.describe,
     "published": published.describe,
+    "narrow": published.describe_narrow,
     "shapes": published.describe_new_shapes,
     "eager": overheads.describe_eager,
 }

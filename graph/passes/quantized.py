@@ -18,12 +18,13 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.rewriting import rewrite
 from glassnet.graph.primitives.contraction import Convolution, MatMul, with_depth_in
 from glassnet.graph.primitives.elementwise import Cast, Elementwise
-from glassnet.graph.primitives.views import literal
+from glassnet.graph.primitives.views import Concatenate, behind_views, literal, repeated_scalar
 from glassnet.graph.primitives.windows import ReduceWindows
 
 DEEPEST = (2**31 - 1) // 255**2
 """No more products of differences of bytes than this can overflow 32 bits."""
 _EXACT_IN_FLOAT32 = 2**24 // 255**2
+_LONGEST_CONVERSION = 8
 
 
 class Factors(NamedTuple):
@@ -36,13 +37,15 @@ class Factors(NamedTuple):
 def multiply_integers(graph: Graph, factors: Factors) -> Graph:
     def rule(value: Value) -> Value | None:
         match value.primitive:
+            case Cast() if value.dtype in (*BYTES, INT16):
+                return _before_joining(value)
             case _ if value.dtype not in (INT32, FLOAT32):
                 return None
             case MatMul(accumulator=None):
                 return _matmul(value, factors)
             case Convolution(accumulator=None) as convolution:
                 return _convolution(value, convolution, factors)
-            case ReduceWindows("maximum") as pooling:
+            case ReduceWindows("maximum" | "add") as pooling:
                 return _pooled(pooling, value.operands[0])
         return None
 
@@ -166,16 +169,43 @@ def _scaled(
 
 
 def _pooled(pooling: ReduceWindows, data: Value) -> Value | None:
-    """A positive scale keeps the order. A window of nothing but padding would not be -inf."""
     found = as_affine(data)
     if not (found and found.is_uniform_along(*range(2, data.ndim))):
         return None
     if found.scale is not None and not 0 < (literal(found.scale) or 0) < math.inf:
+        return None  # any other keeps the order, and the signs of zeros
+    if pooling.fold == "add" and 255 * math.prod(w.kernel for w in pooling.windows) < 2**15:
+        steps = pooling(found.centred.astype(INT16))
+    elif pooling.fold == "maximum" and all(
+        map(p.Window.never_misses, pooling.windows, data.shape[2:])
+    ):
+        steps = found._replace(stored=pooling(found.stored)).centred
+    else:
         return None
-    if not all(map(p.Window.never_misses, pooling.windows, data.shape[2:])):
+    return (
+        steps.astype(data.dtype) if found.scale is None else steps.astype(data.dtype) * found.scale
+    )
+
+
+def _before_joining(narrow: Value) -> Value | None:
+    """Converts the parts of a concatenation in its place, so that no wide one is stored."""
+    steps = [narrow]
+    while isinstance((source := steps[-1].operands[0]).primitive, Elementwise):
+        if len(steps) > _LONGEST_CONVERSION or None in map(repeated_scalar, source.operands[1:]):
+            return None
+        steps.append(source)
+    if not isinstance(source.primitive, Concatenate):
         return None
-    largest = found._replace(stored=pooling(found.stored)).centred.astype(data.dtype)
-    return largest if found.scale is None else largest * found.scale
+    if not (source.dtype in BYTES or any(map(as_affine, source.operands))):
+        return None
+
+    def converted(part: Value) -> Value:
+        for step in reversed(steps):
+            numbers = (behind_views(each) for each in step.operands[1:])
+            part = step.primitive(part, *(p.broadcast_to(each, part.shape) for each in numbers))
+        return part
+
+    return source.primitive(*map(converted, source.operands))
 
 
 def dequantize_late(graph: Graph) -> Graph:

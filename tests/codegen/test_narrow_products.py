@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from compiling import check, convolution, random_array
+from fuzzing import narrow
 
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.cpu.llvm import print_llvm
@@ -114,7 +115,8 @@ def test_only_narrow_arrays_are_stored_between_layers(target):
         weight, windows = w.astype(FLOAT32) * scales, [p.Window.sliding(8, 3, 2, 1)] * 2
         first = real(requantized(convolution(pad=1)(real(x), weight)))
         second = real(requantized(convolution(pad=1)(first, weight))) + first
-        return requantized(p.reduce_windows("maximum", real(requantized(second)), windows))
+        both = real(requantized(p.concatenate([real(requantized(second)), first], 1)))
+        return [requantized(p.reduce_windows(fold, both, windows)) for fold in ("maximum", "add")]
 
     scales = 2.0 ** -np.arange(8, 16, dtype="float32").reshape(8, 1, 1, 1)
     arrays = any_bytes((1, 8, 8, 8), UINT8), any_bytes((8, 8, 3, 3), INT8), scales
@@ -213,3 +215,8 @@ def test_an_instruction_that_departs_from_its_definition_is_refused():
     assert jit.load(Tile(sound, 1, 1, 8), PLAINEST)
     with pytest.raises(MXNetError, match=r"this processor fails .* GLASSNET_CPU"):
         jit.load(Tile(sound._replace(left="uint16"), 1, 1, 8), PLAINEST)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_products(seed):
+    narrow.check(seed)
