@@ -82,7 +82,7 @@ function tabulate() {
         ...(rest > 0 ? [row(`and ${exactly(rest)} more`, () => undefined)] : []),
         ...(elsewhere > 1e-9 ? [row("copies, fills and scatters", timed(elsewhere), { className: "quiet" })] : []),
       ),
-      element("tfoot", {}, row("total", total)),
+      element("tfoot", {}, row("all together", total)),
     ),
   );
 }
