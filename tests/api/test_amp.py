@@ -206,6 +206,14 @@ def test_a_recurrent_network_and_a_module_train_after_init():
     assert_array_equal(module.predict(mx.io.NDArrayIter(DATA, None, 4)).argmax(1).asnumpy(), labels)
 
 
+def test_numpy_arrays_are_cast_too():
+    amp.init()
+    x = mx.np.ones((2, 3))
+    y = mx.npx.fully_connected(x, mx.np.ones((3, 3)), num_hidden=3, no_bias=True)
+    assert list(map(name_of, (y, y + x, mx.npx.softmax(y)))) == ["float16", "float32", "float32"]
+    assert type(y + x) is type(x)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

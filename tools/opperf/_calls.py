@@ -13,7 +13,7 @@ from glassnet._operators import functions
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.context import Context
 from glassnet.executor import Executor
-from glassnet.graph.dtypes import FLOAT32, DType, is_real, widened
+from glassnet.graph.dtypes import FLOAT32, INT8, DType, is_real, widened
 from glassnet.graph.operators import registry
 from glassnet.graph.operators.registry import Operator, Role
 from glassnet.ndarray import NDArray, _eager
@@ -94,7 +94,9 @@ class Case:
 
     def _array(self, value: Any, role: Role, dtype: DType) -> NDArray:
         """A new array, as some operators overwrite their inputs. Indices keep their own dtype."""
-        if Role.OWN_TYPE in role:
+        if Role.INT8 in role:
+            dtype = INT8
+        elif Role.OWN_TYPE in role:
             dtype = np.dtype(getattr(value, "dtype", FLOAT32))
             dtype = dtype if isinstance(value, NDArray) or not is_real(dtype) else FLOAT32
         elif Role.WIDE in role:

@@ -109,9 +109,14 @@ def _measured(operator: Operator, options: argparse.Namespace) -> dict[str, Any]
             reason = re.sub(r"^.*? \([^()]*\): ", "", str(error).partition("\n")[0])
             notes = {"note": f"{'no backward' if backward else 'not run'}: {reason}"}
         else:
-            shown = {key: getattr(value, "shape", value) for key, value in inputs.items()}
+            shown = {key: _shown(value) for key, value in inputs.items()}
             return {**results[name][0], "inputs": shown, **notes}
     return notes
+
+
+def _shown(value: Any) -> Any:
+    """An argument, with shapes in the place of arrays."""
+    return list(map(_shown, value)) if isinstance(value, list) else getattr(value, "shape", value)
 
 
 def _rows(

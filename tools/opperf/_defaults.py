@@ -29,6 +29,10 @@ def _indices(limit: int, *shape: int) -> Tensor:
     return np.random.default_rng(0).integers(0, limit, shape).astype(np.float32)
 
 
+def _bytes(*shape: int) -> Tensor:
+    return _indices(128, *shape).astype(np.int8)
+
+
 def _boxes(*shape: int, before: int = 0, scale: float = 1) -> Tensor:
     """Corners in order, each after `before` zeros."""
     corners = np.random.default_rng(0).uniform(0, scale / 2, (*shape, 4))
@@ -112,14 +116,30 @@ _TABLE: dict[str, dict[str, Any]] = {
     "take batch_take one_hot": {"indices": _indices(N, N)},
     "pick": {"index": _indices(N, N)},
     "fill_element_0index": {"mhs": VECTOR, "rhs": _indices(N, N)},
-    "Embedding": {"data": _indices(N, N), "input_dim": N, "output_dim": N},
-    "_contrib_SparseEmbedding": {"data": _indices(N, N), "input_dim": N, "output_dim": N},
+    "Embedding _contrib_SparseEmbedding _contrib_quantized_embedding": {
+        "data": _indices(N, N), "input_dim": N, "output_dim": N,
+    },
     "gather_nd scatter_nd _scatter_set_nd": {"indices": _indices(N, 1, N)},
     "_contrib_index_copy": {"index_vector": np.arange(N, dtype=np.float32)},
     "_contrib_boolean_mask": {"index": _indices(2, N)},
     "_ravel_multi_index": {"data": _indices(N, 2, N)},
     "_unravel_index": {"data": _indices(N * N, N)},
     "_contrib_count_sketch": {"h": _indices(64, 1, N), "s": (1, N), "out_dim": 64},
+    "_contrib_dequantize _contrib_quantized_act _contrib_quantized_flatten "
+    "_contrib_quantized_fully_connected": {"data": _bytes(N, N)},
+    "_contrib_quantized_conv _contrib_quantized_pooling": {"data": _bytes(*IMAGES), **WINDOW},
+    "_contrib_quantized_batch_norm": {
+        "data": _bytes(*IMAGES), "min_calib_range": -1, "max_calib_range": 1,
+    },
+    "_contrib_quantized_elemwise_add _contrib_quantized_elemwise_mul": {
+        "lhs": _bytes(N, N), "rhs": _bytes(N, N),
+    },
+    "_contrib_quantized_concat": {"args": [_bytes(N, N)] * 2 + [ONE] * 4, "num_args": 2},
+    "_contrib_quantized_rnn": {
+        "data": _bytes(*SEQUENCES), "state_size": 64, "num_layers": 1, "mode": "lstm",
+    },
+    "_contrib_requantize": {"data": _bytes(N, N).astype(np.int32)},
+    "_contrib_calibrate_entropy": {"hist": (8001,), "hist_edges": np.linspace(-1, 1, 8002)},
     "Reshape": {"shape": (-1,)},
     "squeeze": {"data": (N, 1, N)},
     "broadcast_to": {"data": (1, N), "shape": MATRIX},

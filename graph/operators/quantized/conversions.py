@@ -89,7 +89,6 @@ def quantize_v2(
     "_contrib_quantize_asym",
     outputs=("output", "scale", "shift"),
     output_types=lambda: with_bounds(UINT8),
-    monitored=None,
 )
 def quantize_asym(
     data: Data, *, min_calib_range: float | None = None, max_calib_range: float | None = None
@@ -111,9 +110,7 @@ def _dequantize_types(given: Sequence[DType | None]) -> list[DType]:
     return [FLOAT32]
 
 
-@quantized_operator(
-    "_contrib_dequantize", outputs=["output"], output_types=_dequantize_types, monitored=None
-)
+@quantized_operator("_contrib_dequantize", outputs=["output"], output_types=_dequantize_types)
 def dequantize(
     data: Data, min_range: Single, max_range: Single, *, out_type: Literal["float32"] = "float32"
 ) -> Value:

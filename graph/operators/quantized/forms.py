@@ -22,8 +22,6 @@ SignedWeight = Annotated[Value, SIGNED | Role.WEIGHT]
 
 WITH_RANGE = ("output", "min_output", "max_output")
 NUMBERED = ("output0", "output1", "output2")
-REALS = ("real",)
-"""What monitors get beside the outputs."""
 
 
 def require_bytes(*dtypes: DType | None) -> None:
@@ -47,7 +45,6 @@ def quantized_operator(
     *,
     outputs: Sequence[str] | Rule = WITH_RANGE,
     output_types: Rule = _same_type,
-    monitored: Rule | None = lambda: REALS,
     **declared: Any,
 ) -> Callable[[Callable[..., Any]], Operator]:
     """`operator` for a function whose inputs with `min` or `max` in their names are bounds.
@@ -60,13 +57,11 @@ def quantized_operator(
         bounds = [each for each in own if {"min", "max"} & set(each.split("_"))]
         if like is not None:
             theirs = inspect.signature(like.function, eval_str=True).parameters.values()
-            merged = [each for each in own.values() if each.kind is not each.VAR_KEYWORD]
-            merged += [p for p in theirs if p.kind is p.KEYWORD_ONLY and p.name not in own]
+            merged = [p for p in own.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+            merged += [p for p in (*theirs, *own.values()) if p.kind is p.KEYWORD_ONLY]
             vars(function)["__signature__"] = inspect.Signature(merged)
             declared["ignored"] = [each for each in like.ignored if each not in own]
-        made = operator(
-            name, outputs=outputs, output_types=output_types, monitored=monitored, **declared
-        )(function)
+        made = operator(name, outputs=outputs, output_types=output_types, **declared)(function)
 
         @made.requires
         def _() -> dict[str, Shape]:

@@ -11,7 +11,7 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT8, UINT8
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.nn.geometry import channel_axis
-from glassnet.graph.operators.quantized.forms import REALS, WITH_RANGE
+from glassnet.graph.operators.quantized.forms import WITH_RANGE
 from glassnet.graph.operators.quantized.fusions import Fusion, chain_in
 from glassnet.graph.operators.quantized.layers import layer_sums, result_of
 from glassnet.graph.operators.quantized.ranges import Quantized, Range
@@ -138,9 +138,7 @@ def _fused_operator(name: str, in_bytes: Any, summary: str) -> Operator:
         return list((in_bytes if quantized else _in_float)(inputs, definition, call))
 
     function.__doc__ = summary
-    return operator(
-        name, monitored=lambda definition: REALS if len(definition.outputs) > 1 else ()
-    )(function)
+    return operator(name)(function)
 
 
 def _output(

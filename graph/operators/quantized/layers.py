@@ -32,7 +32,6 @@ from glassnet.graph.operators.quantized.ranges import Quantized, Range, calibrat
 from glassnet.graph.operators.quantized.sums import (
     Output,
     Sums,
-    monitored_names,
     output_names,
     wide,
 )
@@ -259,7 +258,6 @@ def _mul_types(
     "_contrib_quantized_elemwise_mul",
     outputs=output_names,
     output_types=_mul_types,
-    monitored=monitored_names,
 )
 def quantized_mul(
     lhs: Data,
@@ -291,7 +289,6 @@ def _rnn_types(given: DTypes, state_outputs: bool) -> list[DType]:
         ["output", "state_output", "statecell_ouput"] if state_outputs else ["output"]  # sic
     ),
     output_types=_rnn_types,
-    monitored=None,
 )
 def quantized_rnn(
     data: Data,

@@ -5,6 +5,7 @@ The arithmetic has the order of MXNet's on a CPU, so that the same integers come
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -78,7 +79,7 @@ class Range(NamedTuple):
 
     def spoilt_by(self, *values: Value) -> Range:
         """NaN if any of `values` is not finite. Integers cannot say so, but their range can."""
-        witness = sum((each * 0).sum().reshape().astype(FLOAT32) for each in values)
+        witness = functools.reduce(Value.__add__, [each * 0 for each in values]).sum().reshape()
         return Range(self.low + witness, self.high + witness)
 
 
@@ -107,6 +108,11 @@ class Quantized(NamedTuple):
         return self.integers.astype(scale.dtype) * (scale / self.scale.astype(scale.dtype))
 
     def results(self) -> list[Value]:
-        """What a node returns: its three outputs, and for monitors the real values."""
-        bounds = [p.stop_gradient(bound.reshape(1)) for bound in self.range]
-        return [self.integers, *bounds, self.reals]
+        """As the three outputs of a node."""
+        return [self.integers, *(p.stop_gradient(bound.reshape(1)) for bound in self.range)]
+
+
+def has_range(op: str, outputs: int) -> bool:
+    """Whether the outputs of a node are the `results` of a quantized tensor."""
+    is_ours = op.startswith(("_contrib_quantize", "_contrib_requantize", "_sg_mkldnn"))
+    return is_ours and outputs == 3 and not op.endswith(("_asym", "_rnn"))

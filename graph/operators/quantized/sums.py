@@ -10,7 +10,7 @@ from glassnet.graph import sizes
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT8, INT32, DType
 from glassnet.graph.ir import Value
-from glassnet.graph.operators.quantized.forms import REALS, WITH_RANGE, with_bounds
+from glassnet.graph.operators.quantized.forms import WITH_RANGE, with_bounds
 from glassnet.graph.operators.quantized.ranges import (
     Calibration,
     Quantized,
@@ -47,10 +47,6 @@ def output_names(enable_float_output: bool) -> Sequence[str]:
     return WITH_RANGE[:1] if enable_float_output else WITH_RANGE
 
 
-def monitored_names(enable_float_output: bool) -> Sequence[str]:
-    return () if enable_float_output else REALS
-
-
 class Sums(NamedTuple):
     """Sums of `depth` products of the factors' integers.
 
@@ -69,13 +65,15 @@ class Sums(NamedTuple):
         complaint = "int32 is only sure to hold a sum of {} products of bytes, not of {}"
         sizes.require_at_least(2**31 // _LARGEST_TERM, self.depth, complaint)
         left, right = (factor.scale for factor in self.factors)
+        added = [each.limit for each in addends] + ([] if self.bias is None else [self.bias])
+        read = [*(factor.range.limit for factor in self.factors), *added]
         if output.dtype == INT32:
-            shrinkage = self._shrinkage(left * right, addends)
-            range = self._whole_range(shrinkage)
+            shrinkage = self._shrinkage(left * right, added)
+            range = self._whole_range(shrinkage).spoilt_by(*read)
             multiplier = 1 / shrinkage.astype(FLOAT64)
             scale = (left * right).astype(FLOAT64) * multiplier
         else:
-            range = Range.fixed(output.bounds or (0, 0))
+            range = Range.fixed(output.bounds or (0, 0)).spoilt_by(*read)
             scale = range.scale(output.dtype) if output.bounds else p.scalar(1, FLOAT32)
             multiplier = scale / left / right
         steps = self.values.astype(scale.dtype)
@@ -86,16 +84,12 @@ class Sums(NamedTuple):
             steps = stage(steps, scale)
         if output.dtype == FLOAT32:
             return [p.stop_gradient(steps)]
-        read = [multiplier, *(each.limit for each in addends)]
-        range = range.spoilt_by(*read, *([] if self.bias is None else [self.bias]))
         return Quantized(rounded(steps, output.dtype), range).results()
 
-    def _shrinkage(self, scale: Value, addends: Sequence[Range]) -> Value:
+    def _shrinkage(self, scale: Value, added: Sequence[Value]) -> Value:
         """One, unless what is added to the sums would carry them beyond int32."""
-        added = [each.limit for each in addends]
-        added += [] if self.bias is None else [abs(self.bias).max().reshape()]
-        reach = p.scalar(self.depth, FLOAT32) * _LARGEST_TERM + sum(added) * scale
-        return p.maximum(reach / 2**31, 1)
+        extra = sum(abs(each).max().reshape() for each in added) * scale
+        return p.maximum((p.scalar(self.depth, FLOAT32) * _LARGEST_TERM + extra) / 2**31, 1)
 
     def _whole_range(self, shrinkage: Value) -> Range:
         left, right = (each.range.scale(each.integers.dtype, beyond=0) for each in self.factors)

@@ -185,15 +185,6 @@ def test_a_quantized_lstm_follows_the_float_one():
     assert_allclose(found.asnumpy(), nd.RNN(data, *rest, **options).asnumpy(), 0, 0.005)
 
 
-def test_a_monitor_hears_the_real_values():
-    executor = sym.contrib.quantize_v2(name="q").bind(mx.cpu(), [nd.array([-2, 0.5])])
-    heard = {}
-    executor.set_monitor_callback(lambda name, array: heard.update({name: array.asnumpy()}))
-    executor.forward()
-    assert_array_equal(heard["q_output0"], [-128, 32])
-    assert_allclose(heard["q_real"], [-2, 0.5], 0.01)
-
-
 def test_the_threshold_cuts_off_outliers_only():
     values = np.random.RandomState(0).uniform(-1, 1, 100000)
     for outliers, expected in (([], 1), ([4], 1)):
