@@ -12,7 +12,7 @@ from resnet import resnet
 
 import glassnet as mx
 from glassnet import profiler
-from glassnet._operators import functions
+from glassnet._operators import casting, functions
 from glassnet.graph.operators import registry
 from glassnet.graph.passes import pipeline
 from glassnet.graph.primitives.elementwise import Map
@@ -29,6 +29,7 @@ WRITTEN = {
     "passes.md": "deployed-0000.params",
     "profiling.md": "trace.json",
     "sparse.md": "linear-0003.params",
+    "quantization.md": "mixed-0000.params",
 }
 """Pages, each with a file that its last examples write."""
 PRINTED = {"installing.md": "instruction set", "moving-from-mxnet.md": "1.9.1 ['--epochs', '3']"}
@@ -69,6 +70,7 @@ def folder(tmp_path, monkeypatch):
     """Where the examples run. What they register or start ends with the test."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(_passes, "registered", dict(_passes.registered))
+    monkeypatch.setattr(casting, "active", None)
     monkeypatch.setattr(session, "settings", session.settings)
     operators = set(registry.names())
     functions.spellings.cache_clear()
