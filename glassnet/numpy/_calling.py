@@ -10,7 +10,7 @@ import numpy as np
 from glassnet import context as contexts
 from glassnet import ndarray as nd
 from glassnet._support.errors import ArgumentError, MXNetError
-from glassnet.graph.dtypes import BOOL, FLOAT32, DType, as_dtype, holder, is_real, kind_of
+from glassnet.graph.dtypes import BOOL, FLOAT32, DType, as_dtype, convert, holder, is_real, kind_of
 from glassnet.ndarray import NDArray, _eager, _functions
 from glassnet.symbol import Symbol
 from glassnet.symbol.symbol import _apply
@@ -48,7 +48,7 @@ def asarray(a: Any, dtype: Any = None, ctx: contexts._Spec = None) -> ndarray:
 def tensors(*operands: Any) -> list[Tensor]:
     """All as symbols or all as arrays, of `mx.np`.
 
-    Lists and numbers go where the first array is, and are real numbers of its dtype if it has such.
+    Lists and numbers go where the first array is, and take its dtype if that can hold them.
     """
     if is_symbolic(*operands):
         if strangers := [each for each in operands if not isinstance(each, Symbol)]:
@@ -62,9 +62,12 @@ def tensors(*operands: Any) -> list[Tensor]:
             return value.as_np_ndarray()  # type: ignore[no-any-return]
         if isinstance(value, np.ndarray):
             return array(value, None, ctx)
-        kind = np.asarray(value).dtype.kind
-        fits = is_real(dtype) or (kind in "iu" and dtype != BOOL)
-        return array(value, BOOL if kind == "b" and like is None else dtype if fits else None, ctx)
+        values = nd._host.as_numbers(value, dtype)
+        own = FLOAT32 if is_real(values.dtype) else None
+        is_exact = values.dtype.kind != "f" and np.array_equal(convert(values, dtype), values)
+        if values.dtype == BOOL and like is None:
+            return array(values, ctx=ctx)
+        return array(values, dtype if is_real(dtype) or is_exact else own, ctx)
 
     return list(map(converted, operands))
 

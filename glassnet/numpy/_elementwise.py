@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from glassnet._operators import casting
-from glassnet.graph.dtypes import INT64
+from glassnet.graph.dtypes import BOOL, INT64
 from glassnet.graph.operators.numpy.elementwise import BINARY
 from glassnet.ndarray import NDArray, _eager
 from glassnet.ndarray._computation import Computation
@@ -82,6 +82,9 @@ def combine(name: str, x1: Any, x2: Any) -> Any:
     if name == "power" and is_int and number == 2 and not is_reflected:
         return apply("_npi_square", data)
     data = data if type(data) is ndarray else tensors(data)[0]
+    if isinstance(number, (bool, np.bool_)):  # as a number, it would make integers of truth values
+        truth = apply("_npi_full_like", data, fill_value=int(number), dtype=BOOL)
+        return combine(name, truth, data) if is_reflected else combine(name, data, truth)
     if isinstance(data, Symbol):
         operator = scalar_operator(name, is_reflected)
         return apply(operator, data, scalar=int(number) if is_int else number, is_int=is_int)

@@ -136,6 +136,8 @@ class _OfArrays:
         return ours(*args, **kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "at" and isinstance(inputs[0], NDArray):  # it would change a copy
+            raise TypeError(f"{ufunc.__name__}.at cannot change an mx.np.ndarray")
         ours = _dispatched().get(ufunc.__name__) if method == "__call__" else None
         if ours is None or any(isinstance(each, np.ndarray) for each in kwargs.get("out", ())):
             return _host.call(getattr(ufunc, method), *inputs, **kwargs)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from glassnet import ndarray as nd
+from glassnet.graph.dtypes import FLOAT64
 from glassnet.ndarray import NDArray
 
 from ._calling import NUMBERS, Tensor, apply, listed, refuse, tensors
@@ -143,7 +146,11 @@ def percentile(
     options = {"axis": axis, "interpolation": interpolation, "keepdims": keepdims, "out": out}
     if isinstance(q, NUMBERS):
         return apply("_npi_percentile", a, q_scalar=float(q), **options)
-    return apply("_npi_percentile", a, q, **options)
+    return apply("_npi_percentile", a, _precise(q), **options)
+
+
+def _precise(q: Any) -> Any:
+    return np.asarray(q, FLOAT64) if isinstance(q, (list, tuple)) else q.astype(FLOAT64)
 
 
 def quantile(
@@ -156,7 +163,7 @@ def quantile(
     keepdims: bool = False,
 ) -> Tensor:
     """`percentile`, for `q` from 0 to 1."""
-    q = q if isinstance(q, NUMBERS) else tensors(a, q)[1].astype("float64")
+    q = q if isinstance(q, NUMBERS) else _precise(q)
     return percentile(a, q * 100, axis, out, overwrite_input, interpolation, keepdims)
 
 

@@ -21,6 +21,7 @@ VALUES = {
 EVERYWHERE = """
     m + v; 1 - m; m * s; 2 / m; m % 0.7; 2 ** m; m ** 2; abs(m) ** 0.5; -v; m @ v; none + 1
     i / 3; i * 1.5; i % 3; u > 300; u > -1; i >= 0.5; b + b; b * m; b + 1; ~b; ~i; i & 6; i ^ i
+    b & True; True * v
     m > v; v == 0.5; np.maximum(v, 0); np.minimum(m, v); np.hypot(m, 2); np.lcm(i, 6)
     np.arctan2(np.expand_dims(odd, 1), odd); np.copysign(2.0, odd[1:]); np.ldexp(v, 3); np.sqrt(i)
     np.rint(v); np.around(x, 1); np.around(i * 7, -1); np.clip(x, None, 0.5); np.nan_to_num(odd)
@@ -54,7 +55,7 @@ EVERYWHERE = """
 ON_ARRAYS = """
     x[x > 0]; m[b]; m[:, b]; x[[1, 0], :, [2, 3]]; x[..., None]; np.nonzero(m > 0); np.where(b)
     np.meshgrid(v, odd[3:]); np.broadcast_arrays(m, s); np.insert(m, [0, 2], 9, 1)
-    np.indices((2, 1))
+    np.indices((2, 1)); u + [300, 1, 0]; np.append(i, [1]); np.quantile(x, [0.1, 0.5])
     np.delete(m, [0, 2], 0); np.repeat(v, [2, 0, 1]); np.unravel_index(i, (2, 4)); np.clip(m, v, 3)
     np.histogram(x, 3); np.nanmax(odd); np.linalg.matrix_power(m, 2); m + [1, 2, 3]
 """

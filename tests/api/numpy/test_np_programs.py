@@ -65,6 +65,8 @@ def test_numpys_functions_take_and_give_them():
     assert type(plain) is numpy.ndarray and plain.tolist() == [[2, 3], [4, 5]]
     with pytest.raises(ValueError, match="read-only"):
         numpy.fill_diagonal(x, 0)
+    with pytest.raises(TypeError, match="cannot change"):
+        numpy.add.at(x, 0, 1)
 
 
 def test_autograd_refuses_what_numpy_computes():
