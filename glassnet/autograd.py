@@ -79,7 +79,6 @@ def mark_variables(variables: Any, gradients: Any, grad_reqs: Any = "write") -> 
         if (array.shape, array.dtype) != (buffer.shape, buffer.dtype):
             kinds = (f"{as_dtype(each.dtype)} {each.shape}" for each in (array, buffer))
             raise ArgumentError("a variable is {}, but its gradient is {}".format(*kinds))
-    buffers = [each.as_nd_ndarray() for each in buffers]
     for array, variable in zip(arrays, list(map(Variable, buffers, requests))):
         array._source = variable, 0
 

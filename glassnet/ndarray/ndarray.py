@@ -459,7 +459,8 @@ class NDArray:
             zeros = Array(self.shape, dtype, device=device).fill(0)
         else:
             zeros = Compressed.zeros(stype, self.shape, dtype)
-        self._source = _tape.Variable(_holding(zeros, self._context), grad_req), 0
+        wrap = self._wrap if isinstance(zeros, Array) else _holding
+        self._source = _tape.Variable(wrap(zeros, self._context), grad_req), 0
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True

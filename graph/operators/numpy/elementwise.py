@@ -71,6 +71,12 @@ def _broadcast(*operands: Value) -> list[Value]:
     return [p.broadcast_to(each, shape) for each in operands]
 
 
+def _mod(dividend: Value, divisor: Value) -> Value:
+    """As in MXNet, that of integers has no gradient."""
+    rest = modulo(dividend, divisor)
+    return rest if is_real(rest.dtype) else p.stop_gradient(rest)
+
+
 def _lcm(lhs: Value, rhs: Value) -> Value:
     operands = _broadcast(lhs, rhs)
     return p.host_call(lambda a, b: [np.lcm(a, b)], operands, [operands[0].type])[0]
@@ -145,7 +151,7 @@ BINARY = {
     "subtract": Binary(Value.__sub__),
     "multiply": Binary(Value.__mul__, mirror="multiply"),
     "true_divide": Binary(Value.__truediv__, fractional),
-    "mod": Binary(modulo),
+    "mod": Binary(_mod),
     "power": Binary(Value.__pow__),
     "maximum": Binary(p.maximum, mirror="maximum"),
     "minimum": Binary(p.minimum, mirror="minimum"),

@@ -66,6 +66,7 @@ def between(data: Value, axis: int, begin: int | None, end: int | None) -> Value
 
 def _ranges(shape: Shape, begin: Bounds, end: Bounds, step: Bounds) -> list[_Range]:
     """A range for every axis. Those beyond the bounds are taken whole."""
+    step = () if step == (None,) else step  # which is how `step=None` reads
     if len(begin) != len(end) or len(step) not in (0, len(begin)):
         raise MXNetError(f"begin {begin}, end {end} and step {step} differ in length")
     if len(begin) > len(shape):

@@ -182,6 +182,10 @@ def test_nodes_as_mxnet_saves_them(op, attrs, given, wanted):
     assert block(np.array(numpy.array(given))).tolist() == wanted
 
 
+def test_a_slice_may_have_no_step():
+    assert npx.slice(np.eye(3), begin=(1, 1), end=(2, 3), step=None).tolist() == [[1, 0]]
+
+
 def test_codes_of_reshape():
     x = np.zeros((2, 1, 6, 5))
     assert npx.reshape(x, (-2, -3, -6, -1, 3, -4)).shape == (2, 2, 3, 5)
