@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 from collections import OrderedDict
 from dataclasses import dataclass
+from typing import ClassVar
 
 from glassnet._support.errors import MXNetError, did_you_mean
 
@@ -44,6 +45,14 @@ def feature_list() -> list[Feature]:
 
 class Features(OrderedDict[str, Feature]):
     """`feature_list()` by name."""
+
+    instance: ClassVar[Features | None] = None
+
+    def __new__(cls) -> Features:
+        """As in MXNet there is only one, which each call fills anew."""
+        if not isinstance(cls.instance, cls):
+            cls.instance = super().__new__(cls)
+        return cls.instance
 
     def __init__(self) -> None:
         super().__init__((feature.name, feature) for feature in feature_list())

@@ -87,3 +87,8 @@ def test_an_array_that_mxnet_pickled_loads():
 
     array = pickle.loads(pickle.dumps(AsMXNetPickles()))
     assert array.asnumpy().tolist() == [7, 8] and array.context == mx.cpu()
+
+
+def test_there_is_one_table_of_features():
+    features = mx.runtime.Features()
+    assert features is mx.runtime.Features() and len(features) == len(mx.runtime.feature_list())
