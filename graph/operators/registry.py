@@ -364,7 +364,7 @@ def names() -> list[str]:
     """Every spelling of every operator, but for those of `mx.np` and of glassnet's own tools."""
     hidden = "_onnx_", "_debug_", "_parts_"
     public = (name for name in _all_operators().copy() if not name.startswith(hidden))
-    return [name for name in public if not _operators[name].function.__module__.startswith(_NUMPY)]
+    return [name for name in public if _NUMPY not in str(_operators[name].function.__module__)]
 
 
 @functools.cache
