@@ -12,6 +12,7 @@ from glassnet.graph.ir import Value
 from glassnet.graph.network import editing, provenance
 from glassnet.graph.network.nodes import Entry, Network, Node, Side, Tap
 from glassnet.graph.network.sources import Watch
+from glassnet.graph.operators.control.wiring import Wiring
 
 Lookup = Callable[[Entry], Value | None]
 
@@ -76,6 +77,8 @@ def as_real(
             return p.scalar(given, FLOAT32)
         if given not in named() or (found := value_of(named()[given])) is None:
             return None
+        if found.ndim > 1 and axis != -1:  # it is shaped for a product's result, not for this
+            return None
         if found.ndim == 1 and like.ndim:
             found = found.reshape(found.shape[0], *[1] * (like.ndim - 1 - axis % like.ndim))
         return found.astype(FLOAT32)
@@ -101,7 +104,7 @@ def opened(network: Network) -> Network:
     """A copy in which all loops and branches run step by step, or itself if it has none."""
 
     def is_control(node: Node) -> bool:
-        return bool(node.subgraphs) and node.is_known and node.instance.definition is not None
+        return node.is_known and isinstance(node.instance.definition, Wiring)
 
     def replace(node: Node, inputs: Sequence[Entry]) -> list[Entry] | None:
         if not is_control(node):

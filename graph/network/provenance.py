@@ -7,11 +7,12 @@ survive in the cache and in a converted checkpoint. Any other node is a layer of
 from __future__ import annotations
 
 import collections
+import contextlib
 import json
 import re
 from collections.abc import Iterable, Mapping
 
-from glassnet._support.errors import ArgumentError, did_you_mean
+from glassnet._support.errors import ArgumentError, MXNetError, did_you_mean
 from glassnet.graph.network import editing
 from glassnet.graph.network.nodes import Entry, Network, Node
 
@@ -60,8 +61,12 @@ def is_folded(node: Node) -> bool:
 
 
 def table(node: Node, attribute: str) -> dict[str, object]:
-    found: dict[str, object] = json.loads(node.attrs[attribute]) if attribute in node.attrs else {}
-    return found
+    if attribute not in node.attrs:
+        return {}
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(node.attrs[attribute]), dict):
+            return found
+    raise MXNetError(f"{node}: its attribute {attribute} is damaged")
 
 
 def add_to_table(node: Node, attribute: str, key: str, value: object) -> None:

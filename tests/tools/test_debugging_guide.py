@@ -20,9 +20,11 @@ def folder(tmp_path, monkeypatch):
 
 def test_the_guide(capsys):
     names, commands = {}, set()
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", GUIDE.read_text(), re.S):
+    for language, block in re.findall(r"```([\w-]+)\n(.*?)```", GUIDE.read_text(), re.S):
         if language == "python":
             exec(block, names)
+            continue
+        if language != "console":  # the others need a published model
             continue
         for command, shown in re.findall(r"^\$ glassnet (.*)\n([^$]*)", block, re.M):
             words = shlex.split(command, comments=True)
