@@ -13,11 +13,10 @@ from glassnet.graph.network import editing, provenance
 from glassnet.graph.network.nodes import Entry, Network, Node, Side, Tap
 from glassnet.graph.network.sources import Watch
 from glassnet.graph.operators.control.wiring import Wiring
+from glassnet.graph.operators.quantized.ranges import Quantized, has_range
 
 Lookup = Callable[[Entry], Value | None]
 
-REAL = "real"
-"""The further result in which each of MXNet's quantized operators tells monitors its values."""
 _STATIC = ("QuantizeLinear", "QLinearConv", "QLinearMatMul")
 
 
@@ -51,7 +50,7 @@ def names(tap: Tap) -> list[str]:
 
 def is_quantized(entry: Entry) -> bool:
     """Whether it counts steps, or is a part of what describes those."""
-    return _steps(entry) is not None or REAL in entry.node.instance.monitored
+    return _steps(entry) is not None or _has_range(entry.node)
 
 
 def has_fixed_steps(entry: Entry) -> bool:
@@ -59,6 +58,11 @@ def has_fixed_steps(entry: Entry) -> bool:
     if _steps(entry) is not None:
         return provenance.kind(entry.node) in _STATIC
     return is_quantized(entry) and not entry.output and "min_calib_range" in entry.node.attrs
+
+
+def _has_range(node: Node) -> bool:
+    """Whether it gives integers and their bounds, as MXNet's quantized operators do."""
+    return not node.is_variable and has_range(node.op, len(node.outputs))
 
 
 def _steps(entry: Entry) -> Steps | None:
@@ -69,7 +73,7 @@ def _steps(entry: Entry) -> Steps | None:
 def as_real(
     network: Network, taps: Sequence[tuple[Tap, Value]], value_of: Lookup
 ) -> list[tuple[Tap, Value]]:
-    """With the numbers that ONNX's quantized tensors stand for, if the network has their scales."""
+    """With the numbers that quantized tensors stand for, where the network has their scales."""
     named = functools.cache(lambda: provenance.entries_by_name(network))
 
     def operand(given: float | str, like: Value, axis: int) -> Value | None:
@@ -89,6 +93,10 @@ def as_real(
             scale, zero = (operand(each, value, steps.axis) for each in steps[:2])
             if scale is not None and zero is not None:
                 return (value.astype(FLOAT32) - zero) * scale
+        elif _has_range(entry.node) and not entry.output:
+            low, high = map(value_of, entry.node.outputs[1:])
+            if low is not None and high is not None:
+                return Quantized.given(value, low, high).reals
         return value
 
     return [(tap, real(tap.entry, value)) for tap, value in taps]

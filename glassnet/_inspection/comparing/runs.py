@@ -144,9 +144,7 @@ def _heard(
     heard: dict[Entry, Tensor] = {}
 
     def hear(tap: Tap, array: Any) -> None:
-        if tap.name == tap.entry.name or (
-            real and tap.name == f"{tap.node.name}_{monitoring.REAL}"
-        ):
+        if tap.name == tap.entry.name:
             heard[tap.entry] = array._array.read()
 
     with watching(model, lambda: Observer(hear, Watch(every_name, False, real=real))):
