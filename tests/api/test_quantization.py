@@ -153,6 +153,26 @@ def test_calibration_by_hand_equals_the_usual():
     assert by_hand.tojson() == usual.tojson() and "calib_range" not in graph.tojson()
 
 
+def test_a_training_head_needs_no_labels_to_be_calibrated():
+    symbol, args, aux = model()
+    symbol = sym.SoftmaxOutput(symbol, name="softmax")
+    labelled = mx.io.NDArrayIter(DATA, np.zeros(8), 3)
+    result, *_ = quantization.quantize_model(symbol, args, aux, calib_data=labelled)
+    assert result.list_outputs() == ["softmax_output"]
+    assert "max_calib_range" in nodes(result)["requantize_last"]["attrs"]
+
+
+def test_a_model_is_calibrated_and_run_on_a_gpu(gpus):
+    symbol, args, aux = model(sym.Activation(conv(sym.var("data"), "a"), "relu"))
+    results = []
+    for ctx in mx.cpu(), mx.gpu():
+        options = {"ctx": ctx, "calib_mode": "naive", "calib_data": batches()}
+        result, values, _ = quantization.quantize_model_mkldnn(symbol, args, aux, **options)
+        arrays = {k: v.as_in_context(ctx) for k, v in {**values, "data": nd.array(DATA)}.items()}
+        results.append(result.bind(ctx, arrays).forward()[0].asnumpy())
+    assert_allclose(*results, 0, results[0].max() / 200)
+
+
 def test_only_the_examples_asked_for_are_used():
     data = np.concatenate([DATA[:4], 100 * DATA[4:]])
     symbol, *_ = quantization.quantize_model(
@@ -199,6 +219,14 @@ def test_a_block_is_quantized_and_exported(tmp_path, options):
     quantized.export(tmp_path / "net")
     files = tmp_path / "net-symbol.json", "data", tmp_path / "net-0000.params"
     assert_array_equal(mx.gluon.SymbolBlock.imports(*files)(nd.array(DATA)).asnumpy(), found)
+
+
+def test_a_block_of_numpy_arrays_is_quantized():
+    with mx.util.np_shape(True), mx.util.np_array(True):
+        net, data = block(), mx.np.array(DATA)
+        found = quantization.quantize_net(net, calib_mode="naive", calib_data=[data])(data)
+        assert type(found) is type(data)
+        assert_near(found.asnumpy(), net(data).asnumpy())
 
 
 def test_a_users_collector_decides_the_ranges():

@@ -51,7 +51,7 @@ def convert_symbol(
         ]
     narrowable = network.variables.keys() - data_names if cast_optional_params else ()
     rules = policy(target_dtype, target_dtype_ops, fp32_ops, conditional_fp32_ops)
-    return Symbol(mixed_precision.convert(network, rules, excluded_sym_names or (), narrowable))
+    return type(sym)(mixed_precision.convert(network, rules, excluded_sym_names or (), narrowable))
 
 
 def convert_model(

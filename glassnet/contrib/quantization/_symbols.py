@@ -68,7 +68,7 @@ def _quantize_symbol(
         by_channel=quantize_granularity == "channel-wise",
         will_be_calibrated=will_be_calibrated,
     )
-    result = Symbol(quantizing.quantize(sym._network(), choices))
+    result = type(sym)(quantizing.quantize(sym._network(), choices))
     names = map(quantizing.measured_tensor, result._network().nodes)
     return result, list(dict.fromkeys(filter(None, names)))
 
@@ -78,7 +78,7 @@ def _calibrate_quantized_sym(qsym: Symbol, th_dict: Mapping[str, Sequence[Any]] 
         return float(np.asarray(bound).item())
 
     ranges = {name: (number(low), number(high)) for name, (low, high) in (th_dict or {}).items()}
-    return Symbol(quantizing.calibrate(qsym._network(), ranges))
+    return type(qsym)(quantizing.calibrate(qsym._network(), ranges))
 
 
 def _quantize_params(
@@ -90,7 +90,7 @@ def _quantize_params(
     for name in (each.removesuffix(suffixes[0]) for each in arguments if each not in params):
         if name in params:
             value = params[name].tostype("default")
-            low, high = value.min(), value.max()
+            low, high = ndarray.min(value).reshape(1), ndarray.max(value).reshape(1)
             if not np.isfinite([low.asscalar(), high.asscalar()]).all():
                 raise ArgumentError(f"cannot quantize {name}: it has values that are not finite")
             parts = ndarray.contrib.quantize(value, low, high, out_type="int8")

@@ -73,8 +73,8 @@ def _word(layer: Node, chain: Sequence[Node]) -> str | None:
         is_plain = own["axis"] == 1 and not own["output_mean_var"]
         return "bn" if before == "Convolution" and is_plain else None
     if (
-        own.get("act_type") == "relu"
-        or (own.get("act_type") == "leaky" and is_conv)
+        (kind == "Activation" and own["act_type"] == "relu")
+        or (kind == "LeakyReLU" and own["act_type"] == "leaky" and is_conv)
         or (kind == "clip" and own["a_min"] == 0 and before != "elemwise_add")
         or (kind == "abs" and not is_conv)
     ):

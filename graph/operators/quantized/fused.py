@@ -66,8 +66,7 @@ def _activated(layer: Node, call: Call, steps: Value, scale: Value) -> Value:
 
 
 def _added(residual: Quantized, steps: Value, scale: Value) -> Value:
-    ratio = scale / residual.scale.astype(scale.dtype)
-    return p.fma(residual.integers.astype(scale.dtype), ratio, steps)
+    return p.fma(residual.integers.astype(FLOAT32), scale / residual.scale, steps)
 
 
 def _folded(

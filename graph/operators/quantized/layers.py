@@ -194,11 +194,8 @@ def _concat_inputs(num_args: int) -> list[Slot]:
 def quantized_concat(*data: Data, num_args: int, dim: int = 1) -> list[Value]:
     """Join `num_args` arrays in a range that covers theirs, whose bounds follow them."""
     parts = list(map(Quantized.given, data, data[num_args::2], data[num_args + 1 :: 2]))
-    zero = p.scalar(0, FLOAT32)
-    range = Range(
-        functools.reduce(p.minimum, (part.range.low for part in parts), zero),
-        functools.reduce(p.maximum, (part.range.high for part in parts), zero),
-    )
+    bounds = [p.scalar(0, FLOAT32), *(bound for part in parts for bound in part.range)]
+    range = Range(functools.reduce(p.minimum, bounds), functools.reduce(p.maximum, bounds))
     dtype = UINT8 if all(part.integers.dtype == UINT8 for part in parts) else INT8
     joined = p.concatenate([rounded(x.at_scale(range.scale(dtype)), dtype) for x in parts], dim)
     return Quantized(joined, range).results()

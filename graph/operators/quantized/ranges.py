@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, DType, extremes
+from glassnet.graph.dtypes import FLOAT32, DType, extremes
 from glassnet.graph.ir import Value
 
 NARROWEST = 2.0**-40
@@ -35,8 +35,9 @@ def calibration(lowest: float | None, highest: float | None) -> Calibration | No
 
 def rounded(steps: Value, dtype: DType) -> Value:
     """The nearest integers that `dtype` has."""
-    exact = steps.astype(FLOAT64) if dtype == INT32 else steps  # float32 lacks 2**31 - 1
-    return p.clip(p.apply("rint", exact), *extremes(dtype)).astype(dtype)
+    lowest, highest = extremes(dtype)
+    highest = min(highest, 2**31 - 2**7)  # the last that float32 has of int32
+    return p.clip(p.apply("rint", steps), lowest, highest).astype(dtype)
 
 
 class Range(NamedTuple):
@@ -105,7 +106,7 @@ class Quantized(NamedTuple):
 
     def at_scale(self, scale: Value) -> Value:
         """The same numbers in steps of another size, not yet rounded."""
-        return self.integers.astype(scale.dtype) * (scale / self.scale.astype(scale.dtype))
+        return self.integers.astype(FLOAT32) * (scale / self.scale)
 
     def results(self) -> list[Value]:
         """As the three outputs of a node."""

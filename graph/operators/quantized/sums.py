@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT8, INT32, DType
+from glassnet.graph.dtypes import FLOAT32, INT8, INT32, DType
 from glassnet.graph.ir import Value
 from glassnet.graph.operators.quantized.forms import WITH_RANGE, with_bounds
 from glassnet.graph.operators.quantized.ranges import (
@@ -70,15 +70,16 @@ class Sums(NamedTuple):
         if output.dtype == INT32:
             shrinkage = self._shrinkage(left * right, added)
             range = self._whole_range(shrinkage).spoilt_by(*read)
-            multiplier = 1 / shrinkage.astype(FLOAT64)
-            scale = (left * right).astype(FLOAT64) * multiplier
+            if self.values.dtype == INT32 and not (added or stages):
+                return Quantized(self.values, range).results()
+            scale, multiplier = left * right / shrinkage, 1 / shrinkage
         else:
             range = Range.fixed(output.bounds or (0, 0)).spoilt_by(*read)
             scale = range.scale(output.dtype) if output.bounds else p.scalar(1, FLOAT32)
             multiplier = scale / left / right
-        steps = self.values.astype(scale.dtype)
+        steps = self.values.astype(FLOAT32)
         if self.bias is not None:
-            steps += p.apply("rint", self.bias * (right * left)).astype(scale.dtype)
+            steps += p.apply("rint", self.bias * (right * left))
         steps *= multiplier
         for stage in stages:
             steps = stage(steps, scale)

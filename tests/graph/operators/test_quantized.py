@@ -93,6 +93,8 @@ def test_zeros_stay_zeros_and_bounds_count_by_their_magnitude():
     assert not reals_of(*ops.quantize_v2(nd.zeros(5))).any()
     values = integers("int8", 9)
     assert_array_equal(reals_of(values, *bounds(1, -4)), reals_of(values, *bounds(-4, 4)))
+    joined = ops.quantized_concat(values, *bounds(1, -4), num_args=1, dim=0)
+    assert_array_equal(reals_of(*joined), reals_of(values, *bounds(-4, 4)))
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

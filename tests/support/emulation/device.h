@@ -16,6 +16,7 @@ static Grid* grid;
 #define UNARY(name) extern "C" double name(double); extern "C" float name##f(float);
 #define BINARY(name) extern "C" double name(double, double); extern "C" float name##f(float, float);
 UNARY(fabs) UNARY(sqrt) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(cbrt) UNARY(erf) UNARY(expm1)
+UNARY(rint)
 UNARY(log1p) UNARY(tgamma) UNARY(lgamma) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(sinh) UNARY(cosh)
 UNARY(asin) UNARY(acos) UNARY(atan) UNARY(asinh) UNARY(acosh) UNARY(atanh)
 BINARY(copysign) BINARY(pow) BINARY(fmod)
