@@ -72,7 +72,7 @@ def check_symbolic_backward(
     gradients = {name: executor.grad_dict[name] for name in expected}
     for name, gradient in gradients.items():
         if gradient is not None and gradient.stype == "default":
-            gradient[:] = noise = np.random.standard_normal(gradient.shape).astype(gradient.dtype)
+            gradient[...] = noise = np.random.standard_normal(gradient.shape).astype(gradient.dtype)
             if requests[name] == "add":
                 expected[name] = noise + as_numpy(expected[name])
     executor.forward(is_train=True)
@@ -158,7 +158,7 @@ def check_consistency(
     }
     for executor in executors:
         for name, value in {**values, **(arg_params or {}), **(aux_params or {})}.items():
-            (executor.arg_dict | executor.aux_dict)[name][:] = value
+            (executor.arg_dict | executor.aux_dict)[name][...] = value
     best = int(np.argmax([np.dtype(each.outputs[0].dtype).itemsize for each in executors]))
     names, trains = symbols[0].list_outputs(), any(g is not None for g in executors[0].grad_arrays)
 
@@ -256,13 +256,13 @@ def _slopes(function: Callable[[], float], argument: NDArray, width: float | Non
         moved, points = centre.copy(), []
         for step in width / 2, -width / 2:
             moved[index] = centre[index] + step
-            argument[:] = moved
+            argument[...] = moved
             points.append((float(moved[index]), function()))  # the step as it was rounded
         (right, above), (left, below) = points
         if right == left:
             raise ArgumentError(f"a step of {width} is lost on the {centre.dtype} {centre[index]}")
         slopes[index] = (above - below) / (right - left)
-    argument[:] = centre
+    argument[...] = centre
     return slopes
 
 

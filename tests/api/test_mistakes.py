@@ -66,7 +66,7 @@ def test_a_label_under_another_name_is_pointed_out():
 @pytest.mark.parametrize(
     "use",
     [
-        lambda: nd.CachedOp,
+        lambda: nd.contrib.edge_id,
         lambda: sym.contrib.dgl_subgraph,
     ],
 )

@@ -199,3 +199,8 @@ def test_hybridizing_is_checked():
     utils.check_gluon_hybridize_consistency(block(2), data, lambda x: 2 * x)
     with pytest.raises(AssertionError, match="differ"):
         utils.check_gluon_hybridize_consistency(block(3), data)
+
+
+def test_gradients_of_rank_zero_are_checked():
+    utils.check_symbolic_backward(X * 3, [np.ones(())], [np.ones(())], [np.full((), 3)])
+    utils.check_numeric_gradient(X * X, [np.ones(())], rtol=1e-2)
