@@ -80,9 +80,9 @@ def describe_narrow(run: Run) -> str:
     return "\n\n".join(
         [
             "### Lower precision",
-            "The ratios are as above. The error is the distance from the float32 model's answer, "
-            "with ONNX Runtime's in brackets. It has no bfloat16, and OpenVINO only has it where "
-            "the processor does.",
+            "The ratios are as above. The error is the largest difference from the float32 model's "
+            "answer over its largest value, with ONNX Runtime's in brackets. That has no bfloat16, "
+            "and OpenVINO only has it where the processor does.",
             table(["Model", *FIGURES, "Error"], rows),
         ]
     )

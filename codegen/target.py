@@ -28,6 +28,10 @@ class Target(NamedTuple):
         return self.vector_bytes // dtype.itemsize
 
     @property
+    def offered(self) -> tuple[str, ...]:
+        return *self.features, *self.emulated
+
+    @property
     def is_gpu(self) -> bool:
         return self.architecture == "cuda"
 
@@ -47,11 +51,13 @@ def cuda_target(capability: int) -> Target:
 _SHARED_KILOBYTES = {70: 96, 72: 96, 75: 64, 80: 163, 87: 163, 90: 227, 100: 227}
 _AVX2 = ("avx2", "fma", "f16c", "bmi", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+_BF16 = (*_AVX512, "avx512vnni", "avx512bf16")
 
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512bf16", "x86_64", (*_AVX512, "avx512vnni", "avx512bf16"), 64, 32),
+        Target("amx", "x86_64", (*_BF16, "amx-tile", "amx-int8", "amx-bf16"), 64, 32),
+        Target("avx512bf16", "x86_64", _BF16, 64, 32),
         Target("avx512vnni", "x86_64", (*_AVX512, "avx512vnni"), 64, 32),
         Target("avx512", "x86_64", _AVX512, vector_bytes=64, registers=32),
         Target("avxvnni", "x86_64", (*_AVX2, "avxvnni"), 32, 16),

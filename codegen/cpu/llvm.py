@@ -255,6 +255,8 @@ class _Printer:
                 return self._call("void", "llvm.prefetch.p0", [typed[0], *options])
             case "atomic":
                 return self._atomic(reg.detail, typed)
+            case "instruction":
+                return self._call("void", reg.detail, typed)
             case "spin":
                 return self._call("void", *_SPIN_HINTS[self._target.architecture])
             case "call" if reg.detail:

@@ -11,7 +11,7 @@ from llvmlite import binding as llvm
 
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.target import TARGETS, Target
-from glassnet.runtime import settings
+from glassnet.runtime import settings, system
 
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 
@@ -24,6 +24,7 @@ def runnable_targets() -> list[Target]:
     features = {"neon": True}  # which is a part of Arm's architecture
     with contextlib.suppress(RuntimeError):  # on some Arm systems LLVM cannot tell
         features.update(llvm.get_host_cpu_features())
+    features["amx-tile"] = features.get("amx-tile", False) and system.allow_matrix_registers()
     return [target for target in targets if all(map(features.get, target.features))]
 
 

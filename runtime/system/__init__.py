@@ -12,7 +12,8 @@ else:
 
 # ruff: noqa: F405
 __all__ = [
-    "CLOCK", "HAS_JITLINK", "KILL", "START_METHOD", "allowed_cores", "can_map", "copy_access",
-    "cpu_quota", "discard", "initialize_lock", "is_trusted", "memory_budgets", "now", "read_at",
-    "read_into", "renamable", "start_thread", "thread_functions",
+    "CLOCK", "HAS_JITLINK", "KILL", "START_METHOD", "allow_matrix_registers", "allowed_cores",
+    "can_map", "copy_access", "cpu_quota", "discard", "initialize_lock", "is_trusted",
+    "memory_budgets", "now", "read_at", "read_into", "renamable", "start_thread",
+    "thread_functions",
 ]  # fmt: skip

@@ -32,6 +32,12 @@ def now() -> int:
     return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
 
+def allow_matrix_registers() -> bool:
+    """Ask that this process may use the AMX of an x86-64 processor."""
+    arch_prctl, request_permission, tile_data = 158, 0x1023, 18
+    return sys.platform == "linux" and _libc.syscall(arch_prctl, request_permission, tile_data) == 0
+
+
 def thread_functions() -> dict[str, int]:
     """The addresses of the functions that the pool calls, by their fields. It can do without 0s."""
     names = {

@@ -53,6 +53,10 @@ def now() -> int:
     return time.perf_counter_ns()
 
 
+def allow_matrix_registers() -> bool:
+    return False
+
+
 def thread_functions() -> dict[str, int]:
     functions = {
         "LOCK": _kernel.AcquireSRWLockExclusive,

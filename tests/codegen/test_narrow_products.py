@@ -11,6 +11,7 @@ from fuzzing import narrow
 
 from glassnet._support.errors import MXNetError
 from glassnet.codegen.cpu.llvm import print_llvm
+from glassnet.codegen.cpu.products.matrix_tiles import MatrixTile, MatrixTrial
 from glassnet.codegen.cpu.products.micro_kernels import MICRO_KERNELS, MicroKernel, Trial
 from glassnet.codegen.cpu.products.tiles import Tile
 from glassnet.codegen.target import TARGETS
@@ -189,6 +190,30 @@ def test_bfloat16_factors_have_float32_sums(emulated, product, shapes):
     arrays = [random_array(shape).astype(BFLOAT16).astype(FLOAT32) for shape in shapes]
     compiled = check(product, *arrays, parameters=[1], target=target, precision="bfloat16")
     assert tiles(compiled)[-1].micro[:2] == ("bfloat16" if emulated else "float32", "bfloat16")
+
+
+@pytest.mark.parametrize("dtype", [UINT8, BFLOAT16])
+@pytest.mark.parametrize(
+    "product, shapes",
+    [
+        (p.matmul, [(1, 64), (64, 16)]),
+        (p.matmul, [(150, 4224), (4224, 40)]),
+        (convolution(pad=1), [(1, 64, 5, 7), (33, 64, 3, 3)]),
+    ],
+)
+def test_matrix_registers(dtype, product, shapes):
+    defined = PLAINEST._replace(features=(), emulated=("avxvnni", "avx512bf16", "amx-tile"))
+    target = TARGETS["amx"] if TARGETS["amx"] in host.runnable_targets() else defined
+    x, w = any_bytes(shapes[0], UINT8).astype(dtype), any_bytes(shapes[1], INT8)
+    w, sums = (w, INT32) if dtype == UINT8 else (w.astype(dtype), FLOAT32)
+    compiled = check(
+        lambda x, w: product(x.astype(sums), w.astype(sums)), x, w, parameters=[1], target=target
+    )
+    assert [type(tile) for tile in tiles(compiled)] == [MatrixTile]
+    for kernel in *tiles(compiled), MatrixTrial(tiles(compiled)[0].micro):
+        assert "tdpb" in assembly(
+            print_llvm(kernel.build(TARGETS["amx"]), TARGETS["amx"]), TARGETS["amx"]
+        )
 
 
 @pytest.mark.parametrize("dtype", ["float16", BFLOAT16])

@@ -22,6 +22,7 @@ _BARE = host.runnable_targets()[-1]._replace(features=())
 TARGETS = [
     *host.runnable_targets() * 3,
     *(_BARE._replace(emulated=(feature,)) for feature in ("avxvnni", "dotprod", "none")),
+    _BARE._replace(emulated=("avxvnni", "amx-tile")),
 ]
 
 

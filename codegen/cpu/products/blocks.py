@@ -23,6 +23,10 @@ class BlockTile(Tile):
         return 32 // self.blocks.bits
 
     @property
+    def together(self) -> int:
+        return INT32.itemsize
+
+    @property
     def line_bytes(self) -> int:
         return self.columns * INT32.itemsize
 

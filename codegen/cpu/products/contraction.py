@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.blocks import BlockTile
 from glassnet.codegen.cpu.products.epilogue import Epilogue
+from glassnet.codegen.cpu.products.matrix_tiles import MatrixTile
 from glassnet.codegen.cpu.products.micro_kernels import FLOAT_FMA, for_dtypes
 from glassnet.codegen.cpu.products.operands import Product, by_columns
 from glassnet.codegen.cpu.products.tiles import (
@@ -38,8 +39,6 @@ from glassnet.graph.dtypes import INT8, INT64, DType
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.blocks import BlockMatMul
 
-BLOCK_TILES = 16
-"""The most row tiles that share one pass over a panel."""
 FEWEST_TILES = 6
 """A block has fewer only if threads would otherwise get unequal shares."""
 CHUNK_BYTES = 128 * 1024
@@ -170,7 +169,7 @@ class ContractionKernel(Kernel):
         weights += (batch * b.size(cut.panels) + panel) * (taps * run // steps * tile.line_bytes)
         table = self._table(b) + -split_evenly(rows, tiles, span[0])[0]
         others = [b.size(array) + panel * b.size(pitch) for array, pitch in self.companions]
-        all_sums = b.stack(tile.dtype, BLOCK_TILES * tile.rows * width)
+        all_sums = b.stack(tile.dtype, tile.in_a_block * tile.rows * width)
         in_one_chunk = (taps <= tap_step) & (run <= run_step)
         pace = prefetch_pace(b, tile, span[1] - span[0], b.size(cut.fastest_pace))
         # An empty sum still takes one turn, which gives the epilogue its zeros.
@@ -221,12 +220,15 @@ def _row_table(product: Product) -> tuple[RowTable, Arguments]:
     return routine, arguments
 
 
-def _tile(value: Value, columns: Dim, target: Target) -> Tile:
+def _tile(value: Value, product: Product, target: Target) -> Tile:
+    columns = product.right.shape[-1]
     if isinstance(value.primitive, BlockMatMul):
         plain = Tile.fitting(FLOAT_FMA, columns, target)._asdict()
         return BlockTile(**plain, blocks=value.primitive.blocks, has_zeros=len(value.operands) > 3)
     left, right = (each.dtype for each in value.operands)
-    return Tile.fitting(for_dtypes(target, left, right, value.dtype), columns, target)
+    micro = for_dtypes(target, left, right, value.dtype)
+    matrices = MatrixTile.serving(micro, product.run, columns, target)
+    return matrices or Tile.fitting(micro, columns, target)
 
 
 def _packed(emitter: Emitter, value: Value, matrices: Strided, *form: int) -> Strided:
@@ -239,12 +241,12 @@ def _packed(emitter: Emitter, value: Value, matrices: Strided, *form: int) -> St
     return emitter.shared(Copy(value, form, matrices), fill)
 
 
-def _blocks(tiles: Dim, panels: Dim, threads: int) -> Dim:
+def _blocks(tile: Tile, tiles: Dim, panels: Dim, threads: int) -> Dim:
     """Many blocks let threads even out their work, but each reads the weights once more."""
     plenty = dims.ceil_div(ITEMS_PER_THREAD * threads, panels)
     even = threads // math.gcd(threads, panels) if isinstance(panels, int) else threads
     cheap = dims.maximum(dims.minimum(tiles, even), tiles // FEWEST_TILES)
-    return dims.maximum(dims.ceil_div(tiles, BLOCK_TILES), dims.minimum(cheap, plenty))
+    return dims.maximum(dims.ceil_div(tiles, tile.in_a_block), dims.minimum(cheap, plenty))
 
 
 def _fastest_pace(emitter: Emitter, packed: Buffer) -> Dim:
@@ -258,9 +260,8 @@ def _fastest_pace(emitter: Emitter, packed: Buffer) -> Dim:
 def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Product) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
     add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
-    tile = _tile(value, columns, emitter.target)
-    together = tile.line_bytes // (tile.columns * product.right.dtype.itemsize)
-    packed = _packed(emitter, value.operands[1], product.right, tile.columns, together)
+    tile = _tile(value, product, emitter.target)
+    packed = _packed(emitter, value.operands[1], product.right, tile.columns, tile.together)
     companions = [
         _packed(emitter, each, by_columns(emitter, each), tile.columns)
         for each in value.operands[2:]
@@ -269,7 +270,7 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
 
     rows, taps, run, panels = count(product.rows), count(product.taps), product.run, packed.shape[1]
     tiles = dims.ceil_div(rows, tile.rows)
-    blocks = _blocks(tiles, batches * panels, emitter.threads)
+    blocks = _blocks(tile, tiles, batches * panels, emitter.threads)
     chunk, steps = CHUNK_BYTES // tile.line_bytes, run // tile.depth
     blocking = Blocking(
         rows=add(rows),

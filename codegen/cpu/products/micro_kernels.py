@@ -66,8 +66,8 @@ MICRO_KERNELS = (
 
 def best(target: Target, sums: DType) -> MicroKernel | None:
     """The fastest way for `target` to make such sums of narrow factors, if it has a special one."""
-    offered = (*target.features, *target.emulated)
-    return next((x for x in MICRO_KERNELS if x.sums == sums.name and x.feature in offered), None)
+    fitting = (each for each in MICRO_KERNELS if each.sums == sums.name)
+    return next((each for each in fitting if each.feature in target.offered), None)
 
 
 def for_dtypes(target: Target, left: DType, right: DType, sums: DType) -> MicroKernel:
@@ -82,21 +82,23 @@ class Trial(Kernel):
 
     def build(self, target: Target) -> Builder:
         b, micro = Builder(parameters=0), self.micro
-        sums, faults = named(micro.sums), b.variable(b.constant(0, INT32))
+        sums, faults = named(micro.sums), b.variable(0)
         lanes = target.lanes(sums)
         total = b.variable(b.constant(0, sums, lanes))
-
-        def drawn(name: str, count: int, seed: Reg) -> Reg:
-            """Bytes of all values, whose sums are exact in any dtype."""
-            numbers = b.lane_numbers(count, UINT32) + b.convert(seed, UINT32)
-            byte = b.convert(numbers * numbers * 2654435761 >> 24, INT8)
-            return functions.cast(b, byte, named(name))
-
         with b.loop(0, 256) as turn:
-            left = drawn(micro.left, micro.depth, turn * 3)
-            factors = total.get(), left, drawn(micro.right, micro.depth * lanes, turn * 71)
+            left = drawn(b, micro.left, micro.depth, turn * 3)
+            factors = total.get(), left, drawn(b, micro.right, micro.depth * lanes, turn * 71)
             total.set(wanted := micro.defined(b, *factors))
-            differs = b.convert(micro.step(b, target, *factors).differs(wanted), INT32)
-            faults.set(faults.get() + functions.fold_lanes(b, "add", differs))
-        b.finish(b.convert(faults.get(), INT64))
+            faults.set(faults.get() + count_faults(b, micro.step(b, target, *factors), wanted))
+        b.finish(faults.get())
         return b
+
+
+def drawn(b: Builder, dtype: str, lanes: int, seed: Reg) -> Reg:
+    """Bytes of all values, whose sums of products are exact in any dtype."""
+    numbers = b.lane_numbers(lanes, UINT32) + b.convert(seed, UINT32)
+    return functions.cast(b, b.convert(numbers * numbers * 2654435761 >> 24, INT8), named(dtype))
+
+
+def count_faults(b: Builder, found: Reg, wanted: Reg) -> Reg:
+    return functions.fold_lanes(b, "add", b.convert(found.differs(wanted), INT64))

@@ -64,6 +64,11 @@ class Tile(Kernel):
         return self.vectors * self.lanes
 
     @property
+    def in_a_block(self) -> int:
+        """The most tiles that share one pass over a panel."""
+        return min(16, TABLE_ROWS // self.rows)
+
+    @property
     def dtype(self) -> DType:
         """That of the sums."""
         return named(self.micro.sums)
@@ -72,6 +77,11 @@ class Tile(Kernel):
     def depth(self) -> int:
         """How many elements of each row a step takes."""
         return self.micro.depth
+
+    @property
+    def together(self) -> int:
+        """How many neighbours along the depth stand side by side in a panel."""
+        return self.depth
 
     @property
     def companions(self) -> int:
