@@ -5,9 +5,11 @@ import pytest
 from compiling import Compiled, assert_close, check, convolution, in_storage_type, random_array
 
 import glassnet as mx
+from glassnet.codegen.cpu.products import winograd
 from glassnet.graph import primitives as p
 from glassnet.graph.gradients import pullback
 from glassnet.graph.primitives.contraction import Convolution
+from glassnet.runtime.native import host
 from glassnet.runtime.watching import timing
 
 DTYPES = ["float16", "float32", "float64", "int8", "uint8", "int32", "int64"]
@@ -138,6 +140,21 @@ def test_winograd_is_not_taken_where_its_patches_would_be_mostly_empty(shape, di
     assert product.startswith(algorithm)
     exact = net.eval(**{name: array.astype("float64") for name, array in executor.arg_dict.items()})
     assert_close(result.asnumpy(), exact[0].asnumpy().astype("float32"))
+
+
+@pytest.mark.parametrize("dtype, sums", [("float32", "float32"), ("int8", "int32")])
+def test_winograd_transforms_large_weights_as_it_goes(dtype, sums, monkeypatch):
+    def convolve(x, w):
+        return convolution(pad=1)(x.astype(np.dtype(sums)), w.astype(np.dtype(sums)))
+
+    monkeypatch.setattr(winograd, "KEPT_WEIGHTS", 0)
+    weight, target = random_array((21, 150, 3, 3), dtype), host.runnable_targets()[-1]
+    compiled = check(
+        convolve, random_array((1, 150, 7, 7), dtype), weight, parameters=[1], target=target
+    )
+    assert "WinogradKernel" in compiled.kernel_names and "FilterKernel" not in compiled.kernel_names
+    for shape in (3, 150, 30, 17), (9, 150, 2, 6):
+        compiled.check([random_array(shape, dtype), weight])
 
 
 @pytest.mark.parametrize("special", [np.inf, np.nan])

@@ -50,8 +50,12 @@ from glassnet.graph.primitives.contraction import Convolution
 FEWEST_CHANNELS = 16
 FEWEST_PATCHES = 16
 """Transformed weights are larger, so this many patches must share them."""
-CACHED_WEIGHTS = 3 * 2**20
-"""More transformed weights than this come from main memory, and need twice as many patches."""
+KEPT_WEIGHTS = 3 * 2**20
+"""More transformed weights than this are quicker made again than read from main memory."""
+TRANSFORM_PATCHES = 4
+"""Making them costs as much as multiplying them by so many patches."""
+FRESH_LINES = 64
+"""So many lines of a panel are transformed at a time."""
 BLOCK_BYTES = 384 * 1024
 """What a block's transformed patches should take, to stay in the level 2 cache."""
 SKEW = 16
@@ -88,14 +92,42 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
 
     def algorithm(form: MinimalFilter) -> Algorithm:
         planes, weights = form.inputs**2, form.inputs**2 * channels * filters
-        fewest = FEWEST_PATCHES * (1 if weights <= CACHED_WEIGHTS else 2)
-        spare_patches = dims.product(patch_grid(value, form)) - fewest
-        pays = dims.minimum(spare_patches, to_beat[form] - products(form)) + 1
+        spare = dims.product(patch_grid(value, form)) - FEWEST_PATCHES
+        if not _are_kept(form, filters, channels):
+            spare = value.shape[0] * (direct - products(form)) - planes * TRANSFORM_PATCHES
+            weights = 9 * channels * filters
+        pays = dims.minimum(spare, to_beat[form] - products(form)) + 1
         # Only what one thread works in counts, because no choice may depend on the threads.
         elements = weights + planes * TABLE_ROWS * (channels + filters)
         return Algorithm(f"winograd F({form.outputs},3)", pays, elements * FLOAT32.itemsize)
 
     return {form: algorithm(form) for form in ((LARGE, SMALL) if is_real else (WHOLE,))}
+
+
+class _Planes(NamedTuple):
+    first: Reg
+    pitch: Reg
+
+
+def _are_kept(form: MinimalFilter, filters: int, channels: int) -> bool:
+    return form.inputs**2 * channels * filters <= KEPT_WEIGHTS
+
+
+def _transform_filters(
+    b: Builder, form: MinimalFilter, tile: Tile, lines: Reg, source: _Planes, result: _Planes
+) -> None:
+    """Transform some lines of a panel, from a plane for each tap to one for each position."""
+    lanes = tile.lanes * tile.depth
+    with b.loop(0, lines * (tile.columns * tile.depth), lanes) as first:
+        taps = (
+            [b.load(source.first + first + source.pitch * (3 * y + x), lanes) for y in range(3)]
+            for x in range(3)
+        )
+        place = result.first + first
+        for row in in_two_dimensions(b, form.filter, taps):
+            for vector in row:
+                b.store(place, vector)
+                place += result.pitch
 
 
 class FilterKernel(Kernel):
@@ -108,22 +140,14 @@ class FilterKernel(Kernel):
     lines: Argument
 
     def build(self, target: Target) -> Builder:
-        b, size, width = KernelBuilder(), self.form.inputs, self.tile.columns * self.tile.depth
-        plane, lanes = b.size(self.lines) * width, self.tile.lanes * self.tile.depth
-        dtype = named(self.tile.micro.right)
-        with (
-            walk(b, [b.end, b.size(self.lines)], b.begin, b.end) as (_, (panel, line)),
-            b.loop(line * width, (line + 1) * width, lanes) as first,
-        ):
-            source = b.array(self.source, dtype) + panel * plane * 9 + first
-            place = b.array(self.destination, dtype) + panel * plane * size**2 + first
-            taps = (
-                [b.load(source + plane * (3 * y + x), lanes) for y in range(3)] for x in range(3)
+        b, width = KernelBuilder(), self.tile.columns * self.tile.depth
+        plane, dtype = b.size(self.lines) * width, named(self.tile.micro.right)
+        with walk(b, [b.end, b.size(self.lines)], b.begin, b.end) as (_, (panel, line)):
+            source, result = (
+                _Planes(b.array(buffer, dtype) + panel * plane * count + line * width, plane)
+                for buffer, count in ((self.source, 9), (self.destination, self.form.inputs**2))
             )
-            for row in in_two_dimensions(b, self.form.filter, taps):
-                for vector in row:
-                    b.store(place, vector)
-                    place += plane
+            _transform_filters(b, self.form, self.tile, b.constant(1), source, result)
         return b
 
 
@@ -185,6 +209,8 @@ class WinogradKernel(Kernel):
     tile: Tile
     multiply: Argument
     weights: Argument
+    fresh: Plane | None
+    """Where each worker transforms weights, if they are not kept in that form."""
     channels: Argument
     transformed_pitch: Argument
     products: Plane
@@ -220,25 +246,41 @@ class WinogradKernel(Kernel):
         return b
 
     def _multiply(self, b: KernelBuilder, rows: Reg, table: Reg, panel: Reg) -> None:
-        tile, planes, channels = self.tile, self.form.inputs**2, b.size(self.channels)
-        tiles, lines = (rows + tile.rows - 1) // tile.rows, channels // tile.depth
-        matrix = lines * tile.line_bytes
-        pace = prefetch_pace(b, tile, tiles)
-        with nest(b, [planes, tiles]) as (plane, index):
-            first, stop = split_evenly(rows, tiles, index)
-            weights = b.array(self.weights, INT8) + (panel * planes + plane) * matrix
-            sums = self.products.start(b, self.form) + plane * b.size(self.products.pitch)
-            ahead = weights + matrix + index * lines * pace
-            operands = table + first, 1, plane * b.size(self.transformed_pitch), channels, weights
-            b.call(
-                b.size(self.multiply),
-                stop - first,
-                *operands,
-                sums + first * tile.columns,
-                0,
-                ahead,
-                pace,
-            )
+        tile, planes = self.tile, self.form.inputs**2
+        tiles, lines = (rows + tile.rows - 1) // tile.rows, b.size(self.channels) // tile.depth
+        width, weights = tile.columns * tile.depth, b.array(self.weights, named(tile.micro.right))
+        stored = 9 if self.fresh else planes
+        pace = (prefetch_pace(b, tile, tiles) * stored + planes - 1) // planes
+
+        def multiply(right: _Planes, top: Reg, count: Reg, coming: _Planes) -> None:
+            """By `count` lines from `top` on, while the planes that are `coming` are fetched."""
+            with nest(b, [planes, tiles]) as (plane, index):
+                first, stop = split_evenly(rows, tiles, index)
+                skip = plane * b.size(self.transformed_pitch) + top * tile.depth
+                left = stop - first, table + first, 1, skip, count * tile.depth
+                sums = self.products.start(b, self.form) + plane * b.size(self.products.pitch)
+                nth, part = (
+                    unravel(plane * 9, [plane, b.lift(planes)]) if self.fresh else (plane, 0)
+                )
+                ahead = b.address(
+                    coming.first + nth * coming.pitch + count * part * width // planes
+                )
+                others = sums + first * tile.columns, top, ahead + index * count * pace, pace
+                b.call(b.size(self.multiply), *left, right.first + plane * right.pitch, *others)
+
+        if self.fresh is None:
+            kept = _Planes(weights + panel * planes * lines * width, lines * width)
+            following = kept._replace(first=kept.first + kept.pitch)
+            multiply(kept, b.constant(0), lines, following)
+            return
+        fresh = _Planes(self.fresh.start(b, self.form), b.size(self.fresh.pitch))
+        with b.loop(0, lines, FRESH_LINES) as top:
+            taps = _Planes(weights + (panel * 9 * lines + top) * width, lines * width)
+            count = b.smaller(lines - top, FRESH_LINES)
+            _transform_filters(b, self.form, tile, count, taps, fresh)
+            further = b.select(top + count < lines, count, 8 * lines + count) * width
+            following = taps._replace(first=taps.first + further)
+            multiply(fresh, top, count, following)
 
     def _finish_patches(
         self, b: KernelBuilder, patches: Sequence[Reg], columns: Sequence[Reg]
@@ -286,34 +328,39 @@ class WinogradKernel(Kernel):
             b.store(b.array(self.direct, BOOL), True)
 
 
-def _transformed_weights(
+def _weights(
     emitter: Emitter, weight: Value, form: MinimalFilter, tile: Tile
 ) -> tuple[Strided, Strided | None]:
-    """The weights for each position of the transform and, if they are real, their survey."""
+    """The panels, for each position of the transform if they are kept so and else for each tap.
+
+    Real weights also have a survey.
+    """
     source = emitter.stored(weight).transposed([2, 3, 1, 0])
     matrices = source._replace(shape=(1, *source.shape), strides=(0, *source.strides))
     _, panels, _, _, lines, width, _ = shape = packed_shape(
         matrices.shape, tile.columns, tile.depth
     )
-    dtype = named(tile.micro.right)
-    result = emitter.derived(weight, (panels, form.inputs**2, lines * tile.depth, width), dtype)
+    dtype, are_kept = (
+        named(tile.micro.right),
+        _are_kept(form, *map(sizes.concrete, weight.shape[:2])),
+    )
+    planes = form.inputs**2 if are_kept else 9
+    result = emitter.derived(weight, (panels, planes, lines * tile.depth, width), dtype)
     with emitter.filling(result):
-        packed = Strided.dense(emitter.scratch(dtype, dims.product(shape)), shape)
-        pack(emitter, matrices, packed)
-        assert packed.buffer is not None and result.buffer is not None
-        arguments = Arguments()
-        kernel = FilterKernel(
-            form, tile, *map(arguments.add, (packed.buffer, result.buffer, lines))
-        )
-        emitter.emit(Launch(kernel, arguments, panels * lines, dims.product(result.shape) // 4))
-        if dtype != FLOAT32:
-            return result, None
-        return result, balance.surveyed(emitter, weight, packed, tile.lanes)
+        room = emitter.scratch(dtype, dims.product(shape)) if are_kept else result.buffer
+        assert room is not None and result.buffer is not None
+        pack(emitter, matrices, packed := Strided.dense(room, shape))
+        if are_kept:
+            arguments = Arguments()
+            kernel = FilterKernel(form, tile, *map(arguments.add, (room, result.buffer, lines)))
+            emitter.emit(Launch(kernel, arguments, panels * lines, result.buffer.size // 4))
+        is_real = dtype == FLOAT32
+        return result, balance.surveyed(emitter, weight, packed, tile.lanes) if is_real else None
 
 
-def _split(patches: Dim, weights: Strided, threads: int) -> tuple[Dim, Dim]:
+def _split(patches: Dim, planes: int, weights: Strided, threads: int) -> tuple[Dim, Dim]:
     """How many blocks the patches form, and how many shares the panels."""
-    panels, planes, channels, width = map(sizes.concrete, weights.shape)
+    panels, _, channels, width = map(sizes.concrete, weights.shape)
     fitting = BLOCK_BYTES // (planes * (channels + width) * weights.dtype.itemsize)
     # Every block reads all the weights, so large ones are worth a block that overflows the cache.
     largest = min(max(fitting, 18 if channels * panels * width <= SMALL_WEIGHTS else 30), 48)
@@ -345,12 +392,12 @@ def winograd_launch(
     micro = for_dtypes(target, data.dtype, INT8 if form == WHOLE else FLOAT32, value.dtype)
     micro = micro._replace(right=micro.left)  # transformed weights are as wide as the data
     tile, planes = Tile.fitting(micro, filters, target, sharers), form.inputs**2
-    weights, survey = _transformed_weights(emitter, value.operands[1], form, tile)
+    weights, survey = _weights(emitter, value.operands[1], form, tile)
     assert weights.buffer and direct.buffer
 
     grid = patch_grid(value, form)
     patches = dims.product(grid)
-    blocks, shares = _split(patches, weights, threads)
+    blocks, shares = _split(patches, planes, weights, threads)
     rows = dims.ceil_div(patches, blocks)
 
     def pitch(row: int) -> Dim:
@@ -360,6 +407,11 @@ def winograd_launch(
         buffer = emitter.scratch(dtype, threads * planes * pitch(row))
         return Plane(dtype, arguments.add(buffer), arguments.add(pitch(row)))
 
+    fresh = None
+    if not _are_kept(form, filters, channels):
+        each = FRESH_LINES * tile.columns * tile.depth + SKEW * tile.depth
+        room = emitter.scratch(data.dtype, threads * planes * each)
+        fresh = Plane(data.dtype, add(room), add(each))
     own = Arguments()
     image = InputImage.of(own, data, value.primitive, channels, tile.lanes * tile.depth)
     transform = PatchTransform(
@@ -378,6 +430,7 @@ def winograd_launch(
         tile,
         multiply=add(tile),
         weights=add(weights.buffer),
+        fresh=fresh,
         channels=add(channels),
         transformed_pitch=add(pitch(channels)),
         products=plane(draft.arguments, tile.columns, tile.dtype),
