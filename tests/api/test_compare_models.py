@@ -89,6 +89,14 @@ def test_a_foreign_recording_is_paired_by_value():
     assert found.agrees and found.unpaired == 1 and found.top(1)[0].made < 1e-6
 
 
+def test_a_gross_fault_in_a_recording_without_the_outputs():
+    np.savez("foreign.npz", *by_hand(**WEIGHTS | {"wk": -WEIGHTS["wk"]})[:2])
+    found = debug.compare_models("a.onnx", "foreign.npz", X)
+    assert not found.agrees and found.top(1)[0].name == "key"
+    np.savez("foreign.npz", *by_hand(**WEIGHTS)[:2])
+    assert debug.compare_models("a.onnx", "foreign.npz", X).agrees
+
+
 def test_two_recordings_tell_where_the_error_leaps(capsys):
     assert cli.main(["run", "a.onnx", "--input", "x.npy", "--record", "a.npz"]) == 0
     np.savez("b.npz", *by_hand(**coarse("wk")))

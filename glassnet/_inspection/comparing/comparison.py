@@ -6,9 +6,10 @@ and then replaced by its counterpart. So each layer starts from the other run's 
 
 from __future__ import annotations
 
+import functools
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -132,19 +133,18 @@ def compare_models(
     pairs = pairing.pair(shown, beside)
     if all(each.kind == INPUT for each in pairs):
         raise MXNetError("the two have no tensor in common, be it by name, structure or value")
-    directed = pairs if shown is expected else {b: a for a, b in pairs.items()}
-    errors = _Errors(expected, found, directed)
-    layers, drawing = [], Drawing(shown)
+    errors, layers, drawing = _Errors(expected, found, pairs), [], Drawing(shown)
     for seen, counterpart in pairs.items():
-        measures = errors.of(seen if shown is expected else counterpart)
-        is_unread = shown.model and measures[1] is None  # only its shape is used
-        if not (is_unread or seen.is_random or (seen.kind == INPUT and not measures[0])):
+        error, (made, inherited) = errors.between(seen, counterpart), errors.parts(seen)
+        is_unread = shown.model and made is None  # only its shape is used
+        if not (is_unread or seen.is_random or (seen.kind == INPUT and not error)):
             named = max(_unpaired_behind(seen, pairs), key=lambda each: each.weights)
+            facts = named.layer, named.kind, named.module, seen.names[-1]
+            layers.append(Layer(*facts, error, made, inherited))
             drawing.nodes.append(named.node)
-            layers.append(Layer(named.layer, named.kind, named.module, seen.names[-1], *measures))
     outputs = {
-        name: errors.between(*((a, b) if shown is expected else (b, a))) if b else math.inf
-        for name, a, b in _outputs(shown, beside, pairs)
+        name: errors.between(seen, counterpart) if counterpart else math.inf
+        for name, seen, counterpart in pairing.outputs(shown, beside, pairs)
     }
     limit = _rounding(expected, found) if max_error is None else max_error
     unpaired = sum(each not in pairs and each.kind != INPUT for each in shown.tensors)
@@ -204,45 +204,37 @@ def _inputs_for(model: Predictor, given: Any, partner: Run | Predictor) -> dict[
 
 
 class _Errors:
-    """Of pairs from the tensors of the `expected` run to those that were `found`."""
+    """Each is relative to the tensor of the `expected` run."""
 
     def __init__(self, expected: Run, found: Run, pairs: Mapping[Seen, Seen]) -> None:
-        self._pairs = pairs
-        self._split: dict[Seen, tuple[float, float]] = {}
-        run = found if found.model else expected
-        own = {b: a for a, b in pairs.items()} if found.model else pairs
-        if run.model is None:
-            return
-        if draws := {
-            x.names[0]: other.values for x, other in own.items() if _is_drawn_alike(x, other)
-        }:
-            runs.repeat(run, draws)
-        replace = {
-            seen.names[0]: self._noting(seen, other, seen if run is expected else other)
-            for seen, other in own.items()
-        }
-        run.model(run.inputs, replace=replace)
+        self._expected = {*expected.tensors, *expected.outputs.values()}
+        self._parts: dict[Seen, tuple[float, float]] = {}
+        run, counterparts = found if found.model else expected, {**pairs}
+        counterparts |= {other: one for one, other in pairs.items()}
+        if run.model is not None:
+            own = [(each, counterparts[each]) for each in run.tensors if each in counterparts]
+            if draws := {a.names[0]: b.values for a, b in own if _is_drawn_alike(a, b)}:
+                runs.repeat(run, draws)
+            replace = {a.names[0]: functools.partial(self._exchange, a, b) for a, b in own}
+            run.model(run.inputs, replace=replace)
 
-    def _noting(self, seen: Seen, other: Seen, expected: Seen) -> Callable[[Tensor], Tensor]:
-        def replacement(own: Tensor) -> Tensor:
-            real, theirs = seen.grid.real(own) if seen.grid else own, values_of(other, seen)
-            scale = theirs if expected is other else seen.values
-            made = relative_error(theirs, real, scale)
-            self._split[expected] = made, relative_error(real, seen.values, scale)
-            if theirs.size != own.size:
-                return own
-            theirs = theirs.reshape(own.shape)
-            return seen.grid.steps(theirs, own) if seen.grid else convert(theirs, own.dtype)
+    def between(self, one: Seen, other: Seen) -> float:
+        return pairing.error(one, other) if one in self._expected else pairing.error(other, one)
 
-        return replacement
+    def parts(self, seen: Seen) -> tuple[float, float] | tuple[None, None]:
+        """What its layer makes, and what it inherits."""
+        return self._parts.get(seen, (None, None))
 
-    def of(self, expected: Seen) -> tuple[float, float | None, float | None]:
-        made, inherited = self._split.get(expected, (None, None))
-        return self.between(expected, self._pairs[expected]), made, inherited
-
-    @staticmethod
-    def between(expected: Seen, found: Seen) -> float:
-        return relative_error(values_of(expected, found), values_of(found, expected))
+    def _exchange(self, seen: Seen, other: Seen, given: Tensor) -> Tensor:
+        """`given` is what the layer of `seen` computes from the other run's values."""
+        alone, theirs = seen.grid.real(given) if seen.grid else given, values_of(other, seen)
+        scale = seen.values if seen in self._expected else theirs
+        parts = relative_error(theirs, alone, scale), relative_error(alone, seen.values, scale)
+        self._parts[seen] = self._parts[other] = parts
+        if theirs.size != given.size:
+            return given
+        theirs = theirs.reshape(given.shape)
+        return seen.grid.steps(theirs, given) if seen.grid else convert(theirs, given.dtype)
 
 
 def _is_drawn_alike(seen: Seen, other: Seen) -> bool:
@@ -257,25 +249,6 @@ def _unpaired_behind(seen: Seen, pairs: Mapping[Seen, Seen]) -> Iterator[Seen]:
         new = [each for each in current.sources if each not in pairs and each not in met]
         met.update(new)
         waiting += new
-
-
-def _outputs(
-    shown: Run, beside: Run, pairs: Mapping[Seen, Seen]
-) -> Sequence[tuple[str, Seen, Seen | None]]:
-    """A recording does not say which its outputs are, and may have none. Its last tensor serves."""
-    if beside.outputs:
-        by_position = shown.outputs.keys().isdisjoint(beside.outputs)
-        theirs = (
-            dict(zip(shown.outputs, beside.outputs.values())) if by_position else beside.outputs
-        )
-        return [(name, x, theirs.get(name) or pairs.get(x)) for name, x in shown.outputs.items()]
-    taken, found = set(pairs.values()), []
-    for name, seen in shown.outputs.items():
-        left = (x for x in beside.tensors if x not in taken and x.values.shape == seen.values.shape)
-        nearest = pairs.get(seen) or min(left, key=lambda x: _Errors.between(seen, x), default=None)
-        found += [(name, seen, nearest)] if nearest else []
-    last = next(reversed(list(pairs)))
-    return found or [(last.names[-1], last, pairs[last])]
 
 
 def _rounding(*both: Run) -> float:

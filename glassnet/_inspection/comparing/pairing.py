@@ -6,7 +6,7 @@ import bisect
 import collections
 import re
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -31,7 +31,31 @@ def pair(left: Run, right: Run) -> dict[Seen, Seen]:
         pairs.by_name()
         pairs.by_structure(same_size=True)
         pairs.by_value()
+        pairs.past_the_last()
     return {each: pairs.found[each] for each in left.tensors if each in pairs.found}
+
+
+def outputs(
+    left: Run, right: Run, pairs: Mapping[Seen, Seen]
+) -> list[tuple[str, Seen, Seen | None]]:
+    """Those of `left`, with their counterparts. Without any, the last pair stands for them."""
+    own, theirs = left.outputs, right.outputs
+    if theirs and own.keys().isdisjoint(theirs):
+        is_paired = set(map(pairs.get, own.values())) == set(theirs.values())
+        theirs = {} if is_paired else dict(zip(own, theirs.values()))
+    found, taken = [], set(pairs.values())
+    for name, seen in own.items():
+        unpaired = (each for each in right.tensors if each not in taken)
+        counterpart = theirs.get(name) or pairs.get(seen) or _nearest(seen, unpaired)
+        if counterpart or right.outputs:  # a recording need not have them
+            found.append((name, seen, counterpart))
+    last = next(reversed(list(pairs)))
+    return found or [(last.names[-1], last, pairs[last])]
+
+
+def _nearest(seen: Seen, candidates: Iterable[Seen]) -> Seen | None:
+    alike = (each for each in candidates if each.values.shape == seen.values.shape)
+    return min(alike, key=lambda each: error(seen, each), default=None)
 
 
 def values_of(seen: Seen, counterpart: Seen) -> Tensor:
@@ -41,7 +65,7 @@ def values_of(seen: Seen, counterpart: Seen) -> Tensor:
     return seen.values
 
 
-def _error(one: Seen, other: Seen) -> float:
+def error(one: Seen, other: Seen) -> float:
     return relative_error(values_of(one, other), values_of(other, one))
 
 
@@ -80,7 +104,7 @@ class _Pairs:
             found = self._free(alike[one.kind, tuple(map(self.found.get, one.sources))])
             found = [x for x in found if not same_size or x.values.size == one.values.size]
             found = [each for each in self._namesakes(one)[:1] if each in found] or found
-            nearest = min(found, key=lambda x: _error(one, x)) if found[1:] else None
+            nearest = min(found, key=lambda x: error(one, x)) if found[1:] else None
             self._add(one, nearest or next(iter(found), None))
 
     def by_name(self) -> None:
@@ -89,7 +113,7 @@ class _Pairs:
             for other in self._namesakes(one)[:1] if one not in self.found else ():
                 one, other = self._past_conversions(one, other, *converted)
                 is_alike = one.kind == other.kind or not other.kind
-                if is_alike or _error(one, other) < CLOSE:
+                if is_alike or error(one, other) < CLOSE:
                     self._add(one, other)
 
     def _past_conversions(
@@ -98,8 +122,8 @@ class _Pairs:
         """Quantizers drop a ReLU whose work the next rounding does, but keep its tensor's name."""
         later = [(x, other) for x in _chain(one, left) if x not in self.found]
         later += [(one, x) for x in self._free(_chain(other, right))]
-        enough = _error(one, other) / 2 if later else 0
-        return next((each for each in reversed(later) if _error(*each) < enough), (one, other))
+        enough = error(one, other) / 2 if later else 0
+        return next((each for each in reversed(later) if error(*each) < enough), (one, other))
 
     def by_value(self) -> None:
         """The nearest first. Then those go again that are far worse than what follows them."""
@@ -115,12 +139,27 @@ class _Pairs:
                     guessed.add(one)
         later: list[float] = []
         for one in filter(self.found.__contains__, reversed(self._left.tensors)) if guessed else ():
-            error = _error(one, self.found[one])
+            gap = error(one, self.found[one])
             usual = max(statistics.median(later), _ROUNDING) if later else CLOSE
-            if one in guessed and error > min(_OUT_OF_LINE * usual, CLOSE):
+            if one in guessed and gap > min(_OUT_OF_LINE * usual, CLOSE):
                 self._taken.remove(self.found.pop(one))
             else:
-                bisect.insort(later, error)
+                bisect.insort(later, gap)
+
+    def past_the_last(self) -> None:
+        """Behind a gross fault nothing is close. If both runs go on, their next tensors show it."""
+        computed = {one: other for one, other in self.found.items() if one.kind != INPUT}
+        if any(each in self.found for each in self._left.outputs.values()):
+            return
+        others = self._free(_after(self._right.tensors, set(computed.values())))
+        for one in _after(self._left.tensors, computed):
+            if one.kind != INPUT and (other := _nearest(one, others)):
+                self._add(one, other)
+                break
+
+
+def _after(tensors: Sequence[Seen], paired: Container[Seen]) -> Sequence[Seen]:
+    return tensors[max((n for n, each in enumerate(tensors, 1) if each in paired), default=0) :]
 
 
 def _conversions(run: Run) -> dict[Seen, Seen]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import ast
-import contextlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +16,9 @@ from .tensors import Tensor
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
 """A Python list of the paths of the modules around a node, and then a name for the node."""
+_LAST_BUT_ONE = re.compile(r".*'([^']*)', '[^']*'\]")
 _NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
+_DOMAINS = ("", "ai.onnx", "com.microsoft")
 _INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 
 
@@ -47,9 +48,8 @@ def note_copy(copy: Node) -> None:
 
 def _module(node: NodeProto) -> str:
     for each in getattr(node, "metadata_props", ()):  # older versions of ONNX have none
-        if each.key == _SCOPES:
-            with contextlib.suppress(ValueError, SyntaxError, TypeError, LookupError, MemoryError):
-                return str(ast.literal_eval(each.value)[-2]).replace(_NO_MODULE, "")
+        if each.key == _SCOPES and (found := _LAST_BUT_ONE.fullmatch(str(each.value))):
+            return found[1].replace(_NO_MODULE, "")
     return ""
 
 
@@ -73,6 +73,7 @@ def note_steps(nodes: Sequence[NodeProto], tensors: Mapping[str, Any], prefix: s
 
 def _quantized(nodes: Sequence[NodeProto]) -> Iterator[tuple[str, str, str, int]]:
     """The names of a tensor, its scale and its zero point, and their axis."""
+    nodes = [node for node in nodes if node.domain in _DOMAINS]  # a function may have any name
     makers = {name: node for node in nodes for name in node.output}
     for node in nodes:
         given, made = [*node.input, ""], [*node.output, "", ""]
