@@ -39,7 +39,7 @@ _COMES_BEFORE = {
 }
 """MXNet's positions for ignored attributes: before the first of these others, or else last."""
 
-_NOT_SUPPORTED_YET = re.compile(r"dgl_\w+|edge_id|CachedOp")
+_NOT_SUPPORTED_YET = re.compile(r"dgl_\w+|edge_id")
 """Functions of MXNet's whose absence is no misspelling."""
 
 METHODS = (

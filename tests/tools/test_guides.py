@@ -25,6 +25,7 @@ WRITTEN = {
     "command-line.md": "out.npz",
     "gluon.md": "classifier-0000.params",
     "models-and-arrays.md": "weights.safetensors",
+    "numpy.md": "attend-0000.params",
     "onnx.md": "imported-0000.params",
     "passes.md": "deployed-0000.params",
     "profiling.md": "trace.json",
