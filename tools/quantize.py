@@ -147,5 +147,5 @@ def _report(outcome: Outcome, budget: float, sizes: tuple[int, int], times: list
     print(f"layers  {outcome.quantized} of {count} quantized, with {outcome.share:.0%} of the work")
     if outcome.left:
         print("left in float, with the error that each would cause alone:")
-    for name, harm in outcome.left:
-        print(f"  {harm:7.1e}  {printable(name)}")
+    for name, module, harm in outcome.left:
+        print(printable(f"  {harm:7.1e}  {name}  {module}").rstrip())

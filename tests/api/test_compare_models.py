@@ -175,6 +175,14 @@ def test_a_checkpoint_that_mxnets_quantizer_made(mode):
     assert found.top(1)[0].name == "wk" and found.top(1)[0].made < 0.2 and not found.unpaired
 
 
+def test_rounding_that_the_model_amplifies_is_called_so():
+    graph = "(float[n, 8] x) => (float[] y) { h = Mul(x, w) y = Floor(h) }"
+    ones = np.ones(8, "float32")
+    sides = save("a.onnx", graph, w=ones), save("b.onnx", graph, w=np.nextafter(ones, 0 * ones))
+    found = debug.compare_models(*sides, ones[None])
+    assert not found.agrees and "amplifies" in found.verdict
+
+
 def test_a_nan_is_made_once():
     broken = WEIGHTS["wk"].copy()
     broken[0, 0] = np.nan

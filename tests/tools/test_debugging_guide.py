@@ -20,7 +20,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_the_guide(capsys):
     names, commands = {}, set()
-    for language, block in re.findall(r"```([\w-]+)\n(.*?)```", GUIDE.read_text(), re.S):
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", GUIDE.read_text(), re.S):
         if language == "python":
             exec(block, names)
             continue

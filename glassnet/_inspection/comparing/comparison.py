@@ -85,6 +85,9 @@ class Comparison:
         name, error = max(self.outputs.items(), key=lambda each: each[1])
         judgement = "agree within" if self.agrees else "differ by more than"
         amount = f"{name} is off by {error:.2g} ({decibels(error):.1f} dB)"
+        made = [math.inf if each.made is None else each.made for each in self.layers]
+        if not self.agrees and max(made, default=math.inf) <= _QUIET:
+            amount += ", yet no layer makes more than rounding, so the model amplifies that"
         return printable(f"the outputs {judgement} {self.max_error:g}: {amount}")
 
     def html(self) -> str:

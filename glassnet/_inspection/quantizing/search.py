@@ -22,6 +22,7 @@ from glassnet._inspection.quantizing import calibration, rounding, writing
 from glassnet._inspection.quantizing.products import Product, find_products
 from glassnet._inspection.quantizing.rounding import Quantized
 from glassnet._models.predictor import Predictor, load
+from glassnet._onnx.importing.notes import module_of
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import Tensor, is_real
 from glassnet.onnx._exporting import save
@@ -61,6 +62,7 @@ class Left(NamedTuple):
     """A layer that stays in float."""
 
     name: str
+    module: str
     harm: float
     """The error that quantizing it alone causes."""
 
@@ -106,7 +108,10 @@ def within_budget(
         loaded = _loaded(result, folder)
         if (errors := judge.errors(loaded)).feared <= budget:
             share = sum(map(probe.work.__getitem__, order[:count])) / sum(probe.work.values())
-            left = sorted((Left(x.name, harm[x]) for x in order[count:]), key=lambda x: -x.harm)
+            left = sorted(
+                (Left(x.name, module_of(x.node), harm[x]) for x in order[count:]),
+                key=lambda x: -x.harm,
+            )
             return Outcome(result, loaded, errors, count, share, left)
     error = judge.errors(probe.running(order[:1])).feared
     raise MXNetError(

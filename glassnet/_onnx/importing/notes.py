@@ -25,7 +25,7 @@ _INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 def note_layer(node: NodeProto, name: str, results: Mapping[str, Tensor]) -> None:
     """`results` are under their tensors' names. What has no layer yet was made for this one."""
     facts = {provenance.LAYER: name, provenance.KIND: str(node.op_type)}
-    if module := _module(node):
+    if module := module_of(node):
         facts[provenance.MODULE] = module
     waiting = [each.entry.node for each in results.values()]
     while waiting:
@@ -46,7 +46,7 @@ def note_copy(copy: Node) -> None:
     copy.attrs.update((key, known[key]) for key in keys if key in known)
 
 
-def _module(node: NodeProto) -> str:
+def module_of(node: NodeProto) -> str:
     for each in getattr(node, "metadata_props", ()):  # older versions of ONNX have none
         if each.key == _SCOPES and (found := _LAST_BUT_ONE.fullmatch(str(each.value))):
             return found[1].replace(_NO_MODULE, "")
