@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from glassnet._support.errors import ArgumentError
-from glassnet.graph.dtypes import FLOAT32, INT8, code_of
+from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.network import editing
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
@@ -60,7 +60,7 @@ def quantize(network: Network, choices: Choices) -> list[Entry]:
     def in_integers(entry: Entry, is_weight: bool) -> Sequence[Entry]:
         if entry not in triples:
             if is_weight and entry.node.is_variable and entry.node.name in choices.stored:
-                triples[entry] = _stored(entry.node)
+                triples[entry] = [Entry(Node(VARIABLE, entry.name + x)) for x in STORED_SUFFIXES]
             else:
                 name, kind = editing.entry_name(entry), "int8" if is_weight else choices.out_type
                 triples[entry] = _node(QUANTIZE, f"{name}_quantize", [entry], out_type=kind)
@@ -93,12 +93,6 @@ def quantize(network: Network, choices: Choices) -> list[Entry]:
 
 def _node(op: str, name: str, inputs: Sequence[Entry], **attrs: str) -> list[Entry]:
     return Node(op, name, attrs, tuple(inputs), inputs[0].node.source).outputs
-
-
-def _stored(variable: Node) -> list[Entry]:
-    integers, *bounds = (Node(VARIABLE, variable.name + suffix) for suffix in STORED_SUFFIXES)
-    integers.attrs["__dtype__"] = str(code_of(INT8))
-    return list(map(Entry, (integers, *bounds)))
 
 
 def _quantized_inputs(node: Node, by_channel: bool) -> Sequence[int]:
