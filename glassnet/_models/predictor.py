@@ -64,6 +64,8 @@ def require_precision(precision: object, context: Context) -> None:
         raise ArgumentError(f"precision must be one of {get_args(Precision)}, not {precision!r}")
     if precision == "tf32" and context.device_type != "gpu":
         raise ArgumentError(f"precision='tf32' needs a GPU, but the context is {context}")
+    if precision == "bfloat16" and context.device_type == "gpu":
+        raise ArgumentError("precision='bfloat16' is unsupported on a GPU")
 
 
 class Predictor:
@@ -84,7 +86,14 @@ class Predictor:
         precision: Precision | None,
     ) -> None:
         """`glassnet.load` makes one."""
-        self._start(files, context, Choice(_frozen(outputs)), precision, SavedModel.read(files))
+        model = SavedModel.read(files)
+        if precision == "bfloat16":
+            model.halve_weights()
+        self._start(files, context, Choice(_frozen(outputs)), precision, model)
+        if precision == "float16" and not model.has_float16:
+            raise ArgumentError(
+                f"precision='float16' is for models with float16 in them, unlike {files.graph}"
+            )
 
     def _start(
         self,

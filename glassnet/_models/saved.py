@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING
 from glassnet._formats import files
 from glassnet._models.model_files import Files, is_onnx
 from glassnet._support.errors import MXNetError
-from glassnet.runtime.memory.expendable import Expendable
+from glassnet.graph.dtypes import FLOAT16, FLOAT32, code_of, named
+from glassnet.runtime import cache, system
+from glassnet.runtime.memory.expendable import SMALLEST, Expendable
+from glassnet.runtime.memory.slabs import Slabs
 from glassnet.runtime.memory.storage import Array
 
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ class SavedModel:
     ) -> None:
         self.digest, self._network, self.arrays, self.imported = digest, network, arrays, imported
         self._contents = contents if imported and imported.has_other_forms else None
+        self._halved = frozenset[str]()
 
     @staticmethod
     def read(found: Files) -> SavedModel:
@@ -62,6 +66,15 @@ class SavedModel:
 
         return Symbol(self._network().heads)
 
+    @property
+    def has_float16(self) -> bool:
+        """Whether a weight, a declared input or a cast has that dtype."""
+        stated = (
+            x.attrs.get("__dtype__") or x.attrs.get("dtype") for x in self._network().nested_nodes
+        )
+        is_stated = not {FLOAT16.name, str(code_of(FLOAT16))}.isdisjoint(stated)
+        return is_stated or any(each.dtype == FLOAT16 for each in self.arrays.values())
+
     def form_for(self, shapes: Mapping[str, tuple[int, ...]]) -> SavedModel:
         """Of an ONNX model with other forms. It has this one's arrays for its initializers."""
         from glassnet._onnx import forms
@@ -70,7 +83,47 @@ class SavedModel:
         form = forms.form_of(self._contents, shapes)
         shared = form.imported.initializers.intersection(form.arrays, self.arrays)
         form.arrays.update((name, self.arrays[name]) for name in shared)
-        return SavedModel(*form)
+        other = SavedModel(*form)
+        other._widen(self._halved & shared)
+        return other
+
+    def halve_weights(self) -> None:
+        """Keep in bfloat16 the large weights that a product in that precision would round."""
+
+        def right_factors() -> frozenset[str]:
+            from glassnet.graph.network.rewrites import halving
+
+            return halving.right_factors(self._network())
+
+        factors = cache.remembered(right_factors, "right factors", self.digest)
+        names = [
+            name for name, x in self.arrays.items() if name in factors and _is_worth_halving(x)
+        ]
+        slabs = Slabs(sum(self.arrays[name].nbytes // 2 for name in names))
+        for name in names:
+            wide = self.arrays[name]
+            narrow = Array(wide.shape, named("bfloat16"), slabs.take(wide.nbytes // 2))
+            narrow.write()[...] = wide.read()
+            system.discard(wide.address, wide.nbytes)  # its slab may live on for other weights
+            self.arrays[name] = _own(narrow)
+        self._widen(frozenset(names))
+
+    def _widen(self, names: frozenset[str]) -> None:
+        whole = self._network
+
+        def network() -> Network:
+            from glassnet.graph.network.rewrites import halving
+
+            return halving.widening(whole(), names)
+
+        if names:
+            self._halved, self._network = names, network
+            self.digest = repr((self.digest, sorted(names)))
+
+
+def _is_worth_halving(weight: Array) -> bool:
+    """A depthwise convolution, whose filters have one channel, rounds nothing."""
+    return weight.dtype == FLOAT32 and weight.nbytes >= SMALLEST and weight.shape[1:2] > (1,)
 
 
 def _parsed(text: bytes, path: str) -> Network:

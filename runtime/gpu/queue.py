@@ -47,8 +47,6 @@ class Queue:
     def options(self, precision: Precision | None) -> Options:
         gpu, target = self.device, self.device.target
         precision = precision or settings.choice("GLASSNET_PRECISION", get_args(Precision)[:2])
-        if precision == "bfloat16":
-            raise MXNetError("precision='bfloat16' is unsupported on a GPU")
         if precision == "tf32" and not target.has_tensor_cores:
             raise MXNetError(f"TF32 needs compute capability 8.0, but {gpu} is {target.name}")
         return Options(target, gpu.processors, precision=precision)

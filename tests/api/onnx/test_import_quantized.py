@@ -200,3 +200,21 @@ def test_bfloat16_is_only_used_on_request(tmp_path):
     np.testing.assert_array_equal(mx.load(path)(x), random(8, 8))
     rounded = random(8, 8).astype(ml_dtypes.bfloat16).astype("float32")
     np.testing.assert_array_equal(mx.load(path, precision="bfloat16")(x), rounded, strict=True)
+    with pytest.raises(ValueError, match="for models with float16"):
+        mx.load(path, precision="float16")
+
+
+def test_bfloat16_halves_the_weights_that_only_products_read(tmp_path):
+    graph = """(float[n, 200] x) => (float[] y, float[] z) {
+        turned = Transpose(w)
+        y = MatMul(x, turned)
+        product = MatMul(x, tied)
+        z = Add(product, tied)
+    }"""
+    w, x = random(200, 200), np.eye(200, dtype="float32")
+    model = mx.load(save(tmp_path / "m.onnx", graph, w=w, tied=w), precision="bfloat16")
+    rounded = w.astype(ml_dtypes.bfloat16).astype("float32")
+    np.testing.assert_array_equal(model(x), [rounded.T, rounded + w])
+    assert [np.dtype(each.dtype).name for each in model.params.values()] == ["bfloat16", "float32"]
+    model.params["w"][:] = 3
+    assert (model(x)[0] == 3).all()
