@@ -55,21 +55,23 @@ def tensors(*operands: Any) -> list[Tensor]:
             raise TypeError(f"in a graph, inputs are symbols, not {type(strangers[0]).__name__}")
         return [each.as_np_ndarray() for each in operands]
     like = next((each for each in operands if isinstance(each, NDArray)), None)
-    ctx, dtype = (None, FLOAT32) if like is None else (like._context, as_dtype(like.dtype))
+    return [
+        each.as_np_ndarray() if isinstance(each, NDArray) else _beside(like, each)
+        for each in operands
+    ]
 
-    def converted(value: Any) -> ndarray:
-        if isinstance(value, NDArray):
-            return value.as_np_ndarray()  # type: ignore[no-any-return]
-        if isinstance(value, np.ndarray):
-            return array(value, None, ctx)
-        values = nd._host.as_numbers(value, dtype)
-        own = FLOAT32 if is_real(values.dtype) else None
-        is_exact = values.dtype.kind != "f" and np.array_equal(convert(values, dtype), values)
-        if values.dtype == BOOL and like is None:
-            return array(values, ctx=ctx)
-        return array(values, dtype if is_real(dtype) or is_exact else own, ctx)
 
-    return list(map(converted, operands))
+def _beside(like: NDArray | None, value: Any) -> ndarray:
+    ctx, dtype = (None, FLOAT32) if like is None else (like.context, like._array.dtype)
+    if isinstance(value, np.ndarray):
+        return array(value, None, ctx)
+    values = nd._host.as_numbers(value, dtype)
+    if is_real(values.dtype):
+        return array(values, dtype if is_real(dtype) else FLOAT32, ctx)
+    if values.dtype == BOOL and like is None:
+        return array(values, None, ctx)
+    fits = is_real(dtype) or (dtype != BOOL and np.array_equal(convert(values, dtype), values))
+    return array(values, dtype if fits else None, ctx)
 
 
 def apply(operator: str, /, *inputs: Any, out: Any = None, **attributes: Any) -> Any:

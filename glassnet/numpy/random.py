@@ -193,3 +193,7 @@ def shuffle(x: Any) -> None:
     if not isinstance(x, _nd.NDArray):
         raise TypeError(f"shuffle changes an mx.np.ndarray in place, not a {type(x).__name__}")
     apply("_shuffle", x, out=x)
+
+
+def __dir__() -> list[str]:
+    return __all__

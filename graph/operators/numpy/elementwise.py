@@ -119,24 +119,19 @@ _UNARY: dict[str, tuple[Callable[[Value], Value], Typing]] = {
 }
 
 
-def _register_unary(name: str, formula: Callable[[Value], Value], typing: Typing) -> None:
-    def types(common: DType | None) -> list[DType | None]:
-        return [BOOL if typing is _truth else None if common is None else typing(common)]
+def _result_types(typing: Typing, given: Sequence[DType | None]) -> list[DType | None]:
+    known = [each for each in given if each is not None]
+    if len(known) < len(given):
+        return [BOOL if typing is _truth else None]
+    return [typing(promoted(*known))]
 
-    def function(data: Value) -> Value:
+
+def _register_unary(name: str, formula: Callable[[Value], Value], typing: Typing) -> None:
+    def function(data: Index) -> Value:
         return formula(data if typing is _whole else _operand(data, typing))
 
-    def of_any_type(data: Index) -> Value:
-        return function(data)
-
-    def own_types(given: Sequence[DType | None]) -> list[DType | None]:
-        return types(given[0])
-
-    function.__doc__ = of_any_type.__doc__ = f"The function `{name[5:]}` of each element."
-    if typing is _same:
-        operator(name, same_shape=True)(function)
-    else:
-        operator(name, same_shape=True, output_types=own_types)(of_any_type)
+    function.__doc__ = f"The function `{name[5:]}` of each element."
+    operator(name, same_shape=True, output_types=functools.partial(_result_types, typing))(function)
 
 
 class Binary(NamedTuple):
@@ -173,26 +168,18 @@ BINARY = {
 
 
 def _register_binary(name: str, formula: Callable[[Value, Value], Value], typing: Typing) -> None:
-    def types(given: Sequence[DType | None]) -> list[DType | None]:
-        known = [each for each in given if each is not None]
-        return [typing(promoted(*known)) if len(known) == 2 else BOOL if typing is _truth else None]
-
     def function(lhs: Index, rhs: Index) -> Value:
         common = promoted(lhs.dtype, rhs.dtype)
         return formula(*(_operand(each.astype(common), typing) for each in (lhs, rhs)))
 
     function.__doc__ = f"NumPy's `{name}`, with broadcasting."
-    operator(f"_npi_{name}", output_types=types)(function)
+    operator(f"_npi_{name}", output_types=functools.partial(_result_types, typing))(function)
 
 
 def _register_scalar(name: str, row: Binary, order: int) -> None:
-    def meeting(dtype: DType, is_int: bool) -> DType:
-        return countable(dtype) if is_int else fractional(dtype)
-
     def types(given: Sequence[DType | None], is_int: bool) -> list[DType | None]:
-        if given[0] is None:
-            return [BOOL if row.typing is _truth else None]
-        return [row.typing(meeting(given[0], is_int))]
+        meeting = countable if is_int else fractional
+        return _result_types(row.typing, [None if given[0] is None else meeting(given[0])])
 
     def function(data: Index, *, scalar: Scalar = 1.0, is_int: bool = True) -> Value:
         if is_real(data.dtype):

@@ -57,7 +57,8 @@ ON_ARRAYS = """
     np.meshgrid(v, odd[3:]); np.broadcast_arrays(m, s); np.insert(m, [0, 2], 9, 1)
     np.indices((2, 1)); u + [300, 1, 0]; np.append(i, [1]); np.quantile(x, [0.1, 0.5])
     np.delete(m, [0, 2], 0); np.repeat(v, [2, 0, 1]); np.unravel_index(i, (2, 4)); np.clip(m, v, 3)
-    np.histogram(x, 3); np.nanmax(odd); np.linalg.matrix_power(m, 2); m + [1, 2, 3]
+    np.histogram(x, 3); np.nanmax(odd); b + [1, 0, 1]
+    np.linalg.matrix_power(m, 2); m + [1, 2, 3]
 """
 
 

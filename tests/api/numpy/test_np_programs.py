@@ -153,6 +153,13 @@ def test_loaders_and_recurrent_layers_give_them(numpy_mode, workers):
     assert (y.shape, output.shape) == ((2,), (2, 2, 5))
 
 
+def test_data_sets_and_images_give_them(numpy_mode, tmp_path):
+    (tmp_path / "test_batch.bin").write_bytes(b"\7" + bytes(3072))
+    image, label = gluon.data.vision.CIFAR10(tmp_path, train=False)[0]
+    assert repr(label) == "array(7, dtype=int32)"
+    assert type(image) is type(mx.image.imresize(image, 2, 2)) is np.ndarray
+
+
 def test_files_and_pickles(tmp_path):
     npx.save(tmp_path / "a", {"row": np.arange(2)})
     assert (tmp_path / "a").read_bytes()[24:28] == (0xF993FACA).to_bytes(4, "little")
