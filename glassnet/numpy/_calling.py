@@ -86,6 +86,8 @@ def apply(operator: str, /, *inputs: Any, out: Any = None, **attributes: Any) ->
             hint = operator.split("_", 2)[-1] if operator.startswith("_np") else operator
             found = _apply(operator, *inputs, _hint=hint, out=out, **attributes).as_np_ndarray()
             return found if len(found) == 1 else list(found)
+        if "ctx" in attributes:  # lists become arrays there
+            inputs = tuple(each.as_in_ctx(attributes["ctx"]) for each in inputs)
     result = _functions.call(operator, *inputs, **attributes)
     return written(result if inputs else result.as_np_ndarray(), out)
 

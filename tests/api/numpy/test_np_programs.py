@@ -219,6 +219,7 @@ def test_distributions(name, parameters, mean, deviation):
 
 
 def test_choices():
+    assert np.random.choice(2, p=[0, 1], ctx=mx.cpu(1)).ctx == mx.cpu(1)
     npx.random.seed(0)
     assert sorted(np.random.choice(np.arange(5), 5, replace=False).tolist()) == [0, 1, 2, 3, 4]
     assert_allclose(float(np.random.choice(2, 9000, p=[0.2, 0.8]).mean()), 0.8, atol=0.02)
