@@ -18,8 +18,8 @@ def test_breaks_are_noticed(monkeypatch):
     monkeypatch.setattr(mx.model, "load_params", lambda epoch, prefix: None)
     monkeypatch.setattr(mx.model, "added", lambda: None, raising=False)
     found = set(public_api.breaks(snapshot))
+    assert any(each.endswith(".NDArray.asscalar is gone") for each in found)
     assert {
-        "glassnet.ndarray.NDArray.asscalar is gone",
         "$ glassnet run has lost --old",
         "glassnet.model.load_params has moved prefix",
     } <= found

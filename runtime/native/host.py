@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import platform
@@ -21,10 +20,11 @@ def runnable_targets() -> list[Target]:
     """The targets whose code this processor executes, the best first."""
     name = platform.machine().lower()
     targets = [t for t in TARGETS.values() if t.architecture == _ARCHITECTURES.get(name, name)]
-    features = {"neon": True}  # which is a part of Arm's architecture
-    with contextlib.suppress(RuntimeError):  # on some Arm systems LLVM cannot tell
-        features.update(llvm.get_host_cpu_features())
-    features["amx-tile"] = features.get("amx-tile", False) and system.allow_matrix_registers()
+    if name in ("arm64", "aarch64"):  # where LLVM knows too little of the processor
+        features = {"neon": True, "dotprod": system.has_arm_dot_products()}
+    else:
+        features = dict(llvm.get_host_cpu_features()) if targets else {}
+        features["amx-tile"] = features.get("amx-tile", False) and system.allow_matrix_registers()
     return [target for target in targets if all(map(features.get, target.features))]
 
 

@@ -13,7 +13,7 @@ else:
 # ruff: noqa: F405
 __all__ = [
     "CLOCK", "HAS_JITLINK", "KILL", "START_METHOD", "allow_matrix_registers", "allowed_cores",
-    "can_map", "copy_access", "cpu_quota", "discard", "initialize_lock", "is_trusted",
-    "memory_budgets", "now", "read_at", "read_into", "renamable", "start_thread",
+    "can_map", "copy_access", "cpu_quota", "discard", "has_arm_dot_products", "initialize_lock",
+    "is_trusted", "memory_budgets", "now", "read_at", "read_into", "renamable", "start_thread",
     "thread_functions",
 ]  # fmt: skip

@@ -38,6 +38,14 @@ def allow_matrix_registers() -> bool:
     return sys.platform == "linux" and _libc.syscall(arch_prctl, request_permission, tile_data) == 0
 
 
+def has_arm_dot_products() -> bool:
+    """Whether this 64-bit Arm processor has `sdot`, as all of Apple's do."""
+    if sys.platform != "linux":
+        return sys.platform == "darwin"
+    hardware_capabilities, dot_products = 16, 1 << 20
+    return bool(_libc.getauxval(ctypes.c_ulong(hardware_capabilities)) & dot_products)
+
+
 def thread_functions() -> dict[str, int]:
     """The addresses of the functions that the pool calls, by their fields. It can do without 0s."""
     names = {

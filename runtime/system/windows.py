@@ -57,6 +57,10 @@ def allow_matrix_registers() -> bool:
     return False
 
 
+def has_arm_dot_products() -> bool:
+    return False
+
+
 def thread_functions() -> dict[str, int]:
     functions = {
         "LOCK": _kernel.AcquireSRWLockExclusive,
