@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.products.blocks import BlockTile
+from glassnet.codegen.cpu.products.blocks import BlockTile, Decoding
 from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.matrix_tiles import MatrixTile
 from glassnet.codegen.cpu.products.micro_kernels import FLOAT_FMA, for_dtypes
@@ -35,14 +35,12 @@ from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.positions import nest, unravel
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import INT8, INT64, DType
+from glassnet.graph.dtypes import FLOAT32, INT8, INT64, DType
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.blocks import BlockMatMul
 
 FEWEST_TILES = 6
 """A block has fewer only if threads would otherwise get unequal shares."""
-CHUNK_BYTES = 128 * 1024
-"""How much of a panel a block works on at a time. It must stay in the level 2 cache."""
 RESIDENT_BYTES = 512 * 1024
 """How much of the weights a thread's level 2 cache keeps from one step of a loop to the next."""
 ITEMS_PER_THREAD = 8
@@ -130,6 +128,7 @@ class ContractionKernel(Kernel):
     packed: Argument
     companions: tuple[tuple[Argument, Argument], ...]
     """What else the tile reads, with the bytes in each panel."""
+    decoding: Decoding | None
     tables: Argument
     blocking: Blocking
     result_rows: tuple[Argument, ...]
@@ -180,12 +179,20 @@ class ContractionKernel(Kernel):
             tap_count, length = b.smaller(taps - tap, tap_step), b.smaller(run - skip, run_step)
             chunk = weights + (tap * run + skip) // steps * tile.line_bytes
             depth = tap_count * length // steps
+            multiply, right, speed = b.size(self.multiply), b.address(chunk), pace
+            if shared := self.decoding:
+                room = b.array(shared.room, FLOAT32) + b.worker * b.size(shared.each)
+                with b.when(is_shared := span[1] - span[0] > 1):
+                    b.call(b.size(shared.decoder), skip, length, chunk, room, *others)
+                multiply = b.select(is_shared, b.size(shared.multiply), multiply)
+                right = b.select(is_shared, b.address(room), right)
+                speed = b.select(is_shared, (pace + steps - 1) // steps, pace)
             with b.loop(*span) as index:
                 (first, stop), nth = split_evenly(rows, tiles, index), index - span[0]
                 sums = all_sums + b.select(in_one_chunk, 0, nth) * (tile.rows * width)
                 ahead = chunk + depth * tile.line_bytes + nth * depth * pace
                 left = stop - first, table + tap * TABLE_ROWS + first, tap_count, skip, length
-                b.call(b.size(self.multiply), *left, chunk, sums, tap + skip, ahead, pace, *others)
+                b.call(multiply, *left, right, sums, tap + skip, ahead, speed, *others)
                 with b.when((tap + tap_step >= taps) & (skip + run_step >= run)):
                     self._finish(b, sums, batch, panel, first, stop)
 
@@ -271,7 +278,7 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
     rows, taps, run, panels = count(product.rows), count(product.taps), product.run, packed.shape[1]
     tiles = dims.ceil_div(rows, tile.rows)
     blocks = _blocks(tile, tiles, batches * panels, emitter.threads)
-    chunk, steps = CHUNK_BYTES // tile.line_bytes, run // tile.depth
+    chunk, steps = tile.steps_in_a_chunk, run // tile.depth
     blocking = Blocking(
         rows=add(rows),
         columns=add(columns),
@@ -302,6 +309,9 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
             for each in companions
             if each.buffer
         ),
+        decoding=Decoding.of(emitter, draft.arguments, tile)
+        if isinstance(tile, BlockTile)
+        else None,
         tables=add(emitter.scratch(INT64, taps * TABLE_ROWS * emitter.threads)),
         blocking=blocking,
         result_rows=extents,
@@ -309,6 +319,6 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
         list_rows=Routine.add(draft.arguments, *_row_table(product)),
     )
     # Streaming a panel in takes about as long as multiplying a few rows by it.
-    per_vector = (rows + 4) * (taps * steps // 2 + draft.cycles)
+    per_vector = (rows + 4) * (taps * run // (2 * tile.micro.depth) + draft.cycles)
     cycles = batches * panels * tile.vectors * per_vector
     return Launch(kernel, draft.arguments, batches * blocks * panels, cycles)

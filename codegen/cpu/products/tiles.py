@@ -19,6 +19,8 @@ from glassnet.graph.dtypes import INT8, INT32, INT64, DType, named
 
 TABLE_ROWS = 136
 """The distance between two taps in a table of row addresses, and so the most rows in a block."""
+CHUNK_BYTES = 128 * 1024
+"""How much of a panel a block works on at a time. It must stay in the level 2 cache."""
 FASTEST_PACE = 128
 """The bytes that a tile can prefetch at each step: two cache lines."""
 TALLEST = 8
@@ -67,6 +69,10 @@ class Tile(Kernel):
     def in_a_block(self) -> int:
         """The most tiles that share one pass over a panel."""
         return min(16, TABLE_ROWS // self.rows)
+
+    @property
+    def steps_in_a_chunk(self) -> int:
+        return CHUNK_BYTES // self.line_bytes
 
     @property
     def dtype(self) -> DType:
