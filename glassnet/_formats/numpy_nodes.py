@@ -1,6 +1,9 @@
-"""The nodes of MXNet's `mx.np` that take another form once they are read."""
+"""The nodes of MXNet's `mx.np` that have another form in its files."""
 
 from __future__ import annotations
+
+import re
+from typing import Any
 
 from glassnet.graph.network.nodes import Entry, Node
 
@@ -28,6 +31,14 @@ def translate(node: Node, has_numpy_shapes: bool) -> None:
         _measure(node, "_np_unique_like", "_np_count_unique", "axis")
     elif node.op == "_npi_bincount" and node.inputs:
         _measure(node, "_np_bincount_like", "_np_count_bins", "minlength")
+
+
+def declare_numpy_shapes(document: dict[str, Any]) -> None:
+    """Mark a graph's JSON so. A variable's unknown sizes become -1, as 0 would be an empty axis."""
+    document["attrs"]["is_np_shape"] = ["int", 1]
+    for record in document["nodes"]:
+        if "__shape__" in (attrs := record.get("attrs", {})):
+            attrs["__shape__"] = re.sub(r"\b0\b", "-1", attrs["__shape__"])
 
 
 def _measure(node: Node, operator: str, counter: str, attribute: str) -> None:

@@ -53,9 +53,11 @@ def loads(content: str | bytes, origin: str, source: str | None = None) -> list[
 
 
 @without_collections()
-def dumps(heads: Sequence[Entry]) -> str:
+def dumps(heads: Sequence[Entry], numpy_shapes: bool = False) -> str:
     """The JSON of the graph behind `heads`, with a line for each node."""
     document = {**_document(Network(heads)), "attrs": {"mxnet_version": ["int", _WRITTEN]}}
+    if numpy_shapes:
+        numpy_nodes.declare_numpy_shapes(document)
     encode = json.JSONEncoder(ensure_ascii=False).encode  # MXNet cannot read \u escapes
     nodes = ",\n".join(f"    {encode(record)}" for record in document.pop("nodes"))
     fields = ",\n".join(f'  "{key}": {encode(value)}' for key, value in document.items())

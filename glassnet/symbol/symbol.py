@@ -18,6 +18,7 @@ from glassnet._support.errors import (
     listing,
     not_supported_yet,
 )
+from glassnet._support.semantics import semantics
 from glassnet.attribute import _require_text
 from glassnet.base import NotImplementedForSymbol
 from glassnet.graph.network import editing, partitions, queries
@@ -223,7 +224,7 @@ class Symbol:
     def tojson(self, remove_amp_cast: bool = True) -> str:
         """The graph as the JSON that MXNet reads, by default without mixed-precision casts."""
         return symbol_json.dumps(
-            _without_amp_casts(self._heads) if remove_amp_cast else self._heads
+            _without_amp_casts(self._heads) if remove_amp_cast else self._heads, semantics.shape
         )
 
     def save(self, fname: files.FileName, remove_amp_cast: bool = True) -> None:

@@ -112,11 +112,6 @@ def _real_eigenpairs(matrices: Tensor) -> list[Tensor]:
     return [values.real, vectors.real]
 
 
-def _symmetric_eigenpairs(triangle: Triangle, matrices: Tensor) -> Sequence[Tensor]:
-    """From the transpose, as in MXNet, which decides the vectors' signs."""
-    return np.linalg.eigh(matrices.swapaxes(-1, -2), "U" if triangle == "L" else "L")
-
-
 def _eigenpairs(routine: Any, matrices: Value) -> list[Value]:
     values: Shape = (*matrices.shape[:-2], _side(matrices))
     return _on_host(routine, [real(matrices)], values, matrices.shape)
@@ -137,13 +132,13 @@ def eigvals(A: Index) -> Value:
 @_factorises("_npi_eigh", 2)
 def eigh(A: Index, *, UPLO: Triangle = "L") -> list[Value]:
     """The rising eigenvalues, and the eigenvectors as columns, of a symmetric matrix."""
-    return _eigenpairs(functools.partial(_symmetric_eigenpairs, UPLO), A)
+    return _eigenpairs(functools.partial(np.linalg.eigh, UPLO=UPLO), A)
 
 
 @_factorises("_npi_eigvalsh")
 def eigvalsh(A: Index, *, UPLO: Triangle = "L") -> Value:
     """The rising eigenvalues of a symmetric matrix, of which the triangle `UPLO` is read."""
-    return _eigenpairs(functools.partial(_symmetric_eigenpairs, UPLO), A)[0]
+    return _eigenpairs(functools.partial(np.linalg.eigh, UPLO=UPLO), A)[0]
 
 
 def _singular(matrices: Tensor) -> Sequence[Tensor]:

@@ -176,12 +176,13 @@ def bernoulli(
     return fraction(_shape(size, [chance], False), FLOAT64, call) < chance
 
 
-@creates("_npi_random_randint")
+@creates("_npi_random_randint", output_types=classic._integer_type)
 def randint(
-    *, low: Extent, high: Extent, shape: Ints = (), dtype: DType = INT64, call: Call
+    *, low: Extent, high: Extent, shape: Ints | None = None, dtype: DType | None = None, call: Call
 ) -> Value:
     """Integers drawn evenly from `low` up to, but not including, `high`."""
-    count = math.prod(classic.require_sizes(shape))
+    shape = (1,) if shape is None else classic.require_sizes(shape)
+    count = math.prod(shape)
     bounds = {"low": low, "high": high, "shape": (max(count, 1),)}
     drawn = formula_of("_random_randint")(**bounds, dtype=dtype, call=call)
     return p.reshape(p.narrow(drawn, 0, 0, count), shape)

@@ -50,6 +50,7 @@ EVERYWHERE = """
     np.linalg.slogdet(m); np.linalg.inv(m); np.linalg.solve(m, v); np.linalg.cholesky(m @ m.T)
     np.linalg.pinv(x); np.linalg.eigvalsh(m, "U"); np.linalg.tensorinv(m, 1)
     s + np.arange(1, 7, 2); s + np.eye(2, 3, 1); s + np.zeros((0, 2)); s + np.full((), 3.0)
+    s + np.random.randint(3, 4); s + np.random.randint(3, 4, (2, 0))
     s + np.linspace(0, 1, 4); s + np.logspace(0, 2, 3); s + np.hamming(5); np.full_like(i, 3)
 """
 ON_ARRAYS = """

@@ -189,6 +189,13 @@ def test_nodes_as_mxnet_saves_them(op, attrs, given, wanted):
     assert block(np.array(numpy.array(given))).tolist() == wanted
 
 
+def test_a_graph_is_saved_with_the_shapes_in_force():
+    with mx.np_shape():
+        saved = json.loads(mx.sym.var("w", shape=(10, 0)).tojson())
+    assert saved["attrs"]["is_np_shape"] == ["int", 1]
+    assert saved["nodes"][0]["attrs"]["__shape__"] == "(10, -1)"
+
+
 def test_a_slice_may_have_no_step():
     assert npx.slice(np.eye(3), begin=(1, 1), end=(2, 3), step=None).tolist() == [[1, 0]]
 
