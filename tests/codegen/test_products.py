@@ -5,7 +5,6 @@ import pytest
 from compiling import Compiled, assert_close, check, convolution, in_storage_type, random_array
 
 import glassnet as mx
-from glassnet.codegen.cpu.products import winograd
 from glassnet.graph import primitives as p
 from glassnet.graph.gradients import pullback
 from glassnet.graph.primitives.contraction import Convolution
@@ -147,7 +146,7 @@ def test_winograd_transforms_large_weights_as_it_goes(dtype, sums, monkeypatch):
     def convolve(x, w):
         return convolution(pad=1)(x.astype(np.dtype(sums)), w.astype(np.dtype(sums)))
 
-    monkeypatch.setattr(winograd, "KEPT_WEIGHTS", 0)
+    monkeypatch.setattr("glassnet.codegen.cpu.products.filters.KEPT_WEIGHTS", 0)
     weight, target = random_array((21, 150, 3, 3), dtype), host.runnable_targets()[-1]
     compiled = check(
         convolve, random_array((1, 150, 7, 7), dtype), weight, parameters=[1], target=target

@@ -12,6 +12,12 @@ from typing import NamedTuple
 
 from glassnet.codegen.cpu.products import balance
 from glassnet.codegen.cpu.products.epilogue import Epilogue
+from glassnet.codegen.cpu.products.filters import (
+    Planes,
+    are_kept,
+    prepared_weights,
+    transform_filters,
+)
 from glassnet.codegen.cpu.products.micro_kernels import for_dtypes
 from glassnet.codegen.cpu.products.minimal_filtering import (
     LARGE,
@@ -25,8 +31,6 @@ from glassnet.codegen.cpu.products.tiles import (
     TABLE_ROWS,
     Routine,
     Tile,
-    pack,
-    packed_shape,
     prefetch_pace,
     split_evenly,
 )
@@ -50,8 +54,6 @@ from glassnet.graph.primitives.contraction import Convolution
 FEWEST_CHANNELS = 16
 FEWEST_PATCHES = 16
 """Transformed weights are larger, so this many patches must share them."""
-KEPT_WEIGHTS = 3 * 2**20
-"""More transformed weights than this are quicker made again than read from main memory."""
 TRANSFORM_PATCHES = 4
 """Making them costs as much as multiplying them by so many patches."""
 FRESH_LINES = 64
@@ -93,7 +95,7 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
     def algorithm(form: MinimalFilter) -> Algorithm:
         planes, weights = form.inputs**2, form.inputs**2 * channels * filters
         spare = dims.product(patch_grid(value, form)) - FEWEST_PATCHES
-        if not _are_kept(form, filters, channels):
+        if not are_kept(form, filters, channels):
             spare = value.shape[0] * (direct - products(form)) - planes * TRANSFORM_PATCHES
             weights = 9 * channels * filters
         pays = dims.minimum(spare, to_beat[form] - products(form)) + 1
@@ -102,53 +104,6 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
         return Algorithm(f"winograd F({form.outputs},3)", pays, elements * FLOAT32.itemsize)
 
     return {form: algorithm(form) for form in ((LARGE, SMALL) if is_real else (WHOLE,))}
-
-
-class _Planes(NamedTuple):
-    first: Reg
-    pitch: Reg
-
-
-def _are_kept(form: MinimalFilter, filters: int, channels: int) -> bool:
-    return form.inputs**2 * channels * filters <= KEPT_WEIGHTS
-
-
-def _transform_filters(
-    b: Builder, form: MinimalFilter, tile: Tile, lines: Reg, source: _Planes, result: _Planes
-) -> None:
-    """Transform some lines of a panel, from a plane for each tap to one for each position."""
-    lanes = tile.lanes * tile.depth
-    with b.loop(0, lines * (tile.columns * tile.depth), lanes) as first:
-        taps = (
-            [b.load(source.first + first + source.pitch * (3 * y + x), lanes) for y in range(3)]
-            for x in range(3)
-        )
-        place = result.first + first
-        for row in in_two_dimensions(b, form.filter, taps):
-            for vector in row:
-                b.store(place, vector)
-                place += result.pitch
-
-
-class FilterKernel(Kernel):
-    """Transforms packed weights. An item is one line of one panel."""
-
-    form: MinimalFilter
-    tile: Tile
-    source: Argument
-    destination: Argument
-    lines: Argument
-
-    def build(self, target: Target) -> Builder:
-        b, width = KernelBuilder(), self.tile.columns * self.tile.depth
-        plane, dtype = b.size(self.lines) * width, named(self.tile.micro.right)
-        with walk(b, [b.end, b.size(self.lines)], b.begin, b.end) as (_, (panel, line)):
-            source, result = (
-                _Planes(b.array(buffer, dtype) + panel * plane * count + line * width, plane)
-                for buffer, count in ((self.source, 9), (self.destination, self.form.inputs**2))
-            )
-            _transform_filters(b, self.form, self.tile, b.constant(1), source, result)
-        return b
 
 
 class Plane(NamedTuple):
@@ -252,7 +207,7 @@ class WinogradKernel(Kernel):
         stored = 9 if self.fresh else planes
         pace = (prefetch_pace(b, tile, tiles) * stored + planes - 1) // planes
 
-        def multiply(right: _Planes, top: Reg, count: Reg, coming: _Planes) -> None:
+        def multiply(right: Planes, top: Reg, count: Reg, coming: Planes) -> None:
             """By `count` lines from `top` on, while the planes that are `coming` are fetched."""
             with nest(b, [planes, tiles]) as (plane, index):
                 first, stop = split_evenly(rows, tiles, index)
@@ -269,15 +224,15 @@ class WinogradKernel(Kernel):
                 b.call(b.size(self.multiply), *left, right.first + plane * right.pitch, *others)
 
         if self.fresh is None:
-            kept = _Planes(weights + panel * planes * lines * width, lines * width)
+            kept = Planes(weights + panel * planes * lines * width, lines * width)
             following = kept._replace(first=kept.first + kept.pitch)
             multiply(kept, b.constant(0), lines, following)
             return
-        fresh = _Planes(self.fresh.start(b, self.form), b.size(self.fresh.pitch))
+        fresh = Planes(self.fresh.start(b, self.form), b.size(self.fresh.pitch))
         with b.loop(0, lines, FRESH_LINES) as top:
-            taps = _Planes(weights + (panel * 9 * lines + top) * width, lines * width)
+            taps = Planes(weights + (panel * 9 * lines + top) * width, lines * width)
             count = b.smaller(lines - top, FRESH_LINES)
-            _transform_filters(b, self.form, tile, count, taps, fresh)
+            transform_filters(b, self.form, tile, count, taps, fresh)
             further = b.select(top + count < lines, count, 8 * lines + count) * width
             following = taps._replace(first=taps.first + further)
             multiply(fresh, top, count, following)
@@ -328,36 +283,6 @@ class WinogradKernel(Kernel):
             b.store(b.array(self.direct, BOOL), True)
 
 
-def _weights(
-    emitter: Emitter, weight: Value, form: MinimalFilter, tile: Tile
-) -> tuple[Strided, Strided | None]:
-    """The panels, for each position of the transform if they are kept so and else for each tap.
-
-    Real weights also have a survey.
-    """
-    source = emitter.stored(weight).transposed([2, 3, 1, 0])
-    matrices = source._replace(shape=(1, *source.shape), strides=(0, *source.strides))
-    _, panels, _, _, lines, width, _ = shape = packed_shape(
-        matrices.shape, tile.columns, tile.depth
-    )
-    dtype, are_kept = (
-        named(tile.micro.right),
-        _are_kept(form, *map(sizes.concrete, weight.shape[:2])),
-    )
-    planes = form.inputs**2 if are_kept else 9
-    result = emitter.derived(weight, (panels, planes, lines * tile.depth, width), dtype)
-    with emitter.filling(result):
-        room = emitter.scratch(dtype, dims.product(shape)) if are_kept else result.buffer
-        assert room is not None and result.buffer is not None
-        pack(emitter, matrices, packed := Strided.dense(room, shape))
-        if are_kept:
-            arguments = Arguments()
-            kernel = FilterKernel(form, tile, *map(arguments.add, (room, result.buffer, lines)))
-            emitter.emit(Launch(kernel, arguments, panels * lines, result.buffer.size // 4))
-        is_real = dtype == FLOAT32
-        return result, balance.surveyed(emitter, weight, packed, tile.lanes) if is_real else None
-
-
 def _split(patches: Dim, planes: int, weights: Strided, threads: int) -> tuple[Dim, Dim]:
     """How many blocks the patches form, and how many shares the panels."""
     panels, _, channels, width = map(sizes.concrete, weights.shape)
@@ -392,7 +317,7 @@ def winograd_launch(
     micro = for_dtypes(target, data.dtype, INT8 if form == WHOLE else FLOAT32, value.dtype)
     micro = micro._replace(right=micro.left)  # transformed weights are as wide as the data
     tile, planes = Tile.fitting(micro, filters, target, sharers), form.inputs**2
-    weights, survey = _weights(emitter, value.operands[1], form, tile)
+    weights, survey = prepared_weights(emitter, value.operands[1], form, tile)
     assert weights.buffer and direct.buffer
 
     grid = patch_grid(value, form)
@@ -408,7 +333,7 @@ def winograd_launch(
         return Plane(dtype, arguments.add(buffer), arguments.add(pitch(row)))
 
     fresh = None
-    if not _are_kept(form, filters, channels):
+    if not are_kept(form, filters, channels):
         each = FRESH_LINES * tile.columns * tile.depth + SKEW * tile.depth
         room = emitter.scratch(data.dtype, threads * planes * each)
         fresh = Plane(data.dtype, add(room), add(each))
