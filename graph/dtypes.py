@@ -26,6 +26,9 @@ FLOAT16: DType = np.dtype("float16")
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
 
+DENSE, ROW_SPARSE, CSR = "default", "row_sparse", "csr"
+"""The formats in which an array's elements are stored."""
+
 NAMES = (
     "float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool",
     "int16", "uint16", "uint32", "uint64", "bfloat16",

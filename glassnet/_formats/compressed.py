@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet.graph.dtypes import CSR as CSR
+from glassnet.graph.dtypes import DENSE as DENSE
 from glassnet.graph.dtypes import FLOAT32, INT64, DType, Tensor, convert, is_half
-from glassnet.graph.network.storage import CSR as CSR
-from glassnet.graph.network.storage import DENSE as DENSE
-from glassnet.graph.network.storage import ROW_SPARSE as ROW_SPARSE
+from glassnet.graph.dtypes import ROW_SPARSE as ROW_SPARSE
 from glassnet.runtime.memory.storage import Array
 
 MOST_ELEMENTS = 2**60  # every key then fits in an int64

@@ -10,8 +10,8 @@ from glassnet._support.collection import without_collections
 from glassnet._support.errors import ArgumentError, MXNetError
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._programs import Programs
+from glassnet.graph.dtypes import DENSE, ROW_SPARSE
 from glassnet.graph.network.sources import Watch
-from glassnet.graph.network.storage import DENSE, ROW_SPARSE
 from glassnet.ndarray import NDArray
 from glassnet.ndarray.sparse._parts import summed_rows
 from glassnet.runtime import random

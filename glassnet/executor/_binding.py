@@ -16,12 +16,11 @@ from glassnet.executor import _arrays
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._executor import Executor
 from glassnet.executor._programs import Programs, SharedState, Sparsity, inferred
-from glassnet.graph.dtypes import FLOAT32, ArrayType, DType, Tensor, as_dtype
+from glassnet.graph.dtypes import DENSE, FLOAT32, ROW_SPARSE, ArrayType, DType, Tensor, as_dtype
 from glassnet.graph.network import queries, storage
 from glassnet.graph.network.dtype_inference import infer_dtypes
 from glassnet.graph.network.nodes import Entry, Network
 from glassnet.graph.network.queries import Sizes
-from glassnet.graph.network.storage import DENSE, ROW_SPARSE
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.runtime.memory import capacity

@@ -19,11 +19,11 @@ from glassnet.executor._arrays import Gradient
 from glassnet.executor._backward import Passes
 from glassnet.executor._programs import Observer, Programs, SharedState, every_name
 from glassnet.executor._sparse import Exchange
+from glassnet.graph.dtypes import DENSE
 from glassnet.graph.network import queries
 from glassnet.graph.network.nodes import Tap
 from glassnet.graph.network.queries import Sizes
 from glassnet.graph.network.sources import Watch
-from glassnet.graph.network.storage import DENSE
 from glassnet.graph.operators.control.ledger import Implementations, Ledger, using
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray

@@ -7,13 +7,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from glassnet._support import forking
-from glassnet.graph.dtypes import ArrayType
+from glassnet.graph.dtypes import DENSE, ROW_SPARSE, ArrayType
 from glassnet.graph.network import queries, readers, storage
 from glassnet.graph.network.expansion import expand
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.shape_inference import ShapeSolver
 from glassnet.graph.network.sources import Watch
-from glassnet.graph.network.storage import DENSE, ROW_SPARSE
 from glassnet.graph.operators.registry import Role
 from glassnet.runtime import cache
 from glassnet.runtime.memory.devices import HOST, Device

@@ -15,11 +15,10 @@ from glassnet.context import Context, _parse_all
 from glassnet.executor import Executor, _arrays, _binding
 from glassnet.executor._arrays import Gradient
 from glassnet.executor._programs import Programs, SharedState, Sparsity, inferred
-from glassnet.graph.dtypes import ArrayType, DType, as_dtype
+from glassnet.graph.dtypes import DENSE, ROW_SPARSE, ArrayType, DType, as_dtype
 from glassnet.graph.network import queries, storage
 from glassnet.graph.network.nodes import Network
 from glassnet.graph.network.queries import Sizes
-from glassnet.graph.network.storage import DENSE, ROW_SPARSE
 from glassnet.graph.operators.registry import Role
 from glassnet.io import DataDesc
 from glassnet.module._executor_group import Division, ExecutorGroup

@@ -10,9 +10,10 @@ import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from glassnet.graph.dtypes import CSR, DENSE
 from glassnet.graph.network import editing, storage
 from glassnet.graph.network.nodes import VARIABLE, Entry, Network, Node
-from glassnet.graph.network.storage import CSR, DENSE, Formats
+from glassnet.graph.network.storage import Formats
 from glassnet.graph.operators.registry import Role
 
 Part = Literal["values", "extent", "rows", "columns", "used", "slots"]

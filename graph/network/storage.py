@@ -6,11 +6,10 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from glassnet.graph.dtypes import CSR, DENSE, ROW_SPARSE
 from glassnet.graph.network.nodes import Network, Node
 from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.registry import Instance
-
-DENSE, ROW_SPARSE, CSR = "default", "row_sparse", "csr"
 
 Formats = Mapping[str, str]
 """The format of each sparse variable."""

@@ -19,7 +19,12 @@ def interrupted(job, line):
     def trace(frame, event, _):
         is_ours = frame.f_globals.get("__name__", "").startswith("glassnet")
         # Python takes no signal between a `with` block and the call that leaves it.
-        is_leaving = event == "line" and frame.f_code.co_name in ("forward", "backward", "load")
+        is_leaving = event == "line" and frame.f_code.co_name in (
+            "forward",
+            "backward",
+            "_backward",
+            "load",
+        )
         if is_ours and event == "line" and not is_leaving and next(lines) == line:
             raise KeyboardInterrupt
         return trace if is_ours else None

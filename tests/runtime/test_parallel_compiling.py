@@ -6,15 +6,15 @@ from compiling import inference_of
 
 import glassnet as mx
 from glassnet.codegen.cpu.llvm import print_llvm
+from glassnet.codegen.cpu.products.micro_kernels import FLOAT_FMA
 from glassnet.codegen.cpu.products.tiles import Tile
-from glassnet.graph.dtypes import FLOAT32
 from glassnet.runtime.native import host, jit, objects
 from glassnet.runtime.threads import in_threads
 
 
 def test_threads_emit_the_code_that_one_thread_does():
     target = host.target()
-    tiles = [Tile(FLOAT32, rows, vectors, 4) for rows in (1, 2, 3, 4) for vectors in (1, 2, 3)]
+    tiles = [Tile(FLOAT_FMA, rows, vectors, 4) for rows in (1, 2, 3, 4) for vectors in (1, 2, 3)]
     sources = [print_llvm(tile.build(target), target) for tile in tiles]
     alone = {source: objects.compile_object(source, target) for source in sources}
     assert in_threads(lambda source: objects.compile_object(source, target), sources, 10) == alone

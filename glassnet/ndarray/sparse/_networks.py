@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glassnet._formats.compressed import Compressed
+from glassnet.graph.dtypes import DENSE
 from glassnet.graph.network.expansion import Expansion, expand
 from glassnet.graph.network.nodes import Entry, Node, reachable
-from glassnet.graph.network.storage import DENSE
 
 from .. import _computation
 from .._computation import Computation
