@@ -67,10 +67,8 @@ def test_a_negative_deviation_is_refused():
         nd.random.normal(3, -1)
 
 
-def test_an_empty_axis_has_no_extreme():
-    assert nd.ones((2, 3)).max(1).shape == (2,) and nd.ones((0, 3)).max(1).shape == (0,)
-    with pytest.raises(mx.MXNetError, match="axis 1 is empty, and has no maximum"):
-        nd.ones((2, 0)).max(1)
+def test_the_extreme_of_an_empty_axis_is_infinite():
+    assert nd.ones((1, 0)).max(1).asscalar() == -np.inf == -nd.ones((1, 0)).min(1).asscalar()
 
 
 def test_a_single_number_has_no_position():

@@ -43,17 +43,11 @@ def _fold(fold: Fold, data: Value, axes: Ints) -> Value:
     return p.reduce(fold, data, axes, keepdims=True)
 
 
-def _extreme(fold: Fold, data: Value, axes: Ints) -> Value:
-    for axis in axes:
-        sizes.require_at_least(data.shape[axis], 1, f"axis {axis} is empty, and has no {fold}")
-    return _fold(fold, data, axes)
-
-
 _REDUCTIONS: dict[str, tuple[Callable[[Value, Ints], Value], str]] = {
     "sum sum_axis": (functools.partial(_fold, "add"), "sum"),
     "prod": (functools.partial(_fold, "multiply"), "product"),
-    "max max_axis": (functools.partial(_extreme, "maximum"), "maximum"),
-    "min min_axis": (functools.partial(_extreme, "minimum"), "minimum"),
+    "max max_axis": (functools.partial(_fold, "maximum"), "maximum"),
+    "min min_axis": (functools.partial(_fold, "minimum"), "minimum"),
     "mean": (lambda x, axes: x.mean(axes, keepdims=True), "mean"),
     "_square_sum": (lambda x, axes: _fold("add", x * x, axes), "sum of squares"),
     "nansum": (lambda x, axes: _fold("add", _without_nan(x, 0), axes), "sum, skipping NaN,"),
