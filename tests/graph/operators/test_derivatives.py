@@ -17,6 +17,8 @@ NEVER_VARIED = Role.LABEL | Role.AUXILIARY
 OF_SYMMETRIC_MATRICES = ("_linalg_potrf", "_linalg_syevd")
 # The labels and counts among these operators' inputs mean nothing unless they are whole.
 WHOLE_AFTER_THE_FIRST = ("CTCLoss",)
+# As in MXNet, regions get no gradient.
+OF_FIXED_REGIONS = ("_contrib_ROIAlign", "_contrib_RROIAlign")
 
 
 def varied(sample):
@@ -24,7 +26,7 @@ def varied(sample):
     found = [i for i, (x, role) in pairs if x.dtype.kind == "f" and not role & NEVER_VARIED]
     if sample.op_name.endswith(("poisson", "binomial")):
         return found[1:]  # the first input is a count
-    return found[:1] if sample.op_name in WHOLE_AFTER_THE_FIRST else found
+    return found[:1] if sample.op_name in WHOLE_AFTER_THE_FIRST + OF_FIXED_REGIONS else found
 
 
 def has_derivative(sample):
