@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from glassnet._support.errors import MXNetError
+from glassnet.graph.dtypes import DENSE
 from glassnet.graph.network import editing, readers, storage
 from glassnet.graph.network.differentiation import Derivation
 from glassnet.graph.network.nodes import Entry, Network, Node
@@ -76,7 +77,7 @@ class Computation(Family):
     ) -> list[NDArray]:
         """New arrays for the outputs, on the context of `like`."""
         is_plain = self.is_eager or not (
-            self._converts or any(inputs[at].stype != storage.DENSE for at in self._data)
+            self._converts or any(inputs[at].stype != DENSE for at in self._data)
         )
         if is_plain:
             return self.run_dense(inputs, scalars, like, watch, report)

@@ -454,13 +454,11 @@ class NDArray:
         Gradients no longer flow through it to what it was computed from.
         """
         dtype, device = as_dtype(self.dtype), self._context._device
-        zeros: Array | Compressed
         if (stype := stype or self.stype) == DENSE:
-            zeros = Array(self.shape, dtype, device=device).fill(0)
+            zeros = self._wrap(Array(self.shape, dtype, device=device).fill(0), self._context)
         else:
-            zeros = Compressed.zeros(stype, self.shape, dtype)
-        wrap = self._wrap if isinstance(zeros, Array) else _holding
-        self._source = _tape.Variable(wrap(zeros, self._context), grad_req), 0
+            zeros = _holding(Compressed.zeros(stype, self.shape, dtype), self._context)
+        self._source = _tape.Variable(zeros, grad_req), 0
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True

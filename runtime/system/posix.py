@@ -35,7 +35,7 @@ def now() -> int:
 def allow_matrix_registers() -> bool:
     """Ask that this process may use the AMX of an x86-64 processor."""
     arch_prctl, request_permission, tile_data = 158, 0x1023, 18
-    return sys.platform == "linux" and _libc.syscall(arch_prctl, request_permission, tile_data) == 0
+    return sys.platform == "linux" and not _libc.syscall(arch_prctl, request_permission, tile_data)
 
 
 def has_arm_dot_products() -> bool:

@@ -96,4 +96,5 @@ class Decoding(NamedTuple):
     def of(emitter: Emitter, arguments: Arguments, tile: BlockTile) -> Decoding:
         each = tile.plain.steps_in_a_chunk * tile.columns
         room = emitter.scratch(FLOAT32, each * emitter.threads)
-        return Decoding(*map(arguments.add, (Decoder(tile), tile.plain, room, each)))
+        add = arguments.add
+        return Decoding(add(Decoder(tile)), add(tile.plain), add(room), add(each))
