@@ -174,6 +174,12 @@ def _clamp(b: Builder, x: Reg, lowest: float, highest: float) -> Reg:
     return _minimum(b, _maximum(b, x, b.lift(lowest, x.dtype)), b.lift(highest, x.dtype))
 
 
+def _nearest_within(b: Builder, x: Reg, lowest: Reg, highest: Reg) -> Reg:
+    x = b.select(x > lowest, x, lowest)
+    rounder = 1.5 * 2 ** _FORMATS[x.dtype].fraction_bits
+    return b.select(x < highest, x, highest) + rounder - rounder
+
+
 def _polynomial(b: Builder, x: Reg, coefficients: Sequence[float]) -> Reg:
     result: Operand = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
@@ -312,6 +318,7 @@ def _random_bits(b: Builder, key: Reg, counter: Reg) -> Reg:
 _REAL: dict[str, Callable[..., Reg]] = {
     "maximum": _maximum,
     "minimum": _minimum,
+    "nearest_within": _nearest_within,
     "exp": _exp,
     "log": _log,
     "tanh": _tanh,

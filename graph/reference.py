@@ -40,7 +40,7 @@ _EXACT = frozenset(
         "floor",
         "ceil",
         "trunc",
-        "rint",
+        "rint", "nearest_within",
         "remainder",
     }
 )

@@ -19,7 +19,7 @@ from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.sources import Constant
 from glassnet.graph.primitives.views import Broadcast, View, behind_views, literal, repeated_scalar
 
-_ARITHMETIC = frozenset(map(Map, ("add", "subtract", "multiply", "divide")))
+_ARITHMETIC = frozenset(map(Map, ("add", "subtract", "multiply", "divide", "nearest_within")))
 
 
 class Term(NamedTuple):

@@ -9,7 +9,7 @@ from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Kind, Operand, Reg
 from glassnet.codegen.steps import ArgumentReader
 from glassnet.codegen.templates.formula import Formula, Term
-from glassnet.graph.dtypes import DType
+from glassnet.graph.dtypes import INT32, DType
 
 
 def unravel(flat: Reg, extents: Sequence[Reg]) -> list[Reg]:
@@ -118,6 +118,8 @@ class Position:
         if term.op == "literal":
             return b.pure("constant", Kind(term.dtype), detail=term.detail)
         if term.op == "cast":
+            if self.formula.terms[term.operands[0]].op == "nearest_within" and term.dtype == INT32:
+                return b.convert(operands[0], INT32)
             return functions.cast(b, operands[0], term.dtype, fits=bool(term.detail))
         if term.array is None:
             return functions.evaluate(b, term.op, operands)

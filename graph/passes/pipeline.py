@@ -9,10 +9,11 @@ from typing import NamedTuple
 from glassnet.graph.ir import Graph
 from glassnet.graph.passes.attention import fuse_attention
 from glassnet.graph.passes.blocks import multiply_blocks
+from glassnet.graph.passes.conversions import dequantize_late, quantize_directly
 from glassnet.graph.passes.convolutions import prepare_convolutions
 from glassnet.graph.passes.dead_results import prune_loops
 from glassnet.graph.passes.precision import narrow_products, narrow_weights, skip_roundings
-from glassnet.graph.passes.quantized import Factors, dequantize_late, multiply_integers
+from glassnet.graph.passes.quantized import Factors, multiply_integers
 from glassnet.graph.passes.simplify import simplify
 from glassnet.graph.passes.subsampling import move_strides_up
 
@@ -46,7 +47,7 @@ def passes(abilities: Abilities) -> tuple[Pass, ...]:
     if abilities.integers:
         before += multiply_blocks, simplify, _given(multiply_integers, abilities.integers)
         weights = _given(narrow_weights, abilities.rounds_factors, abilities.bfloat16_depth)
-        after += weights, simplify, dequantize_late
+        after += weights, quantize_directly, simplify, dequantize_late
     else:
         before.append(simplify)
         after += [narrow_products, simplify] * abilities.multiplies_halves

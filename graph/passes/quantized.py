@@ -15,16 +15,16 @@ from glassnet.graph import primitives as p
 from glassnet.graph.analyses.affine import BYTES, Affine, as_affine
 from glassnet.graph.dtypes import FLOAT32, INT8, INT16, INT32, DType, extremes
 from glassnet.graph.ir import Graph, Value
+from glassnet.graph.passes.conversions import before_joining
 from glassnet.graph.passes.rewriting import rewrite
 from glassnet.graph.primitives.contraction import Convolution, MatMul, with_depth_in
-from glassnet.graph.primitives.elementwise import Cast, Elementwise
-from glassnet.graph.primitives.views import Concatenate, behind_views, literal, repeated_scalar
+from glassnet.graph.primitives.elementwise import Cast
+from glassnet.graph.primitives.views import literal
 from glassnet.graph.primitives.windows import ReduceWindows
 
 DEEPEST = (2**31 - 1) // 255**2
 """No more products of differences of bytes than this can overflow 32 bits."""
 _EXACT_IN_FLOAT32 = 2**24 // 255**2
-_LONGEST_CONVERSION = 8
 
 
 class Factors(NamedTuple):
@@ -38,7 +38,7 @@ def multiply_integers(graph: Graph, factors: Factors) -> Graph:
     def rule(value: Value) -> Value | None:
         match value.primitive:
             case Cast() if value.dtype in (*BYTES, INT16):
-                return _before_joining(value)
+                return before_joining(value)
             case _ if value.dtype not in (INT32, FLOAT32):
                 return None
             case MatMul(accumulator=None):
@@ -185,50 +185,3 @@ def _pooled(pooling: ReduceWindows, data: Value) -> Value | None:
     return (
         steps.astype(data.dtype) if found.scale is None else steps.astype(data.dtype) * found.scale
     )
-
-
-def _before_joining(narrow: Value) -> Value | None:
-    """Converts the parts of a concatenation in its place, so that no wide one is stored."""
-    steps = [narrow]
-    while isinstance((source := steps[-1].operands[0]).primitive, Elementwise):
-        if len(steps) > _LONGEST_CONVERSION or None in map(repeated_scalar, source.operands[1:]):
-            return None
-        steps.append(source)
-    if not isinstance(source.primitive, Concatenate):
-        return None
-    if not (source.dtype in BYTES or any(map(as_affine, source.operands))):
-        return None
-
-    def converted(part: Value) -> Value:
-        for step in reversed(steps):
-            numbers = (behind_views(each) for each in step.operands[1:])
-            part = step.primitive(part, *(p.broadcast_to(each, part.shape) for each in numbers))
-        return part
-
-    return source.primitive(*map(converted, source.operands))
-
-
-def dequantize_late(graph: Graph) -> Graph:
-    """Moves each conversion of stored integers to its first reader, with which it then fuses.
-
-    Where it stood, it would fuse with what stores them, and be stored too.
-    """
-    if not any(value.dtype in BYTES for value in graph.values):
-        return graph
-    late = {x for x in graph.values if isinstance(x.primitive, Elementwise) and as_affine(x)}
-    # What a product reads in 16 bits serves the other readers too.
-    halved = {x.operands[0]: x for x in graph.values if x.primitive == Cast(INT16)}
-    copies, outputs = {value: value for value in graph.inputs}, set(graph.outputs)
-
-    def copied(value: Value) -> Value:
-        if value not in copies:
-            operands = value.operands
-            if value.primitive == Cast(FLOAT32) and operands[0] in late:
-                operands = (halved.get(operands[0], operands[0]),)
-            copies[value] = value.with_operands(tuple(map(copied, operands)))
-        return copies[value]
-
-    for value in graph.values:
-        if value not in late or value in outputs:
-            copied(value)
-    return graph.rebuilt(copies)

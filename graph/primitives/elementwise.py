@@ -61,6 +61,11 @@ def _power(base: Tensor, exponent: Tensor) -> Any:
     return np.power(np.where(unsigned, abs(base), base), exponent)
 
 
+def _nearest_within(x: Tensor, lowest: Tensor, highest: Tensor) -> Any:
+    raised, rounder = np.where(x > lowest, x, lowest), 1.5 * 2 ** np.finfo(x.dtype).nmant
+    return np.where(raised < highest, raised, highest) + x.dtype.type(rounder) - x.dtype.type(rounder)
+
+
 def _from_math(function: Callable[[float], float], at_pole: Callable[[float], float]) -> Any:
     def total(x: float) -> float:
         try:
@@ -105,6 +110,7 @@ FUNCTIONS: dict[str, Function] = {
     "select": Function(np.where, "fiub"),
     "random_bits": Function(_random_bits, "i"),  # 64 bits from an int64 key and counter
     "power": Function(_power, "fiu"),  # integers wrap; a negative power is 1 / x ** -n
+    "nearest_within": Function(_nearest_within, "f"),  # of small whole bounds; NaN is the lower
     "erf": Function(_from_math(math.erf, lambda x: math.nan), "f"),
     "gamma": Function(
         _from_math(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), "f"
@@ -285,6 +291,7 @@ _DERIVATIVES: dict[str, tuple[Callable[..., Value] | None, ...]] = {
     "ceil": (None,),
     "trunc": (None,),
     "rint": (None,),
+    "nearest_within": (None, None, None),
     "erf": (lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-(x * x)),),
     "gamma": (lambda g, y, x: g * y * _digamma(x),),
     "log_gamma": (lambda g, y, x: g * _digamma(x),),

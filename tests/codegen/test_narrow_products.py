@@ -126,6 +126,22 @@ def test_only_narrow_arrays_are_stored_between_layers(target):
     assert stored and max(x.dtype.itemsize for x in stored) <= 2
 
 
+@pytest.mark.parametrize("zero", [0, 101, 255])
+def test_a_round_trip_through_bytes_keeps_every_case(zero):
+    def round_trip(x, given):
+        trips = []
+        for point in p.scalar(zero, INT32), p.scalar(7, INT32), given.astype(INT32):
+            real = given.astype(FLOAT32) if point.operands else p.scalar(zero, FLOAT32)
+            stored = p.clip(p.apply("rint", x) + real, 0, 255).astype(UINT8)
+            steps = (stored.astype(INT32) - point).astype(FLOAT32)
+            trips += stored, 1 / steps  # which tells the zeros apart
+        return trips
+
+    x = np.float32([np.nan, np.inf, -np.inf, 1e20, -0.3, -0.0, *np.arange(-260, 260, 0.5)])
+    with np.errstate(divide="ignore"):
+        check(round_trip, x, np.array(zero, UINT8))
+
+
 def test_scales_that_vary_along_the_depth_stay_in_the_product():
     def product(x, w, scales):
         return real(x) @ (w.astype(FLOAT32) * scales)

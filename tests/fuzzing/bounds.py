@@ -30,6 +30,7 @@ from glassnet.graph.primitives.windows import ReduceWindows
 
 _CORRECTLY_ROUNDED = (
     "add subtract multiply divide remainder sqrt negative abs maximum minimum floor ceil trunc rint"
+    " nearest_within"
 )
 _SLACK = {**dict.fromkeys(_CORRECTLY_ROUNDED.split(), 0), "fma": 1, "gamma": 64, "log_gamma": 64}
 _USUAL_SLACK = 6
