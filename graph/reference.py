@@ -40,7 +40,8 @@ _EXACT = frozenset(
         "floor",
         "ceil",
         "trunc",
-        "rint", "nearest_within",
+        "rint",
+        "nearest_within",
         "remainder",
     }
 )

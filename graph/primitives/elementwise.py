@@ -63,7 +63,9 @@ def _power(base: Tensor, exponent: Tensor) -> Any:
 
 def _nearest_within(x: Tensor, lowest: Tensor, highest: Tensor) -> Any:
     raised, rounder = np.where(x > lowest, x, lowest), 1.5 * 2 ** np.finfo(x.dtype).nmant
-    return np.where(raised < highest, raised, highest) + x.dtype.type(rounder) - x.dtype.type(rounder)
+    return (
+        np.where(raised < highest, raised, highest) + x.dtype.type(rounder) - x.dtype.type(rounder)
+    )
 
 
 def _from_math(function: Callable[[float], float], at_pole: Callable[[float], float]) -> Any:

@@ -6,7 +6,7 @@ One whose instruction this machine lacks runs by its definition.
 import ml_dtypes
 import numpy as np
 import pytest
-from compiling import check, convolution, random_array
+from compiling import Compiled, check, convolution, random_array
 from fuzzing import narrow
 
 from glassnet._support.errors import MXNetError
@@ -101,6 +101,21 @@ def test_padding_stands_for_the_zero_point(target, image, kernel, geometry):
 
     compiled = check(convolve, *arrays, parameters=[1, 2, 3], target=target)
     assert all(tile.micro.right in ("int8", "int16") for tile in tiles(compiled))
+
+
+@pytest.mark.parametrize("channels", [114, 116, 1900])
+def test_winograd_gives_way_before_its_sums_overflow(channels):
+    """With the signs of the transforms' largest rows, and then with the largest sums."""
+    signs, w = np.resize([1, 1, -1, -1], 17), np.full((16, channels, 3, 3), -128, INT8)
+    x = np.full((2, channels, 17, 17), 255, "int32")
+    x[0] *= np.outer(signs, signs) > 0
+
+    def convolve(x, w):
+        return convolution(pad=1)(centred(x), centred(w))
+
+    compiled = Compiled(convolve, [x.astype(UINT8), w], parameters=[1], target=PLAINEST)
+    compiled.check([x.astype(UINT8), w])
+    assert "WinogradKernel" in compiled.kernel_names
 
 
 def requantized(x):

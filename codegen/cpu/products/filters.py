@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from glassnet.codegen import functions
 from glassnet.codegen.cpu.products import balance
 from glassnet.codegen.cpu.products.minimal_filtering import (
     MinimalFilter,
@@ -22,7 +23,7 @@ from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.emitter import Emitter
 from glassnet.graph import dims, sizes
-from glassnet.graph.dtypes import FLOAT32, named
+from glassnet.graph.dtypes import BOOL, FLOAT32, INT32, INT64, named
 from glassnet.graph.ir import Value
 
 KEPT_WEIGHTS = 3 * 2**20
@@ -76,12 +77,36 @@ class FilterKernel(Kernel):
         return b
 
 
+class HeadroomKernel(Kernel):
+    """Clears `fits` if the magnitudes in one lane of a panel of integers add up to over `most`."""
+
+    tile: Tile
+    packed: Argument
+    lines: Argument
+    most: Argument
+    fits: Argument
+
+    def build(self, target: Target) -> Builder:
+        b, width = KernelBuilder(), self.tile.columns * self.tile.depth
+        lanes, size = self.tile.lanes * self.tile.depth, b.size(self.lines) * width
+        with b.loop(b.begin, b.end) as panel, b.loop(0, width, lanes) as lane:
+            first = b.array(self.packed, named(self.tile.micro.right)) + panel * size + lane
+            total = b.variable(b.constant(0, INT32, lanes))
+            with b.loop(0, size, width) as line:
+                weights = b.convert(b.load(first + line, lanes), INT32)
+                total.set(total.get() + functions.evaluate(b, "abs", [weights]))
+            largest = b.convert(functions.fold_lanes(b, "maximum", total.get()), INT64)
+            with b.when(largest > b.size(self.most)):
+                b.store(b.array(self.fits, BOOL), False)
+        return b
+
+
 def prepared_weights(
     emitter: Emitter, weight: Value, form: MinimalFilter, tile: Tile
-) -> tuple[Strided, Strided | None]:
+) -> tuple[Strided, Strided]:
     """The panels, for each position of the transform if they are kept so and else for each tap.
 
-    Real weights also have a survey.
+    With them comes their survey, which for integers is whether no sum can overflow.
     """
     source = emitter.stored(weight).transposed([2, 3, 1, 0])
     matrices = source._replace(shape=(1, *source.shape), strides=(0, *source.strides))
@@ -98,5 +123,12 @@ def prepared_weights(
             arguments = Arguments()
             kernel = FilterKernel(form, tile, *map(arguments.add, (room, result.buffer, lines)))
             emitter.emit(Launch(kernel, arguments, panels * lines, result.buffer.size // 4))
-        is_real = dtype == FLOAT32
-        return result, balance.surveyed(emitter, weight, packed, tile.lanes) if is_real else None
+        if dtype == FLOAT32:
+            return result, balance.surveyed(emitter, weight, packed, tile.lanes)
+        fits, arguments = emitter.derived(weight, (), BOOL), Arguments()
+        assert fits.buffer is not None
+        emitter.copy(True, fits)
+        add, most = arguments.add, (2**31 - 1) // (form.lost * 255 * tile.depth)
+        headroom = HeadroomKernel(tile, add(room), add(9 * lines), add(most), add(fits.buffer))
+        emitter.emit(Launch(headroom, arguments, panels, room.size // 8))
+        return result, fits

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.graph.dtypes import Tensor
 
@@ -22,6 +23,8 @@ class MinimalFilter(NamedTuple):
     points: tuple[float, ...]
     gain: int = 1
     """What the filter's transform, and so each result, is multiplied by."""
+    deferred: int = 1
+    """The part of that which the point at infinity only gets in the result, to stay small."""
 
     @property
     def outputs(self) -> int:
@@ -30,6 +33,16 @@ class MinimalFilter(NamedTuple):
     @property
     def inputs(self) -> int:
         return self.outputs + 2
+
+    @property
+    def lost(self) -> int:
+        """The power of two in the gain of a square. Results must fit 32 bits with that factor."""
+        return (self.gain & -self.gain) ** 2
+
+    def without_gain(self, result: Reg) -> Reg:
+        """The odd part of the gain has an inverse, so it does not matter that it has wrapped."""
+        inverse = pow(self.gain**2 // self.lost, -1, 2**32)
+        return result if self.gain == 1 else result * inverse / self.lost
 
     def _vanishing(self, without: float | None = None) -> Tensor:
         """The product of `x**2 - p**2` over the points: its factors of 1, `x**2`, `x**4`, ..."""
@@ -55,17 +68,17 @@ class MinimalFilter(NamedTuple):
         return [
             _dot(b, [self.gain / self._vanishing()[0]], taps),
             *pairs,
-            _dot(b, [0, 0, self.gain], taps),
+            _dot(b, [0, 0, self.gain / self.deferred], taps),
         ]
 
     def result(self, b: Builder, products: Sequence[Reg]) -> list[Reg]:
-        at_zero, *pairs, at_infinity = products
+        (at_zero, *pairs, at_infinity), last = products, self.outputs - 1
         sums = [plus + minus for plus, minus in zip(pairs[0::2], pairs[1::2])]
         differences = [plus - minus for plus, minus in zip(pairs[0::2], pairs[1::2])]
         return [
             _dot(
                 b,
-                [power == 0, power == self.outputs - 1, *(point**power for point in self.points)],
+                [power == 0, (power == last) * self.deferred, *(x**power for x in self.points)],
                 [at_zero, at_infinity, *(differences if power % 2 else sums)],
             )
             for power in range(self.outputs)
@@ -73,10 +86,10 @@ class MinimalFilter(NamedTuple):
 
 
 SMALL = MinimalFilter((1.0,))
-WHOLE = MinimalFilter((1.0,), gain=2)
-"""It has no fractions, so it is exact on integers."""
 LARGE = MinimalFilter((5 / 8, 3 / 2))
 """These points give a quarter of the rounding error of the usual 1 and 2."""
+WHOLE = MinimalFilter((1.0, 2.0), gain=24, deferred=2), MinimalFilter((1.0,), gain=2)
+"""The large and the small form without fractions. They keep differences of bytes within 16 bits."""
 
 
 def in_two_dimensions(
@@ -95,5 +108,5 @@ def _dot(b: Builder, factors: Iterable[float], vectors: Sequence[Reg]) -> Reg:
         if abs(factor) == 1:
             total = total + vector if factor > 0 else total - vector
         else:
-            total = b.apply("fma", vector, factor, total)
+            total = functions.evaluate(b, "fma", [vector, b.lift(factor, total.dtype), total])
     return total

@@ -1,8 +1,8 @@
 """The template for 3x3 convolutions with fewer multiplications.
 
 For a block of `patches`, a thread transforms them, multiplies each position of the transform by
-its own matrix, and transforms the products back. It gives up if they are out of `balance`,
-which integers never are.
+its own matrix, and transforms the products back. It gives up if they are out of `balance`
+or, for integers, if the weights are so large that a sum could overflow.
 """
 
 from __future__ import annotations
@@ -62,8 +62,8 @@ BLOCK_BYTES = 384 * 1024
 """What a block's transformed patches should take, to stay in the level 2 cache."""
 SKEW = 16
 """Elements between planes of the transform, so that the planes do not share cache sets."""
-MOST_INTEGER_CHANNELS = 2**31 // (9 * 255 * 128 * WHOLE.gain**2)
-"""With more, sums could overflow while they are larger by the gain."""
+ROOMY_CHANNELS = 192
+"""With more, ordinary integer weights leave the large form too little room for its gain."""
 SMALL_WEIGHTS = 64 * 64
 """Up to this many pairs of channels, transformed weights are cheap to read again."""
 DIRECT_PRODUCTS = 7
@@ -82,15 +82,14 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
     plain = all((w.kernel, w.stride) == (3, 1) for w in convolution.windows)
     if not plain or convolution.groups > 1 or not filters or channels < FEWEST_CHANNELS:
         return {}
-    if not is_real and channels > MOST_INTEGER_CHANNELS:
-        return {}
 
     def products(form: MinimalFilter) -> Dim:
         return form.inputs**2 * dims.product(patch_grid(value, form)[1:])
 
     # Patches that hang over the edge of a small image, or of a widely dilated one, waste work.
     direct = DIRECT_PRODUCTS * dims.product(value.shape[2:])
-    to_beat = {LARGE: dims.minimum(products(SMALL), direct), SMALL: direct, WHOLE: direct}
+    large, small = (LARGE, SMALL) if is_real else WHOLE
+    to_beat = {large: dims.minimum(products(small), direct), small: direct}
 
     def algorithm(form: MinimalFilter) -> Algorithm:
         planes, weights = form.inputs**2, form.inputs**2 * channels * filters
@@ -103,7 +102,8 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
         elements = weights + planes * TABLE_ROWS * (channels + filters)
         return Algorithm(f"winograd F({form.outputs},3)", pays, elements * FLOAT32.itemsize)
 
-    return {form: algorithm(form) for form in ((LARGE, SMALL) if is_real else (WHOLE,))}
+    forms = (large, small) if is_real or channels <= ROOMY_CHANNELS else (small,)
+    return {form: algorithm(form) for form in forms}
 
 
 class Plane(NamedTuple):
@@ -124,7 +124,7 @@ class PatchTransform(Kernel):
     image: InputImage
     grid: tuple[Argument, ...]
     transformed: Plane
-    survey: Argument | None
+    survey: Argument
     direct: Argument
 
     def build(self, target: Target) -> Builder:
@@ -133,10 +133,13 @@ class PatchTransform(Kernel):
         channels, pitch = b.size(image.channels), b.size(self.transformed.pitch)
         with walk(b, list(map(b.size, self.grid)), b.begin, b.end) as (index, coordinates):
             patch = Patch(b, self.form, image, coordinates)
-            if self.survey is not None:
-                with b.when(~balance.is_balanced(b, patch, self.survey)):
-                    b.store(b.array(self.direct, BOOL), True)
-                    b.finish(0)
+            if image.dtype == FLOAT32:
+                is_safe = balance.is_balanced(b, patch, self.survey)
+            else:
+                is_safe = b.load(b.array(self.survey, BOOL))
+            with b.when(~is_safe):
+                b.store(b.array(self.direct, BOOL), True)
+                b.finish(0)
             row = self.transformed.start(b, self.form) + (index - b.begin) * channels
             b.store(table + (index - b.begin), b.address(row))
 
@@ -246,7 +249,7 @@ class WinogradKernel(Kernel):
             self.tile.columns,
             self.tile.lanes,
         )
-        dtype, gain = self.tile.dtype, self.form.gain**2
+        dtype = self.tile.dtype
         results, pitch = b.stack(dtype, side * side * width), b.size(self.products.pitch)
         poison = b.variable(b.constant(0, dtype, lanes))
         with walk(b, list(map(b.size, self.grid)), *patches) as (patch, (number, *corner)):
@@ -265,7 +268,7 @@ class WinogradKernel(Kernel):
                     for x, vector in enumerate(row):
                         b.store(
                             results + lane + (y * side + x) * width,
-                            vector if gain == 1 else vector / gain,
+                            self.form.without_gain(vector),
                         )
                     if dtype == FLOAT32:
                         poison.set(b.apply("fma", sum(row[1:], row[0]), 0, poison.get()))
@@ -314,11 +317,11 @@ def winograd_launch(
     assert isinstance(filters, int) and isinstance(channels, int)
     # Layers with many filters tend to have few patches, so that threads must share the panels.
     sharers = min(threads, max(filters // 64, threads // 4, 1))
-    micro = for_dtypes(target, data.dtype, INT8 if form == WHOLE else FLOAT32, value.dtype)
+    micro = for_dtypes(target, data.dtype, INT8 if form in WHOLE else FLOAT32, value.dtype)
     micro = micro._replace(right=micro.left)  # transformed weights are as wide as the data
     tile, planes = Tile.fitting(micro, filters, target, sharers), form.inputs**2
     weights, survey = prepared_weights(emitter, value.operands[1], form, tile)
-    assert weights.buffer and direct.buffer
+    assert weights.buffer and survey.buffer and direct.buffer
 
     grid = patch_grid(value, form)
     patches = dims.product(grid)
@@ -344,7 +347,7 @@ def winograd_launch(
         image,
         grid=tuple(map(own.add, grid)),
         transformed=plane(own, channels, data.dtype),
-        survey=own.add(survey.buffer) if survey and survey.buffer else None,
+        survey=own.add(survey.buffer),
         direct=own.add(direct.buffer),
     )
     pixels = [
