@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from glassnet.codegen.cpu import maps
 from glassnet.codegen.cpu.products import balance, winograd
-from glassnet.codegen.cpu.products.contraction import contraction_launch
+from glassnet.codegen.cpu.products.contraction import contraction_launch, packed_weights, tile_for
 from glassnet.codegen.cpu.products.minimal_filtering import MinimalFilter
 from glassnet.codegen.cpu.products.operands import describe
 from glassnet.codegen.cpu.reductions import reduction_launch
@@ -91,6 +91,8 @@ def _add_variants(
     product, data = describe(emitter, anchor), emitter.stored(anchor.operands[0])
     if data.strides[1] != 1:
         data = emitter.rearranged(anchor.operands[0], channels_last(data.shape))
+    if winograd.tile_for(emitter, anchor) == tile_for(anchor, product, emitter.target):
+        packed_weights(emitter, anchor, product)  # all forms start from these, so no size waits
     direct = Strided.dense(emitter.scratch(BOOL, 1), ())
     none_pays = dims.maximum(1 - functools.reduce(dims.maximum, (pays for _, pays in variants)), 0)
     emitter.copy(Strided(None, none_pays, (), ()), direct)
@@ -98,7 +100,9 @@ def _add_variants(
     for (form, _), choice, following in zip(variants, choices, [*choices[1:], None]):
         choice.otherwise += [following] if following else []
         with emitter.inside(choice.then):
-            launch = winograd.winograd_launch(emitter, draft.fork(), anchor, data, form, direct)
+            launch = winograd.winograd_launch(
+                emitter, draft.fork(), anchor, data, product.right, form, direct
+            )
             _launch(emitter, launch, group)
     fallback = Choose(direct)
     with emitter.inside(fallback.then):

@@ -19,8 +19,7 @@ from glassnet.codegen.cpu.products.tiles import (
     TABLE_ROWS,
     Routine,
     Tile,
-    pack,
-    packed_shape,
+    panels_of,
     prefetch_pace,
     split_evenly,
 )
@@ -30,7 +29,7 @@ from glassnet.codegen.memory import Axis, Buffer, Strided, axes_of, count, zeros
 from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
-from glassnet.codegen.templates.emitter import Copy, Emitter
+from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.formula import Draft
 from glassnet.codegen.templates.positions import nest, unravel
 from glassnet.graph import dims
@@ -227,7 +226,7 @@ def _row_table(product: Product) -> tuple[RowTable, Arguments]:
     return routine, arguments
 
 
-def _tile(value: Value, product: Product, target: Target) -> Tile:
+def tile_for(value: Value, product: Product, target: Target) -> Tile:
     columns = product.right.shape[-1]
     if isinstance(value.primitive, BlockMatMul):
         plain = Tile.fitting(FLOAT_FMA, columns, target)._asdict()
@@ -238,14 +237,9 @@ def _tile(value: Value, product: Product, target: Target) -> Tile:
     return matrices or Tile.fitting(micro, columns, target)
 
 
-def _packed(emitter: Emitter, value: Value, matrices: Strided, *form: int) -> Strided:
-    def fill() -> Strided:
-        packed = emitter.derived(value, packed_shape(matrices.shape, *form))
-        with emitter.filling(packed):
-            pack(emitter, matrices, packed)
-        return packed
-
-    return emitter.shared(Copy(value, form, matrices), fill)
+def packed_weights(emitter: Emitter, value: Value, product: Product) -> Strided:
+    tile, weight = tile_for(value, product, emitter.target), value.operands[1]
+    return panels_of(emitter, weight, product.right, weight.dtype, tile.columns, tile.together)
 
 
 def _blocks(tile: Tile, tiles: Dim, panels: Dim, threads: int) -> Dim:
@@ -267,10 +261,10 @@ def _fastest_pace(emitter: Emitter, packed: Buffer) -> Dim:
 def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Product) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
     add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
-    tile = _tile(value, product, emitter.target)
-    packed = _packed(emitter, value.operands[1], product.right, tile.columns, tile.together)
+    tile = tile_for(value, product, emitter.target)
+    packed = packed_weights(emitter, value, product)
     companions = [
-        _packed(emitter, each, by_columns(emitter, each), tile.columns)
+        panels_of(emitter, each, by_columns(emitter, each), each.dtype, tile.columns)
         for each in value.operands[2:]
     ]
     assert packed.buffer is not None

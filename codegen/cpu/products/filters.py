@@ -14,6 +14,7 @@ from glassnet.codegen.cpu.products.tiles import (
     Tile,
     pack,
     packed_shape,
+    panels_of,
 )
 from glassnet.codegen.cpu.vectors import walk
 from glassnet.codegen.loops import Builder, Reg
@@ -21,7 +22,7 @@ from glassnet.codegen.memory import Strided
 from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
-from glassnet.codegen.templates.emitter import Emitter
+from glassnet.codegen.templates.emitter import Copy, Emitter
 from glassnet.graph import dims, sizes
 from glassnet.graph.dtypes import BOOL, FLOAT32, INT32, INT64, named
 from glassnet.graph.ir import Value
@@ -102,33 +103,45 @@ class HeadroomKernel(Kernel):
 
 
 def prepared_weights(
-    emitter: Emitter, weight: Value, form: MinimalFilter, tile: Tile
+    emitter: Emitter, weight: Value, matrices: Strided, form: MinimalFilter, tile: Tile
 ) -> tuple[Strided, Strided]:
     """The panels, for each position of the transform if they are kept so and else for each tap.
 
     With them comes their survey, which for integers is whether no sum can overflow.
     """
-    source = emitter.stored(weight).transposed([2, 3, 1, 0])
-    matrices = source._replace(shape=(1, *source.shape), strides=(0, *source.strides))
-    shape = packed_shape(matrices.shape, tile.columns, tile.depth)
-    (_, panels, _, _, lines, width, _), dtype = shape, named(tile.micro.right)
+    dtype, shape = named(tile.micro.right), packed_shape(matrices.shape, tile.columns, tile.depth)
+    (_, panels, _, _, lines, *line), size = shape, form.inputs
     keeps = are_kept(form, *map(sizes.concrete, weight.shape[:2]))
-    planes = form.inputs**2 if keeps else 9
-    result = emitter.derived(weight, (panels, planes, lines * tile.depth, width), dtype)
+    is_passing = keeps and Copy(weight, (dtype, *line), matrices) not in emitter.copies
+    if is_passing:
+        packed = Strided.dense(emitter.scratch(dtype, dims.product(shape)), shape)
+    else:
+        packed = panels_of(emitter, weight, matrices, dtype, tile.columns, tile.depth)
+    result = (
+        emitter.derived(weight, (1, panels, size, size, lines, *line), dtype) if keeps else packed
+    )
+    assert packed.buffer is not None and result.buffer is not None
     with emitter.filling(result):
-        room = emitter.scratch(dtype, dims.product(shape)) if keeps else result.buffer
-        assert room is not None and result.buffer is not None
-        pack(emitter, matrices, packed := Strided.dense(room, shape))
+        if is_passing:
+            pack(emitter, matrices, packed)
         if keeps:
             arguments = Arguments()
-            kernel = FilterKernel(form, tile, *map(arguments.add, (room, result.buffer, lines)))
+            places = map(arguments.add, (packed.buffer, result.buffer, lines))
+            kernel = FilterKernel(form, tile, *places)
             emitter.emit(Launch(kernel, arguments, panels * lines, result.buffer.size // 4))
         if dtype == FLOAT32:
             return result, balance.surveyed(emitter, weight, packed, tile.lanes)
-        fits, arguments = emitter.derived(weight, (), BOOL), Arguments()
-        assert fits.buffer is not None
-        emitter.copy(True, fits)
-        add, most = arguments.add, (2**31 - 1) // (form.lost * 255 * tile.depth)
-        headroom = HeadroomKernel(tile, add(room), add(9 * lines), add(most), add(fits.buffer))
-        emitter.emit(Launch(headroom, arguments, panels, room.size // 8))
-        return result, fits
+        return result, _headroom(emitter, weight, packed, form, tile)
+
+
+def _headroom(
+    emitter: Emitter, weight: Value, packed: Strided, form: MinimalFilter, tile: Tile
+) -> Strided:
+    fits, arguments = emitter.derived(weight, (), BOOL), Arguments()
+    assert packed.buffer is not None and fits.buffer is not None
+    emitter.copy(True, fits)
+    add, most = arguments.add, (2**31 - 1) // (form.lost * 255 * tile.depth)
+    lines = dims.product(packed.shape[2:5])
+    kernel = HeadroomKernel(tile, add(packed.buffer), add(lines), add(most), add(fits.buffer))
+    emitter.emit(Launch(kernel, arguments, packed.shape[1], packed.buffer.size // 8))
+    return fits

@@ -12,10 +12,11 @@ from glassnet.codegen.memory import Strided
 from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder
 from glassnet.codegen.target import Target
-from glassnet.codegen.templates.emitter import Emitter
+from glassnet.codegen.templates.emitter import Copy, Emitter
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT8, INT32, INT64, DType, named
+from glassnet.graph.ir import Value
 
 TABLE_ROWS = 136
 """The distance between two taps in a table of row addresses, and so the most rows in a block."""
@@ -204,3 +205,17 @@ class Routine(NamedTuple):
         frame, slots = b.parameters[:2]
         own = slots + (self.code.position + 1) * INT32.itemsize
         b.call(b.size(self.code), frame, own, begin, end, b.worker, *more)
+
+
+def panels_of(
+    emitter: Emitter, value: Value, matrices: Strided, dtype: DType, width: int, together: int = 1
+) -> Strided:
+    """A packed copy of `matrices`, which are a view of `value`."""
+
+    def fill() -> Strided:
+        packed = emitter.derived(value, packed_shape(matrices.shape, width, together), dtype)
+        with emitter.filling(packed):
+            pack(emitter, matrices, packed)
+        return packed
+
+    return emitter.shared(Copy(value, (dtype, width, together), matrices), fill)

@@ -288,7 +288,8 @@ class WinogradKernel(Kernel):
 
 def _split(patches: Dim, planes: int, weights: Strided, threads: int) -> tuple[Dim, Dim]:
     """How many blocks the patches form, and how many shares the panels."""
-    panels, _, channels, width = map(sizes.concrete, weights.shape)
+    panels, *_, lines, width, together = map(sizes.concrete, weights.shape[1:])
+    channels = lines * together
     fitting = BLOCK_BYTES // (planes * (channels + width) * weights.dtype.itemsize)
     # Every block reads all the weights, so large ones are worth a block that overflows the cache.
     largest = min(max(fitting, 18 if channels * panels * width <= SMALL_WEIGHTS else 30), 48)
@@ -298,11 +299,22 @@ def _split(patches: Dim, planes: int, weights: Strided, threads: int) -> tuple[D
     return blocks, dims.minimum(dims.ceil_div(threads, blocks), panels)
 
 
+def tile_for(emitter: Emitter, value: Value) -> Tile:
+    threads, filters, data = emitter.threads, sizes.concrete(value.shape[1]), value.operands[0]
+    # Layers with many filters tend to have few patches, so that threads must share the panels.
+    sharers = min(threads, max(filters // 64, threads // 4, 1))
+    stored = FLOAT32 if data.dtype == FLOAT32 else INT8
+    micro = for_dtypes(emitter.target, data.dtype, stored, value.dtype)
+    micro = micro._replace(right=micro.left)  # transformed weights are as wide as the data
+    return Tile.fitting(micro, filters, emitter.target, sharers)
+
+
 def winograd_launch(
     emitter: Emitter,
     draft: Draft,
     value: Value,
     data: Strided,
+    matrices: Strided,
     form: MinimalFilter,
     direct: Strided,
 ) -> Launch:
@@ -315,12 +327,8 @@ def winograd_launch(
     add, target, threads = draft.arguments.add, emitter.target, emitter.threads
     filters, channels = value.shape[1], value.operands[1].shape[1]
     assert isinstance(filters, int) and isinstance(channels, int)
-    # Layers with many filters tend to have few patches, so that threads must share the panels.
-    sharers = min(threads, max(filters // 64, threads // 4, 1))
-    micro = for_dtypes(target, data.dtype, INT8 if form in WHOLE else FLOAT32, value.dtype)
-    micro = micro._replace(right=micro.left)  # transformed weights are as wide as the data
-    tile, planes = Tile.fitting(micro, filters, target, sharers), form.inputs**2
-    weights, survey = prepared_weights(emitter, value.operands[1], form, tile)
+    tile, planes = tile_for(emitter, value), form.inputs**2
+    weights, survey = prepared_weights(emitter, value.operands[1], matrices, form, tile)
     assert weights.buffer and survey.buffer and direct.buffer
 
     grid = patch_grid(value, form)
