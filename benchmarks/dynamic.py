@@ -6,6 +6,7 @@ this same file under `$MXNET_PYTHON`. A ratio above 1 means that glassnet is fas
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import subprocess
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from measuring import median_seconds
+from processes import environment
 
 Action = Callable[[], object]
 SECONDS = 0.3
@@ -127,10 +129,11 @@ def seconds(row: str, engine: str, scale: int) -> float:
 
 def main() -> None:
     print("| Case | Size | glassnet, ms | Reference | ms | Ratio |\n|---|---|---|---|---|---|")
+    output = functools.partial(subprocess.check_output, env=environment())
     for (row, (_, peer)), scale in itertools.product(ROWS.items(), (1, 10)):
         python = os.environ["MXNET_PYTHON"] if peer == "mxnet" else sys.executable
         ours, theirs = (
-            1e3 * float(subprocess.check_output([program, __file__, row, engine, str(scale)]))
+            1e3 * float(output([program, __file__, row, engine, str(scale)]))
             for program, engine in ((sys.executable, "glassnet"), (python, peer))
         )
         print(f"| {row} | {scale}x | {ours:.3g} | {peer} | {theirs:.3g} | {theirs / ours:.3g} |")

@@ -19,6 +19,11 @@ PEERS = Path(os.environ.get("PEERS") or Path.home() / ".cache" / "glassnet-peers
 ENVIRONMENTS = {"mxnet": "mx", "onnxruntime": "rt", "openvino": "rt", "torch": "rt"}
 
 
+def environment() -> dict[str, str]:
+    """For a process that is timed. Unless it is told, MXNet takes only half the cores."""
+    return {"OMP_NUM_THREADS": str(len(os.sched_getaffinity(0))), **os.environ}
+
+
 class Failure(Exception):
     """A call raised an exception, or its process died."""
 
@@ -48,7 +53,7 @@ class Process:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the child)
             self._child = subprocess.Popen(
                 [python_of(self.engine), __file__],
-                env={**os.environ, **self._variables},
+                env=environment() | self._variables,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from measuring import median_seconds
+from processes import environment
 
 SECONDS = 0.5
 TABLE_ROWS = (10**5, 10**6)
@@ -120,10 +121,11 @@ def measure(row: str, engine: str, rows: int) -> tuple[float, float]:
 
 def main() -> None:
     print("| Case | Rows | glassnet, ms | MXNet, ms | Ratio |\n|---|---|---|---|---|")
+    output = functools.partial(subprocess.check_output, env=environment())
     engines = (sys.executable, "glassnet"), (os.environ["MXNET_PYTHON"], "mxnet")
     for row, rows in itertools.product(ROWS, TABLE_ROWS):
         (ours, moved), (theirs, expected) = (
-            map(float, subprocess.check_output([python, __file__, row, name, str(rows)]).split())
+            map(float, output([python, __file__, row, name, str(rows)]).split())
             for python, name in engines
         )
         if not math.isclose(moved, expected, rel_tol=1e-3):

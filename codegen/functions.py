@@ -176,7 +176,7 @@ def _clamp(b: Builder, x: Reg, lowest: float, highest: float) -> Reg:
 
 def _nearest_within(b: Builder, x: Reg, lowest: Reg, highest: Reg) -> Reg:
     x = b.select(x > lowest, x, lowest)
-    rounder = 1.5 * 2 ** _FORMATS[x.dtype].fraction_bits
+    rounder = b.lift(1.5 * 2 ** _FORMATS[x.dtype].fraction_bits, x.dtype)
     return b.select(x < highest, x, highest) + rounder - rounder
 
 
