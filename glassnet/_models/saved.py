@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import hashlib
 from collections.abc import Callable, Mapping
@@ -99,12 +100,17 @@ class SavedModel:
         names = [
             name for name, x in self.arrays.items() if name in factors and _is_worth_halving(x)
         ]
+        if self._contents and self.imported:  # another form reads all else from the file's arrays
+            names = [name for name in names if name in self.imported.initializers]
+        holders = collections.Counter(each.storage for each in self.arrays.values())
         slabs = Slabs(sum(self.arrays[name].nbytes // 2 for name in names))
         for name in names:
             wide = self.arrays[name]
             narrow = Array(wide.shape, named("bfloat16"), slabs.take(wide.nbytes // 2))
             narrow.write()[...] = wide.read()
-            system.discard(wide.address, wide.nbytes)  # its slab may live on for other weights
+            holders[wide.storage] -= 1
+            if not holders[wide.storage]:  # its slab may live on for other weights
+                system.discard(wide.address, wide.nbytes)
             self.arrays[name] = _own(narrow)
         self._widen(frozenset(names))
 

@@ -173,7 +173,7 @@ def _pooled(pooling: ReduceWindows, data: Value) -> Value | None:
     if not (found and found.is_uniform_along(*range(2, data.ndim))):
         return None
     if found.scale is not None and not 0 < (literal(found.scale) or 0) < math.inf:
-        return None  # any other keeps the order, and the signs of zeros
+        return None  # a finite positive one keeps the order, and the signs of zeros
     if pooling.fold == "add" and 255 * math.prod(w.kernel for w in pooling.windows) < 2**15:
         steps = pooling(found.centred.astype(INT16))
     elif pooling.fold == "maximum" and all(

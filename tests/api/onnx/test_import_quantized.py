@@ -218,3 +218,16 @@ def test_bfloat16_halves_the_weights_that_only_products_read(tmp_path):
     assert [np.dtype(each.dtype).name for each in model.params.values()] == ["bfloat16", "float32"]
     model.params["w"][:] = 3
     assert (model(x)[0] == 3).all()
+
+
+def test_bfloat16_halves_a_constant_that_two_calls_share(tmp_path):
+    graph = "(float[n, 200] x) => (float[] y) { once = local.f(x) y = local.f(once) }"
+    function = """<domain: "local", opset_import: ["": 18]> f (x) => (y) {
+        w = Constant<value = float[1] {0}>()
+        y = MatMul(x, w)
+    }"""
+    model = onnx.load(path := save(tmp_path / "m.onnx", graph, functions=function))
+    doubling = onnx.numpy_helper.from_array(2 * np.eye(200, dtype="float32"))
+    model.functions[0].node[0].attribute[0].t.CopyFrom(doubling)
+    onnx.save(model, path)
+    assert (mx.load(path, precision="bfloat16")(np.ones((1, 200))) == 4).all()
