@@ -91,8 +91,8 @@ def _add_variants(
     product, data = describe(emitter, anchor), emitter.stored(anchor.operands[0])
     if data.strides[1] != 1:
         data = emitter.rearranged(anchor.operands[0], channels_last(data.shape))
-    if winograd.tile_for(emitter, anchor) == tile_for(anchor, product, emitter.target):
-        packed_weights(emitter, anchor, product)  # all forms start from these, so no size waits
+    if (tile := tile_for(anchor, product, emitter.target)) == winograd.tile_for(emitter, anchor):
+        packed_weights(emitter, anchor, product, tile)  # all forms start here, so no size waits
     direct = Strided.dense(emitter.scratch(BOOL, 1), ())
     none_pays = dims.maximum(1 - functools.reduce(dims.maximum, (pays for _, pays in variants)), 0)
     emitter.copy(Strided(None, none_pays, (), ()), direct)

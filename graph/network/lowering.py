@@ -16,7 +16,7 @@ from glassnet._support.records import Record
 from glassnet.graph import ir, sizes
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, DType, is_real
+from glassnet.graph.dtypes import FLOAT64, DType
 from glassnet.graph.ir import Graph, Type, Value, attributed_to
 from glassnet.graph.network import monitoring
 from glassnet.graph.network.dtype_inference import infer_dtypes
@@ -159,7 +159,7 @@ class _Lowering(Tracer):
                 if forks and entry.identity in forks and (value := operands[position]) is not None:
                     operands[position] = value.mark()
             dtypes = list(map(self._dtypes.__getitem__, outputs + states))
-            dtypes += [dtypes[0] if is_real(dtypes[0]) else FLOAT32] * len(instance.monitored)
+            dtypes += dtypes[:1] * len(instance.monitored)
             try:
                 traced = self._results(node, operands, scalars)
             except MXNetError as error:

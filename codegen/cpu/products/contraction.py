@@ -237,8 +237,8 @@ def tile_for(value: Value, product: Product, target: Target) -> Tile:
     return matrices or Tile.fitting(micro, columns, target)
 
 
-def packed_weights(emitter: Emitter, value: Value, product: Product) -> Strided:
-    tile, weight = tile_for(value, product, emitter.target), value.operands[1]
+def packed_weights(emitter: Emitter, value: Value, product: Product, tile: Tile) -> Strided:
+    weight = value.operands[1]
     return panels_of(emitter, weight, product.right, weight.dtype, tile.columns, tile.together)
 
 
@@ -262,7 +262,7 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
     add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
     tile = tile_for(value, product, emitter.target)
-    packed = packed_weights(emitter, value, product)
+    packed = packed_weights(emitter, value, product, tile)
     companions = [
         panels_of(emitter, each, by_columns(emitter, each), each.dtype, tile.columns)
         for each in value.operands[2:]

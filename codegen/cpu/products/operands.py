@@ -40,8 +40,11 @@ class Product(NamedTuple):
 
 def by_columns(emitter: Emitter, matrix: Value) -> Strided:
     """A matrix that has a row for each column of a product, as a batch of one right operand."""
-    right = emitter.stored(matrix).transposed([1, 0])
-    return right._replace(shape=(1, *right.shape), strides=(0, *right.strides))
+    return _as_batch(emitter.stored(matrix).transposed([1, 0]))
+
+
+def _as_batch(matrix: Strided) -> Strided:
+    return matrix._replace(shape=(1, *matrix.shape), strides=(0, *matrix.strides))
 
 
 def _matmul_product(emitter: Emitter, value: Value) -> Product:
@@ -52,7 +55,7 @@ def _matmul_product(emitter: Emitter, value: Value) -> Product:
     if isinstance(value.primitive, BlockMatMul):
         right = by_columns(emitter, value.operands[1])
     elif not batched:
-        right = right._replace(shape=(1, *right.shape), strides=(0, *right.strides))
+        right = _as_batch(right)
     rows = axes_of(value.shape, range(batched, last), [left])
     stride = left.strides[0] if batched else 0
     return Product(left, stride, rows, [], left.shape[-1], [], right, range(last), last, True)

@@ -20,14 +20,10 @@ def where(condition: Index, x: Value, y: Value) -> Value:
     return p.where(condition, x, y)
 
 
-def nearest_even(data: Value) -> Value:
-    return p.apply("rint", data)
-
-
 @operator("_onnx_round", same_shape=True)
 def round_half_to_even(data: Value) -> Value:
     """The nearest integer to each element. Halves go to the even one."""
-    return nearest_even(data)
+    return p.apply("rint", data)
 
 
 @operator("_onnx_remainder")

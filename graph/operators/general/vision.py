@@ -13,7 +13,6 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import INT64, is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import require_unrolled
-from glassnet.graph.operators.general.arithmetic import nearest_even
 from glassnet.graph.operators.general.resize import cubic_kernel
 from glassnet.graph.operators.nn.detection import greedy
 from glassnet.graph.operators.nn.geometry import require_rank
@@ -63,7 +62,7 @@ def grid_sample(
         if outside == "reflection" and mode != "cubic":
             at = _reflected(at, length, align_corners)
         if mode == "nearest":
-            return [(nearest_even(at), None)]
+            return [(p.apply("rint", at), None)]
         if mode == "linear":
             return [(p.floor(at) + step, 1 - abs(p.floor(at) + step - at)) for step in (0, 1)]
         pixels = [p.floor(at) + step for step in range(-1, 3)]

@@ -15,7 +15,6 @@ from glassnet.graph import sizes
 from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_real, widened
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import require_unrolled
-from glassnet.graph.operators.general.arithmetic import nearest_even
 from glassnet.graph.operators.numpy.promotion import arithmetic, countable, fractional, promoted
 from glassnet.graph.operators.registry import Index, OptionalScalar, Scalar, formula_of, operator
 from glassnet.graph.operators.tensor.binary import modulo
@@ -106,7 +105,7 @@ _UNARY: dict[str, tuple[Callable[[Value], Value], Typing]] = {
         for name in names.split()
     },
     "_npi_absolute": (abs, _same),
-    "_npi_rint": (lambda x: nearest_even(x) if is_real(x.dtype) else x, _same),
+    "_npi_rint": (lambda x: p.apply("rint", x) if is_real(x.dtype) else x, _same),
     "_npi_bitwise_not": (_invert, _whole),
     "_npi_logical_not": (lambda x: p.equal(x, 0), _truth),
     "_npi_isnan": (lambda x: p.not_equal(x, x), _truth),
@@ -211,7 +210,9 @@ def around(x: Value, *, decimals: int = 0) -> Value:
     if decimals >= 0 and not is_real(x.dtype):
         return x
     scale, x = 10.0 ** abs(decimals), real(x)
-    return nearest_even(x * scale) / scale if decimals >= 0 else nearest_even(x / scale) * scale
+    return (
+        p.apply("rint", x * scale) / scale if decimals >= 0 else p.apply("rint", x / scale) * scale
+    )
 
 
 @operator("_npi_nan_to_num", same_shape=True, moves_data=True, ignored=["copy"])
