@@ -187,36 +187,35 @@ def _polynomial(b: Builder, x: Reg, coefficients: Sequence[float]) -> Reg:
     return b.lift(result, x.dtype)
 
 
-def _exp_parts(b: Builder, x: Reg) -> tuple[Reg, Reg]:
-    """An integer `n` and a small `q` such that `exp(x) == 2**n * (1 + q)`."""
+def _exp_parts(b: Builder, x: Reg, bias: int) -> tuple[Reg, Reg]:
+    """An integer with `n + bias` in its low bits, and a small `q`: `exp(x) == 2**n * (1 + q)`."""
     form = _FORMATS[x.dtype]
     # Adding this rounds to a whole number, and leaves that number in the low bits.
-    rounder = b.lift(1.5 * 2**form.fraction_bits, x.dtype)
+    rounder = b.lift(1.5 * 2**form.fraction_bits + bias, x.dtype)
     shifted = b.apply("fma", x, 1 / math.log(2), rounder)
     whole = shifted - rounder
     r = b.apply("fma", whole, -_LOG_2_LOW, b.apply("fma", whole, -_LOG_2_HIGH, x))
     q = b.apply("fma", _polynomial(b, r, form.expm1_series), r * r, r)
-    return b.reinterpret(shifted, form.bits) - b.reinterpret(rounder, form.bits), q
+    return b.reinterpret(shifted, form.bits), q
 
 
-def _power_of_two(b: Builder, exponent: Reg, dtype: DType) -> Reg:
-    form = _FORMATS[dtype]
-    return b.reinterpret((exponent + form.bias) << form.fraction_bits, dtype)
+def _power_of_two(b: Builder, biased: Reg, dtype: DType) -> Reg:
+    """Only as many low bits of `biased` count as an exponent and a sign have."""
+    return b.reinterpret(biased << _FORMATS[dtype].fraction_bits, dtype)
 
 
 def _exp(b: Builder, x: Reg) -> Reg:
-    n, q = _exp_parts(b, _clamp(b, x, *_FORMATS[x.dtype].exp_range))
-    # Two factors reach both infinity and the subnormals. The bit that the shift loses from a
-    # negative `n` is shifted out again by `_power_of_two`.
-    half = n >> 1
-    first = _power_of_two(b, half, x.dtype)
-    return b.apply("fma", q, first, first) * _power_of_two(b, n - half, x.dtype)
+    form = _FORMATS[x.dtype]
+    n, q = _exp_parts(b, _clamp(b, x, *form.exp_range), 2 * form.bias)
+    # Two factors reach both infinity and the subnormals.
+    first = _power_of_two(b, n >> 1, x.dtype)
+    return b.apply("fma", q, first, first) * _power_of_two(b, n - (n >> 1), x.dtype)
 
 
 def _tanh(b: Builder, x: Reg) -> Reg:
     """`e / (e + 2)` with `e = expm1(2 |x|)`, which loses nothing near zero."""
     magnitude = _minimum(b, b.apply("abs", x), b.lift(20, x.dtype))
-    n, q = _exp_parts(b, magnitude + magnitude)
+    n, q = _exp_parts(b, magnitude + magnitude, _FORMATS[x.dtype].bias)
     scale = _power_of_two(b, n, x.dtype)
     grown = b.apply("fma", q, scale, scale - 1)
     return b.apply("copysign", grown / (grown + 2), x)

@@ -1,7 +1,7 @@
 """The template for attention. An item is a few queries of one head, one to each lane.
 
-So a product's rows are keys or features, which are read where they lie, nothing is packed but the
-item's queries, and reductions need no work across lanes. Only the item's own scores are stored.
+So a product's rows are keys or features, and reductions need no work across lanes. Only the item's
+own scores are stored. Each product takes the block of keys that a sweep has in the level 1 cache.
 """
 
 from __future__ import annotations
@@ -10,18 +10,19 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from glassnet.codegen import functions
-from glassnet.codegen.cpu.products.tiles import TALLEST
+from glassnet.codegen.cpu.products import micro_kernels
+from glassnet.codegen.cpu.products.micro_kernels import MicroKernel
+from glassnet.codegen.cpu.products.strips import Matrix, Strip
 from glassnet.codegen.cpu.reductions import Rows, varying, with_kept, worth_keeping
-from glassnet.codegen.cpu.vectors import walk
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Strided, axes_of, count
-from glassnet.codegen.steps import Argument, KernelBuilder, Launch
+from glassnet.codegen.plan import Kernel
+from glassnet.codegen.steps import Argument, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.choosing import add_first
 from glassnet.codegen.templates.emitter import Copy, Emitter
 from glassnet.codegen.templates.formula import Draft, Term
-from glassnet.codegen.templates.positions import Position
+from glassnet.codegen.templates.positions import Position, unravel
 from glassnet.codegen.templates.sweeps import sweep_numbers
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
@@ -30,27 +31,28 @@ from glassnet.graph.ir import Value
 from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.views import Broadcast, behind_views, repeated_scalar
 
-KEYS_AT_ONCE = 64
-"""The weights and values of so many stay in the level 1 cache while all features go by."""
-
-
-class _Matrix(NamedTuple):
-    """One of an item's operands."""
-
-    first: Reg
-    down: Reg
-    across: Reg
+TILES_IN_A_BLOCK = 8
 
 
 class _Matrices(NamedTuple):
     buffer: Argument
     offset: Argument
-    strides: tuple[Argument, ...]
+    strides: tuple[Size, ...]
 
-    def at(self, b: KernelBuilder, leading: Sequence[Reg]) -> _Matrix:
+    def at(self, b: KernelBuilder, leading: Sequence[Reg]) -> Matrix:
         *steps, down, across = map(b.size, self.strides)
         offset = sum(map(Reg.__mul__, leading, steps), b.size(self.offset))
-        return _Matrix(b.array(self.buffer, FLOAT32) + offset, down, across)
+        return Matrix(b.array(self.buffer, FLOAT32) + offset, down, across)
+
+
+class _Room(NamedTuple):
+    """Scratch, of which each thread has `size` words."""
+
+    buffer: Argument
+    size: Argument
+
+    def own(self, b: KernelBuilder) -> Reg:
+        return b.array(self.buffer, FLOAT32) + b.worker * b.size(self.size)
 
 
 class AttentionKernel(Rows):
@@ -63,95 +65,86 @@ class AttentionKernel(Rows):
     sizes: tuple[Argument, ...]
     """Of queries, depth, keys and features."""
     operands: tuple[_Matrices, ...]
-    """Queries, keys, values and results."""
-    scratch: tuple[Argument, ...]
-    """For each thread's queries, scores and results, with a row of `lanes` for each position."""
-    lanes: int
-    height: int
+    """Queries, keys, values and results, each with a row for a position."""
+    panels: tuple[_Room, ...]
+    """For an item's queries, scores and results."""
+    copies: tuple[_Room, ...]
+    """For a head's keys and values, unless they are read where they lie."""
+    strip: Strip
 
     @property
     def variant(self) -> str:
-        return str(self.lanes)
+        return str(self.strip.lanes)
+
+    def trial(self, target: Target) -> Kernel | None:
+        return self.strip.micro.trial(target)
 
     def build(self, target: Target) -> Builder:
-        b, lanes = KernelBuilder(), self.lanes
+        b, strip, lanes = KernelBuilder(), self.strip, self.strip.lanes
         count, depth, length, features = map(b.size, self.sizes)
-        packed, scores, sums = (
-            b.array(buffer, FLOAT32) + b.worker * (size + self.height) * lanes
-            for buffer, size in zip(self.scratch, (depth, length, features))
-        )
-        extents = [*map(b.size, self.leading), (count + lanes - 1) // lanes]
-        with walk(b, extents, b.begin, b.end) as (_, (*leading, panel)):
+        asked, _, sums = (each.own(b) for each in self.panels)
+        items = (count + lanes - 1) // lanes
+        with b.loop(b.begin // items, (b.end + items - 1) // items) as head:
+            leading = unravel(head, list(map(b.size, self.leading)))
             queries, keys, values, results = (each.at(b, leading) for each in self.operands)
-            first, used = panel * lanes, b.smaller(count - panel * lanes, lanes)
-            with b.when(used < lanes), b.loop(0, depth) as k:
-                b.store(packed + k * lanes, b.constant(0, FLOAT32, lanes))
-            with b.loop(0, used) as lane, b.loop(0, depth) as k:
-                source = queries.first + (first + lane) * queries.down + k * queries.across
-                b.store(packed + lane + k * lanes, b.load(source))
-            self._multiply(
-                b, _Matrix(keys.first, keys.across, keys.down), length, depth, packed, scores, None
-            )
-            self._weigh(b, [*leading, first], used, scores)
-            with b.loop(0, b.larger(length, 1), KEYS_AT_ONCE) as key:
-                some = _Matrix(values.first + key * values.down, values.across, values.down)
-                taken = b.smaller(length - key, KEYS_AT_ONCE)
-                self._multiply(b, some, features, taken, scores + key * lanes, sums, key > 0)
-            with b.loop(0, used) as lane, b.loop(0, features) as k:
-                place = results.first + (first + lane) * results.down + k * results.across
-                b.store(place, b.load(sums + lane + k * lanes))
+            if self.copies:
+                keys = strip.packed_across(b, target, keys, length, depth, self.copies[0].own(b))
+                values = strip.packed_down(
+                    b, target, values, length, features, self.copies[1].own(b)
+                )
+            start = head * items
+            with b.loop(b.larger(b.begin - start, 0), b.smaller(b.end - start, items)) as item:
+                first, used = item * lanes, b.smaller(count - item * lanes, lanes)
+                strip.fill(b, target, queries.below(first), used, depth, asked)
+                self._attend(b, target, [*leading, first], used, keys, values)
+                strip.empty(b, sums, used, features, results.below(first))
         return b
 
-    def _multiply(
+    def _attend(
         self,
-        b: Builder,
-        left: _Matrix,
-        rows: Reg,
-        depth: Reg,
-        right: Reg,
-        sums: Reg,
-        resumes: Reg | None,
+        b: KernelBuilder,
+        target: Target,
+        corner: Sequence[Reg],
+        used: Reg,
+        keys: Matrix,
+        values: Matrix,
     ) -> None:
-        """The last tile repeats the last row, into the room that `sums` has to spare."""
-        lanes = self.lanes
-        with b.loop(0, rows, self.height) as top:
-            starts = [
-                left.first + b.smaller(top + n, rows - 1) * left.down for n in range(self.height)
-            ]
-            places = [sums + (top * lanes + n * lanes) for n in range(self.height)]
-            totals = [b.variable(b.constant(0, FLOAT32, lanes)) for _ in places]
-            if resumes is not None:
-                with b.when(resumes):
-                    for total, place in zip(totals, places):
-                        total.set(b.load(place, lanes))
-            step = b.variable(0)
-            with b.loop(0, depth * lanes, lanes) as k:
-                line, offset = b.load(right + k, lanes), step.get()
-                for total, start in zip(totals, starts):
-                    factors = b.load(start + offset), line
-                    total.set(functions.evaluate(b, "fma", [*factors, total.get()]))
-                step.set(offset + left.across)
-            for total, place in zip(totals, places):
-                b.store(place, total.get())
-
-    def _weigh(self, b: KernelBuilder, corner: Sequence[Reg], used: Reg, scores: Reg) -> None:
-        """Turn the scores into weights, in their place."""
-        lanes, length, axis = self.lanes, b.size(self.sizes[2]), len(corner) - 1
+        """Turn a panel of queries into one of results."""
+        strip, lanes, axis = self.strip, self.strip.lanes, len(corner) - 1
+        _, depth, length, features = map(b.size, self.sizes)
+        queries, scores, sums = (each.own(b) for each in self.panels)
         mask = b.lane_numbers(lanes, INT32) < b.convert(used, INT32)
         row = Position(b, self.formula, corner, axis, lanes, mask)
+        block = strip.height * TILES_IN_A_BLOCK
+        weights = b.stack(FLOAT32, block * lanes)
 
-        def each_position(number: int, body: Callable[[Position], None]) -> None:
-            with b.loop(0, length) as key:
+        def visit(first: Reg, taken: Reg, number: int, body: Callable[[Position], None]) -> None:
+            with b.loop(first, first + taken) as key:
                 at = Position(b, self.formula, [*corner, key], axis, lanes, mask)
                 at.known[0] = b.load(scores + key * lanes, lanes)
                 with_kept(at, self.kept, (b.worker * length + key) * lanes, None, number, body)
 
-        def finish(at: Position) -> None:
-            at.known.update(row.known)
-            b.store(scores + at.coordinates[-1] * lanes, b.splat(at[self.weight], lanes))
+        def each_position(number: int, body: Callable[[Position], None]) -> None:
+            with b.loop(0, length, block) as first:
+                taken = b.smaller(length - first, block)
+                if number == 0:
+                    into = scores + first * lanes
+                    strip.multiply(b, target, keys.below(first), taken, depth, queries, into)
+                visit(first, taken, number, body)
 
         self.sweeps(row, lanes, each_position, lambda fold, total: total)
-        each_position(max(sweep_numbers(self.formula.terms)), finish)
+        with b.loop(0, b.larger(length, 1), block) as first:
+
+            def weigh(at: Position) -> None:
+                at.known.update(row.known)
+                place = weights + (at.coordinates[-1] - first) * lanes
+                b.store(place, b.splat(at[self.weight], lanes))
+
+            taken = b.smaller(length - first, block)
+            visit(first, taken, max(sweep_numbers(self.formula.terms)), weigh)
+            strip.narrow(b, target, weights, taken)
+            some = values.below(first // strip.micro.depth).transposed
+            strip.multiply(b, target, some, features, taken, weights, sums, resumes=first > 0)
 
 
 def add_attention(emitter: Emitter, value: Value, result: Strided) -> None:
@@ -176,8 +169,10 @@ def add_attention(emitter: Emitter, value: Value, result: Strided) -> None:
         [*map(emitter.stored, value.operands[:3]), result],
     )
 
+    micro = micro_kernels.for_dtypes(emitter.target, attention.factors, attention.factors, FLOAT32)
+
     def add(lanes: int, axis: int) -> None:
-        launch = _launch(emitter, draft.fork(), weight, arrays, lanes, lanes // native, axis)
+        launch = _launch(emitter, draft.fork(), weight, arrays, micro, lanes, axis)
         launch.computes = [value]
         emitter.emit(launch)
 
@@ -217,8 +212,8 @@ def _launch(
     draft: Draft,
     weight: int,
     arrays: Sequence[Strided],
+    micro: MicroKernel,
     lanes: int,
-    vectors: int,
     axis: int,
 ) -> Launch:
     """The lanes run along `axis`, which changes places with that of the queries."""
@@ -227,30 +222,38 @@ def _launch(
     shape = [draft.shape[each] for each in order]
     read = [x._replace(shape=draft.shape).transposed(order) for x in draft.arrays]
     # Keys and values have no axis of queries, and stand still along the one that takes its place.
-    arrays = [arrays[0].transposed(order), *arrays[1:3], arrays[3].transposed(order)]
+    keys = arrays[1].transposed([*range(rank), rank + 1, rank])
+    arrays = [arrays[0].transposed(order), keys, arrays[2], arrays[3].transposed(order)]
     (queries, depth), (length, features) = arrays[0].shape[-2:], arrays[2].shape[-2:]
     leading = axes_of(tuple(shape), range(rank), [*read, *arrays])
     last = [(shape[a], tuple(x.strides[a] for x in read)) for a in (rank, rank + 1)]
-    height = min((emitter.target.registers - vectors - 1) // vectors, TALLEST)
+    strip = Strip.fitting(micro, lanes, emitter.target)
 
-    def room(size: Dim, term: int = 0) -> Argument:
-        return add(emitter.scratch(draft.terms[term].dtype, emitter.threads * size * lanes))
+    def room(size: Dim) -> _Room:
+        size = dims.ceil_div(size, lanes) * lanes
+        return _Room(add(emitter.scratch(FLOAT32, emitter.threads * size)), add(size))
 
     def matrices(number: int, array: Strided) -> _Matrices:
         assert array.buffer is not None
-        strides = *(each[own + number] for _, each in leading), *array.strides[-2:]
-        return _Matrices(add(array.buffer), add(array.offset), tuple(map(add, strides)))
+        *steps, across = [each[own + number] for _, each in leading] + list(array.strides[-2:])
+        strides: list[Size] = [*map(add, steps), draft.arguments.stride(across)]
+        return _Matrices(add(array.buffer), add(array.offset), tuple(strides))
 
-    varies = varying(draft, last[1:])
+    # Many queries pay for dense copies: heads that lie between others use few sets of a cache.
+    is_copied = strip.vectors > 1 or micro.depth > 1
+    copied = length * strip.steps(depth), strip.steps(length) * features
+    kept = worth_keeping(draft.terms, varying(draft, last[1:]))
+    rows = emitter.threads * length * lanes
     kernel = AttentionKernel(
         draft.finish([*leading, *last]), (), frozenset(), weight,
-        tuple((term, room(length, term)) for term in worth_keeping(draft.terms, varies)),
+        tuple((term, add(emitter.scratch(draft.terms[term].dtype, rows))) for term in kept),
         tuple(add(extent) for extent, _ in leading),
         tuple(map(add, (queries, depth, length, features))),
         tuple(map(matrices, range(4), arrays)),
-        tuple(room(size + height) for size in (depth, length, features)),
-        lanes, height,
+        tuple(room((size + strip.height) * lanes) for size in (depth, length, features)),
+        tuple(map(room, copied)) if is_copied else (),
+        strip,
     )  # fmt: skip
     items = count(leading) * dims.ceil_div(queries, lanes)
-    cycles = items * vectors * length * ((depth + features) // 2 + draft.cycles)
+    cycles = items * strip.vectors * length * ((depth + features) // 2 + draft.cycles)
     return Launch(kernel, draft.arguments, items, cycles)

@@ -51,15 +51,14 @@ class TranspositionKernel(Kernel):
             )
             left = column * side
             with b.loop(strip * STRIP, b.smaller((strip + 1) * STRIP, height), side) as top:
-                rows, columns = b.smaller(height - top, side), b.smaller(width - left, side)
-                tile = _Tile(b, side, rows, columns)
+                tile = Tile(b, side, b.smaller(height - top, side), b.smaller(width - left, side))
                 vectors = tile.read(source + left + top * read_pitch, read_pitch)
                 tile.write(destination + left * write_pitch + top, write_pitch, vectors)
         return b
 
 
 @dataclass
-class _Tile:
+class Tile:
     """A square of registers, of which `rows` and `columns` lie inside the source."""
 
     b: Builder

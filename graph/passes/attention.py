@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from glassnet.graph import dims, ir
 from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import FLOAT32
+from glassnet.graph.dtypes import FLOAT32, DType
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.rewriting import contains, with_bodies
 from glassnet.graph.primitives.composites import Attention
@@ -23,8 +23,11 @@ from glassnet.graph.primitives.views import Broadcast, Reshape, Transpose, repea
 MOST_STEPS = 64
 
 
-def fuse_attention(graph: Graph) -> Graph:
-    """Only where nothing else needs the scores. A tap of them computes them once more."""
+def fuse_attention(graph: Graph, factors: DType = FLOAT32) -> Graph:
+    """Only where nothing else needs the scores. A tap of them computes them once more.
+
+    Both products round their operands to the dtype `factors`.
+    """
     if not contains(graph, (MatMul,)):
         return graph
     needed = [value for at, value in enumerate(graph.outputs) if at not in graph.taps]
@@ -32,13 +35,17 @@ def fuse_attention(graph: Graph) -> Graph:
     for value in (reached := ir.ancestors(needed)):
         readers.update(value.operands)
     regions = {x: found for x in reached if _is_batched(x) and (found := _region(x, readers))}
+    scores = {region[0] for region in regions.values()}
     copies: dict[Value, Value] = {value: value for value in graph.inputs}
     for value in (each for each in graph.values if each not in copies):
         operands = tuple(map(copies.__getitem__, value.operands))
-        primitive = with_bodies(value.primitive, fuse_attention)
+        primitive = with_bodies(value.primitive, lambda body: fuse_attention(body, factors))
         if value in regions:
             with ir.attributed_to(value.origin):
-                copies[value] = _fused(value, regions[value], copies)
+                copies[value] = _fused(value, regions[value], copies, factors)
+        elif value in scores:
+            with ir.attributed_to(value.origin):
+                copies[value] = primitive(*(_rounded(each, factors) for each in operands))
         elif regions or primitive != value.primitive or operands != value.operands:
             copies[value] = value.with_operands(operands, primitive)
         else:
@@ -88,7 +95,9 @@ def _region(product: Value, readers: Mapping[Value, int]) -> list[Value] | None:
     return list(inside) if is_private and reduces and len(inside) <= MOST_STEPS else None
 
 
-def _fused(product: Value, region: Sequence[Value], copies: Mapping[Value, Value]) -> Value:
+def _fused(
+    product: Value, region: Sequence[Value], copies: Mapping[Value, Value], factors: DType
+) -> Value:
     first, *steps = region
     inside = set(region)
     read = dict.fromkeys(each for step in steps for each in step.operands if each not in inside)
@@ -99,7 +108,7 @@ def _fused(product: Value, region: Sequence[Value], copies: Mapping[Value, Value
     inputs = [p.placeholder("operand", each.type) for each in operands]
     made = dict(zip(read, inputs[3:]))
     with ir.attributed_to(first.origin):
-        scores = made[first] = _times(inputs[0], inputs[1], leading)
+        scores = made[first] = _times(inputs[0], inputs[1], leading, factors)
     for step in steps:
         arguments, shape = [made[each] for each in step.operands], (*leading, *step.shape[-2:])
         with ir.attributed_to(step.origin):
@@ -111,14 +120,19 @@ def _fused(product: Value, region: Sequence[Value], copies: Mapping[Value, Value
                 made[step] = step.primitive(*arguments)
     weights = made[product.operands[0]]
     own = ir.ancestors([weights], known={scores, *inputs})
-    body = Graph(tuple(inputs), (_times(weights, inputs[2], leading),))
-    return p.reshape(Attention(body, scores, own)(*operands), product.shape)
+    body = Graph(tuple(inputs), (_times(weights, inputs[2], leading, factors),))
+    return p.reshape(Attention(body, scores, own, factors)(*operands), product.shape)
 
 
-def _times(left: Value, right: Value, leading: Shape) -> Value:
+def _times(left: Value, right: Value, leading: Shape, factors: DType) -> Value:
+    left, right = (_rounded(each, factors) for each in (left, right))
     batch = p.reshape(left, (dims.product(leading), *left.shape[-2:]))
     result = batch @ p.reshape(right, (batch.shape[0], *right.shape[-2:]))
     return p.reshape(result, (*leading, *result.shape[1:]))
+
+
+def _rounded(value: Value, dtype: DType) -> Value:
+    return value.astype(dtype).astype(value.dtype)
 
 
 def _unmerged(value: Value) -> Value:
@@ -140,13 +154,17 @@ def _unmerged(value: Value) -> Value:
 
 
 def _before_repeating(value: Value, source: Value) -> Value:
-    """`value` is a function of `source` and of scalars. Heads that are shared are computed once."""
-    if isinstance(source.primitive, (Transpose, Broadcast)):
+    """`value` is a function of `source` and of scalars. Heads that are shared are computed once.
+
+    Before the views it can also become a part of the product that makes `source`.
+    """
+    if isinstance(source.primitive, (Transpose, Broadcast, Reshape)):
         return source.primitive(_before_repeating(value, source.operands[0]))
     scalars = (repeated_scalar(each) for each in value.operands[1:])
-    return value.primitive(
-        source, *(p.broadcast_to(x, source.shape) for x in scalars if x is not None)
-    )
+    with ir.attributed_to(value.origin):
+        return value.primitive(
+            source, *(p.broadcast_to(x, source.shape) for x in scalars if x is not None)
+        )
 
 
 def _swapped(ndim: int) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
+from glassnet.graph.dtypes import named
 from glassnet.graph.ir import Graph
 from glassnet.graph.passes.attention import fuse_attention
 from glassnet.graph.passes.blocks import multiply_blocks
@@ -40,10 +41,16 @@ class Abilities(NamedTuple):
     rounds_factors: bool = False
     skips_roundings: bool = False
 
+    @property
+    def rounds_data(self) -> bool:
+        """Unlike rounding weights, that pays only with instructions for the result."""
+        return self.rounds_factors and self.bfloat16_depth > 0
+
 
 def passes(abilities: Abilities) -> tuple[Pass, ...]:
     before: list[Pass] = [skip_roundings] * abilities.skips_roundings
-    after: list[Pass] = [fuse_attention] * abilities.attends
+    factors = named("bfloat16" if abilities.rounds_data else "float32")
+    after: list[Pass] = [_given(fuse_attention, factors)] * abilities.attends
     if abilities.integers:
         before += multiply_blocks, simplify, _given(multiply_integers, abilities.integers)
         weights = _given(narrow_weights, abilities.rounds_factors, abilities.bfloat16_depth)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import Tensor
+from glassnet.graph.dtypes import DType, Tensor
 from glassnet.graph.interpreter import interpret
 from glassnet.graph.ir import Graph, Primitive, Sizer, Type, Value
 
@@ -23,6 +23,8 @@ class Attention(Primitive, eq=False):
     """The first product in `body`, with the leading axes."""
     steps: Sequence[Value]
     """Those of `f`, of which the last is its result."""
+    factors: DType
+    """What both products round their factors to."""
 
     def result_type(self, *operands: Value) -> Type:
         return self.body.outputs[0].type

@@ -8,6 +8,7 @@ import glassnet as mx
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.operators.nn.softmax import normalized_exp
+from glassnet.runtime.native import host
 
 
 def times(left, right):
@@ -90,6 +91,42 @@ def test_a_masked_row_a_nan_and_an_infinity_stay_where_they_are(form, target):
     )
 
 
+BEST = host.runnable_targets()[0]
+WITH_BFLOAT16 = {
+    BEST._replace(emulated=("avx512bf16",)),
+    BEST._replace(emulated=("avx512bf16",), features=()),
+}
+
+
+@pytest.mark.parametrize("target", sorted(WITH_BFLOAT16), ids=["by definition", "here"])
+def test_factors_that_bfloat16_holds_lose_nothing(target):
+    def function(q, k, v):
+        return attend(q, k, v, lambda scores: scores - scores.min(-1, True))
+
+    def whole(*sizes):
+        return [np.round(each * 2) for each in operands(*sizes)[:3]]
+
+    compiled = Compiled(function, whole(2, 19, 23, 3, 5, 7), target=target, precision="bfloat16")
+    assert {
+        each.kernel.strip.micro.left for each in compiled.launches if hasattr(each.kernel, "strip")
+    } == {"bfloat16"}
+    for sizes in (2, 1, 2, 3, 4, 5), (3, 8, 231, 2, 17, 13), (2, 70, 224, 4, 33, 40):
+        compiled.check(whole(*sizes), scale=0)
+
+
+def test_bfloat16_keeps_a_masked_row_and_a_nan_where_they_are():
+    q, _, v, mask = arrays = operands(2, 20, 31, 3, 5, 5)
+    mask[0, 0, 3], q[1, 17, 0, 4], v[0, 30, 2, 1] = -np.inf, np.nan, np.nan
+    compiled = Compiled(
+        lambda q, k, v, m: attend(q, k, v, lambda s: FORMS["masked"](s, m)),
+        arrays,
+        target=min(WITH_BFLOAT16),
+        precision="bfloat16",
+    )
+    (result,) = compiled.check(arrays, scale=400)
+    assert np.isnan(result[0, 3]).all() and np.isfinite(result[1, :17]).all()
+
+
 def test_shared_heads_are_not_repeated():
     def function(q, k):
         def repeated(x):
@@ -104,7 +141,7 @@ def test_shared_heads_are_not_repeated():
         )
         return times(normalized_exp(scores, -1), repeated(k))
 
-    arrays = [random_array(shape) for shape in ((2, 4, 3, 8), (2, 4, 500, 8))]
+    arrays = [random_array(shape) for shape in ((2, 4, 3, 32), (2, 4, 500, 32))]
     compiled = Compiled(function, arrays)
     compiled.check(arrays, scale=4)
     assert "AttentionKernel" in compiled.kernel_names

@@ -8,10 +8,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from glassnet.codegen import functions
-from glassnet.codegen.loops import Builder, Reg
+from glassnet.codegen.loops import Builder, Kind, Reg
 from glassnet.codegen.plan import Kernel
 from glassnet.codegen.target import Target
-from glassnet.graph.dtypes import INT8, INT32, INT64, UINT32, DType, named
+from glassnet.graph.dtypes import FLOAT32, INT8, INT16, INT32, INT64, UINT32, DType, named
 
 
 class MicroKernel(NamedTuple):
@@ -28,6 +28,8 @@ class MicroKernel(NamedTuple):
     """The dtype of the vectors in which LLVM wants the factors."""
     accumulates: bool = True
     """If not, the right factors are widened to the left dtype first, and an addition follows."""
+    rounding: str = ""
+    """An instruction that makes two vectors of float32, the high one first, into factors."""
 
     def step(self, b: Builder, target: Target, total: Reg, left: Reg, right: Reg) -> Reg:
         """`left` has `depth` lanes, and `right` has as many for each lane of `total`."""
@@ -48,6 +50,28 @@ class MicroKernel(NamedTuple):
             total = functions.evaluate(b, "fma", [*factors, total])
         return total
 
+    def words(self, b: Builder, target: Target, reals: Reg) -> Reg:
+        """`depth` vectors of float32 as one vector of factors, with the type of the former."""
+        if self.rounding and self.feature in target.features:
+            half = reals.lanes // 2
+            high, low = (b.shuffle(reals, reals, range(n, n + half)) for n in (half, 0))
+            factors = b.library(self.rounding, Kind(INT16, reals.lanes), high, low)
+        else:
+            factors = functions.cast(b, reals, named(self.left))
+        return b.reinterpret(factors, FLOAT32)
+
+    def pairs(self, b: Builder, target: Target, even: Reg, odd: Reg) -> Reg:
+        """The `words` that have a factor from each of two vectors."""
+        lanes = even.lanes
+        words = self.words(b, target, b.shuffle(even, odd, range(2 * lanes)))
+        halves, picks = b.reinterpret(words, INT16), range(2 * lanes)
+        return b.reinterpret(
+            b.shuffle(halves, halves, [n // 2 + n % 2 * lanes for n in picks]), FLOAT32
+        )
+
+    def trial(self, target: Target) -> Kernel | None:
+        return Trial(self) if self.feature in target.features else None
+
 
 FLOAT_FMA = MicroKernel("float32", "float32", "float32")
 _BYTES, _SIGNED = ("uint8", "int8", "int32", 4), ("int8", "int8", "int32", 4)
@@ -59,7 +83,12 @@ MICRO_KERNELS = (
     MicroKernel(*_WORDS, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", "int16", accumulates=False),
     MicroKernel(*_WORDS, "avx2", "llvm.x86.avx2.pmadd.wd", "int16", accumulates=False),
     MicroKernel(*_SIGNED, "dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8", "int8"),
-    MicroKernel(*_HALVES, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512"),
+    MicroKernel(
+        *_HALVES,
+        "avx512bf16",
+        "llvm.x86.avx512bf16.dpbf16ps.512",
+        rounding="llvm.x86.avx512bf16.cvtne2ps2bf16.512",
+    ),
 )
 """The best first."""
 
@@ -90,6 +119,10 @@ class Trial(Kernel):
             factors = total.get(), left, drawn(b, micro.right, micro.depth * lanes, turn * 71)
             total.set(wanted := micro.defined(b, *factors))
             faults.set(faults.get() + count_faults(b, micro.step(b, target, *factors), wanted))
+            if micro.rounding:
+                reals, plain = (wanted, -factors[0]), micro._replace(rounding="")
+                found, meant = (each.pairs(b, target, *reals) for each in (micro, plain))
+                faults.set(faults.get() + count_faults(b, found, meant))
         b.finish(faults.get())
         return b
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cpu.products.micro_kernels import MicroKernel, Trial
+from glassnet.codegen.cpu.products.micro_kernels import MicroKernel
 from glassnet.codegen.loops import Builder, Operand, Reg
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.plan import Kernel
@@ -109,7 +109,7 @@ class Tile(Kernel):
         return b
 
     def trial(self, target: Target) -> Kernel | None:
-        return Trial(self.micro) if self.micro.feature in target.features else None
+        return self.micro.trial(target)
 
     def weights(self, b: Builder, line: Reg, k: Reg) -> Iterator[Sequence[Reg]]:
         """For each use of the micro-kernel in the step at `k`, a factor for each vector of sums."""

@@ -19,7 +19,7 @@ def normalized_exp(logits: Value, axes: Axes) -> Value:
         return [result * (gradient - (gradient * result).sum(axes, keepdims=True))]
 
     weights = p.exp(logits - logits.max(axes, keepdims=True))  # cannot overflow
-    return p.with_gradient(weights / weights.sum(axes, keepdims=True), [logits], rule)
+    return p.with_gradient(weights * (1 / weights.sum(axes, keepdims=True)), [logits], rule)
 
 
 def log_normalized_exp(logits: Value, axes: Axes) -> Value:
