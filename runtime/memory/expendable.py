@@ -22,11 +22,9 @@ class Expendable(Storage):
     That lasts until anything but a recipe asks for its `block`, and so for its elements.
     """
 
-    __slots__ = ("_block", "_is_absent", "_refill", "is_claimed")
-
     def __init__(self, filled: Storage) -> None:
         """It takes over the memory of `filled`, which nobody else may use."""
-        self._set_up(filled.block, filled.address, filled.nbytes, filled.device)
+        super().__init__(filled.nbytes, filled.device, (filled.block, filled.address))
         self._is_absent = self.is_claimed = False
         self._refill: Callable[[Tensor], None] | None = None
         self.seal()

@@ -15,9 +15,6 @@ from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import DType, Tensor
 from glassnet.runtime.memory.devices import HOST, LARGE_COPY, Device
 
-SHARED_FROM_BYTES = 2**14
-"""A smaller block is copied sooner than it is shared."""
-
 _versions = itertools.count()
 _sharing = forking.lock()
 latest_watched_change = next(_versions)
@@ -42,31 +39,24 @@ class Storage:
         last_write: changes with each write of glassnet's own, and so proves that there was one.
     """
 
-    __slots__ = (
-        "__weakref__", "_is_sealed", "_listeners", "_loans", "_version", "address", "block",
-        "device", "is_shared", "is_watched", "last_write", "nbytes",
-    )  # fmt: skip
+    # Every eager call makes a storage, and most never need values of their own for these.
+    is_borrowed = is_read_only = is_shared = is_watched = _is_sealed = False
+    _loans = 0
+    _listeners: set[weakref.ref[Listener]] | None = None
 
-    is_borrowed = False
-    is_read_only = False
-
-    def __init__(self, nbytes: int, device: Device = HOST) -> None:
-        self._set_up(*device.allocate(nbytes), nbytes, device)
-        for listen in allocation_listeners:
-            listen(self)
+    def __init__(
+        self, nbytes: int, device: Device = HOST, memory: tuple[Any, int] | None = None
+    ) -> None:
+        """`memory` is a block and an address such as `device` allocates, in place of new ones."""
+        self.block, self.address = memory or device.allocate(nbytes)
+        self.nbytes, self.device = nbytes, device
+        self._version = self.last_write = next(_versions)
+        if allocation_listeners and not memory:
+            self._announce_block()
 
     def part(self, offset: int, nbytes: int) -> Storage:
         """Some of this host memory, as a storage of its own. The whole is not to be used again."""
-        made = object.__new__(Storage)
-        made._set_up(self.block[offset:][:nbytes], self.address + offset, nbytes, self.device)
-        return made
-
-    def _set_up(self, block: Any, address: int, nbytes: int, device: Device) -> None:
-        self.block, self.address = block, address
-        self.nbytes, self.device, self._loans = nbytes, device, 0
-        self._is_sealed = self.is_shared = self.is_watched = False
-        self._version = self.last_write = next(_versions)
-        self._listeners: set[weakref.ref[Listener]] = set()
+        return Storage(nbytes, self.device, (self.block[offset:][:nbytes], self.address + offset))
 
     @property
     def version(self) -> int:
@@ -88,14 +78,14 @@ class Storage:
 
     def seal(self) -> None:
         """Note that the contents are complete. Until the next write, `share` may use them."""
-        self._is_sealed = self.nbytes >= SHARED_FROM_BYTES and self.device is HOST
+        self._is_sealed = self.device is HOST
 
     def share(self, source: Storage) -> bool:
         """Take over the contents of `source` without a copy, if that is sealed."""
         if self._listeners:
-            self._announce_write()
+            self._announce_write(self._listeners)
         with _sharing:
-            fits = (self.nbytes, self.device) == (source.nbytes, HOST)
+            fits = self.nbytes == source.nbytes and self.device is HOST
             if not (source._is_sealed and fits) or self._loans:
                 return False
             self.block, self.address = source.block, source.address
@@ -106,7 +96,7 @@ class Storage:
     def make_writable(self) -> None:
         """Move to a block of its own, if the present one has ever been shared."""
         if self._listeners:
-            self._announce_write()
+            self._announce_write(self._listeners)
         if self._is_sealed:
             self._unseal()
         elif self.is_read_only:
@@ -114,13 +104,19 @@ class Storage:
 
     def announce_to(self, listener: Listener) -> None:
         """Tell `listener` of the next write before it happens, if it lives that long."""
-        self._listeners.add(weakref.ref(listener, self._listeners.discard))
+        listeners = vars(self).setdefault("_listeners", set())
+        listeners.add(weakref.ref(listener, listeners.discard))
 
-    def _announce_write(self) -> None:
-        for reference in self._listeners.copy():
+    @staticmethod
+    def _announce_write(listeners: set[weakref.ref[Listener]]) -> None:
+        for reference in listeners.copy():
             if (listener := reference()) is not None:
                 listener.before_write()
-            self._listeners.discard(reference)
+            listeners.discard(reference)
+
+    def _announce_block(self) -> None:
+        for listen in allocation_listeners:
+            listen(self)
 
     def _unseal(self) -> None:
         with _sharing:
@@ -131,8 +127,8 @@ class Storage:
                 if self.is_watched:
                     _tell_watchers()
             self._is_sealed = self.is_shared = False
-        for listen in allocation_listeners if has_moved else ():
-            listen(self)
+        if has_moved:
+            self._announce_block()
 
     def lend(self, holder: object) -> None:
         """Note that the contents may change unannounced for as long as `holder` lives."""
@@ -158,15 +154,13 @@ def _tell_watchers() -> None:
 class BorrowedStorage(Storage):
     """Another library's memory. It may overlap any storage, and is only aligned to its elements."""
 
-    __slots__ = ("is_read_only",)
-
     is_borrowed = True
 
     def __init__(
         self, block: Any, address: int, nbytes: int, device: Device, is_read_only: bool
     ) -> None:
         """`block` keeps the memory alive, and is of the kind that `device` allocates."""
-        self._set_up(block, address, nbytes, device)
+        super().__init__(nbytes, device, (block, address))
         self.is_read_only, self._loans = is_read_only, 1
 
 
@@ -207,7 +201,7 @@ class Array:
         """A copy of `source`, whose dtype must be a supported one."""
         array = Array(source.shape, source.dtype, None, 0, device)
         if device is HOST and (array.nbytes < LARGE_COPY or not source.flags.c_contiguous):
-            array.storage.numpy(source.shape, source.dtype)[...] = source
+            np.ndarray(array.shape, array.dtype, array.storage.block)[...] = source
         else:
             device.upload(array.address, source)
         array.storage.seal()
