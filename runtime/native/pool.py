@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 RECORDS_PER_CALL = 1024
 """The timed runner returns to have its log emptied after this many launches."""
 
-_RUN = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
-_RUN_TIMED = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
+_RUN, _word = ctypes.CFUNCTYPE(ctypes.c_int64), ctypes.c_void_p.from_param
+"""Each argument must be a `_word`. Declared types would have them converted at every call."""
 
 
 class Pool:
@@ -43,7 +43,7 @@ class Pool:
         self._runner, self._worker, self._copier = loaded.values()
         self._state = Array((Field.CURSORS + threads * LINE,), INT64)
         self.address = self._state.address
-        self._run: Callable[[int, int, int, int], int] = _RUN(self._runner.address)
+        self._run: Callable[..., int] = _RUN(self._runner.address)
         # The threads use this state and code even while the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         self._start()
@@ -60,16 +60,16 @@ class Pool:
     def runner(
         self, image: Image, frame: Array, stopwatch: Stopwatch | None = None
     ) -> Callable[[int], int]:
-        context = self.address, image.instructions.address, frame.address
+        pool, code, slots = map(_word, (self.address, image.instructions.address, frame.address))
         if stopwatch is None:
-            return functools.partial(self._run, *context)
+            return lambda position: self._run(pool, code, slots, _word(position))
         memory = Array((Log.RECORDS + RECORDS_PER_CALL * RECORD_WORDS,), INT64)
         log = memory.write()
         log[[Log.CLOCK, Log.CAPACITY]] = system.CLOCK[1], RECORDS_PER_CALL
 
         def run(position: int) -> int:
             log[Log.COUNT] = 0
-            position = self._run_timed(*context, position, memory.address)
+            position = self._run_timed(pool, code, slots, _word(position), _word(memory.address))
             for record in log[Log.RECORDS :].reshape(-1, RECORD_WORDS)[: log[Log.COUNT]].tolist():
                 stopwatch.add(*record)
             return position
@@ -77,19 +77,19 @@ class Pool:
         return run
 
     @functools.cached_property
-    def _run_timed(self) -> Callable[[int, int, int, int, int], int]:
+    def _run_timed(self) -> Callable[..., int]:
         timed = _routine("Runner", system.CLOCK[0])
         self._timed_runner = jit.load(timed, host.runnable_targets()[0])
-        return _RUN_TIMED(self._timed_runner.address)
+        return _RUN(self._timed_runner.address)
 
     def copy(self, destination: int, source: int, nbytes: int) -> None:
         """Copy between ranges that do not overlap."""
         code, items = self._copier.address, -(-nbytes // COPIED_BYTES)
         frame = (ctypes.c_int64 * 6)(destination, source, nbytes, code, items, nbytes // 8)
         plan = (ctypes.c_int64 * 10)(Opcode.LAUNCH, 3, 0, 4, 5, Opcode.YIELD)
-        position, instructions = 0, ctypes.addressof(plan)
+        position = 0
         while position != 1:
-            position = self._run(self.address, instructions, ctypes.addressof(frame), position)
+            position = self._run(_word(self.address), plan, frame, _word(position))
 
     def _start(self) -> None:
         state = self._state.write()

@@ -236,10 +236,15 @@ class _Tuner(Record):
         return tuning.choose(self.options, self.processor, self.by_default, product, fits)
 
 
+_NO_WORDS = bytes(8)
+
+
 def words_of(
     scalars: Sequence[float], is_random: bool, draw_key: Callable[[], int] = random.next_key
 ) -> bytes:
     """The inputs that follow a lowered network's arrays: its scalars, and its random key."""
+    if not (scalars or is_random):
+        return _NO_WORDS
     return struct.pack(f"{len(scalars)}dq", *scalars, draw_key() if is_random else 0)
 
 
