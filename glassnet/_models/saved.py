@@ -12,7 +12,7 @@ from glassnet._formats import files
 from glassnet._models.model_files import Files, is_onnx
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, code_of, named
-from glassnet.runtime import cache, system
+from glassnet.runtime import cache
 from glassnet.runtime.memory.expendable import SMALLEST, Expendable
 from glassnet.runtime.memory.slabs import Slabs
 from glassnet.runtime.memory.storage import Array
@@ -110,8 +110,9 @@ class SavedModel:
             narrow.write()[...] = wide.read()
             holders[wide.storage] -= 1
             if not holders[wide.storage]:  # its slab may live on for other weights
-                system.discard(wide.address, wide.nbytes)
+                slabs.reuse(wide.storage)
             self.arrays[name] = _own(narrow)
+        slabs.trim()
         self._widen(frozenset(names))
 
     def _widen(self, names: frozenset[str]) -> None:

@@ -70,7 +70,7 @@ def prepare(
         for storage in expendable:
             is_whole = recipe.moves and sources[0].array.nbytes == storage.nbytes
             undo = functools.partial(_move_back, recipe.moves, sources[0].array.dtype, prepared)
-            storage.release(undo if is_whole else None)
+            storage.release(undo if is_whole else None, slabs)
     return prepared
 
 

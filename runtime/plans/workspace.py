@@ -53,7 +53,7 @@ class Workspace:
         self._uploaded_words = b""
         for index, slot in enumerate(plan.word_slots):
             self._slots[slot] = words.address + 8 * index
-        self._snapshot = Snapshot(())
+        self._snapshot, self._has_prepared = Snapshot(()), False
         self._parameter_blocks: list[object] = []
         self._run = image.processor.runner(image, self._frame_array)
         self._axes: Sequence[int] | None = None
@@ -121,6 +121,10 @@ class Workspace:
                 self.resize(axes)
             self._follow(run, 0, image.end, report, stopwatch)
         finally:
+            if self._has_prepared:
+                with expendable.lock:
+                    self._has_prepared = False
+                    image.slabs.trim()
             if self._shares:
                 arena.lock.release()
             elif arena.storage.nbytes > KEPT_BYTES:
@@ -172,6 +176,7 @@ class Workspace:
             self._follow(run, recipe.start, recipe.end, None, stopwatch)
 
         with expendable.lock:
+            self._has_prepared = True
             use(prepare(recipe, sources, self, self._image.slabs, fill))
 
     def _call(self, exit: HostExit) -> None:

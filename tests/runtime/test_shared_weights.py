@@ -25,7 +25,7 @@ def path(tmp_path):
 
 
 def absent(model):
-    return {name for name, array in model._model.arrays.items() if array.storage._is_absent}
+    return {name for name, array in model._model.arrays.items() if array.storage._block is None}
 
 
 @pytest.mark.parametrize("form", ["onnx", "checkpoint"])
@@ -135,3 +135,17 @@ def test_a_terminal_is_shown_the_progress_of_long_work(monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     threads.in_threads(abs, [1, 2], 2, "compiling")
     assert "compiling" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("precision", [None, "bfloat16"])
+def test_a_packed_weight_moves_into_the_memory_that_another_has_left(tmp_path, precision):
+    weights = {f"w{n}": np.round(random(256, 256) * 4) / 64 + n / 64 for n in range(6)}
+    layers = " ".join(f"x{n + 1} = MatMul(x{n}, w{n})" for n in range(6))
+    graph = f"(float[n, 256] x0) => (float[?, ?] x6) {{ {layers} }}"
+    model = mx.load(save(tmp_path / "m.onnx", graph, **weights), precision=precision)
+    places = [(x.address, x.address + x.nbytes) for x in model._model.arrays.values()]
+    wanted = model(x := random(5, 256))
+    packed = [x.storage._refill.args[2].arrays[0].address for x in model._model.arrays.values()]
+    assert sum(any(a <= at < b for a, b in places) for at in packed) >= 3
+    np.testing.assert_equal({name: x.asnumpy() for name, x in model.params.items()}, weights)
+    np.testing.assert_array_equal(model(x), wanted)
