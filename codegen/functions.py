@@ -26,6 +26,7 @@ from glassnet.graph.dtypes import (
     DType,
     is_bfloat16,
     is_real,
+    is_signed,
     named,
 )
 from glassnet.graph.primitives.elementwise import RANDOM_INCREMENT, RANDOM_ROUNDS
@@ -288,7 +289,7 @@ def _sine(function: str, quarters_ahead: int) -> Callable[[Builder, Reg], Reg]:
 
 def _divide_integers(b: Builder, x: Reg, y: Reg) -> Reg:
     """The machine traps on a zero divisor, and on the lowest number over -1."""
-    by_minus_one = y.equals(-1) if y.dtype.kind == "i" else y.equals(0)
+    by_minus_one = y.equals(-1) if is_signed(y.dtype) else y.equals(0)
     quotient = x / b.select(y.equals(0) | by_minus_one, b.lift(1, y.dtype), y)
     return b.select(y.equals(0), 0, b.select(by_minus_one, -x, quotient))
 

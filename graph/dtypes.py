@@ -74,6 +74,11 @@ def is_integer(dtype: DType) -> bool:
     return dtype.kind in "iu"
 
 
+def is_signed(dtype: DType) -> bool:
+    """Whether it holds integers, negative ones too."""
+    return dtype.kind == "i"
+
+
 def is_numeric(dtype: DType) -> bool:
     """Whether it holds real numbers, integers or truth values."""
     return kind_of(dtype) in "fiub"

@@ -27,7 +27,18 @@ from typing import BinaryIO, NamedTuple
 from glassnet._formats import files, open_formats
 from glassnet._formats.compressed import CSR, DENSE, ROW_SPARSE, Compressed
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import BOOL, FLOAT32, INT64, NAMES, UINT8, DType, Tensor, code_of, named
+from glassnet.graph.dtypes import (
+    BOOL,
+    FLOAT32,
+    INT64,
+    NAMES,
+    UINT8,
+    DType,
+    Tensor,
+    code_of,
+    is_signed,
+    named,
+)
 from glassnet.graph.limits import MOST_AXES
 from glassnet.runtime import system, threads
 from glassnet.runtime.memory import capacity
@@ -295,7 +306,7 @@ def _saved(array: Contents) -> bytes:
 
 def _sparse(saved: _Saved, values: Tensor, indices: list[Tensor]) -> Contents:
     """It takes no more memory than its parts do in the file, whatever its shape claims."""
-    if any(each.dtype.kind != "i" or each.ndim != 1 for each in indices):
+    if any(not is_signed(each.dtype) or each.ndim != 1 for each in indices):
         raise MXNetError("its sparse indices are not lists of integers")
     *indptr, positions = (each.astype(INT64) for each in indices)
     if indptr and indptr[0].size:  # where elements cancelled, MXNet leaves unused room at the end

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from glassnet._support.semantics import semantics
-from glassnet.graph.dtypes import INT64, Tensor, convert
+from glassnet.graph.dtypes import BOOL, INT64, Tensor, convert, is_numeric
 from glassnet.runtime.memory.storage import Array
 
 from . import _host
@@ -68,18 +68,18 @@ def _item_or_mask(item: Any) -> Any:
     if not (isinstance(item, (bool, list, tuple)) or hasattr(item, "shape")):
         return _item(item)
     indices = np.asarray(item)
-    if indices.dtype.kind == "b":
+    if indices.dtype == BOOL:
         return indices
     return _positions(indices) if indices.ndim else int(_positions(indices))
 
 
 def _positions(indices: Tensor) -> Tensor:
-    if indices.dtype.kind == "b":
+    if indices.dtype == BOOL:
         raise ValueError(
             "a boolean index is ambiguous: NumPy takes it as a mask, but MXNet as the positions "
             "0 and 1; pass positions, such as numpy.flatnonzero(mask)"
         )
-    if indices.dtype.kind not in "iuf":
+    if not is_numeric(indices.dtype):
         raise ValueError(f"an NDArray cannot be indexed by values of type {indices.dtype}")
     return convert(indices, INT64)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, is_real
+from glassnet.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, is_real, is_signed
 from glassnet.graph.dtypes import Tensor as Array
 from glassnet.graph.network.nodes import Node
 from glassnet.graph.operators.registry import Role
@@ -90,13 +90,13 @@ def _moved(operands: Sequence[Array], is_index: Sequence[bool], run: Run) -> lis
 
 def _computed(node: Node, operands: Sequence[Array], dtypes: Sequence[DType]) -> list[Array]:
     source, dtype = dtypes[0], dtypes[-1]
-    if node.op == "prod" and operands[0].ndim == 1 and dtype.kind == "i":
+    if node.op == "prod" and operands[0].ndim == 1 and is_signed(dtype):
         return [np.array([product(list(operands[0]))], object)]
     if node.op == "Cast":
         template = _conversion(source, dtype)
-    elif node.op in _TEMPLATES and (node.op != "broadcast_mod" or dtype.kind == "i"):
+    elif node.op in _TEMPLATES and (node.op != "broadcast_mod" or is_signed(dtype)):
         template = _TEMPLATES[node.op]
-        if node.op == "broadcast_div" and dtype.kind == "i":
+        if node.op == "broadcast_div" and is_signed(dtype):
             template = "trunc({} / {})"
     else:
         return []
@@ -117,4 +117,4 @@ def _computed(node: Node, operands: Sequence[Array], dtypes: Sequence[DType]) ->
 def _conversion(source: DType, target: DType) -> str:
     if target == BOOL:
         return "(1 - ({} == 0))"
-    return "trunc({})" if is_real(source) and target.kind == "i" else "{}"
+    return "trunc({})" if is_real(source) and is_signed(target) else "{}"

@@ -12,7 +12,7 @@ from glassnet._formats import files
 from glassnet._onnx.contents import LARGE, Contents, Placed
 from glassnet._onnx.messages import ModelProto, NodeProto, TensorProto, ValueInfoProto
 from glassnet._support.errors import MXNetError
-from glassnet.graph.dtypes import INT8, UINT8, DType, is_half, named
+from glassnet.graph.dtypes import BOOL, INT8, UINT8, DType, is_half, named
 from glassnet.graph.dtypes import Tensor as Array
 
 from .tensors import KnownShape
@@ -110,7 +110,7 @@ def _found(tensor: TensorProto) -> Array | Placed:
     except (MXNetError, ValueError, TypeError, OverflowError) as error:
         cause = error if isinstance(error, MXNetError) else f"it is damaged: {error}"
         raise MXNetError(f"the tensor {tensor.name!r}: {cause}") from None
-    return np.asarray(array.view(np.uint8) != 0) if dtype.kind == "b" else array
+    return np.asarray(array.view(np.uint8) != 0) if dtype == BOOL else array
 
 
 def _place(tensor: TensorProto, shape: tuple[int, ...], dtype: DType) -> Placed:
