@@ -29,6 +29,7 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, INT32
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.composites import Attention
+from glassnet.graph.primitives.reductions import identity
 from glassnet.graph.primitives.views import Broadcast, behind_views, repeated_scalar
 
 TILES_IN_A_BLOCK = 8
@@ -79,6 +80,10 @@ class AttentionKernel(Rows):
     def trial(self, target: Target) -> Kernel | None:
         return self.strip.micro.trial(target)
 
+    def nothing(self, b: Builder, fold: Term, lanes: int) -> Reg:
+        """Wider sums would gain nothing, as the second product adds as many terms in float32."""
+        return b.constant(identity(fold.detail, fold.dtype), fold.dtype, lanes)
+
     def build(self, target: Target) -> Builder:
         b, strip, lanes = KernelBuilder(), self.strip, self.strip.lanes
         count, depth, length, features = map(b.size, self.sizes)
@@ -116,13 +121,13 @@ class AttentionKernel(Rows):
         mask = b.lane_numbers(lanes, INT32) < b.convert(used, INT32)
         row = Position(b, self.formula, corner, axis, lanes, mask)
         block = strip.height * TILES_IN_A_BLOCK
-        weights = b.stack(FLOAT32, block * lanes)
+        weights, own = b.stack(FLOAT32, block * lanes), b.worker * b.size(self.panels[1].size)
 
         def visit(first: Reg, taken: Reg, number: int, body: Callable[[Position], None]) -> None:
             with b.loop(first, first + taken) as key:
                 at = Position(b, self.formula, [*corner, key], axis, lanes, mask)
                 at.known[0] = b.load(scores + key * lanes, lanes)
-                with_kept(at, self.kept, (b.worker * length + key) * lanes, None, number, body)
+                with_kept(at, self.kept, own + key * lanes, None, number, body)
 
         def each_position(number: int, body: Callable[[Position], None]) -> None:
             with b.loop(0, length, block) as first:
@@ -207,6 +212,23 @@ def _by_keys(emitter: Emitter, mask: Value) -> Strided:
     return emitter.shared(Copy(behind_views(mask), "by keys", source), fill).transposed(swapped)
 
 
+def _successors(terms: Sequence[Term], weight: int) -> list[int]:
+    """Terms that take the scores' place, because later sweeps need nothing else that was there."""
+    ready, scored = sweep_numbers(terms), {0}
+    for index, term in enumerate(terms):
+        if term.op != "reduce" and not scored.isdisjoint(term.operands):
+            scored.add(index)
+    reads = [(weight, max(ready))]
+    for term, number in zip(terms, ready):  # a fold reads in the sweep before it is ready
+        reads += [(each, number - (term.op == "reduce")) for each in term.operands]
+    found = []
+    for number in range(max(ready)):
+        needed = {x for x, later in reads if x in scored and ready[x] <= number < later}
+        if len(needed) == 1:
+            found += [x for x in needed - {0} if (ready[x], terms[x].dtype) == (number, FLOAT32)]
+    return found
+
+
 def _launch(
     emitter: Emitter,
     draft: Draft,
@@ -242,15 +264,18 @@ def _launch(
     # Many queries pay for dense copies: heads that lie between others use few sets of a cache.
     is_copied = strip.vectors > 1 or micro.depth > 1
     copied = length * strip.steps(depth), strip.steps(length) * features
-    kept = worth_keeping(draft.terms, varying(draft, last[1:]))
-    rows = emitter.threads * length * lanes
+    rows = [(size + strip.height) * lanes for size in (depth, length, features)]
+    panels = tuple(map(room, rows))
+    kept = dict.fromkeys(_successors(draft.terms, weight), panels[1].buffer)
+    for term in worth_keeping(draft.terms, varying(draft, last[1:])):
+        if term not in kept:
+            kept[term] = add(emitter.scratch(draft.terms[term].dtype, emitter.threads * rows[1]))
     kernel = AttentionKernel(
-        draft.finish([*leading, *last]), (), frozenset(), weight,
-        tuple((term, add(emitter.scratch(draft.terms[term].dtype, rows))) for term in kept),
+        draft.finish([*leading, *last]), (), frozenset(), weight, tuple(kept.items()),
         tuple(add(extent) for extent, _ in leading),
         tuple(map(add, (queries, depth, length, features))),
         tuple(map(matrices, range(4), arrays)),
-        tuple(room((size + strip.height) * lanes) for size in (depth, length, features)),
+        panels,
         tuple(map(room, copied)) if is_copied else (),
         strip,
     )  # fmt: skip

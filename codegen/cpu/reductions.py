@@ -73,6 +73,9 @@ class Rows(Kernel):
     stores_per_row: frozenset[int]
     """The accesses that store results of reductions rather than whole rows."""
 
+    def nothing(self, b: Builder, fold: Term, lanes: int) -> Reg:
+        return nothing(b, fold, lanes)
+
     def sweeps(self, row: Position, lanes: int, each_position: Sweep, finish: Finish) -> None:
         """Compute `row`, whose partial results have `lanes` lanes until they are finished."""
         for number in range(max(sweep_numbers(self.formula.terms)) + 1):
@@ -91,7 +94,7 @@ class Rows(Kernel):
             for term, array in self.formula.stores
             if ready[term] == number and array not in self.stores_per_row
         ]
-        empty = {index: nothing(b, terms[index], lanes) for index in folds}
+        empty = {index: self.nothing(b, terms[index], lanes) for index in folds}
         totals = {index: b.variable(empty[index]) for index in folds}
 
         def body(at: Position) -> None:

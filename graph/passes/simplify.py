@@ -12,7 +12,7 @@ import numpy as np
 
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.dtypes import FLOAT64, is_real, widened
+from glassnet.graph.dtypes import BOOL, FLOAT64, is_real, widened
 from glassnet.graph.ir import Graph, Primitive, Value
 from glassnet.graph.passes.rewriting import Rule, rewrite
 from glassnet.graph.primitives.blocks import Decoded
@@ -128,7 +128,8 @@ def _merge_casts(value: Value) -> Value | None:
     (source,) = value.operands
     if isinstance(source.primitive, Cast):
         (original,) = source.operands
-        if is_real(original.dtype) and source.dtype in (FLOAT64, widened(original.dtype)):
+        is_wider = is_real(original.dtype) and source.dtype in (FLOAT64, widened(original.dtype))
+        if is_wider or original.dtype == BOOL:
             return original.astype(value.dtype)
     return None
 

@@ -43,6 +43,9 @@ FORMS = {
     "rounded to halves": lambda s, mask: (
         normalized_exp(s, -1) * p.where(mask > 0, mask, 1).astype(np.dtype("f2")).astype(FLOAT32)
     ),
+    "read in two sweeps": lambda s, mask: (
+        (half := s * 0.5) - (s - (s + half).max(-1, True)).min(-1, True)
+    ),
     "above the least": lambda s, mask: s - s.min(-1, True),
     "not a softmax": lambda s, mask: (
         s / (abs(s).sum(-1, True) + mask.max(-1, True).astype(FLOAT32) ** 2)
