@@ -175,10 +175,16 @@ def _clamp(b: Builder, x: Reg, lowest: float, highest: float) -> Reg:
     return _minimum(b, _maximum(b, x, b.lift(lowest, x.dtype)), b.lift(highest, x.dtype))
 
 
-def _nearest_within(b: Builder, x: Reg, lowest: Reg, highest: Reg) -> Reg:
+def _nearest_within(b: Builder, x: Reg, step: Reg, lowest: Reg, highest: Reg) -> Reg:
+    lowest, highest = lowest * step, highest * step
     x = b.select(x > lowest, x, lowest)
+    x = b.select(x < highest, x, highest)
+    if step.literal != 1:
+        # Without overflow, one correction by the exact remainder gives the rounded quotient.
+        guess = x * (1 / step)
+        x = b.apply("fma", b.apply("fma", guess, -step, x), 1 / step, guess)
     rounder = b.lift(1.5 * 2 ** _FORMATS[x.dtype].fraction_bits, x.dtype)
-    return b.select(x < highest, x, highest) + rounder - rounder
+    return x + rounder - rounder
 
 
 def _polynomial(b: Builder, x: Reg, coefficients: Sequence[float]) -> Reg:

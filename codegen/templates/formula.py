@@ -171,7 +171,7 @@ class ValueDraft(Draft):
         self.define(value, term)
 
     def _number(self, value: Value) -> int:
-        if literal(value) is None:
+        if literal(value) in (None, 1):
             return self.read(value)
         return self.load(self._locate(behind_views(value)), value.dtype)
 

@@ -49,10 +49,18 @@ def quantize_directly(graph: Graph) -> Graph:
         if whole is None or literal(bottom) != 0 or literal(top) not in range(256):
             return None
         bounds = ((int(literal(each) or 0) - whole).astype(FLOAT32) for each in (bottom, top))
-        steps = p.apply("nearest_within", rounded.operands[0], *bounds).astype(INT32)
+        steps = p.apply("nearest_within", *_with_step(rounded.operands[0]), *bounds).astype(INT32)
         return (steps if zero is None else steps + whole).astype(UINT8)
 
     return rewrite(graph, rule) if any(value.dtype == UINT8 for value in graph.values) else graph
+
+
+def _with_step(quotient: Value) -> tuple[Value, Value]:
+    """A dividend and an ordinary divisor. Dividing by that needs no slow instruction."""
+    dividend, divisor = _operands_of("divide", quotient)
+    if divisor is not None and 2**-60 < (literal(divisor) or 0) < 2**60:
+        return dividend, divisor
+    return quotient, p.scalar(1, FLOAT32)
 
 
 def _operands_of(function: str, value: Value) -> tuple[Value, Value | None]:

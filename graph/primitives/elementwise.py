@@ -61,7 +61,12 @@ def _power(base: Tensor, exponent: Tensor) -> Any:
     return np.power(np.where(unsigned, abs(base), base), exponent)
 
 
-def _nearest_within(x: Tensor, lowest: Tensor, highest: Tensor) -> Any:
+def _nearest_within(x: Tensor, step: Tensor, lowest: Tensor, highest: Tensor) -> Any:
+    """The whole number of steps that is nearest to `x`. NaN gives the lowest.
+
+    The bounds are small whole numbers, and the step is positive and far from the dtype's limits.
+    """
+    x = x / step
     raised, rounder = np.where(x > lowest, x, lowest), 1.5 * 2 ** np.finfo(x.dtype).nmant
     return (
         np.where(raised < highest, raised, highest) + x.dtype.type(rounder) - x.dtype.type(rounder)
@@ -112,7 +117,7 @@ FUNCTIONS: dict[str, Function] = {
     "select": Function(np.where, "fiub"),
     "random_bits": Function(_random_bits, "i"),  # 64 bits from an int64 key and counter
     "power": Function(_power, "fiu"),  # integers wrap; a negative power is 1 / x ** -n
-    "nearest_within": Function(_nearest_within, "f"),  # of small whole bounds; NaN is the lower
+    "nearest_within": Function(_nearest_within, "f"),
     "erf": Function(_from_math(math.erf, lambda x: math.nan), "f"),
     "gamma": Function(
         _from_math(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), "f"
@@ -293,7 +298,7 @@ _DERIVATIVES: dict[str, tuple[Callable[..., Value] | None, ...]] = {
     "ceil": (None,),
     "trunc": (None,),
     "rint": (None,),
-    "nearest_within": (None, None, None),
+    "nearest_within": (None, None, None, None),
     "erf": (lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-(x * x)),),
     "gamma": (lambda g, y, x: g * y * _digamma(x),),
     "log_gamma": (lambda g, y, x: g * _digamma(x),),

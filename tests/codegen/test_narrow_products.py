@@ -157,6 +157,18 @@ def test_a_round_trip_through_bytes_keeps_every_case(zero):
         check(round_trip, x, np.array(zero, UINT8))
 
 
+@pytest.mark.parametrize("scale", [0.1, 3, 0.0234567, 1 - 2**-24, 7e-17, 1e-40, 0, -0.3, np.inf])
+def test_quantizing_rounds_ties_as_a_division_does(scale):
+    def quantized(x):
+        steps = p.apply("rint", x / p.scalar(scale, FLOAT32))
+        return p.clip(steps + 128, 0, 255).astype(UINT8)
+
+    with np.errstate(all="ignore"):
+        ties = np.float32(np.arange(-130, 130, 0.5) * np.float32(scale))
+        near = (ties.view("i4")[:, None] + np.arange(-3, 4, dtype="i4")).view("f4")
+        check(quantized, np.float32([np.nan, np.inf, -np.inf, 3e38, 1e-45, *near.flat]))
+
+
 def test_scales_that_vary_along_the_depth_stay_in_the_product():
     def product(x, w, scales):
         return real(x) @ (w.astype(FLOAT32) * scales)
