@@ -51,11 +51,13 @@ def test_every_function_at_every_pair_of_corners(dtype, target):
         names = [name for name in names if name != "random_bits"]
     left, right = (each.ravel() for each in np.meshgrid(corners(dtype), corners(dtype)))
 
+    def applied(name, x, y):
+        if name == "nearest_within":
+            return p.apply(name, x, *(p.scalar(each, dtype) for each in (0.3, -7, 100)))
+        return p.where(x, x, y) if name == "select" else p.apply(name, *[x, y, x][: ARITY[name]])
+
     def every(x, y):
-        return [
-            p.where(x, x, y) if name == "select" else p.apply(name, *[x, y, x][: ARITY[name]])
-            for name in names
-        ]
+        return [applied(name, x, y) for name in names]
 
     compiled = Compiled(every, [left, right], target=target, largest_group=6)
     compiled.check([left, right])
