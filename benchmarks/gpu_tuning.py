@@ -20,15 +20,15 @@ from measuring import relative_error, seconds_for
 
 import glassnet as mx
 from glassnet.codegen.cuda.products import choosing, tilings
-from glassnet.codegen.cuda.products.tilings import Arithmetic, Costs, Problem, Tiling
+from glassnet.codegen.cuda.products.tilings import FACTORS, Arithmetic, Costs, Problem, Tiling
 from glassnet.codegen.driver import compile_unit
 from glassnet.codegen.options import Options
 from glassnet.codegen.scheduling.schedule import Unit
 from glassnet.graph import primitives as p
 from glassnet.graph import sizes
-from glassnet.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from glassnet.graph.dtypes import INT8, INT32, DType, named, widened
 from glassnet.graph.ir import Graph, Type, Value
-from glassnet.graph.primitives.contraction import WeightGradient
+from glassnet.graph.primitives import contraction
 from glassnet.runtime.gpu.device import Gpu
 from glassnet.runtime.gpu.driver import KernelLaunch
 from glassnet.runtime.gpu.queue import Queue
@@ -37,7 +37,6 @@ from glassnet.runtime.plans.executable import Executable
 
 MOST_KEPT = 5
 """Each one more costs every plan some time to describe, and some networks a kernel to compile."""
-DTYPES = {"float32": FLOAT32, "tf32": FLOAT32, "float16": FLOAT16, "other": FLOAT64}
 # fmt: off
 CANDIDATES = {
     "float32": [
@@ -59,9 +58,18 @@ CANDIDATES = {
         (128, 64, 32, 32, 32, 3, 2), (64, 64, 32, 32, 32, 4, 2), (32, 32, 64, 16, 32, 3, 2),
         (16, 32, 64, 16, 16, 4, 2),
     ],
+    "int8": [
+        (128, 256, 128, 64, 64, 3, 1), (128, 256, 64, 64, 64, 4, 1), (128, 128, 128, 64, 32, 3, 1),
+        (128, 128, 64, 64, 32, 4, 2), (128, 64, 128, 32, 32, 3, 2), (64, 64, 128, 32, 32, 3, 2),
+        (16, 32, 256, 16, 16, 3, 2),
+    ],
     "other": [(64, 64, 16, 4, 4, 3, 1)],
 }
 # fmt: on
+
+
+def sums_of(factor: Value) -> DType:
+    return INT32 if factor.dtype == INT8 else widened(factor.dtype)
 
 
 class Matmul(NamedTuple):
@@ -83,9 +91,12 @@ class Matmul(NamedTuple):
         return [(rows, depth), (columns, depth), (rows, columns)]
 
     def __call__(self, left: Value, right: Value, *residual: Value) -> Value:
-        if self.form == "plain":
-            return (left @ right).astype(left.dtype)
-        product = left @ right.transpose(1, 0)
+        times = contraction.MatMul(sums_of(left))
+        if self.form == "plain" and left.dtype != INT8:  # bytes would be copied first
+            return times(left, right).astype(left.dtype)
+        product = times(left, right.transpose(1, 0))
+        if not residual:
+            return product.astype(left.dtype)
         return p.maximum(product + residual[0].astype(product.dtype), 0).astype(left.dtype)
 
 
@@ -113,8 +124,13 @@ class Convolution(NamedTuple):
         image, other = (p.move_axis(each, -1, 1) for each in operands)
         windows = (p.Window.sliding(self.side, 3, 1, 1),) * 2
         if self.form == "forward":
-            return p.move_axis(p.convolve(image, other, windows).astype(image.dtype), 1, -1)
-        return WeightGradient(windows, 1)(image, other).astype(image.dtype).transpose(2, 3, 1, 0)
+            convolve = contraction.Convolution(windows, 1, accumulator=sums_of(image))
+            return p.move_axis(convolve(image, other).astype(image.dtype), 1, -1)
+        return (
+            contraction.WeightGradient(windows, 1)(image, other)
+            .astype(image.dtype)
+            .transpose(2, 3, 1, 0)
+        )
 
 
 Case = Matmul | Convolution
@@ -129,12 +145,18 @@ CASES: list[Case] = [
     *(Convolution(16, side, c, "gradient") for side, c in STAGES),
 ]
 
+
+def cases_of(arithmetic: Arithmetic) -> list[Case]:
+    """Nothing is trained in bytes."""
+    return [case for case in CASES if (arithmetic, case.form) != ("int8", "gradient")]
+
+
 Times = dict[tuple[Tiling, bool], list[float]]
 """For a tiling, whole or in parts, the nanoseconds of each case."""
 
 
 def compiled(case: Case, tiling: Tiling, in_parts: bool, gpu: Gpu) -> Executable:
-    dtype, name = DTYPES[tiling.arithmetic], f"{tiling}{' in parts' * in_parts}"
+    dtype, name = named(FACTORS[tiling.arithmetic]), f"{tiling}{' in parts' * in_parts}"
     precision = "tf32" if tiling.arithmetic == "tf32" else "float32"
     options = Options(gpu.target, gpu.processors, chooser=lambda *_: name, precision=precision)
     only_this = mock.patch.object(tilings, "tilings", lambda *_: {tiling: Costs(0, 0, 0, 0)})
@@ -147,7 +169,8 @@ def compiled(case: Case, tiling: Tiling, in_parts: bool, gpu: Gpu) -> Executable
 @functools.cache
 def noise(dtype: DType, gpu: Gpu) -> Array:
     size = max(math.prod(shape) for case in CASES for shape in case.shapes)
-    return Array.from_numpy(np.random.default_rng(0).uniform(-1, 1, 3 * size).astype(dtype), gpu)
+    values = np.random.default_rng(0).uniform(-1, 1, 3 * size) * (127 if dtype == INT8 else 1)
+    return Array.from_numpy(values.astype(dtype), gpu)
 
 
 def timed(executable: Executable, gpu: Gpu) -> tuple[float, np.ndarray]:
@@ -157,7 +180,7 @@ def timed(executable: Executable, gpu: Gpu) -> tuple[float, np.ndarray]:
     inputs = [values.view(x.shape, i * values.shape[0] // 3) for i, x in enumerate(graph.inputs)]
     result = Array(output.shape, output.dtype, device=gpu)
     end = result.view((min(output.size, 4096),), max(output.size - 4096, 0))
-    end.fill(np.nan)
+    end.fill(0 if output.dtype == INT8 else np.nan)
     with mock.patch.object(gpu, "launch", calls.extend):
         executable.run([], inputs, b"", [result], None)
     repeats = int(np.clip(4e5 / sum(gpu.measure(calls)), 1, 30))
@@ -173,17 +196,18 @@ def sweep(arithmetic: Arithmetic, gpu: Gpu) -> Times:
     listed = (Tiling(arithmetic, *each) for each in CANDIDATES[arithmetic])
     fitting = [tiling for tiling in listed if tiling.fitted(gpu.target) == tiling]
     times: Times = {(tiling, in_parts): [] for tiling in fitting for in_parts in (False, True)}
-    runs = [{cut: compiled(case, *cut, gpu) for cut in times} for case in CASES]
+    runs = [{cut: compiled(case, *cut, gpu) for cut in times} for case in cases_of(arithmetic)]
     kernels = {
         k for each in runs for executable in each.values() for k in executable.compiled.kernels
     }
     Queue(gpu).load(list(kernels), gpu.target)
-    for case, executables in zip(CASES, runs):
+    for case, executables in zip(cases_of(arithmetic), runs):
         first = None
         for cut, found in times.items():
             nanoseconds, values = timed(executables.pop(cut), gpu)
             first = values if first is None else first
-            if relative_error(values, first) > 100 * np.finfo(values.dtype).eps ** 0.9:
+            allowed = 0 if values.dtype == INT8 else 100 * np.finfo(values.dtype).eps ** 0.9
+            if relative_error(values, first) > allowed:
                 raise SystemExit(f"{cut} gives a wrong answer for {case}")
             found.append(nanoseconds)
     return times
@@ -230,8 +254,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=tilings.TABLE)
     output, gpu, rows = parser.parse_args().output, mx.gpu()._device, []
-    problems = [Problem(1, *case.extents, gpu.processors) for case in CASES]
     for arithmetic in get_args(Arithmetic):
+        problems = [Problem(1, *case.extents, gpu.processors) for case in cases_of(arithmetic)]
         times = sweep(arithmetic, gpu)
         table = {tiling: fitted(tiling, times, problems) for tiling in selected(times)}
         loss = mean(chosen_times(times, table, problems) / np.min(list(times.values()), axis=0))

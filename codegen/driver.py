@@ -130,10 +130,17 @@ def compile_unit(unit: Unit, options: Options) -> Compiled:
 def abilities(options: Options) -> Abilities:
     target, precision = options.target, options.precision
     if target.is_gpu:
-        return Abilities(multiplies_halves=target.has_tensor_cores)
+        return Abilities(
+            attends=True,
+            multiplies_halves=True,
+            integers=Factors(None, 16 if target.has_tensor_cores else 4),  # what a thread fetches
+            bfloat16_depth=8 * target.has_tensor_cores,
+            rounds_factors=precision == "bfloat16",
+        )
     integers, reals = (micro_kernels.best(target, sums) for sums in (INT32, FLOAT32))
     return Abilities(
         attends=True,
+        decodes_blocks=True,
         integers=Factors(named(integers.left), integers.depth) if integers else Factors(INT16, 1),
         bfloat16_depth=reals.depth if reals else 0,
         rounds_factors=precision == "bfloat16",

@@ -12,7 +12,7 @@ from glassnet.graph.analyses.layout import Order, reshape_blocks, row_major
 from glassnet.graph.dims import Dim, Shape
 from glassnet.graph.dtypes import INT64, DType
 from glassnet.graph.ir import Primitive
-from glassnet.graph.primitives.views import Broadcast, Reshape, Slice, Transpose, replaced
+from glassnet.graph.primitives.views import Broadcast, Reshape, Slice, Transpose, Widened, replaced
 
 
 class Lifetime(enum.Enum):
@@ -116,6 +116,8 @@ def _dense_strides(shape: Shape, order: Order | None) -> Shape:
 def _viewed(offset: Dim, shape: Shape, strides: Shape, view: Primitive) -> Strided | None:
     array = Strided(None, offset, shape, strides)
     match view:
+        case Widened():
+            return array
         case Transpose(axes):
             return array.transposed(axes)
         case Broadcast(wider):

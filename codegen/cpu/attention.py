@@ -19,6 +19,7 @@ from glassnet.codegen.memory import Strided, axes_of, count
 from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
+from glassnet.codegen.templates.attention import draft_weights
 from glassnet.codegen.templates.choosing import add_first
 from glassnet.codegen.templates.emitter import Copy, Emitter
 from glassnet.codegen.templates.formula import Draft, Term
@@ -30,7 +31,7 @@ from glassnet.graph.dtypes import FLOAT32, INT32
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.reductions import identity
-from glassnet.graph.primitives.views import Broadcast, behind_views, repeated_scalar
+from glassnet.graph.primitives.views import behind_views
 
 TILES_IN_A_BLOCK = 8
 
@@ -159,21 +160,8 @@ def add_attention(emitter: Emitter, value: Value, result: Strided) -> None:
     """
     attention, native = value.primitive, min(emitter.target.lanes(FLOAT32), 16)
     assert isinstance(attention, Attention)
-    draft = emitter.draft(attention.scores.shape)
-    draft.define(attention.scores, Term("anchor", FLOAT32))
-    for inner, outer in zip(attention.body.inputs[3:], value.operands[3:]):
-        if repeated_scalar(outer) is None:
-            draft.alias(inner, draft.load(_by_keys(emitter, outer), outer.dtype))
-        else:
-            draft.alias(inner, draft.read(outer))
-    for step in attention.steps:
-        if not isinstance(step.primitive, Broadcast):
-            draft.compute(step)
-    weight, arrays = (
-        draft.read(attention.steps[-1]),
-        [*map(emitter.stored, value.operands[:3]), result],
-    )
-
+    draft, weight = draft_weights(emitter, value, functools.partial(_by_keys, emitter))
+    arrays = [*map(emitter.stored, value.operands[:3]), result]
     micro = micro_kernels.for_dtypes(emitter.target, attention.factors, attention.factors, FLOAT32)
 
     def add(lanes: int, axis: int) -> None:

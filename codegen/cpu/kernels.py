@@ -55,6 +55,10 @@ def add_statistics(emitter: Emitter, source: Strided, length: Dim, result: Strid
     statistics.add_statistics(emitter, source, length, result)
 
 
+def transposes(group: Group) -> bool:
+    return False
+
+
 def copy_launch(emitter: Emitter, draft: Draft, order: Order) -> Launch:
     launch = None
     if [term.op for term in draft.terms] == ["load"]:

@@ -88,9 +88,9 @@ class BlockBuilder(ArgumentReader):
         """Room for `count` elements that the block's threads share."""
         return self.effect("shared", Kind(dtype, pointer=True), detail=count, block=self.body)
 
-    def launch_memory(self, dtype: DType) -> Reg:
-        """The shared memory that the launch asks for, of which there can be much more."""
-        return self.pure("launch_memory", Kind(dtype, pointer=True))
+    def launch_memory(self, dtype: DType, skipped: Operand = 0) -> Reg:
+        """The launch's shared memory, of which there can be much more, after so many bytes."""
+        return self.pure("launch_memory", Kind(dtype, pointer=True), self.lift(skipped))
 
     def fold_atomically(self, fold: str, pointer: Reg, value: Reg) -> None:
         self.intrinsic({"add": "atomicAdd", "maximum": "atomic_maximum"}[fold], pointer, value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from glassnet.codegen.cuda import maps
+from glassnet.codegen.cuda.attention import add_attention
 from glassnet.codegen.cuda.products.choosing import add_product
 from glassnet.codegen.cuda.reductions import add_reduction
 from glassnet.codegen.cuda.routines import teams as teams
@@ -26,6 +27,14 @@ def add_kernels(emitter: Emitter, draft: Draft, group: Group) -> None:
         add_product(emitter, draft, group)
 
 
+def transposes(group: Group) -> bool:
+    """A product's sums pass through shared memory anyway."""
+    anchor = group.anchor
+    return (
+        anchor is not None and anchor.primitive.is_product and not anchor.primitive.slides(anchor)
+    )
+
+
 def copy_launch(emitter: Emitter, draft: Draft, order: Order) -> Launch:
     return maps.map_launch(draft, order)
 
@@ -36,4 +45,4 @@ def scatter_launch(emitter: Emitter, draft: Draft) -> Launch:
 
 
 def add_composite(emitter: Emitter, value: Value, result: Strided) -> None:
-    raise NotImplementedError(value.primitive)
+    add_attention(emitter, value, result)

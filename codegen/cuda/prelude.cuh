@@ -4,7 +4,6 @@ typedef unsigned u32; typedef unsigned long long u64;
 typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 struct f16 { unsigned short bits; };
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };
-typedef Pack<float, 4> Sums;
 
 template <class To, class From> __device__ To as(From x) { To y; memcpy(&y, &x, sizeof y); return y; }
 
@@ -65,15 +64,20 @@ template <int N> __device__ void await_batches() {}
 LOAD_MATRICES(load_matrices, "")
 LOAD_MATRICES(load_transposed_matrices, ".trans")
 
-#define MMA(name, form) __device__ inline Sums name(Pack<u32, 4> a, Pack<u32, 2> b, Sums c) { \
+#define MMA(name, form, T, own) \
+  __device__ inline Pack<T, 4> name(Pack<u32, 4> a, Pack<u32, 2> b, Pack<T, 4> c) { \
     asm volatile( \
         "mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-        : "+f"(c.at[0]), "+f"(c.at[1]), "+f"(c.at[2]), "+f"(c.at[3]) \
+        : own(c.at[0]), own(c.at[1]), own(c.at[2]), own(c.at[3]) \
         : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[0]), "r"(b.at[1])); \
     return c; \
   }
-MMA(mma_float16, "m16n8k16.row.col.f32.f16.f16.f32")
-MMA(mma_tf32, "m16n8k8.row.col.f32.tf32.tf32.f32")
+MMA(mma_float16, "m16n8k16.row.col.f32.f16.f16.f32", float, "+f")
+MMA(mma_bfloat16, "m16n8k16.row.col.f32.bf16.bf16.f32", float, "+f")
+MMA(mma_float32, "m16n8k8.row.col.f32.tf32.tf32.f32", float, "+f")
+// By the left factor's type. The right one is signed, and without `.satfinite` the sums wrap.
+MMA(mma_int8, "m16n8k32.row.col.s32.s8.s8.s32", u32, "+r")
+MMA(mma_uint8, "m16n8k32.row.col.s32.u8.s8.s32", u32, "+r")
 
 __device__ inline u32 round_to_tf32(u32 x) {
 #if __CUDA_ARCH__ >= 900

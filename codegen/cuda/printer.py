@@ -198,7 +198,7 @@ class _Printer:
             case "pointer":  # so that the compiler need not allow for shared memory
                 return self._each_lane(reg, f"({type})__cvta_global_to_generic({{0}})")
             case "launch_memory":
-                return [self._let(type, f"({type})launch_memory")]
+                return self._each_lane(reg, f"({type})(launch_memory + {{0}})")
             case "shared":
                 name = f"v{next(self._numbers)}"
                 self._do(f"__shared__ __align__(16) {_stored(reg.dtype)} {name}[{reg.detail}];")

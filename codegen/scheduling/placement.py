@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from glassnet.codegen.memory import Buffer, Lifetime, Strided
 from glassnet.graph.analyses.fusion import Group
@@ -25,8 +25,11 @@ class Placement:
         computed: Container[Value],
         orders: Mapping[Value, Order],
         invariants: Container[Value],
+        is_unordered: Callable[[Value], bool],
     ) -> None:
+        """A value that `is_unordered` may be stored in any order of its axes."""
         self._computed, self._orders, self._invariants = computed, orders, invariants
+        self._is_unordered = is_unordered
         self._homes: dict[Value, Strided] = {}
         self._second_homes: dict[Value, Strided] = {}
         self.granted: set[tuple[Value, Strided]] = set()
@@ -48,7 +51,8 @@ class Placement:
         if value in (homes := self._second_homes if may_store_twice else self._homes):
             return
         same_lifetime = (value in self._invariants) == (place.buffer.lifetime is Lifetime.PREPARED)
-        if same_lifetime and all(place.strides[axis] == 1 for axis in self._orders[value][-1:]):
+        is_in_order = all(place.strides[axis] == 1 for axis in self._orders[value][-1:])
+        if same_lifetime and (is_in_order or self._is_unordered(value)):
             homes[value] = place
             self.granted.add((wanted, destination))
 

@@ -116,7 +116,7 @@ class _Scheduler:
         )  # fmt: skip
         self._groups = fusion.fuse(graph, orders, invariants, outer.options.largest_group)
         self._uses = Uses(graph, self._groups)
-        self._placement = Placement(self._uses.group_of, orders, invariants)
+        self._placement = Placement(self._uses.group_of, orders, invariants, self._is_unordered)
         self._memo = TemplateMemo(self._emitter)
         self.stored: list[Stored] = []
 
@@ -225,6 +225,11 @@ class _Scheduler:
             with self._emitter.filling(stores[0][1]):
                 self._memo.add_kernels(self._formula(group, stores + again), group)
             self._located.update(stores)
+
+    def _is_unordered(self, value: Value) -> bool:
+        """Whether neither a reader nor the kernel that stores it minds the order of its axes."""
+        group = self._uses.group_of[value]
+        return not self._uses.users[value] and self._emitter.templates.transposes(group)
 
     def _add_scatter(self, value: Value, fold: Fold) -> None:
         emitter, (data, *indices) = self._emitter, value.operands

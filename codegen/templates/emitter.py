@@ -29,6 +29,9 @@ class Templates(Protocol):
     def add_kernels(self, emitter: Emitter, draft: Draft, group: Group) -> None:
         """Emit the launches that compute a group, whose formula is `draft`."""
 
+    def transposes(self, group: Group) -> bool:
+        """Whether the group's kernels store in any order of axes, for less than a copy costs."""
+
     def add_composite(self, emitter: Emitter, value: Value, result: Strided) -> None:
         """For one that the target's `abilities` have let the passes make."""
 

@@ -64,8 +64,6 @@ def require_precision(precision: object, context: Context) -> None:
         raise ArgumentError(f"precision must be one of {get_args(Precision)}, not {precision!r}")
     if precision == "tf32" and context.device_type != "gpu":
         raise ArgumentError(f"precision='tf32' needs a GPU, but the context is {context}")
-    if precision == "bfloat16" and context.device_type == "gpu":
-        raise ArgumentError("precision='bfloat16' is unsupported on a GPU")
 
 
 class Predictor:

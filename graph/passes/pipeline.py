@@ -13,7 +13,12 @@ from glassnet.graph.passes.blocks import multiply_blocks
 from glassnet.graph.passes.conversions import dequantize_late, quantize_directly
 from glassnet.graph.passes.convolutions import prepare_convolutions
 from glassnet.graph.passes.dead_results import prune_loops
-from glassnet.graph.passes.precision import narrow_products, narrow_weights, skip_roundings
+from glassnet.graph.passes.precision import (
+    narrow_products,
+    narrow_weights,
+    skip_roundings,
+    widen_on_loading,
+)
 from glassnet.graph.passes.quantized import Factors, multiply_integers
 from glassnet.graph.passes.simplify import simplify
 from glassnet.graph.passes.subsampling import move_strides_up
@@ -35,6 +40,7 @@ class Abilities(NamedTuple):
 
     attends: bool = False
     multiplies_halves: bool = False
+    decodes_blocks: bool = False
     integers: Factors | None = None
     """With these, its products also read weights that are narrower than their sums."""
     bfloat16_depth: int = 0
@@ -51,13 +57,13 @@ def passes(abilities: Abilities) -> tuple[Pass, ...]:
     before: list[Pass] = [skip_roundings] * abilities.skips_roundings
     factors = named("bfloat16" if abilities.rounds_data else "float32")
     after: list[Pass] = [_given(fuse_attention, factors)] * abilities.attends
+    before += *[multiply_blocks] * abilities.decodes_blocks, simplify
+    after += [narrow_products] * abilities.multiplies_halves
     if abilities.integers:
-        before += multiply_blocks, simplify, _given(multiply_integers, abilities.integers)
+        before.append(_given(multiply_integers, abilities.integers))
         weights = _given(narrow_weights, abilities.rounds_factors, abilities.bfloat16_depth)
         after += weights, quantize_directly, simplify, dequantize_late
-    else:
-        before.append(simplify)
-        after += [narrow_products, simplify] * abilities.multiplies_halves
+    after += [widen_on_loading] * abilities.multiplies_halves
     return *before, *PASSES, *after
 
 

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, DType, is_half, named
 from glassnet.graph.ir import Graph, Type, Value, by_age
 from glassnet.graph.passes.rewriting import rewrite
+from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.contraction import THIN, Convolution, MatMul, with_depth_in
 from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.indexing import Gather
-from glassnet.graph.primitives.sources import Constant
-from glassnet.graph.primitives.views import Concatenate, View
+from glassnet.graph.primitives.sources import Constant, Input
+from glassnet.graph.primitives.views import (
+    Broadcast,
+    Concatenate,
+    Reshape,
+    View,
+    Widened,
+    repeated_scalar,
+)
 
 UNROUNDED = "__unrounded__"
 """The attribute of a node whose float16 results may be passed on as the float32 that they were."""
@@ -41,19 +51,69 @@ def skip_roundings(graph: Graph) -> Graph:
 
 
 def narrow_products(graph: Graph) -> Graph:
-    """For tensor cores. No result changes, as a product of float16 arrays sums in float32."""
+    """Both factors are read in 16 bits. No result changes, as their product sums in float32."""
+    halves = {value.dtype for value in graph.values if is_half(value.dtype)}
 
     def rule(value: Value) -> Value | None:
-        if not _is_dense_product(value):
-            return None
-        left, right = (_as_halves(each, FLOAT16) for each in value.operands)
-        return None if left is None or right is None else value.primitive(left, right)
+        if isinstance(value.primitive, Attention):
+            return _attending_to_halves(value.primitive, value.operands)
+        for dtype in halves if _is_dense_product(value) else ():
+            left, right = (_as_halves(each, dtype) for each in value.operands)
+            if left is not None and right is not None:
+                return value.primitive(left, right)
+        return None
 
     return rewrite(graph, rule)
 
 
+def _attending_to_halves(attention: Attention, operands: Sequence[Value]) -> Value | None:
+    """If it rounds its factors anyway, or if they are all halves, its weights too."""
+    factors, others, weights = operands[:3], operands[3:], attention.steps[-1]
+    if factors[0].dtype != FLOAT32:
+        return None
+    if attention.factors != FLOAT32:
+        return attention(*(_rounded(each, attention.factors) for each in factors), *others)
+    if not (isinstance(weights.primitive, Cast) and is_half(dtype := weights.operands[0].dtype)):
+        return None
+    halves = [x for each in factors if (x := _as_halves(each, dtype)) is not None]
+    return attention._replace(factors=dtype)(*halves, *others) if len(halves) == 3 else None
+
+
+def _rounded(value: Value, dtype: DType) -> Value:
+    """Before any views, so that it fuses with what computes `value`, and repeats nothing."""
+    if isinstance(value.primitive, View):
+        return value.primitive(_rounded(value.operands[0], dtype))
+    return value.astype(dtype)
+
+
+def widen_on_loading(graph: Graph) -> Graph:
+    """A given bias of halves then needs no launch of its own."""
+
+    def loaded(value: Value) -> Value:
+        match value.primitive:
+            case Broadcast() | Reshape() if (
+                source := loaded(*value.operands)
+            ) not in value.operands:
+                return value.primitive(source)
+            case Cast() if value.dtype == FLOAT32 and is_half((source := value.operands[0]).dtype):
+                return Widened()(source) if isinstance(source.primitive, Input) else value
+        return value
+
+    def rule(value: Value) -> Value | None:
+        if not isinstance(value.primitive, Map):
+            return None
+        operands = tuple(loaded(x) if _is_spread(x) else x for x in value.operands)
+        return None if operands == value.operands else value.primitive(*operands)
+
+    return rewrite(graph, rule) if any(is_half(x.dtype) for x in graph.inputs) else graph
+
+
+def _is_spread(value: Value) -> bool:
+    return isinstance(value.primitive, Broadcast) and repeated_scalar(value) is None
+
+
 def narrow_weights(graph: Graph, rounds: bool, pairs: int) -> Graph:
-    """For a CPU's tiles, which widen a right factor as they read it.
+    """For tiles that widen a right factor as they read it.
 
     Args:
         rounds: whether float32 factors become bfloat16. If not, no result changes.

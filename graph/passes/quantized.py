@@ -30,7 +30,8 @@ _EXACT_IN_FLOAT32 = 2**24 // 255**2
 class Factors(NamedTuple):
     """How a target wants the left factors of a product: in this dtype, and so many at a time."""
 
-    left: DType
+    left: DType | None
+    """None if either kind of byte will do."""
     depth: int
 
 
@@ -103,8 +104,10 @@ def _fits(value: Value, depth: dims.Dim) -> bool:
     return value.dtype == INT32 or (isinstance(depth, int) and depth <= DEEPEST)
 
 
-def _recentred(factor: Affine, dtype: DType) -> Affine:
+def _recentred(factor: Affine, dtype: DType | None) -> Affine:
     """The same numbers, stored in `dtype`. A wider one needs no zero point."""
+    if dtype is None:
+        return factor
     if dtype not in BYTES:
         return Affine(factor.centred.astype(dtype), None, factor.scale)
     if not (shift := extremes(dtype)[0] - extremes(factor.stored.dtype)[0]):

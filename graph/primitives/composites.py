@@ -24,13 +24,14 @@ class Attention(Primitive, eq=False):
     steps: Sequence[Value]
     """Those of `f`, of which the last is its result."""
     factors: DType
-    """What both products round their factors to."""
+    """What both products round their factors to. The first three operands may come in it."""
 
     def result_type(self, *operands: Value) -> Type:
         return self.body.outputs[0].type
 
     def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
-        return interpret(self.body, operands, size)[0]
+        wide = [x.astype(like.dtype, copy=False) for x, like in zip(operands, self.body.inputs)]
+        return interpret(self.body, wide, size)[0]
 
     def flops(self, result: Value) -> Dim:
         return dims.total(each.primitive.flops(each) for each in self.body.values)

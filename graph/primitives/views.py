@@ -10,7 +10,7 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 from glassnet.graph import dims, sizes
 from glassnet.graph.dims import Dim, Shape
-from glassnet.graph.dtypes import DType, Tensor
+from glassnet.graph.dtypes import FLOAT32, DType, Tensor
 from glassnet.graph.ir import Axes, Patch, Primitive, Sizer, Type, Value
 from glassnet.graph.primitives.sources import Constant, scalar
 
@@ -56,6 +56,16 @@ class Transpose(View):
 
     def derivative(self, result: Value, gradient: Value, position: int) -> Value:
         return transpose(gradient, [self.axes.index(axis) for axis in range(result.ndim)])
+
+
+class Widened(View):
+    """Halves as float32, which their reader converts as it loads. Only the last pass makes one."""
+
+    def result_type(self, *operands: Value) -> Type:
+        return Type(operands[0].shape, FLOAT32)
+
+    def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
+        return operands[0].astype(FLOAT32)
 
 
 class Broadcast(View):

@@ -107,12 +107,12 @@ def _blocks(case):
     )
 
 
-def check(seed):
+def check(seed, **elsewhere):
     case = _Case(seed)
     rng = case.rng
     function = rng.choice([_matmul, _convolution, _convolution, _blocks])(case)
     parameters = range(rng.randint(0, 1), len(case.arrays))
-    options = {"target": rng.choice(TARGETS), "threads": rng.randint(1, 3)}
+    options = {"target": rng.choice(TARGETS), "threads": rng.randint(1, 3), **elsewhere}
     Compiled(function, case.arrays, parameters, **options).check(case.arrays)
 
 

@@ -7,7 +7,7 @@ import sysconfig
 
 import numpy as np
 import pytest
-from compiling import Compiled, convolution, gradients, in_storage_type, random_array
+from compiling import Compiled, assert_close, convolution, gradients, in_storage_type, random_array
 
 import glassnet as mx
 from glassnet.codegen.cuda.printer import prelude, print_cuda
@@ -15,7 +15,7 @@ from glassnet.codegen.cuda.products import fetching
 from glassnet.codegen.cuda.products.tilings import tilings
 from glassnet.codegen.target import cuda_target
 from glassnet.graph import primitives as p
-from glassnet.graph.dtypes import FLOAT32, FLOAT64
+from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, named
 from glassnet.graph.gradients import pullback
 from glassnet.runtime.gpu import nvrtc
 from glassnet.runtime.watching import timing
@@ -172,7 +172,38 @@ def test_float16_layers_take_one_launch_each(gpus):
             executor.forward()
         return [total.work.algorithm.split()[0] for total in runs[-1].totals.values()]
 
-    assert launches(3) == ["copy", *["direct"] * 3, "copy"]  # to channels last, and back
+    assert launches(1) == ["direct"] and launches(3) == ["direct"] * 3
+
+
+def test_an_eager_float16_convolution_is_one_launch(emulated):
+    arrays = [random_array(shape, "float16") for shape in ((2, 16, 9, 7), (24, 16, 3, 3), (24,))]
+
+    def convolve(operands):
+        return mx.nd.Convolution(*operands, kernel=(3, 3), pad=(1, 1), num_filter=24).asnumpy()
+
+    on_cpu, on_gpu = ([mx.nd.array(x, at, "float16") for x in arrays] for at in ("cpu", "gpu"))
+    mx.nd.waitall()
+    before = emulated.counts["launches"]
+    assert_close(convolve(on_gpu), convolve(on_cpu))
+    assert emulated.counts["launches"] == before + 1
+
+
+@pytest.mark.parametrize(
+    "tile, data, weight, options",
+    [
+        ("128x256", (2, 16, 12, 11), (40, 16, 3, 3), {"pad": 1}),
+        ("128x128", (2, 72, 8, 5), (24, 72, 1, 1), {}),
+        ("128x64", (2, 16, 10, 10), (8, 16, 3, 3), {}),
+        ("64x64", (3, 18, 11, 10), (21, 6, 3, 2), {"groups": 3, "pad": 2, "dilation": 2}),
+        ("16x32", (2, 9, 101), (35, 9, 5), {"stride": 3}),
+        ("64x64", (1, 8, 5, 6, 7), (5, 8, 3, 3, 3), {"pad": 1, "stride": 2}),
+    ],
+)
+def test_halves_are_convolved_where_the_caller_has_them(check, tile, data, weight, options):
+    x, w = random_array(data, "float16"), random_array(weight, "float16")
+    function, other = in_storage_type(convolution(**options)), [x[:1, :, 1:].copy(), w]
+    ran = check(function, x, w, parameters=[1], algorithm=tile, then=[other])
+    assert ran == [f"direct {tile} on tensor cores"]
 
 
 def test_partial_sums_take_no_room_where_tiles_fill_the_device():
@@ -182,13 +213,25 @@ def test_partial_sums_take_no_room_where_tiles_fill_the_device():
     assert not any(plan.sizes.evaluate(*[4096] * 4)[len(plan.size_slots) :])
 
 
-def test_the_main_loop_of_a_large_float16_product_is_mostly_tensor_work(tmp_path):
+@pytest.mark.parametrize(
+    "dtype, instruction",
+    [
+        ("float16", "HMMA.16816.F32"),
+        ("bfloat16", "HMMA.16816.F32.BF16"),
+        ("int8", "IMMA.16832.S8.S8"),
+    ],
+)
+def test_the_main_loop_of_a_large_narrow_product_is_mostly_tensor_work(
+    tmp_path, dtype, instruction
+):
     if not (
         tool := shutil.which("nvdisasm", path=f"{sysconfig.get_path('platlib')}/nvidia/cu13/bin")
     ):
         pytest.skip("this needs nvdisasm")
-    arrays, target = [np.empty((4096, 4096), "float16")] * 2, cuda_target(90)
-    product = in_storage_type(lambda a, b: a @ b)
+    arrays, target = [np.empty((4096, 4096), named(dtype))] * 2, cuda_target(90)
+    product = in_storage_type(p.matmul)
+    if dtype == "int8":
+        product = lambda a, b: a.astype(INT32) @ b.astype(INT32).transpose(1, 0)  # noqa: E731
     (launch,) = Compiled(product, arrays, [0, 1], target, threads=132).launches[:1]
     source = prelude() + print_cuda(launch.kernel, target)
     cubin, log = nvrtc.compile_cubin(source, target, ["--ptxas-options=-v"])
@@ -198,5 +241,5 @@ def test_the_main_loop_of_a_large_float16_product_is_mostly_tensor_work(tmp_path
     bodies = (re.findall(r"\*/\s+(?:@\S+ )?([A-Z][\w.]*)", loop[2]) for loop in loops)
     body = max(bodies, key=lambda names: sum("MMA" in name for name in names))
     assert " 0 bytes spill stores" in log
-    assert 3 * sum("MMA" in name for name in body) >= len(body)
+    assert 3 * body.count(instruction) >= len(body)
     assert {name for name in body if re.match(r"LDG(STS)?\.", name)} == {"LDGSTS.E.BYPASS.128"}

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from glassnet.codegen.cuda.blocks import blocks_for
 from glassnet.codegen.cuda.products import tilings
 from glassnet.codegen.cuda.products.epilogues import Epilogue, SumOfPartsKernel
-from glassnet.codegen.cuda.products.fetching import MatrixReader
 from glassnet.codegen.cuda.products.operands import describe
+from glassnet.codegen.cuda.products.pipeline import Pipeline
 from glassnet.codegen.cuda.products.tiled import ProductKernel
 from glassnet.codegen.cuda.products.tilings import Costs, Problem, Tiling
 from glassnet.codegen.memory import count
@@ -71,17 +71,14 @@ def _algorithms(cuts: Sequence[Cut], bytes_per_part: Dim) -> list[Algorithm]:
 def add_product(emitter: Emitter, draft: Draft, group: Group) -> None:
     anchor = group.anchor
     assert anchor is not None
-    product, dtype = describe(emitter, anchor), anchor.operands[0].dtype
+    product, factors = describe(emitter, anchor), [each.dtype for each in anchor.operands]
     extents = product.batch, count(product.left.side), count(product.right.side)
     problem = Problem(*extents, count(product.left.depth), emitter.threads)
 
     def multiply(cut: Cut, arguments: Arguments, epilogue: Epilogue) -> None:
         tiling, add = cut.tiling, arguments.add
         kernel = ProductKernel(
-            dtype,
-            tiling,
-            MatrixReader.of(product.left, tiling.rows, tiling.depth, arguments),
-            MatrixReader.of(product.right, tiling.columns, tiling.depth, arguments),
+            Pipeline.of(tiling, product.left, product.right, anchor.dtype, arguments),
             add(problem.batch),
             add(problem.depth),
             None if cut.parts == 1 else add(problem.slices(tiling, cut.parts) * tiling.depth),
@@ -101,7 +98,7 @@ def add_product(emitter: Emitter, draft: Draft, group: Group) -> None:
         kernel = SumOfPartsKernel(add(sums), add(cut.parts), tuple(map(add, extents)), epilogue)
         emitter.emit(Launch(kernel, own.arguments, blocks_for(problem.size), cycles=0))
 
-    table = tilings.tilings(tilings.arithmetic_of(dtype, emitter.options), emitter.target)
-    cuts = cuts_of(problem, table)
+    arithmetic = tilings.arithmetic_of(factors, anchor.dtype, emitter.options)
+    cuts = cuts_of(problem, tilings.tilings(arithmetic, emitter.target))
     taken = conditions(emitter, anchor, _algorithms(cuts, problem.size * anchor.dtype.itemsize))
     add_first(emitter, [(x, functools.partial(add_cut, cut, x)) for x, cut in zip(taken, cuts)])

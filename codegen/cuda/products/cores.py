@@ -31,6 +31,11 @@ class Core(ABC):
         """This thread's sums, as vectors, each with its row and its first column."""
 
 
+def core_for(b: BlockBuilder, tiling: Tiling, slices: Sequence[Slice], sums: DType) -> Core:
+    """Its sums start at zero, in the dtype `sums`."""
+    return (TensorCore if tiling.uses_tensor_cores else FmaCore)(b, tiling, slices, sums)
+
+
 def _lanes(vector: Reg) -> list[Reg]:
     return [vector.builder.shuffle(vector, vector, [lane]) for lane in range(vector.lanes)]
 
@@ -52,14 +57,15 @@ class FmaCore(Core):
         extents = tiling.slabs, across // near, down // 2, near, 2
         self.slab, far, pair, column, row = unravel(b.thread, [*map(b.constant, extents)])
         first = self.slab * (tiling.depth // tiling.slabs)
-        self._b = b
+        self._b, self._dtype = b, dtype
         self._rows = _Lines(slices[0], pair * 2 + row, down, first)
         self._columns = _Lines(slices[1], far * near + column, across, first)
         zero = b.constant(0, dtype)
         self._sums = [[b.variable(zero) for _ in range(tiling.width)] for _ in range(tiling.height)]
 
     def multiply(self, left: Reg, right: Reg, k: Operand) -> None:
-        b, rows, columns = self._b, self._rows.read(left, k), self._columns.read(right, k)
+        b, dtype = self._b, self._dtype
+        rows, columns = self._rows.read(left, k, dtype), self._columns.read(right, k, dtype)
         order = list(itertools.product(range(LANES), range(len(columns))))
         if self._columns.run == 1:  # finish with each vector before the next is needed
             order.sort(key=lambda each: each[1])
@@ -85,12 +91,13 @@ class _Lines:
         self.indices = [at + i for at in range(0, slice.side, places * run) for i in range(run)]
         self._corner = slice.place(self.first, k)
 
-    def read(self, memory: Reg, k: Operand) -> list[Sequence[Reg]]:
-        """For each line, its elements at the four depths from `k` on."""
+    def read(self, memory: Reg, k: Operand, dtype: DType) -> list[Sequence[Reg]]:
+        """For each line, its elements at the four depths from `k` on, widened to `dtype`."""
+        b = memory.builder
 
         def vector(index: int, k: Operand) -> list[Reg]:
             pointer = memory + self._corner + self._slice.place(index, k)
-            return _lanes(memory.builder.load(pointer, LANES))
+            return _lanes(functions.cast(b, b.load(pointer, LANES), dtype))
 
         if self.run == 1:
             return [vector(index, k) for index in self.indices]
@@ -102,17 +109,20 @@ class TensorCore(Core):
     """Each warp multiplies fragments of 16 rows by fragments of 8 columns, with PTX's `mma`.
 
     Fragments consist of matrices of 8 indices by 16 bytes of depth. Of each, a thread holds a word:
-    its group of four picks the index, and its place in that group the depth.
+    its group of four picks the index, and its place in that group the depth. Slices of bytes must
+    run along the depth.
     """
 
-    def __init__(self, b: BlockBuilder, tiling: Tiling, slices: Sequence[Slice]) -> None:
+    def __init__(
+        self, b: BlockBuilder, tiling: Tiling, slices: Sequence[Slice], dtype: DType
+    ) -> None:
         self._b, self._tiling, self._slices = b, tiling, slices
-        self.step = 2 * WIDEST // slices[0].itemsize
+        self.step = 2 * WIDEST // slices[0].dtype.itemsize
         extents = tiling.slabs, tiling.rows // tiling.height, tiling.columns // tiling.width, WARP
         self.slab, down, across, self._lane = unravel(b.thread, [*map(b.constant, extents)])
         self._group, self._member = self._lane // 4, self._lane % 4
         self._corner = down * tiling.height, across * tiling.width
-        zero, self._columns = b.constant(0, FLOAT32, 4), range(0, tiling.width, 8)
+        zero, self._columns = b.constant(0, dtype, 4), range(0, tiling.width, 8)
         self._sums = {
             row: [b.variable(zero) for _ in self._columns] for row in range(0, tiling.height, 16)
         }
@@ -127,25 +137,27 @@ class TensorCore(Core):
             return slice.place(aside * 8, deeper * (self.step // 2))
 
         memory += slice.place(self._corner[operand], slab)
-        if slice.runs_along_depth or slice.itemsize == 2:  # only halves are transposed on the way
+        if slice.runs_along_depth or slice.dtype.itemsize == 2:  # only halves can be transposed
             line = memory + (place(self._lane // 8) + self._lane % 8 * slice.pitch)
             load = "load_matrices" if slice.runs_along_depth else "load_transposed_matrices"
             words = b.intrinsic(load, line + slice.place(first, k), kind=Kind(INT32, 4))
         else:
+            assert slice.dtype == FLOAT32
             own = memory + slice.place(self._group, self._member) + slice.place(first, k)
             words = b.reinterpret(b.vector([b.load(own + place(i)) for i in range(4)]), INT32)
-        if tiling.arithmetic != "tf32":
+        if slice.dtype != FLOAT32:
             return words
         return b.vector([b.intrinsic("round_to_tf32", x, kind=x.kind) for x in _lanes(words)])
 
     def multiply(self, left: Reg, right: Reg, k: Operand) -> None:
-        b, mma = self._b, f"mma_{self._tiling.arithmetic}"
+        b, mma = self._b, f"mma_{self._slices[0].dtype}"
         pairs = [self._read(1, right, first, k) for first in self._columns[::2]]
         columns = [b.shuffle(pair, pair, half) for pair in pairs for half in ((0, 1), (2, 3))]
         for first, sums in self._sums.items():
             rows = self._read(0, left, first, k)
             for column, total in zip(columns, sums):
-                total.set(b.intrinsic(mma, rows, column, total.get(), kind=Kind(FLOAT32, 4)))
+                so_far = total.get()
+                total.set(b.intrinsic(mma, rows, column, so_far, kind=so_far.kind))
 
     def results(self) -> Iterator[tuple[Reg, Reg, Reg]]:
         top, left = self._corner[0] + self._group, self._corner[1] + self._member * 2

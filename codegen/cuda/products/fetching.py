@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.cuda.blocks import WIDEST, BlockBuilder, are_multiples, is_aligned
+from glassnet.codegen.cuda.blocks import WARP, WIDEST, BlockBuilder, are_multiples, is_aligned
 from glassnet.codegen.cuda.products.operands import Matrix
 from glassnet.codegen.cuda.products.tilings import Slice
 from glassnet.codegen.loops import Reg
@@ -16,7 +17,7 @@ from glassnet.codegen.target import THREADS
 from glassnet.codegen.templates.positions import unravel
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import INT32, INT64, DType
+from glassnet.graph.dtypes import INT32, INT64
 
 Walk = tuple[tuple[Argument, tuple[Size, ...]], ...]
 
@@ -26,7 +27,7 @@ class MatrixReader(NamedTuple):
 
     buffer: Argument
     offset: Argument
-    batch_stride: Argument
+    batch_strides: tuple[Argument, ...]
     length: Argument
     side: Walk
     depth: Walk
@@ -45,33 +46,40 @@ class MatrixReader(NamedTuple):
         def walk(axes: Sequence[Axis]) -> Walk:
             return tuple((add(extent), tuple(map(stride, strides))) for extent, strides in axes)
 
-        slice = Slice(side, depth, True, buffer.dtype.itemsize)
-        deep, across = (_has_runs(axes, _lanes(slice)) for axes in (matrix.depth, matrix.side))
+        slice, walks = Slice(side, depth, True, buffer.dtype), (matrix.depth, matrix.side)
+        deep, across = (_has_runs(*way, _lanes(slice)) for way in (walks, walks[::-1]))
+        is_deep = deep or not (across or _is_close(matrix.side))
         return MatrixReader(
             add(buffer),
             add(matrix.array.offset),
-            add(matrix.batch_stride),
+            tuple(map(add, matrix.batch_strides)),
             add(count(matrix.side)),
             walk(matrix.side),
             walk(matrix.depth),
             tuple((add(first), add(limit)) for first, limit in matrix.bounds),
             add(_reach(matrix)),
-            slice._replace(runs_along_depth=deep or not across),
-            deep or across,
+            slice._replace(runs_along_depth=is_deep),
+            deep if is_deep else across,
         )
 
 
 def _lanes(slice: Slice) -> int:
-    return min(WIDEST // slice.itemsize, slice.side * slice.depth // THREADS)
+    return min(WIDEST // slice.dtype.itemsize, slice.side * slice.depth // THREADS)
 
 
-def _has_runs(axes: Sequence[Axis], lanes: int) -> bool:
-    """Whether the elements from any multiple of `lanes` to the next are adjacent."""
+def _has_runs(axes: Sequence[Axis], others: Sequence[Axis], lanes: int) -> bool:
+    """Whether `axes` end in aligned vectors of `lanes`, as far as is known before a launch."""
     if not axes:
         return False
-    extent, (stride, *coordinates) = axes[-1]
-    is_whole = len(axes) == 1 or extent % lanes == 0
+    *outer, (extent, (stride, *coordinates)) = axes
+    steps = extent, *(strides[0] for _, strides in (*outer, *others))
+    is_whole = not any(isinstance(each, int) and each % lanes for each in steps)
     return stride == 1 and is_whole and all(each == 0 for each in coordinates)
+
+
+def _is_close(axes: Sequence[Axis]) -> bool:
+    """Whether neighbours along `axes` share sectors of memory, as the pixels of a plane do."""
+    return bool(axes) and axes[-1][1][0] in (1, 2)
 
 
 def _reach(matrix: Matrix) -> Dim:
@@ -83,21 +91,30 @@ def _reach(matrix: Matrix) -> Dim:
     return dims.total([*lengths, *moves, *bounds])
 
 
-def is_ordinary(b: BlockBuilder, source: MatrixReader, dtype: DType) -> Reg:
+def _is_ordinary(b: BlockBuilder, source: MatrixReader) -> Reg:
     """Whether, at this launch, 32 bits index it and any runs are whole and aligned."""
     is_small = b.size(source.reach) < 2**31 - 2**16  # fetching runs a few slices past the end
     if not source.has_runs:
         return is_small
     walks, lanes = (source.side, source.depth), _lanes(source.slice)
     *others, (run, _) = sum(walks if source.slice.runs_along_depth else walks[::-1], ())
-    steps = [run, source.offset, source.batch_stride, *(strides[0] for _, strides in others)]
-    return is_small & are_multiples(b, steps, lanes) & is_aligned(b, source.buffer, dtype, lanes)
+    steps = [run, source.offset, *source.batch_strides, *(strides[0] for _, strides in others)]
+    starts_well = is_aligned(b, source.buffer, source.slice.dtype, lanes)
+    return is_small & are_multiples(b, steps, lanes) & starts_well
+
+
+def both_ways(b: BlockBuilder, sources: Sequence[MatrixReader]) -> Iterator[bool]:
+    """Opens a branch for launches at which all `sources` are ordinary, and one for the others."""
+    with b.when(functools.reduce(Reg.__and__, (_is_ordinary(b, each) for each in sources))):
+        yield True
+    with b.otherwise():
+        yield False
 
 
 class Region(NamedTuple):
     """Of a matrix, what one block reads."""
 
-    batch: Reg
+    batch: Sequence[Reg]
     first: Reg
     """Of its rows or columns."""
     begin: Reg
@@ -133,12 +150,16 @@ class Fetcher:
     """
 
     def __init__(
-        self, b: BlockBuilder, source: MatrixReader, dtype: DType, region: Region, is_ordinary: bool
+        self, b: BlockBuilder, source: MatrixReader, region: Region, is_ordinary: bool
     ) -> None:
         self._b, self._source, self._index_type = b, source, INT32 if is_ordinary else INT64
-        batch, first, begin, self._end = (b.convert(each, self._index_type) for each in region)
-        self._array = b.array(source.buffer, dtype)
-        self._start = self._size(source.offset) + batch * self._size(source.batch_stride)
+        first, begin, self._end = (b.convert(each, self._index_type) for each in region[1:])
+        self._array, self._start = (
+            b.array(source.buffer, source.slice.dtype),
+            self._size(source.offset),
+        )
+        for at, stride in zip(region.batch, source.batch_strides):
+            self._start += b.convert(at, self._index_type) * self._size(stride)
         slice, lanes = source.slice, _lanes(source.slice)
         self._run = lanes if source.has_runs else 1
         self._lanes = self._run if is_ordinary else 1
@@ -146,9 +167,10 @@ class Fetcher:
             team = slice.depth // lanes
             index, apart = b.thread // team, THREADS // team
             k, step = b.thread % team * self._run, team * self._run
-        else:  # eight neighbours fill all the banks
-            team = min(slice.side // lanes, max(8, THREADS // slice.depth))
-            index, apart = b.thread % team * lanes, team * lanes
+        else:  # eight neighbours' vectors fill all the banks
+            team = 8 if source.has_runs else WARP
+            team = min(slice.side // self._run, max(team, THREADS // slice.depth))
+            index, apart = b.thread % team * self._run, team * self._run
             k, step = b.thread // team, THREADS // team
         self._corner = slice.place(index, k)
         self._first, begin = (

@@ -8,11 +8,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from glassnet.codegen.memory import Axis, Strided, axes_of, collapse
+from glassnet.codegen.cuda.products.tilings import arithmetic_of
+from glassnet.codegen.memory import Axis, Lifetime, Strided, axes_of, collapse
 from glassnet.codegen.templates.emitter import Emitter
 from glassnet.codegen.templates.windows import Unfolded
-from glassnet.graph.analyses.layout import channels_last
+from glassnet.graph.analyses.layout import channels_last, row_major
 from glassnet.graph.dims import Dim
+from glassnet.graph.dtypes import is_half
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.contraction import THIN, Convolution, MatMul, WeightGradient
 
@@ -21,7 +23,7 @@ class Matrix(NamedTuple):
     """An element is found by walking `side` and `depth`, within `bounds` as in `Unfolded`."""
 
     array: Strided
-    batch_stride: Dim
+    batch_strides: Sequence[Dim]
     side: list[Axis]
     depth: list[Axis]
     bounds: Sequence[tuple[int, Dim]] = ()
@@ -52,8 +54,10 @@ def _walk(array: Strided, axes: Sequence[int]) -> list[Axis]:
 
 def _matmul(emitter: Emitter, value: Value) -> Product:
     left, right = map(emitter.stored, value.operands)
+    if arithmetic_of((left.dtype, right.dtype), value.dtype, emitter.options) == "int8":
+        left, right = (_depth_last(emitter, x, x.ndim - n) for n, x in enumerate(value.operands, 1))
     batched, last = len(right.shape) == 3, value.ndim - 1
-    strides = [each.strides[0] if batched else 0 for each in (left, right)]
+    strides = [each.strides[:batched] for each in (left, right)]
     return Product(
         Matrix(left, strides[0], _walk(left, range(batched, last)), _walk(left, [last])),
         Matrix(right, strides[1], _walk(right, [-1]), _walk(right, [-2])),
@@ -64,29 +68,47 @@ def _matmul(emitter: Emitter, value: Value) -> Product:
     )
 
 
+def _depth_last(emitter: Emitter, value: Value, depth: int) -> Strided:
+    """Bytes cannot be transposed on their way from shared memory to tensor cores."""
+    array = emitter.stored(value)
+    if array.strides[depth] == 1:
+        return array
+    return emitter.rearranged(value, (*(x for x in row_major(value.shape) if x != depth), depth))
+
+
 def _convolution(
     emitter: Emitter, value: Value, primitive: Convolution | WeightGradient
 ) -> Product:
     """Windows over an image form a matrix of pixels and taps. A weight's gradient transposes it."""
     windows, groups = dict(enumerate(primitive.windows, start=2)), primitive.groups
-    data, other = (_channels_last(emitter, each) for each in value.operands)
-    unfolded, channels = Unfolded(data, primitive.windows), data.shape[1] // groups
-    pixels, taps = unfolded.pixels, unfolded.taps([*windows, 1], channels)
-    image = Matrix(unfolded.corner, channels * data.strides[1], pixels, taps, unfolded.bounds)
-    # Both the other operand and the result have one axis of filters, and the rest in this order.
     is_forward = isinstance(primitive, Convolution)
-    by_pixels, by_taps = [0, *windows], [*windows, 1]
-    axis = 0 if is_forward else 1
+    if is_forward and _is_given_in_planes(emitter.stored(value.operands[0])):
+        data, other = emitter.stored(value.operands[0]), emitter.dense(value.operands[1])
+        by_taps = [1, *windows]
+    else:
+        data, other = (_channels_last(emitter, each) for each in value.operands)
+        by_taps = [*windows, 1]
+    unfolded, channels = Unfolded(data, primitive.windows), data.shape[1] // groups
+    pixels, taps = unfolded.pixels, unfolded.taps(by_taps, channels)
+    image = Matrix(unfolded.corner, [channels * data.strides[1]], pixels, taps, unfolded.bounds)
+    # Both the other operand and the result have one axis of filters, and the rest in this order.
+    by_pixels, axis = [0, *windows], 0 if is_forward else 1
     filters, stride = other.shape[axis] // groups, other.strides[axis]
     depth = _walk(other, by_taps if is_forward else by_pixels)
     return Product(
         image if is_forward else image._replace(side=taps, depth=pixels),
-        Matrix(other, filters * stride, collapse([(filters, (stride,))]), depth),
+        Matrix(other, [filters * stride], collapse([(filters, (stride,))]), depth),
         batch=groups,
         row_axes=by_pixels if is_forward else by_taps,
         column_axis=1 - axis,
         batch_is_rows=False,
     )
+
+
+def _is_given_in_planes(image: Strided) -> bool:
+    """Whether it is a caller's image of halves, which is read as it is, and so is its weight."""
+    is_given = image.buffer is not None and image.buffer.lifetime is Lifetime.GIVEN
+    return is_given and is_half(image.dtype) and image.is_row_major and image.strides[1] != 1
 
 
 def _channels_last(emitter: Emitter, value: Value) -> Strided:

@@ -1,13 +1,12 @@
 """The template for products. A block computes one tile, a slice of the depth at a time.
 
-The next slices are on their way into shared memory while the present one is multiplied. The sums
-then pass through that memory too, so that the epilogue is a short loop of coalesced accesses.
+Its sums pass through shared memory, so that the epilogue is a short loop of coalesced accesses.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from glassnet.codegen.cuda.blocks import (
     LANES,
@@ -17,26 +16,21 @@ from glassnet.codegen.cuda.blocks import (
     operations,
     suits_vectors,
 )
-from glassnet.codegen.cuda.products.cores import Core, FmaCore, TensorCore
+from glassnet.codegen.cuda.products.cores import Core
 from glassnet.codegen.cuda.products.epilogues import Epilogue
-from glassnet.codegen.cuda.products.fetching import Fetcher, MatrixReader, Region, is_ordinary
-from glassnet.codegen.cuda.products.tilings import Tiling
+from glassnet.codegen.cuda.products.fetching import Region
+from glassnet.codegen.cuda.products.pipeline import Pipeline
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.steps import Argument
 from glassnet.codegen.target import THREADS, Target
 from glassnet.codegen.templates.positions import unravel
-from glassnet.graph.dtypes import DType, widened
 
 ROWS_AT_ONCE = 4
 """For how many an epilogue starts its loads before it waits for the first."""
 
 
 class ProductKernel(GridKernel):
-    dtype: DType
-    """Of the operands."""
-    tiling: Tiling
-    left: MatrixReader
-    right: MatrixReader
+    pipeline: Pipeline
     batch: Argument
     depth: Argument
     part: Argument | None
@@ -45,35 +39,28 @@ class ProductKernel(GridKernel):
 
     @property
     def variant(self) -> str:
-        unit = {"float16": " on tensor cores", "tf32": " in tf32"}.get(self.tiling.arithmetic, "")
-        return f"{self.tiling}{' in parts' if self.part else ''}{unit}"
+        tiling = self.pipeline.tiling
+        return f"{tiling}{' in parts' if self.part else ''}{tiling.unit}"
 
     @property
     def words(self) -> Iterable[object]:
-        return "product", self.dtype, self.variant, *operations(self.epilogue.formula)
+        factors = dict.fromkeys(x.slice.dtype for x in (self.pipeline.left, self.pipeline.right))
+        return "product", *factors, self.variant, *operations(self.epilogue.formula)
 
     @property
     def shared_bytes(self) -> int:
-        return self.tiling.stages * self._stage * self.dtype.itemsize
-
-    @property
-    def _stage(self) -> int:
-        return self.left.slice.size + self.right.slice.size
+        return self.pipeline.nbytes
 
     @property
     def _band(self) -> int:
         """The rows of sums that pass through shared memory at once."""
-        row = self.tiling.slabs * (self.tiling.columns + LANES) * widened(self.dtype).itemsize
-        return min(self.tiling.rows, 1 << ((self.shared_bytes // row).bit_length() - 1))
+        tiling = self.pipeline.tiling
+        row = tiling.slabs * (tiling.columns + LANES) * self.pipeline.dtype.itemsize
+        return min(tiling.rows, 1 << ((self.shared_bytes // row).bit_length() - 1))
 
     def build(self, target: Target) -> BlockBuilder:
-        tiling, sources = self.tiling, (self.left, self.right)
-        b, slices = BlockBuilder(tiling.resident), [each.slice for each in sources]
-        core = (
-            TensorCore(b, tiling, slices)
-            if tiling.uses_tensor_cores
-            else FmaCore(b, tiling, slices, self.dtype)
-        )
+        tiling, sources = self.pipeline.tiling, (self.pipeline.left, self.pipeline.right)
+        b = BlockBuilder(tiling.resident)
         tiles = [(b.size(x.length) + x.slice.side - 1) // x.slice.side for x in sources]
         layer, top, left = unravel(b.block, [b.size(self.batch), *tiles])
         top, left = top * tiling.rows, left * tiling.columns
@@ -84,56 +71,14 @@ class ProductKernel(GridKernel):
                 layer // b.size(self.batch) * b.size(self.part),
             )
             end = b.smaller(begin + b.size(self.part), end)
-        regions = [Region(batch, first, begin, end) for first in (top, left)]
-        with b.when(Reg.__and__(*(is_ordinary(b, each, self.dtype) for each in sources))):
-            self._accumulate(b, core, regions, is_ordinary=True)
-        with b.otherwise():
-            self._accumulate(b, core, regions, is_ordinary=False)
+        core = self.pipeline.multiply(b, [Region([batch], x, begin, end) for x in (top, left)])
         self._finish(b, core, layer, top, left)
         return b
 
-    def _accumulate(
-        self, b: BlockBuilder, core: Core, regions: Sequence[Region], is_ordinary: bool
-    ) -> None:
-        tiling, last = self.tiling, (self.tiling.stages - 1) * self._stage
-        fetchers = [
-            Fetcher(b, source, self.dtype, region, is_ordinary)
-            for source, region in zip((self.left, self.right), regions)
-        ]
-
-        def slices(stage: Reg) -> tuple[Reg, Reg]:
-            first = b.launch_memory(self.dtype) + stage
-            return first, first + self.left.slice.size
-
-        def fetch(stage: Reg) -> None:
-            for fetcher, memory in zip(fetchers, slices(stage)):
-                fetcher.fetch(memory)
-            b.end_batch_of_copies()
-
-        with b.loop(0, last, self._stage) as stage:
-            fetch(stage)
-        oldest, free = b.variable(0), b.variable(last)
-        with b.loop(regions[0].begin, regions[0].end, tiling.depth):
-            b.await_copies(but=tiling.stages - 2)
-            b.barrier()  # the oldest slice has arrived, and the one before it is done with
-            stage, depth = oldest.get(), tiling.depth // tiling.slabs
-            if is_ordinary:
-                for k in range(0, depth, core.step):
-                    core.multiply(*slices(stage), k)
-                    if k == 0:  # whose last instructions hide the arithmetic on addresses
-                        fetch(free.get())
-            else:  # rare, so it is kept short
-                fetch(free.get())
-                with b.loop(0, depth, core.step) as each:
-                    core.multiply(*slices(stage), each)
-            free.set(stage)
-            oldest.set(b.select(stage.equals(last), 0, stage + self._stage))
-        b.await_copies()
-
     def _finish(self, b: BlockBuilder, core: Core, layer: Reg, top: Reg, left: Reg) -> None:
-        tiling, band, pitch = self.tiling, self._band, self.tiling.columns + LANES
-        memory, epilogue = b.launch_memory(widened(self.dtype)), self.epilogue
-        height = b.smaller(b.size(self.left.length) - top, tiling.rows)
+        (tiling, rows, columns, dtype), band, epilogue = self.pipeline, self._band, self.epilogue
+        memory, pitch = b.launch_memory(dtype), tiling.columns + LANES
+        height = b.smaller(b.size(rows.length) - top, tiling.rows)
 
         def drain(first: Reg, lanes: int) -> None:
             vectors, lines = tiling.columns // lanes, b.smaller(height - first, band)
@@ -144,7 +89,7 @@ class ProductKernel(GridKernel):
             else:
                 own_line, own_vector = unravel(b.thread, [b.constant(down), b.constant(across)])
             reach = min(down * (ROWS_AT_ONCE if epilogue.reads_matrices else 1), max(band, down))
-            width = b.smaller(b.size(self.right.length) - left, tiling.columns)
+            width = b.smaller(b.size(columns.length) - left, tiling.columns)
             with (
                 b.loop(own_vector * lanes, width, across * lanes) as column,
                 b.loop(own_line, lines, reach) as line,
@@ -161,7 +106,7 @@ class ProductKernel(GridKernel):
                         at.store_all()
 
         slabs = range(tiling.slabs)
-        is_whole = are_multiples(b, [self.right.length], LANES)
+        is_whole = are_multiples(b, [columns.length], LANES)
         with b.loop(0, height if band < tiling.rows else 1, band) as first:
             b.barrier()
             for row, column, sums in core.results():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -13,19 +14,29 @@ from glassnet.codegen.options import Options
 from glassnet.codegen.target import THREADS, Target
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import FLOAT16, FLOAT32, DType
+from glassnet.graph.dtypes import FLOAT32, INT8, INT32, DType, is_half, named
 
 TABLE = Path(__file__).with_name("tilings.json")
 SHORTEST_PART = 2
 """In slices."""
 
-Arithmetic = Literal["float32", "float16", "tf32", "other"]
+Arithmetic = Literal["float32", "float16", "tf32", "int8", "other"]
+"""What has tilings of its own. Bfloat16 takes those of float16."""
+
+FACTORS = {"float32": "f4", "float16": "f2", "tf32": "f4", "int8": "i1", "other": "f8"}
+"""The widest dtype that each reads."""
 
 
-def arithmetic_of(dtype: DType, options: Options) -> Arithmetic:
-    if dtype != FLOAT32:
-        return "float16" if dtype == FLOAT16 else "other"
-    return "tf32" if options.precision == "tf32" else "float32"
+def arithmetic_of(factors: Sequence[DType], sums: DType, options: Options) -> Arithmetic:
+    left, right = factors
+    if options.target.has_tensor_cores:
+        if left == right and is_half(left):
+            return "float16"
+        if left == right == FLOAT32 and options.precision == "tf32":
+            return "tf32"
+        if (left.itemsize, right, sums) == (1, INT8, INT32):
+            return "int8"
+    return "float32" if sums == FLOAT32 else "other"
 
 
 class Slice(NamedTuple):
@@ -34,17 +45,20 @@ class Slice(NamedTuple):
     side: int
     depth: int
     runs_along_depth: bool
-    itemsize: int
+    dtype: DType
 
     @property
     def pitch(self) -> int:
         """Padding puts the lines that a warp reads at once into different banks."""
-        padding = WIDEST // self.itemsize
-        return self.depth + padding if self.runs_along_depth else self.side + max(padding, 8)
+        vector = WIDEST // self.dtype.itemsize
+        if self.runs_along_depth:
+            return (self.depth // vector | 1) * vector
+        return self.side + max(vector, 8)
 
     @property
-    def size(self) -> int:
-        return self.pitch * (self.side if self.runs_along_depth else self.depth)
+    def nbytes(self) -> int:
+        lines = self.side if self.runs_along_depth else self.depth
+        return lines * self.pitch * self.dtype.itemsize
 
     def place(self, index: Operand, k: Operand) -> Operand:
         return index * self.pitch + k if self.runs_along_depth else index + k * self.pitch
@@ -73,18 +87,28 @@ class Tiling(NamedTuple):
 
     @property
     def uses_tensor_cores(self) -> bool:
-        return self.arithmetic in ("float16", "tf32")
+        return self.arithmetic in ("float16", "tf32", "int8")
+
+    @property
+    def unit(self) -> str:
+        """What an algorithm's name ends in."""
+        return (
+            " in tf32" if self.arithmetic == "tf32" else " on tensor cores" * self.uses_tensor_cores
+        )
+
+    @property
+    def workers(self) -> int:
+        return THREADS // WARP if self.uses_tensor_cores else THREADS
 
     @property
     def slabs(self) -> int:
-        workers = THREADS // WARP if self.uses_tensor_cores else THREADS
-        return workers * self.height * self.width // (self.rows * self.columns)
+        return self.workers * self.height * self.width // (self.rows * self.columns)
 
     def fitted(self, target: Target) -> Tiling | None:
         """With no more stages than the target has room for, if that leaves a pipeline."""
-        itemsize = {"float16": 2, "other": 8}.get(self.arithmetic, 4)
-        stage = itemsize * sum(
-            max(Slice(side, self.depth, way, itemsize).size for way in (False, True))
+        dtype = named(FACTORS[self.arithmetic])
+        stage = sum(
+            max(Slice(side, self.depth, way, dtype).nbytes for way in (False, True))
             for side in (self.rows, self.columns)
         )
         stages = min(self.stages, target.shared_bytes // stage)

@@ -38,8 +38,9 @@ def compile_cubin(source, target):
     if (library := cache.load(key)) is None:
         for capability in CAPABILITIES:
             spilt = spilt_bytes(source, capability)
-            assert spilt <= MOST_SPILT_BYTES or not name_of(source).startswith("product"), (
-                f"a product spills {spilt} bytes on sm_{capability}"
+            is_tiled = name_of(source).startswith(("product", "attention"))
+            assert spilt <= MOST_SPILT_BYTES or not is_tiled, (
+                f"{name_of(source)} spills {spilt} bytes on sm_{capability}"
             )
         cache.save(key, library := compile_for_host(source))
     return nvrtc.Compiled(library, "")

@@ -48,9 +48,13 @@ static Pack<u32, 4> load_transposed_matrices(const void* line) { return load_fou
 
 static float factor(f16 x) { return widen(x); }
 static float factor(u32 x) { return as<float>(x & ~0x1fff); }
+static float factor(u16 x) { return as<float>((u32)x << 16); }
+static int factor(i8 x) { return x; }
+static int factor(u8 x) { return x; }
 
-template <class T> __attribute__((noinline)) static Sums mma(Pack<u32, 4> a, Pack<u32, 2> b, Sums c) {
-  unsigned lane = threadIdx.x % 32, n = 4 / sizeof(T);  // elements in a word
+template <class A, class B, class C>
+__attribute__((noinline)) static Pack<C, 4> mma(Pack<u32, 4> a, Pack<u32, 2> b, Pack<C, 4> c) {
+  unsigned lane = threadIdx.x % 32, n = 4 / sizeof(A);  // elements in a word
   memcpy(grid->mail[lane], &a, sizeof a);
   memcpy(grid->mail[lane] + sizeof a, &b, sizeof b);
   grid->meet_warp();
@@ -58,13 +62,16 @@ template <class T> __attribute__((noinline)) static Sums mma(Pack<u32, 4> a, Pac
     unsigned row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
     for (unsigned k = 0; k < 8 * n; ++k) {
       unsigned member = k / n % 4, deeper = k / (4 * n);
-      T left = ((T*)grid->mail[row % 8 * 4 + member])[(deeper * 2 + row / 8) * n + k % n];
-      T right = ((T*)grid->mail[column * 4 + member])[(4 + deeper) * n + k % n];
+      A left = ((A*)grid->mail[row % 8 * 4 + member])[(deeper * 2 + row / 8) * n + k % n];
+      B right = ((B*)grid->mail[column * 4 + member])[(4 + deeper) * n + k % n];
       c.at[i] += factor(left) * factor(right);
     }
   }
   grid->meet_warp();
   return c;
 }
-#define mma_float16 mma<f16>
-#define mma_tf32 mma<u32>
+#define mma_float16 mma<f16, f16>
+#define mma_bfloat16 mma<u16, u16>
+#define mma_float32 mma<u32, u32>
+#define mma_int8 mma<i8, i8>
+#define mma_uint8 mma<u8, i8>
