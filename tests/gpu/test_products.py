@@ -109,6 +109,7 @@ def test_matmul_in_other_dtypes(check, dtype):
         ((2, 9, 301), (67, 9, 5), {"stride": 3}),
         ((1, 8, 5, 6, 7), (5, 8, 3, 3, 3), {"pad": 1}),
         ((2, 40, 9, 9), (70, 40, 1, 1), {}),
+        ((3, 5, 3, 3), (5, 5, 1, 1), {}),
     ],
 )
 def test_convolutions_of_other_kinds(check, data, weight, options):
@@ -201,7 +202,7 @@ def test_an_eager_float16_convolution_is_one_launch(emulated):
 )
 def test_halves_are_convolved_where_the_caller_has_them(check, tile, data, weight, options):
     x, w = random_array(data, "float16"), random_array(weight, "float16")
-    function, other = in_storage_type(convolution(**options)), [x[:1, :, 1:].copy(), w]
+    function, other = in_storage_type(convolution(**options)), [x[:, :, 1:].copy(), w]
     ran = check(function, x, w, parameters=[1], algorithm=tile, then=[other])
     assert ran == [f"direct {tile} on tensor cores"]
 

@@ -36,6 +36,8 @@ class MatrixReader(NamedTuple):
     slice: Slice
     has_runs: bool
     """Whether it consists of vectors, in the direction in which the slice runs."""
+    may_break_runs: bool
+    """Whether at some sizes, which are not ordinary, an axis ends inside such a vector."""
 
     @staticmethod
     def of(matrix: Matrix, side: int, depth: int, arguments: Arguments) -> MatrixReader:
@@ -49,6 +51,7 @@ class MatrixReader(NamedTuple):
         slice, walks = Slice(side, depth, True, buffer.dtype), (matrix.depth, matrix.side)
         deep, across = (_has_runs(*way, _lanes(slice)) for way in (walks, walks[::-1]))
         is_deep = deep or not (across or _is_close(matrix.side))
+        has_runs, way = (deep, matrix.depth) if is_deep else (across, matrix.side)
         return MatrixReader(
             add(buffer),
             add(matrix.array.offset),
@@ -59,7 +62,8 @@ class MatrixReader(NamedTuple):
             tuple((add(first), add(limit)) for first, limit in matrix.bounds),
             add(_reach(matrix)),
             slice._replace(runs_along_depth=is_deep),
-            deep if is_deep else across,
+            has_runs,
+            has_runs and len(way) > 1 and way[-1][0] % _lanes(slice) != 0,
         )
 
 
@@ -161,14 +165,15 @@ class Fetcher:
         for at, stride in zip(region.batch, source.batch_strides):
             self._start += b.convert(at, self._index_type) * self._size(stride)
         slice, lanes = source.slice, _lanes(source.slice)
-        self._run = lanes if source.has_runs else 1
+        has_runs = source.has_runs and (is_ordinary or not source.may_break_runs)
+        self._run = lanes if has_runs else 1
         self._lanes = self._run if is_ordinary else 1
         if slice.runs_along_depth:
             team = slice.depth // lanes
             index, apart = b.thread // team, THREADS // team
             k, step = b.thread % team * self._run, team * self._run
         else:  # eight neighbours' vectors fill all the banks
-            team = 8 if source.has_runs else WARP
+            team = 8 if has_runs else WARP
             team = min(slice.side // self._run, max(team, THREADS // slice.depth))
             index, apart = b.thread % team * self._run, team * self._run
             k, step = b.thread // team, THREADS // team
