@@ -169,7 +169,9 @@ class ContractionKernel(Kernel):
         others = [b.size(array) + panel * b.size(pitch) for array, pitch in self.companions]
         all_sums = b.stack(tile.dtype, tile.in_a_block * tile.rows * width)
         in_one_chunk = (taps <= tap_step) & (run <= run_step)
-        pace = prefetch_pace(b, tile, span[1] - span[0], b.size(cut.fastest_pace))
+        ends_block = (panel + 1).equals(b.size(cut.panels)) & b.size(cut.blocks_vary_first).equals(
+            0
+        )
         # An empty sum still takes one turn, which gives the epilogue its zeros.
         with (
             b.loop(0, b.larger(taps, 1), tap_step) as tap,
@@ -178,6 +180,8 @@ class ContractionKernel(Kernel):
             tap_count, length = b.smaller(taps - tap, tap_step), b.smaller(run - skip, run_step)
             chunk = weights + (tap * run + skip) // steps * tile.line_bytes
             depth = tap_count * length // steps
+            is_last = (tap + tap_step >= taps) & (skip + run_step >= run)
+            coming, pace = self._coming(b, chunk, depth, span, is_last & ends_block)
             multiply, right, speed = b.size(self.multiply), b.address(chunk), pace
             if shared := self.decoding:
                 room = b.array(shared.room, FLOAT32) + b.worker * b.size(shared.each)
@@ -189,11 +193,30 @@ class ContractionKernel(Kernel):
             with b.loop(*span) as index:
                 (first, stop), nth = split_evenly(rows, tiles, index), index - span[0]
                 sums = all_sums + b.select(in_one_chunk, 0, nth) * (tile.rows * width)
-                ahead = chunk + depth * tile.line_bytes + nth * depth * pace
+                ahead = coming + nth * depth * pace
                 left = stop - first, table + tap * TABLE_ROWS + first, tap_count, skip, length
                 b.call(multiply, *left, right, sums, tap + skip, ahead, speed, *others)
-                with b.when((tap + tap_step >= taps) & (skip + run_step >= run)):
+                with b.when(is_last):
                     self._finish(b, sums, batch, panel, first, stop)
+
+    def _coming(
+        self, b: KernelBuilder, chunk: Reg, steps: Reg, span: list[Reg], ends_block: Reg
+    ) -> tuple[Reg, Reg]:
+        """What a block's tiles prefetch while they multiply by a chunk, and at what pace.
+
+        That is the next chunk or, after the last, the next block's rows. Those are taken to follow
+        this one's, and to be spread as widely.
+        """
+        cut, tiles = self.blocking, span[1] - span[0]
+        address = b.variable(b.address(chunk + steps * self.tile.line_bytes))
+        pace = b.variable(prefetch_pace(b, self.tile, tiles, b.size(cut.fastest_pace)))
+        with b.when(ends_block & (steps > 0)):
+            top, bottom = (split_evenly(b.size(cut.rows), b.size(cut.tiles), x)[0] for x in span)
+            rows = self._table(b) + (b.size(cut.taps) - 1) * TABLE_ROWS
+            address.set(last := b.load(rows + (bottom - top - 1)))
+            spread = b.larger(last - b.load(rows), 0)
+            pace.set(b.smaller(spread // (steps * tiles) + 1, FASTEST_PACE))
+        return address.get(), pace.get()
 
     def _finish(
         self, b: KernelBuilder, sums: Reg, batch: Reg, panel: Reg, first: Reg, stop: Reg
@@ -205,7 +228,8 @@ class ContractionKernel(Kernel):
             before + b.smaller((panel + 1) * width, b.size(cut.columns)),
         )
         with walk(b, list(map(b.size, self.result_rows)), above + first, above + stop) as (row, at):
-            self.epilogue.finish_row(b, sums + (row - (above + first)) * width, at, *columns)
+            own = sums + (row - (above + first)) * width
+            self.epilogue.finish_row(b, own, at, *columns, ahead=self.tile.rows)
 
 
 def _row_table(product: Product) -> tuple[RowTable, Arguments]:

@@ -10,7 +10,7 @@ from glassnet.codegen.cpu.vectors import Width, choose_width, sweep
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis
 from glassnet.codegen.steps import KernelBuilder
-from glassnet.codegen.target import Target
+from glassnet.codegen.target import ALIGNMENT, Target
 from glassnet.codegen.templates.formula import Draft, Formula
 from glassnet.codegen.templates.positions import Position
 from glassnet.graph.dims import Dim
@@ -33,13 +33,35 @@ class Epilogue(NamedTuple):
         return Epilogue(draft.finish([*rows, across]), Width(lanes, columns % lanes != 0))
 
     def finish_row(
-        self, b: KernelBuilder, sums: Reg, row: Sequence[Reg], first: Reg, stop: Reg
+        self,
+        b: KernelBuilder,
+        sums: Reg,
+        row: Sequence[Reg],
+        first: Reg,
+        stop: Reg,
+        *,
+        ahead: int = 0,
     ) -> None:
-        """Finish the columns `first..stop` of the row with these coordinates."""
+        """Finish the columns `first..stop` of the row with these coordinates.
+
+        What the row that lies so many `ahead` reads and writes is fetched meanwhile.
+        """
 
         def vector(column: Reg, mask: Reg | None) -> None:
             at = Position(b, self.formula, [*row, column], len(row), self.width.lanes, mask)
             at.known[0] = b.load(sums + (column - first), self.width.lanes)
             at.store_all()
+            if ahead:
+                self._prefetch(Position(b, self.formula, [*row[:-1], row[-1] + ahead, column]))
 
         sweep(b, first, stop, self.width, vector)
+
+    def _prefetch(self, at: Position) -> None:
+        terms, accesses, stores = self.formula
+        used = [(term.array, term.dtype) for term in terms if term.op == "load"]
+        for array, dtype in [*used, *((array, terms[term].dtype) for term, array in stores)]:
+            assert array is not None
+            *_, down, across = (access := accesses[array]).strides
+            if access.buffer is not None and down != 0 and across == 1:
+                for lane in range(0, self.width.lanes, ALIGNMENT // dtype.itemsize):
+                    at.b.prefetch(at.locate(array, dtype)[0] + lane, level=2)
