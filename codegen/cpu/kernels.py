@@ -72,7 +72,7 @@ def scatter_launch(emitter: Emitter, draft: Draft) -> Launch:
 
 def _winograd_variants(emitter: Emitter, anchor: Value) -> list[tuple[MinimalFilter, Dim]]:
     """The forms that some size may take, each with the number that is then positive."""
-    if not (forms := winograd.variants(anchor) if emitter.options.winograd else {}):
+    if not (forms := winograd.variants(anchor, emitter.target) if emitter.options.winograd else {}):
         return []
     chosen = conditions(emitter, anchor, [*forms.values(), Algorithm("direct")])
     numbers = [both(each, balance.windows_are_filled(anchor)) for each in chosen]

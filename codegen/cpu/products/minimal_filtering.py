@@ -1,13 +1,14 @@
 """Winograd's F(m, 3): `m` outputs of a three-tap filter from `m + 2` multiplications.
 
 Both operands are evaluated at 0, at pairs of points `+p` and `-p`, and at infinity. A pair shares
-its even and its odd part, which halves the work of every transform.
+its even and its odd part, which halves the work of every transform. The denominators of the
+interpolation all go into the result's transform, where they cost next to nothing.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,7 @@ Transform = Callable[[Builder, Sequence[Reg]], list[Reg]]
 class MinimalFilter(NamedTuple):
     points: tuple[float, ...]
     gain: int = 1
-    """What the filter's transform, and so each result, is multiplied by."""
-    deferred: int = 1
-    """The part of that which the point at infinity only gets in the result, to stay small."""
+    """What each result is multiplied by."""
 
     @property
     def outputs(self) -> int:
@@ -60,27 +59,24 @@ class MinimalFilter(NamedTuple):
     def filter(self, b: Builder, taps: Sequence[Reg]) -> list[Reg]:
         pairs = []
         for point in self.points:
-            scale = self.gain / (
-                2 * point**2 * math.prod(point**2 - p**2 for p in self.points if p != point)
-            )
-            even = _dot(b, [scale, scale * point**2], taps[0::2])
-            pairs += [_dot(b, [1, sign * scale * point], [even, taps[1]]) for sign in (1, -1)]
-        return [
-            _dot(b, [self.gain / self._vanishing()[0]], taps),
-            *pairs,
-            _dot(b, [0, 0, self.gain / self.deferred], taps),
-        ]
+            even = _dot(b, [1, point**2], taps[0::2])
+            pairs += [_dot(b, [1, sign * point], [even, taps[1]]) for sign in (1, -1)]
+        return [taps[0], *pairs, taps[2]]
 
     def result(self, b: Builder, products: Sequence[Reg]) -> list[Reg]:
         (at_zero, *pairs, at_infinity), last = products, self.outputs - 1
         sums = [plus + minus for plus, minus in zip(pairs[0::2], pairs[1::2])]
         differences = [plus - minus for plus, minus in zip(pairs[0::2], pairs[1::2])]
+
+        def factors(power: int) -> Iterator[float]:
+            yield (power == 0) * self.gain / self._vanishing()[0]
+            yield (power == last) * self.gain
+            for x in self.points:
+                gaps = math.prod(x**2 - other**2 for other in self.points if other != x)
+                yield self.gain * x**power / (2 * x**2 * gaps)
+
         return [
-            _dot(
-                b,
-                [power == 0, (power == last) * self.deferred, *(x**power for x in self.points)],
-                [at_zero, at_infinity, *(differences if power % 2 else sums)],
-            )
+            _dot(b, factors(power), [at_zero, at_infinity, *(differences if power % 2 else sums)])
             for power in range(self.outputs)
         ]
 
@@ -88,7 +84,7 @@ class MinimalFilter(NamedTuple):
 SMALL = MinimalFilter((1.0,))
 LARGE = MinimalFilter((5 / 8, 3 / 2))
 """These points give a quarter of the rounding error of the usual 1 and 2."""
-WHOLE = MinimalFilter((1.0, 2.0), gain=24, deferred=2), MinimalFilter((1.0,), gain=2)
+WHOLE = MinimalFilter((1.0, 2.0), gain=24), MinimalFilter((1.0,), gain=2)
 """The large and the small form without fractions. They keep differences of bytes within 16 bits."""
 
 

@@ -54,8 +54,8 @@ from glassnet.graph.primitives.contraction import Convolution
 FEWEST_CHANNELS = 16
 FEWEST_PATCHES = 16
 """Transformed weights are larger, so this many patches must share them."""
-TRANSFORM_PATCHES = 4
-"""Making them costs as much as multiplying them by so many patches."""
+TRANSFORM_PATCHES = 0.5
+"""Storing them costs as much as multiplying them by so many patches for each lane of a vector."""
 FRESH_LINES = 64
 """So many lines of a panel are transformed at a time."""
 BLOCK_BYTES = 384 * 1024
@@ -70,7 +70,7 @@ DIRECT_PRODUCTS = 7
 """A direct sum takes nine products for each pixel, but no transforms, so it counts as this many."""
 
 
-def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
+def variants(value: Value, target: Target) -> dict[MinimalFilter, Algorithm]:
     """The forms that suit `value`, the best first."""
     convolution = value.primitive
     if not isinstance(convolution, Convolution) or value.ndim != 4:
@@ -89,13 +89,14 @@ def variants(value: Value) -> dict[MinimalFilter, Algorithm]:
     # Patches that hang over the edge of a small image, or of a widely dilated one, waste work.
     direct = DIRECT_PRODUCTS * dims.product(value.shape[2:])
     large, small = (LARGE, SMALL) if is_real else WHOLE
+    making = int(TRANSFORM_PATCHES * max(target.lanes(value.dtype), 8))
     to_beat = {large: dims.minimum(products(small), direct), small: direct}
 
     def algorithm(form: MinimalFilter) -> Algorithm:
         planes, weights = form.inputs**2, form.inputs**2 * channels * filters
         spare = dims.product(patch_grid(value, form)) - FEWEST_PATCHES
         if not are_kept(form, filters, channels):
-            spare = value.shape[0] * (direct - products(form)) - planes * TRANSFORM_PATCHES
+            spare = value.shape[0] * (direct - products(form)) - planes * making
             weights = 9 * channels * filters
         pays = dims.minimum(spare, to_beat[form] - products(form)) + 1
         # Only what one thread works in counts, because no choice may depend on the threads.
