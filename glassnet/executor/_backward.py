@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
@@ -22,6 +22,8 @@ from glassnet.runtime.programs.training import Tape, TrainingProgram
 
 Requests: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 """The positions of the inputs whose gradients a plan writes, adds, and gives as rows."""
+Head: TypeAlias = Callable[[], Array]
+"""Checks and converts the gradient of an output. As in MXNet, one that is never read may be any."""
 
 
 def _requests(programs: Programs, gradients: Mapping[str, Gradient]) -> Requests:
@@ -102,7 +104,7 @@ class Passes:
     def backward(
         self,
         training: bool,
-        heads: Sequence[Array | None] | None,
+        heads: Sequence[Head | None] | None,
         watch: Watch | None,
         report: Report | None,
     ) -> None:
@@ -123,11 +125,13 @@ class Passes:
                 given = f"{len(heads)} head gradients are given for {len(tape.outputs)} outputs"
                 raise ArgumentError(f"{given}, and only those of loss layers may be left out")
             heads = [*heads, *[None] * (len(tape.outputs) - len(heads))]
+        pairs = zip(heads or (), tape.reads_head)
+        read = None if heads is None else [x() if x and needed else None for x, needed in pairs]
         copied = {i: k for i, k in self._keepers.items() if k.array is not self._inputs[i]}
         for position, keeper in copied.items():
             tape.inputs[position] = keeper.array
         self._keepers = copied  # or each batch of a training would be copied
-        rows = recorder.backward(tape, heads, list(self._targets.values()), report)
+        rows = recorder.backward(tape, read, list(self._targets.values()), report)
         for position in self._compressed:
             gradient = self._gradient(position)
             gradient.receive(NDArray._wrap(self._targets[position], gradient.array.context))

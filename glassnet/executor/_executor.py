@@ -6,7 +6,7 @@ import contextlib
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from threading import get_ident, local
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from glassnet._support.errors import ArgumentError, require_known
 from glassnet.context import Context
 from glassnet.executor import _arrays
 from glassnet.executor._arrays import Gradient
-from glassnet.executor._backward import Passes
+from glassnet.executor._backward import Head, Passes
 from glassnet.executor._programs import Observer, Programs, SharedState, every_name
 from glassnet.executor._sparse import Exchange
 from glassnet.graph.dtypes import DENSE
@@ -320,7 +320,7 @@ class Executor:
 
         return observer.watch, report
 
-    def _head_gradients(self, given: Any) -> list[Array | None]:
+    def _head_gradients(self, given: Any) -> list[Head | None]:
         outputs = self.outputs
         if isinstance(given, Mapping):
             require_known(given, self.output_dict, "output")
@@ -330,7 +330,7 @@ class Executor:
         if len(given) > len(outputs):
             raise ArgumentError(f"{len(given)} head gradients are given for {len(outputs)} outputs")
         return [
-            None if value is None else self._head_gradient(position, value)
+            None if value is None else partial(self._head_gradient, position, value)
             for position, value in enumerate(given)
         ]
 

@@ -162,6 +162,15 @@ def test_wrong_heads(heads, complaint):
         executor.backward(heads)
 
 
+@pytest.mark.parametrize("unread", [sym.shape_array, sym.BlockGrad, sym.contrib.index_array])
+def test_a_head_gradient_that_is_never_read_may_have_any_shape(unread):
+    data = sym.var("data")
+    executor = sym.Group([unread(data), 3 * data]).simple_bind(mx.cpu(), data=(2, 2))
+    executor.forward(True)
+    executor.backward([nd.ones(7), nd.full((2, 2), 2)])
+    assert_array_equal(gradient(executor, "data"), np.full((2, 2), 6))
+
+
 def test_an_executor_runs_the_forward_pass_that_backward_lacks():
     gradient = mx.nd.zeros(1)
     mx.sym.square(mx.sym.var("x")).bind(mx.cpu(), [mx.nd.array([3])], [gradient]).backward()
