@@ -60,3 +60,11 @@ def test_integers_that_steer_a_loop_do_not_disturb_other_gradients():
     executor.backward()
     assert executor.grad_dict["h"].asnumpy().tolist() == [8, 8]
     assert executor.grad_dict["i"].asscalar() == 0
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_a_mean_in_integers_shares_its_gradient_among_real_elements(hybrid):
+    def mean(F, x):
+        return x.as_np_ndarray().mean(dtype="int32").as_nd_ndarray()
+
+    assert_array_equal(gradient(mean, [1.5, 2, 5, 7], "float32", hybrid), [0.25] * 4)

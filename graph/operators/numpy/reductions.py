@@ -26,6 +26,7 @@ from glassnet.graph.operators.numpy.promotion import (
 )
 from glassnet.graph.operators.registry import Index, OptionalScalar, operator
 from glassnet.graph.operators.tensor.unary import real
+from glassnet.graph.primitives.compound import pass_through
 from glassnet.graph.primitives.reductions import Fold
 
 
@@ -117,7 +118,9 @@ def mean(
     """The mean over `axis`."""
     if dtype is None or is_real(dtype):
         return _accumulated(real(a), dtype).mean(axis, keepdims)
-    return real(_accumulated(a, dtype).sum(axis, keepdims)) / _count(a, axis)
+    whole = real(_accumulated(a, dtype).sum(axis, keepdims)) / _count(a, axis)
+    # In `dtype`, each element's share of the gradient would round to zero.
+    return p.with_gradient(whole, [real(a).mean(axis, keepdims).astype(whole.dtype)], pass_through)
 
 
 def _register_spread(name: str, is_root: bool) -> None:
