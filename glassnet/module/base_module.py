@@ -16,7 +16,7 @@ from glassnet._formats.files import FileName, file_name
 from glassnet._models import checkpoints
 from glassnet._models.checkpoints import BatchEndParam
 from glassnet._support import forking
-from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet._support.errors import ArgumentError, MXNetError, did_you_mean
 from glassnet.executor import _binding
 from glassnet.initializer import Uniform
 from glassnet.io import DataBatch
@@ -156,8 +156,20 @@ class BaseModule:
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """Copy values into the parameters. With `allow_missing`, the others keep theirs."""
+        """Copy values into the parameters. With `allow_missing`, the others keep theirs.
+
+        A misspelt name would then go unnoticed, so one that is not used also needs `allow_extra`.
+        """
+        if allow_missing and not allow_extra and (symbols := self._symbols()):
+            used = {name for symbol in symbols for name in symbol.list_inputs()}
+            for name in (*(arg_params or ()), *(aux_params or ())):
+                if name not in used:
+                    hint = did_you_mean(name, used) or "; allow_extra=True skips such values"
+                    raise ArgumentError(f"the symbol has no parameter {name!r}{hint}")
         self.init_params(None, arg_params, aux_params, allow_missing, force_init, allow_extra)
+
+    def _symbols(self) -> list[Symbol]:
+        return [] if self._symbol is None else [self._symbol]
 
     def save_params(self, fname: FileName) -> None:
         checkpoints.save(fname, *self.get_params())

@@ -215,6 +215,9 @@ class BucketingModule(BaseModule):
         )
         self.params_initialized = True
 
+    def _symbols(self) -> list[Symbol]:
+        return [each._symbol for each in (self._default, *self._buckets.values())]
+
     def get_params(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
         return self._default.get_params()
 

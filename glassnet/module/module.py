@@ -354,8 +354,8 @@ class Module(BaseModule):
         Args:
             allow_missing: leave a parameter that its dict lacks to the initializer, if any.
             force_init: do it even if the parameters have values already.
-            allow_extra: has no effect: as in MXNet, values that the symbol does not use are
-                always ignored, so that a cut graph takes the whole network's parameters.
+            allow_extra: has no effect here: as in MXNet, values that the symbol does not use
+                are ignored, so that a cut graph takes the whole network's parameters.
         """
         if self.params_initialized and not force_init:
             message = "the parameters are set already and stay so; force_init=True sets them again"

@@ -94,6 +94,22 @@ def test_missing_parameters():
     assert [a.asnumpy().sum() for a in module.get_params()[0].values()] == [0, 2, 2]
 
 
+@pytest.mark.parametrize("has_buckets", [False, True])
+def test_a_partial_set_of_parameters_may_not_misspell_one(has_buckets):
+    module = mx.mod.Module(regression(), label_names=None)
+    if has_buckets:
+        module = mx.mod.BucketingModule(lambda key: (regression(), ["data"], None), 4)
+    module.bind([("data", (4, 3))])
+    module.set_params({"fc_weight": nd.array(W), "unused": nd.ones(1)}, {})
+    with pytest.raises(ValueError, match=r"'fc_weigth' \(did you mean 'fc_weight'"):
+        module.set_params({"fc_weight": nd.array(2 * W), "fc_weigth": nd.ones(1)}, {}, True)
+    assert (module.get_params()[0]["fc_weight"].asnumpy() == W).all()
+    with pytest.raises(ValueError, match="'head'; allow_extra"):
+        module.set_params({}, {"head": nd.ones(1)}, allow_missing=True)
+    module.set_params({"fc_weight": nd.array(2 * W), "head": nd.ones(1)}, {}, True, True, True)
+    assert (module.get_params()[0]["fc_weight"].asnumpy() == 2 * W).all()
+
+
 def test_parameters_are_zero_until_they_are_set():
     module = mx.mod.Module(regression())
     module.bind([("data", (4, 27))])
