@@ -27,12 +27,15 @@ from glassnet.graph.primitives.contraction import (
 )
 from glassnet.graph.primitives.windows import ReduceWindows
 
+FEW_PIXELS = 64
+"""An image with no more is small beside a kernel that has more taps for each result."""
+
 
 def prepare_convolutions(graph: Graph) -> Graph:
     def rule(value: Value) -> Value | None:
         match value.primitive, value.operands:
             case TransposedConvolution() as transposed, (data, weight):
-                return _by_phases(transposed, data, weight)
+                return _untransposed(transposed, data, weight)
             case Convolution(groups=1) as dense, (data, weight):
                 return _pad_thin_rows(dense, data, weight)
             case Convolution() as grouped, (data, weight) if weight.shape[1] == 1:
@@ -103,6 +106,46 @@ def _depthwise_weight_gradient(gradient: WeightGradient, data: Value, result: Va
             seen = p.strided_slice(seen, axis, k * window.dilation, window.steps, window.stride)
         sums.append((seen * result).sum([0, *windows]))
     return p.stack(sums, 1).reshape(gradient.groups, 1, *(w.kernel for w in gradient.windows))
+
+
+def _untransposed(transposed: TransposedConvolution, data: Value, weight: Value) -> Value:
+    """A large kernel over a small image would see little but padding, so the sizes choose."""
+    if math.prod(math.ceil(w.kernel / w.stride) for w in transposed.windows) <= FEW_PIXELS:
+        return _by_phases(transposed, data, weight)
+    (result,) = p.branch(
+        p.scalar(dims.product(data.shape[2:]), INT64) <= FEW_PIXELS,
+        lambda given: [_by_pixels(transposed, *given)],
+        lambda given: [_by_phases(transposed, *given)],
+        [data, weight],
+    )
+    return result
+
+
+def _by_pixels(transposed: TransposedConvolution, data: Value, weight: Value) -> Value:
+    """Each of at most `FEW_PIXELS` scales a copy of the kernel, and the copies are added up."""
+    (batch, channels, *lengths), groups, filters = data.shape, transposed.groups, weight.shape[1]
+    pixels, taps, depth = dims.product(lengths), dims.product(weight.shape[2:]), channels // groups
+    few = dims.minimum(pixels, FEW_PIXELS)  # which bounds the memory where this form is not taken
+    rows = p.narrow(data.reshape(batch, groups, depth, pixels), 3, 0, few).transpose(1, 0, 3, 2)
+    copies = rows.reshape(groups, batch * few, depth) @ weight.reshape(
+        groups, depth, filters * taps
+    )
+    copies = copies.reshape(groups, batch, few, filters, taps).transpose(1, 0, 3, 2, 4)
+
+    rank = len(lengths) + 1
+    place = rest = p.along(p.iota(few), 0, rank)
+    reaches = []
+    for axis, (window, length) in enumerate(zip(transposed.windows, transposed.spatial), start=1):
+        inner = dims.product(lengths[axis:])
+        step = rest / inner
+        offset = p.along(p.iota(length), axis, rank) + window.before - step * window.stride
+        tap = offset / window.dilation
+        reaches.append(
+            (offset >= 0) & (tap < window.kernel) & p.equal(tap * window.dilation, offset)
+        )
+        place, rest = place * window.kernel + tap, rest - step * inner
+    seen = p.take(copies.reshape(batch, groups * filters, few * taps), place, 2)
+    return p.where(functools.reduce(operator.and_, reaches), seen, 0).sum(2)
 
 
 class _Phases(NamedTuple):

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from compiling import Compiled, assert_close, check, convolution, in_storage_type, random_array
+from compiling import (
+    Compiled,
+    assert_close,
+    check,
+    convolution,
+    gradients,
+    in_storage_type,
+    random_array,
+)
 
 import glassnet as mx
 from glassnet.graph import primitives as p
@@ -246,3 +254,19 @@ def test_repeating_pixels_keeps_the_channels_last(target):
     compiled = check(enlarged, *arrays, parameters=[1], target=target, scale=4)
     *_, copy = (each for each in compiled.launches if each.copies)
     assert (len(copy.copies.shape), copy.copies.strides[1]) == (6, 1)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "images", "options"),
+    [
+        ((9, 9), [(9, 9), (11, 16), (16, 16), (17, 16)], {}),
+        ((70,), [(70,), (72,), (140,)], {"pad": 1, "groups": 2}),
+        ((17, 18), [(33, 35), (38, 40), (50, 55)], {"stride": 2, "pad": 1, "dilation": 2}),
+    ],
+)
+def test_the_gradient_of_a_kernel_about_as_large_as_the_image(kernel, images, options):
+    weight = random_array((4, 2 // options.get("groups", 1), *kernel))
+    first, *others = ([random_array((2, 2, *image)), weight] for image in images)
+    compiled = check(gradients(convolution(**options)), *first, parameters=[1])
+    for arrays in others:
+        compiled.check(arrays)
