@@ -46,6 +46,26 @@ class ndarray(NDArray):
         """This array if it is on `ctx`, or else a copy there."""
         return self.as_in_context(ctx)
 
+    def astype(  # type: ignore[override]
+        self,
+        dtype: Any,
+        order: str | None = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Any:
+        """A copy with another dtype. With `copy=False`, the array itself if it has that dtype."""
+        if isinstance(order, bool):  # an NDArray has `copy` in this place
+            order, copy = None, order
+        require_row_major(None if order in ("K", "A") else order)
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"the rule {casting!r} forbids a cast from {self.dtype} to {dtype}")
+        return super().astype(dtype, copy)
+
+    def reshape_view(self, *shape: Any, **options: Any) -> Any:
+        """`NDArray.reshape`, whose result shares this array's memory."""
+        return NDArray.reshape(self, *shape, **options)
+
     def copy(self, order: str = "C") -> Any:
         """A copy on the same context."""
         require_row_major(order)

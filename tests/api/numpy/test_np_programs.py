@@ -234,3 +234,21 @@ def test_choices():
     assert_array_equal(npx.random.bernoulli(np.array([0, 1]), size=(2, 2)).asnumpy(), [[0, 1]] * 2)
     draws = np.random.multivariate_normal([0, 1], [[2, 1], [1, 1]], 40000).asnumpy()
     assert_allclose(numpy.cov(draws.T), [[2, 1], [1, 1]], atol=0.05)
+
+
+def test_astype_takes_numpys_arguments():
+    x = np.array([1.5, 2.5])
+    assert x.astype("int32", "C", "unsafe", True, True).tolist() == [1, 2]
+    assert x.astype("float64", order="K", casting="safe").dtype == "float64"
+    assert x.astype("float32", copy=False) is x
+    with pytest.raises(TypeError, match="'same_kind' forbids a cast from float32 to int32"):
+        x.astype("int32", casting="same_kind")
+    with pytest.raises(NotImplementedError, match="row-major"):
+        x.astype("int32", order="F")
+
+
+def test_reshape_view_shares_memory():
+    x = np.zeros(4)
+    view = x.reshape_view(2, -1)
+    view[1, 0] = 5
+    assert type(view) is np.ndarray and x.tolist() == [0, 0, 5, 0]
