@@ -29,7 +29,7 @@ from glassnet.graph.dtypes import (
     is_signed,
     named,
 )
-from glassnet.graph.primitives.elementwise import RANDOM_INCREMENT, RANDOM_ROUNDS
+from glassnet.graph.primitives.elementwise import LONGEST_DECAY, RANDOM_INCREMENT, RANDOM_ROUNDS
 
 
 class _Format(NamedTuple):
@@ -87,7 +87,7 @@ _LIBRARY = {
 }
 _CYCLES = {
     "divide": 6, "sqrt": 8, "exp": 10, "log": 16, "tanh": 16, "erf": 12, "sin": 16, "cos": 16,
-    "random_bits": 12, "power": 70,
+    "decay": 9, "random_bits": 12, "power": 70,
 }  # fmt: skip
 
 
@@ -214,9 +214,16 @@ def _power_of_two(b: Builder, biased: Reg, dtype: DType) -> Reg:
 def _exp(b: Builder, x: Reg) -> Reg:
     form = _FORMATS[x.dtype]
     n, q = _exp_parts(b, _clamp(b, x, *form.exp_range), 2 * form.bias)
-    # Two factors reach both infinity and the subnormals.
-    first = _power_of_two(b, n >> 1, x.dtype)
-    return b.apply("fma", q, first, first) * _power_of_two(b, n - (n >> 1), x.dtype)
+    # Two factors reach both infinity and the subnormals. An underflow takes Intel's cores a hundred
+    # cycles, and masks bring many, so zeros come from a factor that is zero.
+    first, second = (_power_of_two(b, each, x.dtype) for each in (n >> 1, n - (n >> 1)))
+    return b.apply("fma", q, first, first) * b.select(x > form.exp_range[0], second, 0)
+
+
+def _decay(b: Builder, x: Reg) -> Reg:
+    n, q = _exp_parts(b, _maximum(b, x, b.lift(LONGEST_DECAY, x.dtype)), _FORMATS[x.dtype].bias)
+    scale = b.select(x > LONGEST_DECAY, _power_of_two(b, n, x.dtype), 0)
+    return b.apply("fma", q, scale, scale)
 
 
 def _tanh(b: Builder, x: Reg) -> Reg:
@@ -326,6 +333,7 @@ _REAL: dict[str, Callable[..., Reg]] = {
     "minimum": _minimum,
     "nearest_within": _nearest_within,
     "exp": _exp,
+    "decay": _decay,
     "log": _log,
     "tanh": _tanh,
     "erf": _erf,

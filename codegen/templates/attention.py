@@ -10,7 +10,7 @@ from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.composites import Attention
-from glassnet.graph.primitives.views import Broadcast, repeated_scalar
+from glassnet.graph.primitives.views import View, repeated_scalar
 
 
 def draft_weights(
@@ -27,6 +27,6 @@ def draft_weights(
         else:
             draft.alias(inner, draft.read(outer))
     for step in attention.steps:
-        if not isinstance(step.primitive, Broadcast):
+        if not isinstance(step.primitive, View):
             draft.compute(step)
     return draft, draft.read(attention.steps[-1])

@@ -16,9 +16,16 @@ from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.rewriting import contains, with_bodies
 from glassnet.graph.primitives.composites import Attention
 from glassnet.graph.primitives.contraction import MatMul
-from glassnet.graph.primitives.elementwise import Elementwise
+from glassnet.graph.primitives.elementwise import Elementwise, Map
 from glassnet.graph.primitives.reductions import Reduce
-from glassnet.graph.primitives.views import Broadcast, Reshape, Transpose, repeated_scalar
+from glassnet.graph.primitives.views import (
+    Broadcast,
+    Reshape,
+    Transpose,
+    behind_views,
+    literal,
+    repeated_scalar,
+)
 
 MOST_STEPS = 64
 
@@ -117,11 +124,28 @@ def _fused(
             elif isinstance(step.primitive, Reduce):
                 made[step] = step.primitive._replace(axes=(len(shape) - 1,))(*arguments)
             else:
-                made[step] = step.primitive(*arguments)
+                made[step] = _cheaper(step, arguments)
     weights = made[product.operands[0]]
     own = ir.ancestors([weights], known={scores, *inputs})
     body = Graph(tuple(inputs), (_times(weights, inputs[2], leading, factors),))
     return p.reshape(Attention(body, scores, own, factors)(*operands), product.shape)
+
+
+def _cheaper(step: Value, arguments: Sequence[Value]) -> Value:
+    """The step, to within less than the rounding of the products around it."""
+    if step.primitive == Map("exp") and _is_less_its_maximum(arguments[0]):
+        return p.apply("decay", *arguments)  # which gives no subnormals, the slowest of factors
+    if step.primitive == Map("divide") and step.dtype == FLOAT32:
+        divisor = literal(step.operands[1]) or 0
+        return arguments[0] * (1 / divisor) if 1 < divisor < 2**60 else arguments[0] / arguments[1]
+    return step.primitive(*arguments)
+
+
+def _is_less_its_maximum(value: Value) -> bool:
+    if value.primitive != Map("subtract"):
+        return False
+    logits, top = value.operands[0], behind_views(value.operands[1])
+    return top.primitive == Reduce("maximum", (value.ndim - 1,)) and top.operands == (logits,)
 
 
 def _times(left: Value, right: Value, leading: Shape, factors: DType) -> Value:

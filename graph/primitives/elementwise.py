@@ -61,6 +61,14 @@ def _power(base: Tensor, exponent: Tensor) -> Any:
     return np.power(np.where(unsigned, abs(base), base), exponent)
 
 
+LONGEST_DECAY = -76
+
+
+def _decay(x: Tensor) -> Any:
+    """`exp` of what is not positive, with zero for results under 1e-33."""
+    return np.where(x <= LONGEST_DECAY, 0, np.exp(x))
+
+
 def _nearest_within(x: Tensor, step: Tensor, lowest: Tensor, highest: Tensor) -> Any:
     """The whole number of steps that is nearest to `x`. NaN gives the lowest.
 
@@ -118,6 +126,7 @@ FUNCTIONS: dict[str, Function] = {
     "random_bits": Function(_random_bits, "i"),  # 64 bits from an int64 key and counter
     "power": Function(_power, "fiu"),  # integers wrap; a negative power is 1 / x ** -n
     "nearest_within": Function(_nearest_within, "f"),
+    "decay": Function(_decay, "f"),
     "erf": Function(_from_math(math.erf, lambda x: math.nan), "f"),
     "gamma": Function(
         _from_math(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)), "f"
@@ -291,6 +300,7 @@ _DERIVATIVES: dict[str, tuple[Callable[..., Value] | None, ...]] = {
     "sqrt": (lambda g, y, x: g * 0.5 / y,),
     "cbrt": (lambda g, y, x: g / (3 * y * y),),
     "exp": (lambda g, y, x: g * y,),
+    "decay": (lambda g, y, x: g * y,),
     "expm1": (lambda g, y, x: g * exp(x),),
     "log": (lambda g, y, x: g / x,),
     "log1p": (lambda g, y, x: g / (1 + x),),

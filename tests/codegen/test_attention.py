@@ -45,6 +45,18 @@ def test_a_masked_row_a_nan_and_an_infinity_stay_where_they_are(form, target):
     )
 
 
+def test_weights_that_vanish_beside_the_largest_are_zeros(target):
+    """They would be subnormal, which some processors multiply fifty times as slowly."""
+    q, k, v, _ = operands(1, 20, 3, 2, 4, 5)
+    arrays = [q * 0, k, v * np.float32([0, 1, 1])[:, None, None], np.float32([0, -100, -90])]
+    compiled = Compiled(
+        lambda q, k, v, m: attend(q, k, v, lambda s: normalized_exp(s + m, -1)),
+        arrays,
+        target=target,
+    )
+    assert not compiled.check(arrays)[0].any()
+
+
 BEST = host.runnable_targets()[0]
 WITH_BFLOAT16 = {
     BEST._replace(emulated=("avx512bf16",)),

@@ -52,6 +52,8 @@ def test_every_function_at_every_pair_of_corners(dtype, target):
     left, right = (each.ravel() for each in np.meshgrid(corners(dtype), corners(dtype)))
 
     def applied(name, x, y):
+        if name == "decay":
+            return p.apply(name, -abs(x))
         if name == "nearest_within":
             return p.apply(name, x, *(p.scalar(each, dtype) for each in (0.3, -7, 100)))
         return p.where(x, x, y) if name == "select" else p.apply(name, *[x, y, x][: ARITY[name]])

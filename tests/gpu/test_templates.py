@@ -30,7 +30,7 @@ def test_every_elementwise_function(check, dtype):
         x[:2], y[:2] = [np.iinfo(dtype).min, np.iinfo(dtype).max], np.array([-1, 3]).astype(dtype)
     binary = {"add", "subtract", "multiply", "divide", "remainder", "maximum", "minimum", "power"}
     special = {"fma", "select", "random_bits", "gamma", "log_gamma", "and", "or", "xor"}
-    special.add("nearest_within")  # which only a CPU's passes make
+    special |= {"nearest_within", "decay"}  # which only passes make, for some operands
 
     def everything(x, y):
         results = [

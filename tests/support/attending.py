@@ -32,7 +32,7 @@ def guarded(weights):
 
 FORMS = {
     "plain": lambda s, mask: normalized_exp(s, -1),
-    "masked": lambda s, mask: normalized_exp(s * 0.3 + mask, -1),
+    "masked": lambda s, mask: normalized_exp(s / 3.3 + mask, -1),
     "chosen": lambda s, mask: guarded(normalized_exp(p.where(mask > -9, s, -np.inf), -1)),
     "causal and capped": lambda s, mask: normalized_exp(causal(p.tanh(s) * 5), -1),
     "in float64": lambda s, mask: normalized_exp(s.astype(np.dtype("f8")), -1).astype(FLOAT32),
