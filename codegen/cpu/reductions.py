@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from glassnet.codegen import functions
 from glassnet.codegen.cpu.maps import Chunked
-from glassnet.codegen.cpu.vectors import Width, choose_width, sweep, walk
+from glassnet.codegen.cpu.vectors import Width, choose_width, prefetch, sweep, walk
 from glassnet.codegen.functions import fold_lanes
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis, count
@@ -27,6 +27,8 @@ from glassnet.graph.analyses.fusion import Group
 Sweep = Callable[[int, Callable[[Position], None]], None]
 Finish = Callable[[str, Reg], Reg]
 
+STEPS_AHEAD = 24
+"""A sweep across rows takes strides too long for a processor to foresee, so it prefetches."""
 WORTH_KEEPING = 8
 """A value that costs more cycles than this is kept for the next sweep, not computed again."""
 
@@ -152,7 +154,9 @@ class AcrossRows(Rows):
             def each_position(number: int, body: Callable[[Position], None]) -> None:
                 with nest(b, list(map(b.size, self.inner))) as inner:
                     coordinates = [*row.coordinates, *inner]
-                    body(Position(b, self.formula, coordinates, row.axis, row.lanes, row.mask))
+                    at = Position(b, self.formula, coordinates, row.axis, row.lanes, row.mask)
+                    body(at)
+                    prefetch(at, len(coordinates) - 1, STEPS_AHEAD)
 
             self.sweeps(row, row.lanes, each_position, lambda fold, total: total)
 

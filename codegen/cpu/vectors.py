@@ -9,9 +9,9 @@ from typing import NamedTuple
 from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import Axis
-from glassnet.codegen.target import Target
+from glassnet.codegen.target import ALIGNMENT, Target
 from glassnet.codegen.templates.formula import Term
-from glassnet.codegen.templates.positions import unravel
+from glassnet.codegen.templates.positions import Position, unravel
 from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, INT32, DType, is_real
 
@@ -81,3 +81,16 @@ def walk(
         start = row * length
         with b.loop(b.larger(begin - start, 0), b.smaller(end - start, length)) as last:
             yield start + last, [*unravel(row, outer), last]
+
+
+def prefetch(at: Position, loop: int, ahead: int) -> None:
+    """Fetch the vectors that `at` would read and write so many steps `ahead` along a loop."""
+    terms, accesses, stores = at.formula
+    used = [(term.array, term.dtype) for term in terms if term.op == "load"]
+    for array, dtype in [*used, *((array, terms[term].dtype) for term, array in stores)]:
+        assert array is not None
+        buffer, _, strides = accesses[array]
+        if buffer is not None and strides[loop] != 0 and strides[at.axis] == 1:
+            first = at.locate(array, dtype)[0] + at.b.size(strides[loop]) * ahead
+            for lane in range(0, at.lanes, ALIGNMENT // dtype.itemsize):
+                at.b.prefetch(first + lane, level=2)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.tiles import Tile
-from glassnet.codegen.cpu.vectors import Width, choose_width, sweep
+from glassnet.codegen.cpu.vectors import Width, choose_width, prefetch, sweep
 from glassnet.codegen.loops import Reg
 from glassnet.codegen.memory import Axis
 from glassnet.codegen.steps import KernelBuilder
-from glassnet.codegen.target import ALIGNMENT, Target
+from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft, Formula
 from glassnet.codegen.templates.positions import Position
 from glassnet.graph.dims import Dim
@@ -52,16 +52,6 @@ class Epilogue(NamedTuple):
             at.known[0] = b.load(sums + (column - first), self.width.lanes)
             at.store_all()
             if ahead:
-                self._prefetch(Position(b, self.formula, [*row[:-1], row[-1] + ahead, column]))
+                prefetch(at, len(row) - 1, ahead)
 
         sweep(b, first, stop, self.width, vector)
-
-    def _prefetch(self, at: Position) -> None:
-        terms, accesses, stores = self.formula
-        used = [(term.array, term.dtype) for term in terms if term.op == "load"]
-        for array, dtype in [*used, *((array, terms[term].dtype) for term, array in stores)]:
-            assert array is not None
-            *_, down, across = (access := accesses[array]).strides
-            if access.buffer is not None and down != 0 and across == 1:
-                for lane in range(0, self.width.lanes, ALIGNMENT // dtype.itemsize):
-                    at.b.prefetch(at.locate(array, dtype)[0] + lane, level=2)
