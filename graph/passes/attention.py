@@ -108,7 +108,9 @@ def _fused(
     first, *steps = region
     inside = set(region)
     read = dict.fromkeys(each for step in steps for each in step.operands if each not in inside)
-    given = [_unmerged(copies[each]) for each in (*first.operands, product.operands[1], *read)]
+    queries, keys, *others = (copies[x] for x in (*first.operands, product.operands[1], *read))
+    keys, scale = _unscaled(keys)  # or a cache of keys would be copied for it
+    given = [_unmerged(x) for x in (queries if scale == 1 else queries * scale, keys, *others)]
     leading = max((each.shape[:-2] for each in (*given, *region)), key=len)
     operands = [p.reshape(each, (*leading, *each.shape[-2:])) for each in given]
 
@@ -157,6 +159,19 @@ def _times(left: Value, right: Value, leading: Shape, factors: DType) -> Value:
 
 def _rounded(value: Value, dtype: DType) -> Value:
     return value.astype(dtype).astype(value.dtype)
+
+
+def _unscaled(value: Value) -> tuple[Value, float]:
+    """`value` as a tensor times an ordinary number, which cannot make another tensor overflow."""
+    if isinstance(value.primitive, (Transpose, Reshape)):
+        source, scale = _unscaled(value.operands[0])
+        return (value if scale == 1 else value.primitive(source)), scale
+    if (
+        value.primitive == Map("multiply")
+        and 2**-10 < (scale := literal(value.operands[1]) or 0) < 1
+    ):
+        return value.operands[0], scale
+    return value, 1
 
 
 def _unmerged(value: Value) -> Value:

@@ -93,7 +93,7 @@ def test_bfloat16_keeps_a_masked_row_and_a_nan_where_they_are():
     assert np.isnan(result[0, 3]).all() and np.isfinite(result[1, :17]).all()
 
 
-def test_shared_heads_are_not_repeated():
+def test_shared_heads_are_neither_repeated_nor_copied_to_be_scaled():
     def function(q, k):
         def repeated(x):
             batch, heads, *rest = x.shape
@@ -113,7 +113,7 @@ def test_shared_heads_are_not_repeated():
     assert "AttentionKernel" in compiled.kernel_names
     plan = compiled.executable.plan
     sizes = plan.sizes.evaluate(*(n for each in arrays for n in each.shape))
-    assert sum(sizes[len(plan.size_slots) :]) < 2 * arrays[1].nbytes
+    assert sum(sizes[len(plan.size_slots) :]) < arrays[1].nbytes / 2
 
 
 def test_scores_that_something_else_needs_are_stored():
