@@ -13,6 +13,7 @@ import numpy as np
 
 from glassnet._support.errors import ArgumentError
 from glassnet.graph.dtypes import Tensor, is_integer
+from glassnet.graph.operators.nn.vision.image import HALF
 
 NEAREST, LINEAR, CUBIC, AREA, LANCZOS = _METHODS = range(5)
 AUTOMATIC, RANDOM = 9, 10
@@ -50,7 +51,7 @@ def resize(
             result = _resample(result, axis, target, chosen)
     if is_integer(pixels.dtype) and result.dtype != pixels.dtype:
         limits = np.iinfo(pixels.dtype)
-        result = np.floor(result + 0.5).clip(limits.min, limits.max)
+        result = np.floor(result + HALF).clip(limits.min, limits.max)
     return result.astype(pixels.dtype, copy=False)
 
 

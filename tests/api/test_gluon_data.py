@@ -146,3 +146,14 @@ def test_random_transforms_vary_with_the_seed(make):
 
     transform = make()
     assert len(set(first := results())) > 1 and results() == first
+
+
+@pytest.mark.parametrize("size", [(150, 225), (40, 100), (300, 450)])
+def test_resize_rounds_halves_as_imresize_does(size):
+    image = mx.nd.array(np.random.default_rng(0).integers(0, 256, (300, 200, 3)), dtype="uint8")
+    assert_array_equal(transforms.Resize(size)(image), mx.image.imresize(image, *size))
+
+
+def test_a_size_has_at_most_two_sides():
+    with pytest.raises(mx.MXNetError, match="a width and a height, not"):
+        transforms.Resize((4, 4, 3))(mx.nd.ones((8, 8, 3)))

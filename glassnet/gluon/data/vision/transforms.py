@@ -33,6 +33,8 @@ def _draw() -> random.Random:
 
 
 def _pair(size: Any) -> tuple[int, int]:
+    if np.size(size) not in (1, 2):
+        raise ArgumentError(f"a size is one number, or a width and a height, not {size!r}")
     width, height = np.broadcast_to(size, 2).tolist()
     return width, height
 
@@ -102,18 +104,19 @@ class Resize(HybridBlock):
 
     def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
         super().__init__()
-        self._size, self._interpolation = _pair(size), interpolation
+        self._size, self._interpolation = size, interpolation
         self._keep = keep_ratio and np.size(size) == 1
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
+        width, height = _pair(self._size)
         if self._interpolation <= resampling.CUBIC or not isinstance(x, NDArray):
-            size = self._size[:1] if self._keep else self._size
+            size = (width,) if self._keep else (width, height)
             return F.image.resize(x, size=size, keep_ratio=self._keep, interp=self._interpolation)
         if x.ndim == 4:
             return F.stack(*(self.hybrid_forward(F, each) for each in x))
         if self._keep:
-            return image.resize_short(x, self._size[0], self._interpolation)
-        return image.imresize(x, *self._size, self._interpolation)
+            return image.resize_short(x, width, self._interpolation)
+        return image.imresize(x, width, height, self._interpolation)
 
 
 class CropResize(_Operator):

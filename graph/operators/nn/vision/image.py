@@ -8,6 +8,7 @@ from glassnet.graph import primitives as p
 from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import (
     FLOAT32,
+    FLOAT64,
     extremes,
     is_real,
 )
@@ -18,6 +19,8 @@ from glassnet.graph.operators.nn.vision.interpolation import cubic, linear
 from glassnet.graph.operators.registry import operator
 
 _HEIGHT, _WIDTH = -3, -2
+HALF = 0.5 + 2**-13
+"""Rounds a pixel. One that lies halfway goes up, as in OpenCV, whatever float32 has made of it."""
 
 
 def require_image(data: Value) -> None:
@@ -89,9 +92,9 @@ def resize(data: Value, *, size: Ints = (), keep_ratio: bool = False, interp: in
         if interp == 0:
             result = p.take(result, p.iota(target) * length / target, axis)
         else:
-            spacing = p.scalar(length, result.dtype) / target
-            centres = (p.iota(target, result.dtype) + 0.5) * spacing - 0.5
+            spacing = p.scalar(length, FLOAT64) / target
+            centres = (p.iota(target, FLOAT64) + 0.5) * spacing - 0.5
             result = (linear if interp == 1 else cubic)(result, axis, centres)
     if result.dtype == data.dtype:
         return result
-    return p.clip(p.floor(result + 0.5), *extremes(data.dtype))
+    return p.clip(p.floor(result + HALF), *extremes(data.dtype))

@@ -25,7 +25,7 @@ def _weighted(data: Value, axis: int, taps: Sequence[tuple[Value, Value]]) -> Va
     """An element without a share adds nothing, even a NaN. So a size that stays is a copy."""
 
     def term(at: Value, shares: Value) -> Value:
-        share = p.along(shares, axis, data.ndim)
+        share = p.along(shares.astype(data.dtype), axis, data.ndim)
         return p.where(p.equal(share, 0), -0.0, p.take(data, at, axis) * share)
 
     return _total(itertools.starmap(term, taps))
