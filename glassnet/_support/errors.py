@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NoReturn
 
 
@@ -20,6 +22,36 @@ class KeywordError(MXNetError, TypeError):
 
 class BoundsError(MXNetError, IndexError):
     """An index in the data is outside its axis. MXNet raises an IndexError for that."""
+
+
+class UserCodeError(MXNetError):
+    """What a user's operator has raised. It is of that exception's class as well."""
+
+
+@contextlib.contextmanager
+def running_user_code() -> Iterator[None]:
+    """Programs written for MXNet catch an MXNetError, and others the exception that they raise."""
+    try:
+        yield
+    except MXNetError:
+        raise
+    except Exception as error:
+        original: Any = type(error)
+        kind = _with_user_code_error(original)
+        twin = kind.__new__(kind, *error.args)
+        twin.args, twin.__dict__ = error.args, vars(error)
+        raise twin from error
+
+
+@functools.lru_cache(maxsize=64)
+def _with_user_code_error(kind: type[Exception]) -> type[Exception]:
+    bases = (UserCodeError,) if issubclass(MXNetError, kind) else (kind, UserCodeError)
+    # The original tells its text best, and another process could not find this class.
+    shown = {
+        "__str__": lambda self: str(self.__cause__),
+        "__reduce__": lambda self: self.__cause__.__reduce__(),
+    }
+    return type(kind.__name__, bases, shown)
 
 
 def did_you_mean(word: str, candidates: Iterable[str]) -> str:

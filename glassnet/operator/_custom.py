@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet._support.errors import ArgumentError, MXNetError, running_user_code
 from glassnet._support.semantics import as_asked
 from glassnet.context import Context, cpu
 from glassnet.graph.dtypes import DType, Tensor, as_dtype, code_of
@@ -184,7 +184,7 @@ class _Implementation:
     ) -> Outcome:
         inputs, aux = self._copies(arguments), self._copies(states)
         outputs = self._zeros(self._outputs)
-        with self._context:
+        with self._context, running_user_code():
             self._op.forward(
                 is_train=training, req=["write"] * len(outputs), in_data=[*inputs],
                 out_data=[*outputs], aux=[*aux],
@@ -197,7 +197,7 @@ class _Implementation:
         given, aux = self._copies(offered), self._copies(states)
         gradients = self._zeros(self._arguments)
         # The compiled code around the call does whatever `grad_req` asks for.
-        with self._context:
+        with self._context, running_user_code():
             self._op.backward(
                 req=["write"] * len(gradients), out_grad=given[:first], in_data=given[first:last],
                 out_data=given[last:], in_grad=[*gradients], aux=[*aux],

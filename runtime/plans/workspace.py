@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glassnet._support.errors import ArgumentError, MXNetError
+from glassnet._support.errors import ArgumentError, MXNetError, UserCodeError
 from glassnet.codegen.plan import HostExit, PreparationExit, Recipe, Region, TapExit
 from glassnet.graph.dtypes import INT64, UINT8, Tensor
 from glassnet.runtime import system
@@ -186,6 +186,8 @@ class Workspace:
         try:
             with np.errstate(all="ignore"):
                 results = self._image.host_calls[exit.function](*operands)
+        except UserCodeError:
+            raise
         except MXNetError as error:
             kind = type(error) if isinstance(error, (ArgumentError, IndexError)) else MXNetError
             raise kind(f"{exit.node}: {error}") from None

@@ -160,6 +160,27 @@ def test_an_exception_reaches_the_caller_and_spoils_nothing():
     assert executor.forward(x=nd.array([4]))[0].asscalar() == 0.25
 
 
+class Refusal(Exception):
+    def __init__(self, *, code):
+        self.code = code
+
+
+@pytest.mark.parametrize(
+    "error", [KeyError("k"), RuntimeError("r"), OSError(2, "gone", "f"), Refusal(code=3)]
+)
+def test_an_exception_is_an_mxnet_error_too(error):
+    def forward(self, **_):
+        raise error
+
+    register("failing", forward)
+    with pytest.raises(mx.MXNetError) as caught:
+        nd.Custom(nd.ones(1), op_type="failing")
+    found = caught.value
+    assert isinstance(found, type(error)) and found.__cause__ is error
+    assert (str(found), found.args, vars(found)) == (str(error), error.args, vars(error))
+    assert found.__reduce__() == error.__reduce__()
+
+
 def test_registering_again_replaces_the_operator():
     for value in (1, 2):
         register("fill", lambda self, out_data, v=value, **_: self.assign(out_data[0], "add", v))
