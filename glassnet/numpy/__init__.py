@@ -30,7 +30,7 @@ from numpy import (
     uint64,
 )  # fmt: skip
 
-from . import _host, _methods, linalg, random
+from . import _host, _internal, _methods, linalg, random
 from ._array import ndarray
 from ._creation import *
 from ._elementwise import *

@@ -17,7 +17,7 @@ from glassnet.graph.limits import output_names
 from glassnet.graph.operators.control.masking import Mask
 from glassnet.graph.operators.numpy.checks import given_that
 from glassnet.graph.operators.numpy.promotion import countable
-from glassnet.graph.operators.registry import Call, Extent, Index, formula_of, operator
+from glassnet.graph.operators.registry import Call, Extent, Index, Scalar, formula_of, operator
 from glassnet.graph.operators.tensor.creation import diagonal_offsets
 from glassnet.graph.operators.tensor.matrix import from_diagonal
 from glassnet.graph.operators.tensor.reshaping import rearranges
@@ -102,6 +102,36 @@ def nonzero(x: Mask, *, call: Call) -> Value:
     flat = formula_of("_contrib_boolean_mask")(p.iota(x.size), x.reshape(x.size), call=call)
     strides = (dims.product(shape[axis + 1 :]) for axis in range(len(shape)))
     return p.stack([p.apply("remainder", flat / n, size) for n, size in zip(strides, shape)], 1)
+
+
+def _masked_rows(data: Value, mask: Value, start_axis: int) -> tuple[Value, Value]:
+    """`data` with the axes that `mask` covers as one, and the mask along that axis."""
+    before, after = data.shape[:start_axis], data.shape[start_axis + mask.ndim :]
+    covered = data.shape[start_axis : start_axis + mask.ndim]
+    sizes.require_same_shape(covered, mask.shape, "the mask should have shape {}, not {}")
+    rows = data.reshape(*before, mask.size, *after)
+    return rows, p.along(p.not_equal(mask, 0).reshape(mask.size), start_axis, rows.ndim)
+
+
+@operator("_npi_boolean_mask_assign_scalar")
+def mask_assign_scalar(data: Value, mask: Index, *, value: Scalar, start_axis: int = 0) -> Value:
+    """`data` with `value` wherever `mask`, which covers the axes from `start_axis`, is true."""
+    rows, chosen = _masked_rows(data, mask, start_axis)
+    return p.where(chosen, value.astype(data.dtype), rows).reshape(*data.shape)
+
+
+@operator("_npi_boolean_mask_assign_tensor")
+def mask_assign_tensor(data: Value, mask: Index, value: Value, *, start_axis: int = 0) -> Value:
+    """As `boolean_mask_assign_scalar`, with one value for each true element, or one for all."""
+    rows, chosen = _masked_rows(data, mask, start_axis)
+    value = value.reshape(*[1] * (rows.ndim - value.ndim), *value.shape)
+    counts, length = chosen.reshape(mask.size).astype(INT64), value.shape[start_axis]
+    turns = p.cumulative_sum(counts, 0) - 1
+    if not sizes.equal(length, 1):
+        fits = p.equal(counts.sum(), p.scalar(length, INT64))
+        turns = given_that(fits, "the values are not as many as the mask's true elements", turns)
+    new = p.broadcast_to(p.take(value, turns, start_axis), rows.shape)
+    return p.where(chosen, new, rows).reshape(*data.shape)
 
 
 def _unique(axis: int | None, flags: Sequence[bool], data: Tensor) -> Sequence[Any]:

@@ -240,7 +240,7 @@ def test_astype_takes_numpys_arguments():
     x = np.array([1.5, 2.5])
     assert x.astype("int32", "C", "unsafe", True, True).tolist() == [1, 2]
     assert x.astype("float64", order="K", casting="safe").dtype == "float64"
-    assert x.astype("float32", copy=False) is x
+    assert x.astype("float32", copy=False) is x.astype("float32", False) is x
     with pytest.raises(TypeError, match="'same_kind' forbids a cast from float32 to int32"):
         x.astype("int32", casting="same_kind")
     with pytest.raises(NotImplementedError, match="row-major"):
@@ -252,3 +252,25 @@ def test_reshape_view_shares_memory():
     view = x.reshape_view(2, -1)
     view[1, 0] = 5
     assert type(view) is np.ndarray and x.tolist() == [0, 0, 5, 0]
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize("value", [7.0, [[7]], [[7, 8, 9]], [[1, 2, 3], [4, 5, 6]]])
+def test_a_masked_assignment_in_a_block(value, hybrid):
+    class Assign(gluon.HybridBlock):
+        def hybrid_forward(self, F, x, mask, new):
+            if isinstance(value, float):
+                return F.np._internal.boolean_mask_assign_scalar(x, mask, value, 1)
+            return F.np._internal.boolean_mask_assign_tensor(x, mask, new, 1)
+
+    x, mask = -numpy.arange(8, dtype="float32").reshape(2, 2, 2), numpy.array([[1, 0], [1, 1]]) > 0
+    block = Assign()
+    block.hybridize(hybrid)
+    found = block(np.array(x), np.array(mask), np.array(value))
+    x[:, mask] = value
+    assert_array_equal(found.asnumpy(), x)
+
+
+def test_a_masked_assignment_counts_its_values():
+    with pytest.raises(ValueError, match="not as many as the mask's true elements"):
+        np._internal.boolean_mask_assign_tensor(np.ones(3), np.ones(3) > 0, np.ones(2))
