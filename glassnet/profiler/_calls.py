@@ -14,6 +14,7 @@ from typing import Any
 from glassnet.runtime.watching.timing import now
 
 CATEGORY = "MXNET_C_API"
+_FILLS = {0: "_zeros", 1: "_ones"}
 
 _is_inside = ContextVar("inside a timed call", default=False)
 
@@ -68,3 +69,23 @@ def timing_calls(tell: Callable[[str, int, int], None]) -> Iterator[None]:
                 afterwards.callback(setattr, owner, attribute, function)
                 setattr(owner, attribute, timed(name, function))
         yield
+
+
+@contextlib.contextmanager
+def timing_fills(tell: Callable[[str, int, int], None]) -> Iterator[None]:
+    """Likewise for the arrays of one value, which are operators to MXNet, but run no plan here."""
+    from glassnet import ndarray
+
+    plain = ndarray._creation.full
+
+    @functools.wraps(plain)
+    def full(shape: Any, val: Any, *args: Any, **kwargs: Any) -> Any:
+        start, made = now(), plain(shape, val, *args, **kwargs)
+        tell(_FILLS.get(val, "_full") if isinstance(val, int) else "_full", start, now())
+        return made
+
+    ndarray.full = ndarray._creation.full = full
+    try:
+        yield
+    finally:
+        ndarray.full = ndarray._creation.full = plain

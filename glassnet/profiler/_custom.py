@@ -22,10 +22,10 @@ class Callees(threading.local):
     def __init__(self) -> None:
         self._waiting = collections.deque[tuple[int, Times]](maxlen=_MOST_WAITING)
 
-    def add(self, run: Run, operators: Times) -> None:
+    def add(self, start: int, operators: Times) -> None:
         """Keep the nanoseconds of a run's operators, if user code may have started it."""
-        if run.spans and ledger.current.get(None) is not None:
-            self._waiting.append((run.spans[0][1], operators))
+        if ledger.current.get(None) is not None:
+            self._waiting.append((start, operators))
 
     def rows(self, run: Run, prefix: str) -> Iterator[tuple[str, float]]:
         """Names as MXNet has them, with nanoseconds, for the `Custom` calls that `run` made."""

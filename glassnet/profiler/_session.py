@@ -67,6 +67,8 @@ class Session:
                 if self.settings.api:
                     add_call = functools.partial(self.add_span, _calls.CATEGORY)
                     self._listening.enter_context(_calls.timing_calls(add_call))
+                if self.settings.imperative:
+                    self._listening.enter_context(_calls.timing_fills(self._add_fill))
                 if self.settings.memory:
                     self._listen(allocation_listeners, self._add_block)
 
@@ -123,6 +125,12 @@ class Session:
         self._trace.add(fields, timing.now())
         self._changed()
 
+    def _add_fill(self, name: str, start: int, end: int) -> None:
+        with self.lock:
+            self._callees.add(start, [(name, end - start)])
+            self.statistics.add_time("operator", name, end - start)
+            self._changed()
+
     def _add_run(self, compiled: Compiled, axes: Sequence[int], stopwatch: Stopwatch) -> None:
         run = timing.Run(compiled, axes, stopwatch)
         if not (self.settings.imperative if run.workload.is_eager else self.settings.symbolic):
@@ -133,7 +141,8 @@ class Session:
         with self.lock:
             for name, nanoseconds in self._callees.rows(run, prefix):
                 self.statistics.add_time(_custom.CATEGORY, name, nanoseconds)
-            self._callees.add(run, operators)
+            if run.spans:
+                self._callees.add(run.spans[0][1], operators)
             for name, nanoseconds in operators:
                 self.statistics.add_time("operator", name, nanoseconds)
             for position, start, end in run.spans:

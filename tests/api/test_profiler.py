@@ -263,3 +263,11 @@ def test_threads_are_told_apart_and_results_are_unchanged(path):
 def test_wrong_calls_say_why(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call()
+
+
+def test_filled_arrays_are_operators():
+    profiler.set_state("run")
+    nd.zeros(3), nd.zeros(3), nd.ones(3), nd.full(3, 2.5)
+    profiler.set_state("stop")
+    nd.zeros(3)
+    assert counts("operator") == {"_zeros": 2, "_ones": 1, "_full": 1}
