@@ -123,3 +123,12 @@ def test_periods_of_batches(tmp_path, capsys):
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         make().fit(BATCHES, **arguments)
+
+
+def test_a_metric_that_nothing_updates_cannot_be_logged():
+    stranger = mx.metric.Accuracy(name="mine")
+    logger = est.LoggingHandler(metrics=[stranger])
+    with pytest.raises(ValueError, match="nothing updates the metric 'mine'"):
+        make().fit(BATCHES, epochs=1, event_handlers=[logger])
+    make().fit(BATCHES, epochs=1, event_handlers=[logger, est.MetricHandler([stranger])])
+    assert stranger.num_inst == len(X)

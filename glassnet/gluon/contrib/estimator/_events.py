@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from glassnet._support.errors import ArgumentError
@@ -42,28 +43,38 @@ class BatchEnd(EventHandler):
 
 
 _EVENTS = {
-    "train_begin": TrainBegin, "train_end": TrainEnd, "epoch_begin": EpochBegin,
-    "epoch_end": EpochEnd, "batch_begin": BatchBegin, "batch_end": BatchEnd,
+    "train_begin": TrainBegin, "epoch_begin": EpochBegin, "batch_begin": BatchBegin,
+    "batch_end": BatchEnd, "epoch_end": EpochEnd, "train_end": TrainEnd,
 }  # fmt: skip
 
 
-class Audience:
-    """The handlers of one loop: the user's, and each default of a kind that is not among those."""
+def with_defaults(given: Any, *defaults: EventHandler) -> list[EventHandler]:
+    """The user's handlers, and each default of a kind that is not among those, by priority."""
+    own = list(given) if isinstance(given, (list, tuple)) else [given] if given else []
+    for handler in own:
+        if not isinstance(handler, EventHandler):
+            kinds = ", ".join(kind.__name__ for kind in _EVENTS.values())
+            raise ArgumentError(f"a handler inherits from any of {kinds}, unlike {handler!r}")
+    added = [each for each in defaults if not any(isinstance(h, type(each)) for h in own)]
+    return sorted(own + added, key=lambda each: getattr(each, "priority", 0))
 
-    def __init__(self, estimator: Any, given: Any, *defaults: EventHandler) -> None:
-        own = list(given) if isinstance(given, (list, tuple)) else [given] if given else []
-        for handler in own:
-            if not isinstance(handler, EventHandler):
-                kinds = ", ".join(kind.__name__ for kind in _EVENTS.values())
-                raise ArgumentError(f"a handler inherits from any of {kinds}, unlike {handler!r}")
-        added = [each for each in defaults if not any(isinstance(h, type(each)) for h in own)]
-        self._estimator = estimator
-        self._handlers = sorted(own + added, key=lambda each: getattr(each, "priority", 0))
+
+def by_event(handlers: Sequence[EventHandler]) -> list[list[EventHandler]]:
+    """Those that want to hear of each event, in the order of the events."""
+    return [[each for each in handlers if isinstance(each, kind)] for kind in _EVENTS.values()]
+
+
+class Audience:
+    """The handlers of one loop, as `by_event` lists them."""
+
+    def __init__(self, estimator: Any, hearers: Sequence[Sequence[EventHandler]]) -> None:
+        self._estimator, self._hearers = estimator, dict(zip(_EVENTS, hearers))
 
     def announce(self, event: str, **details: Any) -> bool:
         """Tell all that want to hear of `event`. Returns whether any of them asks to stop."""
-        hearers = [each for each in self._handlers if isinstance(each, _EVENTS[event])]
-        answers = [getattr(each, event)(self._estimator, **details) for each in hearers]
+        answers = [
+            getattr(each, event)(self._estimator, **details) for each in self._hearers[event]
+        ]
         return any(answers)
 
 

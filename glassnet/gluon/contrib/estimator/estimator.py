@@ -17,7 +17,7 @@ from glassnet.gluon.data import DataLoader
 from glassnet.gluon.loss import Loss, SoftmaxCrossEntropyLoss
 
 from . import _metrics
-from ._events import Audience
+from ._events import Audience, EventHandler, by_event, with_defaults
 from ._handlers import GradientUpdateHandler, MetricHandler, StoppingHandler, ValidationHandler
 from ._logging import LoggingHandler
 from .batch_processor import BatchProcessor
@@ -99,8 +99,9 @@ class Estimator:
         """Measure `val_metrics` over one epoch. The handlers cannot cut it short."""
         _required("val_data", val_data, DataLoader)
         metrics = self.val_metrics
+        defaults = MetricHandler(metrics), LoggingHandler(metrics=metrics)
         audience = Audience(
-            self, event_handlers, MetricHandler(metrics), LoggingHandler(metrics=metrics)
+            self, self._categorize_handlers(with_defaults(event_handlers, *defaults))
         )
         for each in metrics:
             each.reset()
@@ -132,15 +133,8 @@ class Estimator:
             batches or None,
             batch_axis,
         )
-        audience = Audience(
-            self,
-            event_handlers,
-            StoppingHandler(),
-            GradientUpdateHandler(),
-            MetricHandler(self.train_metrics),
-            *([] if val_data is None else [ValidationHandler(val_data, self.evaluate)]),
-            LoggingHandler(metrics=self.train_metrics),
-        )
+        handlers = self._prepare_default_handlers(val_data, event_handlers)
+        audience = Audience(self, self._categorize_handlers(handlers))
         audience.announce("train_begin")
         while True:
             audience.announce("epoch_begin")
@@ -150,6 +144,22 @@ class Estimator:
             if audience.announce("epoch_end"):
                 break
         audience.announce("train_end")
+
+    # A subclass that has its own loop, or other defaults, uses these two by MXNet's names.
+
+    _categorize_handlers = staticmethod(by_event)
+
+    def _prepare_default_handlers(self, val_data: Any, event_handlers: Any) -> list[EventHandler]:
+        handlers = with_defaults(
+            event_handlers,
+            StoppingHandler(),
+            GradientUpdateHandler(),
+            MetricHandler(self.train_metrics),
+            *([] if val_data is None else [ValidationHandler(val_data, self.evaluate)]),
+            LoggingHandler(metrics=self.train_metrics),
+        )
+        _require_measured(handlers, [*self.train_metrics, *self.val_metrics])
+        return handlers
 
     def _run(self, process: Callable[..., Any], batch: Any, axis: int, audience: Audience) -> bool:
         """Returns whether a handler asks to end the epoch."""
@@ -162,6 +172,20 @@ def _required(name: str, value: Any, kind: type) -> Any:
     if not isinstance(value, kind):
         raise ArgumentError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
     return value
+
+
+def _require_measured(handlers: list[EventHandler], own: list[metric.EvalMetric]) -> None:
+    """Refuse to log a metric that nothing updates, which would be NaN for the whole training."""
+    if any(not type(each).__module__.startswith("glassnet.") for each in handlers):
+        return  # a user's handler may update anything
+    others = (x for each in handlers if isinstance(each, MetricHandler) for x in each.metrics)
+    logged = (x for each in handlers if isinstance(each, LoggingHandler) for x in each.metrics)
+    measured = {*own, *others}
+    if strangers := [each.name for each in logged if each not in measured]:
+        raise ArgumentError(
+            f"nothing updates the metric {strangers[0]!r}; "
+            "log the estimator's train_metrics or val_metrics"
+        )
 
 
 def _suggested_metrics(loss: Loss) -> list[metric.EvalMetric]:
