@@ -98,8 +98,7 @@ def simple_bind(
     formats = storage.declared_formats(network) | dict(stype_dict)
     formats = {name: stype for name, stype in formats.items() if stype != DENSE}
     by_rows = storage.row_sparse_gradients(network, formats)
-    # Contexts on one device share its memory, so an array may be on any of them.
-    groups = {k: x for k, x in zip(group2ctx or (), others) if x._device is context._device}
+    place_of = places(network, context, dict(zip(group2ctx or (), others)))
     dtypes = {name: as_dtype(dtype) for name, dtype in type_dict.items()}
     given = {
         name: x if x is None else queries.as_sizes(name, x)
@@ -112,8 +111,7 @@ def simple_bind(
         _require_room({name: each for name, each in types.items() if name not in formats})
     requests, bound, gradients = gradient_requests(network, grad_req), {}, {}
     for name, (shape, dtype) in types.items():
-        gradient = None
-        place = groups.get(network.variables[name].attrs.get("__ctx_group__", ""), context)
+        gradient, place = None, place_of[name]
         if shared.executor is not None and name in lent:
             bound[name] = _borrow(shared.executor, name, shape, dtype)
             gradient = shared.executor._gradients.get(name)
@@ -129,6 +127,15 @@ def simple_bind(
             gradients[name] = Gradient(name, requests[name], bound[name], array, stype)
     programs = _programs(symbol, bound, gradients, context)
     return Executor(programs, context, bound, gradients, SharedState())._checked()
+
+
+def places(network: Network, context: Context, groups: Mapping[str, Context]) -> dict[str, Context]:
+    """Each variable's context. Those of one device share its memory, so any of them will do."""
+    near = {group: each for group, each in groups.items() if each._device is context._device}
+    return {
+        name: near.get(node.attrs.get("__ctx_group__", ""), context)
+        for name, node in network.variables.items()
+    }
 
 
 def _require_room(types: Mapping[str, ArrayType]) -> None:

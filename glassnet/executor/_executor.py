@@ -211,8 +211,8 @@ class Executor:
         Args:
             partial_shaping: let variables that are not named change their shapes too. Labels
                 always may.
-            allow_up_sizing: allocate the arrays that grow. Those that shrink share memory with
-                this executor's.
+            allow_up_sizing: allocate the arrays that grow. Those that do not, outputs included,
+                share memory with this executor's.
         """
         programs = self._programs
         require_known(kwargs, programs.declared.variables)
@@ -225,19 +225,27 @@ class Executor:
                 raise ArgumentError(f"{change}; name it too, or pass partial_shaping=True")
             if math.prod(shape) > math.prod(before) and not allow_up_sizing:
                 raise ArgumentError(f"{change}; pass allow_up_sizing=True to allocate it anew")
-        return self._resized(shapes)._checked()
+        resized = self._resized(shapes)._checked()
+        if self._results and resized._results:
+            resized._results = list(map(_within, self._results, resized._results))
+        return resized
 
     def get_optimized_symbol(self) -> Symbol:
         """The bound symbol: optimisation happens below the level of operators."""
         return self._symbol.__copy__()
 
     def debug_str(self) -> str:
-        """Each node with its shape, cost and kernel, and then the plan of the inference pass."""
+        """Each node with its shape, cost and kernel, and then the plan, and its memory.
+
+        With gradients, these are of a training pass and its backward pass.
+        """
         from glassnet._inspection.dumps import stages
 
         shapes = {name: array.shape for name, array in self._bound.items()}
         dtypes = {name: np.dtype(array.dtype) for name, array in self._bound.items()}
-        return stages.executor_text(self._programs.declared, shapes, dtypes, self._ctx._device)
+        trains = any(each.request != "null" for each in self._gradients.values())
+        network, device = self._programs.declared, self._ctx._device
+        return stages.executor_text(network, shapes, dtypes, device, trains)
 
     def _take_over(self, retired: Executor) -> None:
         """Have an executor that may not run for long give up what its next run can make again."""
@@ -403,6 +411,11 @@ class Executor:
                 gradients[name] = Gradient(name, request, bound[name], shared, stype)
         kept = None if self._exchange else inputs
         return Executor(programs, self._ctx, bound, gradients, self._shared, kept, self)
+
+
+def _within(old: Array, new: Array) -> Array:
+    """An array like `new`, in the memory of `old` if it fits there."""
+    return old.view(new.shape) if new.dtype == old.dtype and new.nbytes <= old.nbytes else new
 
 
 def _replace(array: Any, other: Any) -> None:

@@ -6,13 +6,18 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from glassnet.kvstore import KVStore
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
 
 from . import _structure
 
 if TYPE_CHECKING:
+    from glassnet.context import Context
+    from glassnet.optimizer._updater import Updater
+
     from ._traces import Trace
+    from .parameter import Parameter
 
 
 class ParameterNames:
@@ -33,6 +38,25 @@ class TrainerNames:
 
     _kv_initialized = True
     _params_to_init = ()
+
+    _store: Any
+    _contexts: list[Context]
+    _params: list[Parameter]
+    _updaters: list[Updater]
+
+    @property
+    def _kvstore(self) -> Any:
+        """As in MXNet, dense parameters on one context have none. A local one has the states."""
+        if type(self._store) is not KVStore:
+            return self._store
+        if len(self._contexts) == 1 and all(each._stype == "default" for each in self._params):
+            return None
+        store = KVStore(self._store.type)
+        store._stored.update(
+            (i, each._data[0]) for i, each in enumerate(self._params) if each._data
+        )
+        store._set_updater(self._updaters[0])
+        return store
 
 
 class HybridBlockNames:

@@ -56,7 +56,7 @@ class Trainer(TrainerNames):
         store = kvstores.create(kvstore) if isinstance(kvstore, str) else kvstore
         if not (store is None or isinstance(store, kvstores.KVStoreBase)):
             raise BlockError(f"kvstore must be a KVStore, a name or None, not {store!r}")
-        self._kvstore: Any = store
+        self._store: Any = store
         self._update_on_kvstore = update_on_kvstore
         if self._is_foreign:
             self._update_on_kvstore = bool(update_on_kvstore)
@@ -78,10 +78,14 @@ class Trainer(TrainerNames):
         self._updaters, self._unseen = [Updater(optimizer)], self._params
         self._ranks = Ranks(self._params) if is_distributed else None
 
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """Saved pickles have the store under MXNet's name for it."""
+        vars(self).update({"_store" if key == "_kvstore" else key: x for key, x in state.items()})
+
     @property
     def _is_foreign(self) -> bool:
         """Whether the store is of a user's class, whose own methods must sum the gradients."""
-        return type(self._kvstore) not in (type(None), kvstores.KVStore, DistributedKVStore)
+        return type(self._store) not in (type(None), kvstores.KVStore, DistributedKVStore)
 
     def _check_contexts(self) -> list[Any]:
         contexts = self._params[0].list_ctx() if self._params else []
@@ -126,11 +130,11 @@ class Trainer(TrainerNames):
         self._apply(self._due(ignore_stale_grad), batch_size)
 
     def _require_halves(self, name: str) -> None:
-        if self._kvstore is not None and self._update_on_kvstore:
+        if self._store is not None and self._update_on_kvstore:
             raise BlockError(f"{name} needs a Trainer with update_on_kvstore=False")
 
     def _allreduce_grads(self) -> None:
-        if self._kvstore is not None:
+        if self._store is not None:
             self._init_kvstore()
             self._sum_over_contexts()
         if self._ranks is not None:
@@ -139,14 +143,14 @@ class Trainer(TrainerNames):
     def _init_kvstore(self) -> None:
         """At a parameter's first step, all contexts take the first one's value, as in MXNet."""
         if self._is_foreign and self._update_on_kvstore:
-            kind = type(self._kvstore).__name__
+            kind = type(self._store).__name__
             raise BlockError(f"updates on a {kind} are not supported; leave out update_on_kvstore")
         waiting, self._unseen = set(self._unseen), [p for p in self._unseen if p._data is None]
         for index, parameter in enumerate(self._params) if waiting else ():
             if parameter in waiting and (arrays := parameter._data):
                 with autograd.pause():
                     if self._is_foreign:
-                        self._kvstore.broadcast(index, arrays[0], arrays)
+                        self._store.broadcast(index, arrays[0], arrays)
                     for each in arrays[1:]:
                         arrays[0].copyto(each)
 
@@ -163,7 +167,7 @@ class Trainer(TrainerNames):
                 fresh = [each.grad for each in parameter.list_data() if each._fresh_grad]
                 if self._is_foreign:  # whose other workers wait for every gradient
                     own = fresh or [parameter.list_grad()[0].zeros_like()]
-                    self._kvstore.pushpull(index, own, out=parameter.list_grad(), priority=-index)
+                    self._store.pushpull(index, own, out=parameter.list_grad(), priority=-index)
                 elif fresh:
                     parts = (each.as_in_context(fresh[0].context) for each in fresh)
                     total = functools.reduce(operator.add, parts)
@@ -201,7 +205,7 @@ class Trainer(TrainerNames):
 
     def _step_contexts(self, due: Mapping[int, Parameter]) -> None:
         replicas = {index: parameter._arrays() for index, parameter in due.items()}
-        is_summed, is_copied = self._kvstore is not None, self._is_copied
+        is_summed, is_copied = self._store is not None, self._is_copied
         with autograd.pause():
             for place in range(1 if is_copied else max(map(len, replicas.values()), default=0)):
                 weights = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from glassnet.io import DataDesc
 from glassnet.module._executor_group import Division, ExecutorGroup
 from glassnet.ndarray import NDArray
 from glassnet.symbol import Symbol
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Binder:
         data: Sequence[DataDesc],
         labels: Sequence[DataDesc],
         *,
+        groups: Sequence[Mapping[str, Context]],
         predecessors: Sequence[Executor] = (),
         lenders: Sequence[Executor] = (),
         values: Mapping[str, NDArray] | None = None,
@@ -59,6 +62,7 @@ class Binder:
         """A checked group of executors.
 
         Args:
+            groups: for each context, where the variables of each `ctx_group` are.
             predecessors: executors whose code and monitors the new ones take over.
             lenders: for each context, an executor whose parameters and gradients are shared.
             values: the parameters' values, which the first executor may keep without copying.
@@ -72,11 +76,12 @@ class Binder:
             predecessor = predecessors[index] if index < len(predecessors) else None
             lender = lenders[index] if lenders else None
             types = self._types(shapes, dtypes, predecessor)
+            places = _binding.places(self.network, context, groups[index])
             if lender is not None:
-                bound = self._allocate(types, context, lender._bound, copy=False)
+                bound = self._allocate(types, places, lender._bound, copy=False)
                 bound.update(self._lent_states(types, lender))
             else:
-                bound = self._allocate(types, context, values, copy=index > 0)
+                bound = self._allocate(types, places, values, copy=index > 0)
             gradients = self._gradients(bound, lender)
             shared = predecessor._shared if predecessor else SharedState()
             programs = self._programs(bound, gradients, predecessor)
@@ -99,7 +104,7 @@ class Binder:
     def _allocate(
         self,
         types: Mapping[str, ArrayType],
-        context: Context,
+        places: Mapping[str, Context],
         values: Mapping[str, NDArray] | None,
         copy: bool,
     ) -> dict[str, NDArray]:
@@ -107,7 +112,7 @@ class Binder:
             raise ArgumentError(f"there is no value for {listing(missing)}")
         parameters, bound = set(self.parameters), {}
         for name, (shape, dtype) in types.items():
-            stype = self._formats.get(name, DENSE)
+            stype, context = self._formats.get(name, DENSE), places[name]
             if name not in parameters or (values is None and stype != DENSE):
                 bound[name] = _arrays.zeros(name, shape, dtype, context, stype)
             elif values is None:
@@ -163,10 +168,22 @@ def workload(shares: Sequence[float] | None, contexts: Sequence[Context]) -> lis
     return list(shares or [1] * len(contexts))
 
 
-def placements(group2ctxs: Any) -> list[Context]:
-    """Every context in a dict from groups to contexts, or in a list of such dicts."""
-    mappings = [group2ctxs] if isinstance(group2ctxs, Mapping) else group2ctxs or ()
-    return [each for mapping in mappings for spec in mapping.values() for each in _parse_all(spec)]
+def placements(group2ctxs: Any, count: int) -> list[dict[str, Context]]:
+    """For each of `count` contexts, that of each group.
+
+    `group2ctxs` is a list of such dicts, or one dict with a context or a list for each group.
+    """
+
+    def for_each(given: Sequence[T]) -> Sequence[T]:
+        if len(given) not in (1, count):
+            raise ArgumentError(f"group2ctxs has {len(given)} choices for {count} contexts")
+        return [*given] * (count // len(given))
+
+    mappings = for_each([group2ctxs] if isinstance(group2ctxs, Mapping) else group2ctxs or [{}])
+    return [
+        {group: for_each(_parse_all(spec))[index] for group, spec in mapping.items()}
+        for index, mapping in enumerate(mappings)
+    ]
 
 
 class _MalformedShapes(ArgumentError, TypeError):

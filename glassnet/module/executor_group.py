@@ -60,7 +60,11 @@ class DataParallelExecutorGroup:
             symbol, data, labels, logger, contexts, workload, fixed_param_names, state_names,
             group2ctxs,
         )  # fmt: skip
-        module._fixed_param_names += [name for name in module._param_names if name not in wanted]
+        module._param_names = [name for name in module._param_names if name in wanted]
+        self.shared_data_arrays: list[dict[str, NDArray]] = (
+            shared_group.shared_data_arrays if shared_group else [{} for _ in module._context]
+        )
+        """Each context's arguments that are no parameters, as last bound by a sharing group."""
         self.bind_exec(data_shapes, label_shapes, shared_group)
 
     @property
@@ -84,6 +88,12 @@ class DataParallelExecutorGroup:
     get_states = _of("_module", "get_states")
     set_states = _of("_module", "set_states")
     get_output_shapes = _of("_group", "get_output_shapes")
+
+    @property
+    def grad_req(self) -> dict[str, str]:
+        """What becomes of each argument's gradient."""
+        gradients = self.execs[0]._gradients
+        return {n: gradients[n].request if n in gradients else "null" for n in self.arg_names}
 
     @property
     def param_arrays(self) -> list[list[NDArray]]:
@@ -110,7 +120,9 @@ class DataParallelExecutorGroup:
             data_shapes, label_shapes, self.for_training, self.inputs_need_grad, force_rebind=True,
             shared_module=shared_group._module if shared_group else None, grad_req=self._grad_req,
         )  # fmt: skip
-        _ = self.execs  # which clears the parameters that have no value yet
+        # Asking for the executors clears the parameters that have no value yet.
+        for arrays, executor in zip(self.shared_data_arrays, self.execs):
+            arrays.update(x for x in executor.arg_dict.items() if x[0] not in module._param_names)
         module.params_initialized = True
 
     def set_params(

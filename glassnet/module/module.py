@@ -18,6 +18,7 @@ from glassnet.io import DataDesc
 from glassnet.module import _binder, _values
 from glassnet.module._binder import Binder
 from glassnet.module._executor_group import ExecutorGroup
+from glassnet.module._for_libraries import ModuleNames
 from glassnet.module._optimization import Optimization
 from glassnet.module._values import Copies
 from glassnet.module.base_module import _DEFAULT_INITIALIZER, _DEFAULT_OPTIONS, BaseModule
@@ -49,7 +50,7 @@ def _parameters_property(side: int) -> Any:
     return property(get, set)
 
 
-class Module(BaseModule):
+class Module(BaseModule, ModuleNames):
     """Runs a symbol on batches of any shape.
 
     Every argument that is not data, a label or a state is a parameter. A variable that only a loss
@@ -60,7 +61,7 @@ class Module(BaseModule):
         work_load_list: the contexts' relative shares of a batch.
         fixed_param_names: the parameters that get no gradient.
         state_names: inputs that are set with `set_states` and not by batches.
-        group2ctxs: where the nodes of each `ctx_group` run; only CPUs are available.
+        group2ctxs: the context of each `ctx_group`, which counts if it is on the same device.
         compression_params: how gradients are compressed on their way to the kvstore.
     """
 
@@ -282,7 +283,8 @@ class Module(BaseModule):
         lender: Module | None,
     ) -> None:
         """Replace the executors, or change nothing if that fails."""
-        for each in (*contexts, *_binder.placements(self._group2ctxs)):
+        groups = _binder.placements(self._group2ctxs, len(contexts))
+        for each in (*contexts, *(place for mapping in groups for place in mapping.values())):
             _require_available(each)
         workload = self._workload_for(contexts)
         if lender is not None and (not lender.params_initialized or lender._context != contexts):
@@ -296,7 +298,7 @@ class Module(BaseModule):
                 values |= copies.edits()
         try:
             group = binder.bind(
-                contexts, workload, data, labels, predecessors=predecessors,
+                contexts, workload, data, labels, groups=groups, predecessors=predecessors,
                 lenders=lender._group().execs if lender else (), values=values,
             )  # fmt: skip
         except ArgumentError as error:
@@ -539,14 +541,6 @@ class Module(BaseModule):
     def load_optimizer_states(self, fname: FileName) -> None:
         """Read a file of `save_optimizer_states`, be it glassnet's or MXNet's."""
         self._ready_optimization().load(fname)
-
-    @property
-    def _optimizer(self) -> Any:
-        return self._optimization and self._optimization.optimizer
-
-    @property
-    def _updater(self) -> Any:
-        return self._optimization and self._optimization.updater
 
     def _ready_optimization(self) -> Optimization:
         if self._optimization is None:

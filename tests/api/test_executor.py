@@ -148,3 +148,12 @@ def test_wrong_calls(call, complaint):
 def test_a_label_that_a_cut_graph_lacks_only_warns():
     with pytest.warns(UserWarning, match="softmax_label"):
         assert bound(softmax_label=(4,)).outputs[0].shape == (4, 2)
+
+
+def test_outputs_that_reshape_shrinks_stay_in_their_memory():
+    whole = (2 * sym.var("data")).bind(mx.cpu(), [nd.array(rows(4))])
+    part, larger = whole.reshape(data=(2, 3)), whole.reshape(allow_up_sizing=True, data=(5, 3))
+    part.forward()
+    larger.forward(data=nd.ones((5, 3)))
+    assert_array_equal(whole.outputs[0].asnumpy()[:2], 2 * rows(2))
+    assert_array_equal(whole.forward()[0].asnumpy(), 2 * rows(4))

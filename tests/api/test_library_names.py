@@ -92,3 +92,23 @@ def test_an_array_that_mxnet_pickled_loads():
 def test_there_is_one_table_of_features():
     features = mx.runtime.Features()
     assert features is mx.runtime.Features() and len(features) == len(mx.runtime.feature_list())
+
+
+@pytest.mark.parametrize("contexts", ["cpu(0)", "cpu(0), cpu(1)"])
+def test_several_contexts_have_a_store_with_the_weights_and_the_states(contexts):
+    weight = gluon.Parameter("weight", shape=(1, 2), init="ones")
+    weight.initialize(ctx=contexts)
+    trainer = gluon.Trainer([weight], "sgd")
+    module = mx.mod.Module(
+        sym.FullyConnected(sym.var("data"), num_hidden=1), label_names=None, context=contexts
+    )
+    module.bind([("data", (2, 2))], grad_req="add")
+    module.init_params(mx.init.One())
+    module.init_optimizer()
+    assert module._grad_req == "add" and module._total_exec_bytes == 0
+    for owner in trainer, module:
+        if contexts == "cpu(0)":
+            assert owner._kvstore is None
+        else:
+            owner._kvstore.pull(0, pulled := nd.zeros((1, 2)))
+            assert pulled.sum() == 2 and owner._kvstore._updater.optimizer is owner._optimizer

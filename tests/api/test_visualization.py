@@ -85,10 +85,17 @@ def test_names_stay_text_in_the_plot(name):
 
 
 def test_an_executor_tells_its_kernels_and_memory():
-    text = network().simple_bind(mx.cpu(), data=(4096, 4, 7, 7)).debug_str()
+    text = network().simple_bind(mx.cpu(), "null", data=(4096, 4, 7, 7)).debug_str()
     assert re.search(r"^conv +Convolution +4096x6x5x5 +float32 +114 .* k\d+ +data", text, re.M)
     arena = int(re.search(r"([\d,]+) arena bytes", text)[1].replace(",", ""))
     assert text.split("\n")[-3] == f"Total {arena >> 20} MB allocated" and arena >> 20
+
+
+def test_an_executor_with_gradients_counts_what_backward_needs():
+    net = sym.sum(sym.square(sym.FullyConnected(sym.var("data"), num_hidden=1024)))
+    texts = [net.simple_bind(mx.cpu(), r, data=(1024, 2)).debug_str() for r in ("null", "write")]
+    inference, training = (int(text.split("\n")[-3].split()[1]) for text in texts)
+    assert training >= inference + 4
 
 
 def test_a_symbol_tells_its_nodes():

@@ -164,14 +164,17 @@ def executor_text(
     shapes: Mapping[str, tuple[int, ...]],
     dtypes: Mapping[str, DType],
     device: Device,
+    backward: bool,
 ) -> str:
     subject = Subject(network, shapes, dtypes)
     operators, plan = (
-        stages.describe(subject, stage, device=device) for stage in ("operators", "plan")
+        stages.describe(subject, stage, device=device, backward=backward)
+        for stage in ("operators", "plan")
     )
+    allocated = sum(plan.totals.get(kind) or 0 for kind in ("arena_bytes", "saved_bytes"))
     # Programs written for MXNet read the memory from the second line from the end.
     return (
         f"{text.render(operators)}\n{text.render(plan)}\n"
-        f"Total {(plan.totals.get('arena_bytes') or 0) >> 20} MB allocated\n"
+        f"Total {allocated >> 20} MB allocated\n"
         f"Total {plan.totals.get('kernels_per_run')} kernels per run\n"
     )
