@@ -182,6 +182,12 @@ class Constant(Initializer):
         super().__init__(value=value)
         self.value = value
 
+    def dumps(self) -> str:
+        """As in MXNet, it leaves `_kwargs` as plain data, with the value that it has by now."""
+        is_array = isinstance(self.value, (NDArray, np.ndarray))
+        self._kwargs = {**self._kwargs, "value": _plain(self.value) if is_array else self.value}
+        return super().dumps()
+
     def _init_weight(self, name: str, arr: NDArray) -> None:
         arr[...] = self.value
 

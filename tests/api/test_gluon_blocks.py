@@ -343,3 +343,11 @@ def test_a_pickled_block_keeps_its_contexts():
 def test_moving_what_is_not_initialized_is_the_error_that_gluoncv_catches():
     with pytest.raises(ValueError, match="has not been initialized"):
         Net().collect_params().reset_ctx("cpu")
+
+
+def test_a_sequential_of_hybrid_blocks_is_told_that_they_could_fuse():
+    net = nn.Sequential()
+    net.add(nn.Dense(2), nn.Dense(2))
+    with pytest.warns(UserWarning, match="a HybridSequential would fuse them"):
+        net.hybridize()
+    assert net[0]._active and net[1]._active

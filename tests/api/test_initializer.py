@@ -141,3 +141,9 @@ def test_verbosity(caplog):
     with caplog.at_level(logging.INFO):
         filled(init.Constant(2).set_verbosity(True), shape=(4,))
     assert caplog.messages == ["Initialized w_weight as weight: 2.0"]
+
+
+def test_a_constant_is_dumped_with_its_present_value():
+    constant = init.Constant(0)
+    constant.value = nd.array([1, 2])
+    assert constant.dumps() == '["constant", {"value": [1.0, 2.0]}]'

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -56,6 +57,12 @@ class Sequential(Stack):
 
     def forward(self, x: Tensor, *args: Tensor) -> Tensor:
         return self._chain(x, *args)
+
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        if active and len(self) and all(isinstance(child, HybridBlock) for child in self):
+            message = f"{self.name} compiles each child alone; a HybridSequential would fuse them"
+            warnings.warn(message, stacklevel=2)
+        super().hybridize(active, **kwargs)
 
 
 class HybridSequential(Stack, HybridBlock):
