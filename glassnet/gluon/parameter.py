@@ -17,7 +17,7 @@ from glassnet._support.errors import BlockError, MXNetError
 from glassnet._support.semantics import as_asked, semantics
 from glassnet.context import Context
 from glassnet.graph.dtypes import as_dtype
-from glassnet.ndarray import NDArray, _host, _tape
+from glassnet.ndarray import NDArray, _host, _tape, _weights
 from glassnet.symbol import Symbol
 
 from . import _loading
@@ -106,6 +106,7 @@ class Parameter(ParameterNames):
                 arrays and [each.as_in_context(place) for each, place in zip(arrays, places)]
                 for arrays in (self._data, self._grad)
             )
+        _weights.mark(self._data or ())
         if self._data is not None and self._grad is not None:
             autograd.mark_variables(self._data, self._grad, self._grad_req)
 
@@ -211,6 +212,7 @@ class Parameter(ParameterNames):
             if wanted:
                 array.attach_grad(self._grad_req, self._grad_stype)
         self._grad = [array.grad for array in arrays] if wanted else None
+        _weights.mark(arrays)
         self._data = arrays
 
     def _check_load(self, data: NDArray, ctx: contexts._Spec, cast_dtype: bool) -> None:

@@ -13,7 +13,7 @@ from glassnet.graph.dtypes import as_dtype
 from glassnet.graph.operators.attributes import parser_for
 from glassnet.graph.operators.control.ledger import Ledger, using
 from glassnet.graph.operators.registry import Operator
-from glassnet.ndarray import _eager, _host, _tape
+from glassnet.ndarray import _eager, _host, _tape, _weights
 from glassnet.runtime.memory.aliasing import may_overlap
 from glassnet.runtime.memory.devices import Device
 from glassnet.runtime.memory.storage import Array
@@ -106,6 +106,8 @@ def _invoke(operator: Operator, args: Sequence[Any], attributes: dict[str, Any],
             if out is None or is_out_recorded:
                 return _run_special(operator, computation, inputs, scalars, out)
             program = computation.forward(mode.training, None)
+        elif operator.name in _weights.PRODUCTS:
+            program = _weights.program_for(computation, inputs) or program
         arrays = [each._array for each in inputs]
         if computation.network.runs_user_code:
             with using(Ledger(context, is_eager=True), computation.inputs, arrays):

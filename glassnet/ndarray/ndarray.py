@@ -90,12 +90,15 @@ class NDArray:
     Most operators are also methods: `x.sum(axis=1)` is `mx.nd.sum(x, axis=1)`.
     """
 
-    __slots__ = ("__weakref__", "_array", "_context", "_handle_number", "_source", "writable")
+    __slots__ = (
+        "__weakref__", "_array", "_context", "_handle_number", "_own_program", "_source", "writable"
+    )  # fmt: skip
     __array_priority__ = 1000.0  # NumPy leaves `np.float32(2) * x` to this class
 
     _array: Array
     _context: Context
     _handle_number: int
+    _own_program: Callable[[Any], Any]
     _source: _tape.Origin | None
     writable: bool
 

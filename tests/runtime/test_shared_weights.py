@@ -1,5 +1,6 @@
 """Weights are in memory once, whoever uses them, and scratch memory is shared too."""
 
+import gc
 import os
 import threading
 
@@ -149,3 +150,25 @@ def test_a_packed_weight_moves_into_the_memory_that_another_has_left(tmp_path, p
     assert sum(any(a <= at < b for a, b in places) for at in packed) >= 3
     np.testing.assert_equal({name: x.asnumpy() for name, x in model.params.items()}, weights)
     np.testing.assert_array_equal(model(x), wanted)
+
+
+def test_an_eager_layer_packs_its_weight_once_and_sees_each_write():
+    gc.collect()
+    before, x = len(preparing._shared), mx.nd.array(random(3, 200))
+    layers = [mx.gluon.nn.Dense(256, in_units=200, use_bias=False) for _ in range(2)]
+    for layer in layers:
+        layer.initialize()
+
+    def serials():
+        for layer in layers:
+            wanted = x.asnumpy() @ layer.weight.data().asnumpy().T
+            np.testing.assert_allclose(layer(x).asnumpy(), wanted, atol=1e-5)
+        return {each.serial for each in preparing._shared.values()}
+
+    first = serials()
+    assert serials() == first and len(first) == before + 2
+    layers[1].weight.data()[5] = 1
+    assert len(serials() - first) == 1
+    layers = layer = None
+    gc.collect()
+    assert len(preparing._shared) == before
