@@ -36,6 +36,8 @@ KEYS = 64
 MANY_QUERIES, FEW_QUERIES = 64, 16
 MANY_FEATURES, FEW_FEATURES = 128, 64
 """Of the result. Further ones go to other blocks, which compute the same weights."""
+_RESERVED_BYTES = 1024
+"""Of shared memory, what the driver keeps for each block."""
 
 
 class AttentionKernel(GridKernel):
@@ -260,7 +262,7 @@ def _launch(
         MatrixReader.of(matrix(2, -1, -2), columns, KEYS, arguments),
         KEYS,
     )
-    spare = emitter.target.shared_bytes // scoring.resident - kernel.shared_bytes
+    spare = emitter.target.shared_bytes // scoring.resident - _RESERVED_BYTES - kernel.shared_bytes
     kernel = kernel._replace(kept=KEYS + max(spare // (rows * KEYS * FLOAT32.itemsize), 0) * KEYS)
     tiles = map(dims.ceil_div, result.shape[-2:], (rows, columns))
     return Launch(kernel, arguments, count(leading) * dims.product(tiles), cycles=0)

@@ -119,6 +119,9 @@ def test_operators_are_fused_and_a_monitor_changes_no_bit(gpus, dtype, unit):
         result, seen = on_gpu.forward()[0].asnumpy(), {}
     assert f"attention 16x64{unit}" in [x.work.algorithm for x in runs[-1].totals.values()]
     assert_close(result, on_cpu.forward()[0].asnumpy())
+    with mx.debug.check() as verdict:
+        on_gpu.forward()
+    assert verdict.passed
     on_gpu.set_monitor_callback(lambda name, x: seen.update({name: x.asnumpy()}))
     np.testing.assert_array_equal(on_gpu.forward()[0].asnumpy(), result)
     np.testing.assert_allclose(seen["weights_output"].sum(-1), 1, rtol=2e-3)

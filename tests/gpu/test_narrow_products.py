@@ -59,6 +59,24 @@ def test_a_quantized_convolution_has_its_zero_points(check, channels):
     assert {name for name in ran if "direct" in name} == {"direct 64x64 on tensor cores"}
 
 
+def test_quantized_pooling_addition_and_concatenation(check):
+    def stored(x):
+        return p.clip(p.apply("rint", x / 0.25) + 100, 0, 255).astype(UINT8)
+
+    def real(x):
+        return (x.astype(INT32) - 100).astype(FLOAT32) * 0.25
+
+    def network(x, w):
+        filtered = convolution(pad=1, groups=8)(real(x), w.astype(FLOAT32) * 2**-8)
+        both = p.concatenate([real(stored(real(stored(filtered)) + real(x))), real(x)], 1)
+        windows = [p.Window.sliding(8, 3, 2, 1)] * 2
+        return [
+            stored(p.reduce_windows(f, real(stored(both)), windows)) for f in ("maximum", "add")
+        ]
+
+    check(network, any_bytes((1, 8, 8, 8), UINT8), any_bytes((8, 1, 3, 3), INT8), parameters=[0, 1])
+
+
 def test_a_gpu_without_tensor_cores_gives_the_same_sums(new_machine, request):
     new_machine(capability=61)
     check = request.getfixturevalue("check")

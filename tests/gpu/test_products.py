@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sysconfig
 
+import gpu_tuning
 import numpy as np
 import pytest
 from compiling import Compiled, assert_close, convolution, gradients, in_storage_type, random_array
@@ -13,6 +14,7 @@ import glassnet as mx
 from glassnet.codegen.cuda.printer import prelude, print_cuda
 from glassnet.codegen.cuda.products import fetching
 from glassnet.codegen.cuda.products.tilings import tilings
+from glassnet.codegen.steps import Launch, flattened
 from glassnet.codegen.target import cuda_target
 from glassnet.graph import primitives as p
 from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, named
@@ -187,6 +189,9 @@ def test_an_eager_float16_convolution_is_one_launch(emulated):
     before = emulated.counts["launches"]
     assert_close(convolve(on_gpu), convolve(on_cpu))
     assert emulated.counts["launches"] == before + 1
+    with mx.debug.check() as verdict:
+        convolve(on_gpu)
+    assert verdict.passed
 
 
 @pytest.mark.parametrize(
@@ -244,3 +249,12 @@ def test_the_main_loop_of_a_large_narrow_product_is_mostly_tensor_work(
     assert " 0 bytes spill stores" in log
     assert 3 * body.count(instruction) >= len(body)
     assert {name for name in body if re.match(r"LDG(STS)?\.", name)} == {"LDGSTS.E.BYPASS.128"}
+
+
+@pytest.mark.parametrize("arithmetic", ["float16", "int8"])
+def test_each_case_that_is_tuned_is_one_product(device, arithmetic):
+    tiling = [*tilings(arithmetic, device.target)][-1]
+    for case in gpu_tuning.cases_of(arithmetic):
+        steps = gpu_tuning.compiled(case, tiling, False, device).compiled.schedule.steps
+        launches = [step for step in flattened(steps) if isinstance(step, Launch)]
+        assert [launch.kernel.pipeline.tiling for launch in launches] == [tiling]
