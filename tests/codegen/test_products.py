@@ -13,6 +13,7 @@ from compiling import (
 )
 
 import glassnet as mx
+from glassnet.codegen.cpu.products.thin_tiles import ThinTile
 from glassnet.graph import primitives as p
 from glassnet.graph.gradients import pullback
 from glassnet.graph.primitives.contraction import Convolution
@@ -93,6 +94,42 @@ def test_convolution_and_both_its_gradients(data, weight, geometry, target):
     for batch, growth in [(1, 3), (0, 0)]:
         resized = (batch, data[1], *(length + growth for length in data[2:]))
         compiled.check([random_array(resized), arrays[1]], scale=4)
+
+
+@pytest.mark.parametrize(
+    "groups, channels, filters, columns",
+    [
+        (1, 32, 1, 1),
+        (1, 24, 3, 4),
+        (1, 1040, 2, 2),
+        (8, 4, 4, 8),
+        (3, 4, 4, 4),
+        (4, 16, 2, 4),
+        (6, 6, 3, 4),
+    ],
+)
+def test_few_filters_share_out_their_depth_among_the_lanes(
+    groups, channels, filters, columns, target
+):
+    shapes = (2, groups * channels, 5, 7), (groups * filters, channels, 3, 3)
+    arrays = [random_array(shape) for shape in shapes]
+    arrays[0][1, -1, 2, 3] = np.inf  # which must stay in its own group
+    with np.errstate(invalid="ignore"):
+        compiled = check(
+            convolution(pad=1, groups=groups),
+            *arrays,
+            parameters=[1],
+            target=target,
+            winograd=False,
+        )
+    (tile,) = (each.kernel.tile for each in compiled.launches if hasattr(each.kernel, "tile"))
+    assert isinstance(tile, ThinTile) and tile.columns >= columns
+
+
+@pytest.mark.parametrize("columns", [1, 2, 4])
+def test_a_tall_thin_matmul_resumes_its_sums_in_each_chunk(columns, target):
+    arrays = random_array((19, 40_000)), random_array((40_000, columns))
+    check(lambda x, w: x @ w, *arrays, parameters=[1], target=target)
 
 
 def test_a_thin_channels_last_input_is_read_along_kernel_rows(target):

@@ -1,6 +1,6 @@
 """The template for matmul and convolution: blocks of rows times packed panels, then an epilogue.
 
-Every sum runs over its taps and elements in order, so no split of the work changes a bit.
+The order of a sum depends only on the sizes of the weights, so no split of the work changes a bit.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from glassnet.codegen.cpu.products.epilogue import Epilogue
 from glassnet.codegen.cpu.products.matrix_tiles import MatrixTile
 from glassnet.codegen.cpu.products.micro_kernels import FLOAT_FMA, for_dtypes
 from glassnet.codegen.cpu.products.operands import Product, by_columns
+from glassnet.codegen.cpu.products.thin_tiles import ThinTile
 from glassnet.codegen.cpu.products.tiles import (
     FASTEST_PACE,
     TABLE_ROWS,
@@ -232,11 +233,11 @@ class ContractionKernel(Kernel):
             self.epilogue.finish_row(b, own, at, *columns, ahead=self.tile.rows)
 
 
-def _row_table(product: Product) -> tuple[RowTable, Arguments]:
+def _row_table(product: Product, tile: Tile) -> tuple[RowTable, Arguments]:
     arguments = Arguments()
     add, data = arguments.add, product.left.buffer
     assert data is not None
-    padding = product.run if product.bounds and isinstance(product.run, int) else 0
+    padding = product.run + tile.reach if product.bounds and isinstance(product.run, int) else 0
     routine = RowTable(
         dtype=data.dtype,
         data=add(data),
@@ -257,6 +258,8 @@ def tile_for(value: Value, product: Product, target: Target) -> Tile:
         return BlockTile(**plain, blocks=value.primitive.blocks, has_zeros=len(value.operands) > 3)
     left, right = (each.dtype for each in value.operands)
     micro = for_dtypes(target, left, right, value.dtype)
+    if micro == FLOAT_FMA and (thin := ThinTile.serving(product, target)):
+        return thin
     matrices = MatrixTile.serving(micro, product.run, columns, target)
     return matrices or Tile.fitting(micro, columns, target)
 
@@ -284,8 +287,9 @@ def _fastest_pace(emitter: Emitter, packed: Buffer) -> Dim:
 
 def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Product) -> Launch:
     """The launch for a matmul or a convolution, which is the first term of `draft`."""
+    if isinstance(tile := tile_for(value, product, emitter.target), ThinTile):
+        product = tile.merged(product)
     add, batches, columns = draft.arguments.add, product.right.shape[0], product.right.shape[-1]
-    tile = tile_for(value, product, emitter.target)
     packed = packed_weights(emitter, value, product, tile)
     companions = [
         panels_of(emitter, each, by_columns(emitter, each), each.dtype, tile.columns)
@@ -334,7 +338,7 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
         blocking=blocking,
         result_rows=extents,
         epilogue=epilogue,
-        list_rows=Routine.add(draft.arguments, *_row_table(product)),
+        list_rows=Routine.add(draft.arguments, *_row_table(product, tile)),
     )
     # Streaming a panel in takes about as long as multiplying a few rows by it.
     per_vector = (rows + 4) * (taps * run // (2 * tile.micro.depth) + draft.cycles)

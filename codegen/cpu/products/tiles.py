@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.micro_kernels import MicroKernel
-from glassnet.codegen.loops import Builder, Operand, Reg
+from glassnet.codegen.loops import Builder, Operand, Reg, Variable
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder
@@ -91,6 +91,11 @@ class Tile(Kernel):
         return self.depth
 
     @property
+    def reach(self) -> int:
+        """How many elements it reads beyond the end of a run."""
+        return 0
+
+    @property
     def companions(self) -> int:
         """How many more parameters there are, for panels that go with that of the weights."""
         return 0
@@ -116,17 +121,38 @@ class Tile(Kernel):
         first, each = b.pointer(b.address(line), named(self.micro.right)), self.lanes * self.depth
         yield [b.load(first + vector * each, each) for vector in range(self.vectors)]
 
+    def start_row(self, b: Builder, totals: Sequence[Variable], sums: Reg) -> None:
+        for vector, total in enumerate(totals):
+            total.set(b.load(sums + vector * self.lanes, self.lanes))
+
+    def add_products(
+        self,
+        b: Builder,
+        target: Target,
+        totals: Sequence[Variable],
+        left: Reg,
+        right: Sequence[Reg],
+    ) -> None:
+        """One use of the micro-kernel in a row, whose factors `left` points to."""
+        factors = b.load(left, self.micro.depth)
+        for total, factor in zip(totals, right):
+            total.set(self.micro.step(b, target, total.get(), factors, factor))
+
+    def finish_row(self, b: Builder, totals: Sequence[Variable], sums: Reg) -> None:
+        for vector, total in enumerate(totals):
+            b.store(sums + vector * self.lanes, total.get())
+
     def _multiply(self, b: Builder, target: Target, height: int) -> None:
         _, table, taps, skip, run, panel, sums, resume, ahead, pace = b.parameters[:10]
-        dtype, lanes, micro = self.dtype, self.lanes, self.micro
-        cells = [(row, vector) for row in range(height) for vector in range(self.vectors)]
+        dtype, micro = self.dtype, self.micro
         # A variable keeps these addresses from being hoisted above all heights, and spilled.
         first = b.variable(b.pointer(sums, dtype)).get()
-        places = [first + (row * self.columns + vector * lanes) for row, vector in cells]
-        totals = [b.variable(b.constant(0, dtype, lanes)) for _ in cells]
+        places = [first + row * self.columns for row in range(height)]
+        zero = b.constant(0, dtype, self.lanes)
+        totals = [[b.variable(zero) for _ in range(self.vectors)] for _ in places]
         with b.when(resume.differs(0)):
-            for total, place in zip(totals, places):
-                total.set(b.load(place, lanes))
+            for own, place in zip(totals, places):
+                self.start_row(b, own, place)
         weights, coming = (b.variable(b.pointer(each, INT8)) for each in (panel, ahead))
         with b.loop(0, taps) as tap:
             addresses = b.pointer(table, INT64) + tap * TABLE_ROWS
@@ -136,14 +162,12 @@ class Tile(Kernel):
                 for share in (0, pace >> 1)[: math.ceil(self.line_bytes / 64)]:
                     b.prefetch(coming.get() + share, level=2)
                 for turn, right in enumerate(self.weights(b, line, k)):
-                    for row in range(height):
-                        left = b.load(rows[row] + k + turn * micro.depth, micro.depth)
-                        for factor, total in zip(right, totals[row * self.vectors :]):
-                            total.set(micro.step(b, target, total.get(), left, factor))
+                    for own, row in zip(totals, rows):
+                        self.add_products(b, target, own, row + k + turn * micro.depth, right)
                 weights.set(line + self.line_bytes)
                 coming.set(coming.get() + pace)
-        for total, place in zip(totals, places):
-            b.store(place, total.get())
+        for own, place in zip(totals, places):
+            self.finish_row(b, own, place)
 
 
 def prefetch_pace(b: Builder, tile: Tile, tiles: Reg, fastest: Operand = FASTEST_PACE) -> Reg:

@@ -27,6 +27,7 @@ from glassnet.codegen.cpu.products.minimal_filtering import (
     in_two_dimensions,
 )
 from glassnet.codegen.cpu.products.patches import InputImage, Patch, first_output, patch_grid
+from glassnet.codegen.cpu.products.thin_tiles import lanes_per_column
 from glassnet.codegen.cpu.products.tiles import (
     TABLE_ROWS,
     Routine,
@@ -81,6 +82,8 @@ def variants(value: Value, target: Target) -> dict[MinimalFilter, Algorithm]:
     filters, channels = (dim if isinstance(dim, int) else 0 for dim in value.operands[1].shape[:2])
     plain = all((w.kernel, w.stride) == (3, 1) for w in convolution.windows)
     if not plain or convolution.groups > 1 or not filters or channels < FEWEST_CHANNELS:
+        return {}
+    if is_real and lanes_per_column(filters, channels, target) >= 4:  # which saves as much
         return {}
 
     def products(form: MinimalFilter) -> Dim:
