@@ -142,7 +142,7 @@ def test_a_thin_channels_last_input_is_read_along_kernel_rows(target):
 
 @pytest.mark.parametrize(
     "channels, filters, pad, dilation",
-    [(16, 16, 1, 1), (37, 150, 0, 1), (64, 70, 1, 1), (20, 1, 1, 1), (33, 3, 2, 2), (16, 70, 4, 5)],
+    [(16, 16, 1, 1), (37, 150, 0, 1), (64, 70, 1, 1), (21, 1, 1, 1), (33, 3, 2, 2), (16, 70, 4, 5)],
 )
 def test_winograd_at_sizes_that_choose_each_variant(channels, filters, pad, dilation, target):
     def block(x, w, bias):
