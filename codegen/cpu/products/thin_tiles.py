@@ -18,12 +18,13 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, INT32
 
 
-def lanes_per_column(columns: Dim, run: Dim, target: Target) -> int:
-    """As many as the columns leave, if they divide a contiguous run of the depth."""
+def lanes_per_column(columns: Dim, runs: Sequence[Dim], target: Target) -> int:
+    """As many as the columns leave, if they divide each factor's runs along the depth."""
     lanes = min(target.lanes(FLOAT32), 16)
-    if not (isinstance(columns, int) and isinstance(run, int) and 0 < columns <= lanes // 2):
+    if not (isinstance(columns, int) and 0 < columns <= lanes // 2):
         return 1
-    return math.gcd(run, lanes >> (columns - 1).bit_length())
+    known = (run if isinstance(run, int) else 1 for run in runs)
+    return math.gcd(*known, lanes >> (columns - 1).bit_length())
 
 
 class ThinTile(Tile):
@@ -32,8 +33,8 @@ class ThinTile(Tile):
 
     @staticmethod
     def serving(product: Product, target: Target) -> ThinTile | None:
-        groups, *_, columns = product.right.shape
-        if (depth := lanes_per_column(columns, product.run, target)) == 1:
+        groups, *_, innermost, columns = product.right.shape
+        if (depth := lanes_per_column(columns, (product.run, innermost), target)) == 1:
             return None
         lanes, vectors = min(target.lanes(FLOAT32), 16), 1
         are_adjacent = not product.batch_is_rows and product.batch_stride == product.run

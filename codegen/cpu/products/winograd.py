@@ -83,7 +83,7 @@ def variants(value: Value, target: Target) -> dict[MinimalFilter, Algorithm]:
     plain = all((w.kernel, w.stride) == (3, 1) for w in convolution.windows)
     if not plain or convolution.groups > 1 or not filters or channels < FEWEST_CHANNELS:
         return {}
-    if is_real and lanes_per_column(filters, channels, target) >= 4:  # which saves as much
+    if is_real and lanes_per_column(filters, [channels], target) >= 4:  # which saves as much
         return {}
 
     def products(form: MinimalFilter) -> Dim:
