@@ -280,9 +280,11 @@ class ExecutorGroup:
 def _pair(field: str, names: Sequence[str], arrays: Any) -> dict[str, Any]:
     if not isinstance(arrays, (list, tuple)) or len(arrays) != len(names):
         raise ArgumentError(f"a batch's {field} must be a list of arrays for {listing(names)}")
-    values = dict(zip(names, arrays))
-    for name, value in values.items():
-        _arrays.require_array(name, value)
+    values = {}
+    for position, value in enumerate(arrays):
+        if type(value) is not NDArray:
+            _arrays.require_array(names[position], value)
+        values[names[position]] = value
     return values
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -178,14 +177,16 @@ class Array:
         device: Device = HOST,
     ) -> None:
         """Without a `storage` the array gets a new, uninitialised one on `device`."""
-        if shape and min(shape) < 0:
-            raise MXNetError(f"the shape {shape} has a negative size")
-        self.shape, self.dtype, self.offset = shape, dtype, offset
-        self.nbytes = math.prod(shape) * dtype.itemsize
-        self.storage = storage = storage or Storage(self.nbytes, device)
-        if offset < 0 or offset + self.nbytes > storage.nbytes:
+        nbytes = dtype.itemsize
+        for size in shape:
+            if size < 0:
+                raise MXNetError(f"the shape {shape} has a negative size")
+            nbytes *= size
+        storage = storage or Storage(nbytes, device)
+        if offset < 0 or offset + nbytes > storage.nbytes:
             raise MXNetError(f"an array of shape {shape} does not fit in its storage")
-        self.device = storage.device
+        self.shape, self.dtype, self.offset = shape, dtype, offset
+        self.nbytes, self.storage, self.device = nbytes, storage, storage.device
 
     @property
     def address(self) -> int:
@@ -243,7 +244,7 @@ class Array:
 
     def copy_to_numpy(self) -> Tensor:
         if self.device is HOST and self.nbytes < LARGE_COPY:
-            return self.storage.numpy(self.shape, self.dtype, self.offset).copy()
+            return np.ndarray(self.shape, self.dtype, self.storage.block, self.offset).copy()
         values, (_held, address) = np.empty(self.shape, self.dtype), self.pinned()
         self.device.download(address, values)
         return values

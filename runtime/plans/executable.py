@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from glassnet.runtime.memory.storage import Array, Storage
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.plans.image import Image, Processor
 from glassnet.runtime.plans.reports import Report, Stopwatch
 from glassnet.runtime.plans.workspace import Split, Workspace
@@ -27,9 +26,6 @@ listeners: list[Callable[[Compiled, Sequence[int], Stopwatch], None]] = []
 def is_observed() -> bool:
     """Whether a run now needs the stages that led to its plan."""
     return bool(listeners or inspector.get())
-
-
-_storage_of = operator.attrgetter("storage")
 
 
 class Executable:
@@ -65,11 +61,11 @@ class Executable:
         report: Report | None,
     ) -> None:
         """Run at the sizes `axes`. Nothing that is written may overlap another array."""
-        compiled, written = self.compiled, list(map(_storage_of, results))
-        for position in self.updated:
-            written.append(inputs[position].storage)
-        for storage in written:
-            storage.make_writable()
+        compiled, written = self.compiled, results
+        if self.updated:
+            written = [*results, *map(inputs.__getitem__, self.updated)]
+        for array in written:
+            array.storage.make_writable()
         if (inspect := inspector.get()) and compiled:
             inspect(compiled, self.image.processor, axes, inputs, words)
         try:
@@ -77,9 +73,10 @@ class Executable:
         except IndexError:
             workspace = Workspace(self.image, self._taps, self._keeps_arena)
         if report is not None:  # a callback may read what has been written so far
-            _touch(written)
+            for array in written:
+                array.storage.touch()
         split, arrays = self._split, (*inputs, *results)
-        _held = workspace.place(split.other_positions, split.others(arrays))
+        _held = workspace.place(split.other_positions, arrays)
         if split.parameter_positions:
             workspace.place_parameters(split.parameter_positions, split.parameters(arrays))
         try:
@@ -92,10 +89,6 @@ class Executable:
                     listen(compiled, axes, stopwatch)
         finally:
             # Whatever a callback or another thread has derived from them meanwhile is out of date.
-            _touch(written)
+            for array in written:
+                array.storage.touch()
             self._idle.append(workspace)
-
-
-def _touch(storages: Sequence[Storage]) -> None:
-    for storage in storages:
-        storage.touch()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import operator
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,14 +78,16 @@ class Workspace:
             ) from None
         self._axes, self._arena_version = axes, storage.last_write
 
-    def place(self, positions: Iterable[int], arrays: Iterable[Array]) -> list[object]:
-        """Use these arrays, whose positions count the plan's inputs and then its outputs.
+    def place(
+        self, positions: Iterable[int], arrays: Sequence[Array] | Mapping[int, Array]
+    ) -> list[object]:
+        """Use the arrays at these positions, which count the plan's inputs and then its outputs.
 
         Returns their memory, which the caller must hold for as long as the plan may read it.
         """
         slots, blocks = self._slots, []
-        for position, array in zip(positions, arrays):
-            block, slots[position] = array.pinned()
+        for position in positions:
+            block, slots[position] = arrays[position].pinned()
             blocks.append(block)
         return blocks
 
@@ -95,7 +97,7 @@ class Workspace:
             snapshot = Snapshot(arrays)
             self._sources.update(zip(positions, map(Source, arrays)))
             used = self.plan.used_in_place
-            self._parameter_blocks = self.place(used, [self._sources[at].array for at in used])
+            self._parameter_blocks = self.place(used, {at: self._sources[at].array for at in used})
             if snapshot.contents != self._snapshot.contents:
                 self._frame[self._image.once_slots] = 0
             self._snapshot = snapshot
@@ -172,7 +174,7 @@ class Workspace:
                 if isinstance(array.storage, Expendable) and not array.storage.is_claimed:
                     slots[slot] = array.address
                 elif slot not in self._image.used_in_place:
-                    _held += self.place([slot], [array])
+                    _held += self.place([slot], {slot: array})
             self._follow(run, recipe.start, recipe.end, None, stopwatch)
 
         with expendable.lock:
