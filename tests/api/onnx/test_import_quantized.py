@@ -26,7 +26,7 @@ def weights(*shape):
 def check(tmp_path):
     """The first array is the input, and the others are initializers."""
 
-    def run(op, x, *others, outputs=1, domain="com.microsoft", at=0, **attributes):
+    def run(op, x, *others, outputs=1, domain="com.microsoft", at=0, atol=1e-5, **attributes):
         make, names = onnx.helper, ["" if w is None else f"w{i}" for i, w in enumerate(others)]
         results = [f"y{i}" for i in range(outputs)]
         graph = make.make_graph(
@@ -49,7 +49,7 @@ def check(tmp_path):
             if want.dtype.itemsize == 1:  # a tie may fall either way
                 assert abs(got.astype(int) - want).max() <= 1 and (got == want).mean() > 0.9
             else:
-                np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5 * abs(want).max())
+                np.testing.assert_allclose(got, want, rtol=1e-4, atol=atol * abs(want).max())
 
     return run
 
@@ -89,6 +89,16 @@ def test_products(check):
     bias = 50 * weights(10).astype("int32")
     check("QGemm", a, SCALE, ZERO, b.T, scales, zeros, bias, transB=1, alpha=0.5)
     check("QGemm", a.T, SCALE, ZERO, b, OTHER, np.int8(0), None, np.float32(2), ZERO, transA=1)
+
+
+@pytest.mark.parametrize("each", [(2,), (2, 24)], ids=["by direction", "by gate"])
+def test_an_lstm_differs_only_by_onnx_runtimes_rounding_of_the_data(check, each):
+    scales, zeros = abs(random(*each)) / 200, np.zeros(each, "int8")
+    inputs = weights(2, 9, 24), weights(2, 6, 24), random(2, 48), None, random(2, 3, 6), None, None
+    options = {"hidden_size": 6, "direction": "bidirectional", "outputs": 3, "atol": 0.02}
+    check(
+        "DynamicQuantizeLSTM", random(5, 3, 9), *inputs, scales, zeros, scales / 2, zeros, **options
+    )
 
 
 def test_transformer_layers(check):

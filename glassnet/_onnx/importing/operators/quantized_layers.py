@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from glassnet._onnx.importing import functions as f
-from glassnet._onnx.importing.operators import attention, elementwise, fused, windows
+from glassnet._onnx.importing.operators import attention, elementwise, fused, recurrent, windows
 from glassnet._onnx.importing.operators.quantization import (
     dequantize,
     quantize,
@@ -176,3 +176,15 @@ def embedding_layer_norm(
     reals: list[Any] = [x and dequantize(x, *rest) for x, *rest in zip(stored, scales, zeros)]
     reals.append(mask)
     return fused.embedding_layer_norm(tokens, segments, *reals, epsilon=epsilon)[:2]
+
+
+@converts("com.microsoft.DynamicQuantizeLSTM")
+def lstm(x: Tensor, weight: Tensor, hidden_weight: Tensor, *inputs: Tensor, **options: Any) -> Any:
+    """Its weights are transposed, with scales by direction or by gate too. No data is rounded."""
+
+    def real(stored: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+        scale, zero = (f.unsqueeze(each, *range(each.ndim, 3)) for each in (scale, zero))
+        return (f.transpose(stored, 0, 2, 1).astype(FLOAT32) - zero.astype(FLOAT32)) * scale
+
+    weights = real(weight, *inputs[5:7]), real(hidden_weight, *inputs[7:])
+    return recurrent.lstm(x, *weights, *inputs[:5], **options)

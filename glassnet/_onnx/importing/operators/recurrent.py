@@ -76,4 +76,4 @@ def _layer(mode: str, default_activations: Sequence[str]) -> Converter:
 
 converts("RNN")(_layer("rnn", ["Tanh"]))
 converts("GRU")(_layer("gru", ["Sigmoid", "Tanh"]))
-converts("LSTM")(_layer("lstm", ["Sigmoid", "Tanh", "Tanh"]))
+lstm = converts("LSTM")(_layer("lstm", ["Sigmoid", "Tanh", "Tanh"]))
