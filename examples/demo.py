@@ -29,7 +29,9 @@ def main() -> None:
     print(f"{'image':>9}  {'first call':>12}  {'after that':>12}")
     for height, width in [(224, 224), (160, 288), (320, 320)]:
         images = rng.uniform(-1, 1, (1, 3, height, width)).astype("float32")
-        first, *later = (milliseconds(module, images) for _ in range(21))
+        first, later = milliseconds(module, images), list[float]()
+        while len(later) < 20 and sum(later) < 2000:
+            later.append(milliseconds(module, images))
         print(f"{height:>5}x{width}  {first:>9.1f} ms  {statistics.median(later):>9.1f} ms")
 
     def show(name: str, array: mx.nd.NDArray) -> None:
