@@ -127,4 +127,5 @@ def trim(limit: int) -> None:
     for path, status in sorted(entries().items(), key=lambda entry: -entry[1].st_mtime):
         limit -= status.st_size
         if limit < 0:
-            path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # it is gone, or on Windows still open somewhere
+                path.unlink()

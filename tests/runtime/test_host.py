@@ -70,6 +70,16 @@ def test_trimming_the_cache_keeps_the_newest_entries(tmp_path, monkeypatch):
     assert [cache.load(key) for key in keys] == [bytes(1000), bytes(1000), None]
 
 
+def test_an_entry_that_cannot_be_deleted_does_not_keep_older_ones(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLASSNET_CACHE_DIR", str(tmp_path))
+    old, stuck = map(cache.key_of, "ab")
+    cache.save(old, bytes(1000))
+    os.utime(tmp_path / f"{old}.kernel", (1000, 1000))
+    (tmp_path / f"{stuck}.kernel").mkdir()
+    cache.trim(0)
+    assert cache.load(old) is None
+
+
 def test_threads_that_share_one_program_get_their_own_answers():
     weight, wrong = mx.nd.array(random_array((200, 200))), []
 
