@@ -62,9 +62,9 @@ def write_tables(root: Path) -> None:
         houses = ([n, rng.rand(), rng.choice(WORDS[:3]), 1 + rng.rand()] for n in range(80))
         lines = (row(each[: header.count(",") + 1]) for each in houses)
         text(root / f"kaggle_house_pred_{part}.csv", [header, *lines])
-        clicks = (row([n % 2, *rng.randint(0, 3, 34)], "\t") for n in range(64))
+        clicks = (row([n % 2, *rng.randint(0, 3, 34)], "\t") for n in range(2100))
         text(root / f"ctr/{part}.csv", clicks)
-    seen = ((user, item) for user, item in np.ndindex(20, 30) if (user + item) % 3 == 0)
+    seen = ((user, item) for user, item in np.ndindex(260, 260) if (user + item) % 10 == 0)
     ratings = ([user + 1, item + 1, rng.randint(1, 6), rng.randint(10**6)] for user, item in seen)
     text(root / "ml-100k/u.data", (row(each, "\t") for each in ratings))
 
