@@ -308,3 +308,11 @@ def test_the_gradient_of_a_kernel_about_as_large_as_the_image(kernel, images, op
     compiled = check(gradients(convolution(**options)), *first, parameters=[1])
     for arrays in others:
         compiled.check(arrays)
+
+
+def test_a_deep_dense_layer_has_the_same_bits_when_it_is_hybridized():
+    layer, data = mx.gluon.nn.Dense(4), mx.nd.array(random_array((3, 8192)))
+    layer.initialize()
+    eager = layer(data).asnumpy()
+    layer.hybridize()
+    np.testing.assert_array_equal(layer(data).asnumpy(), eager)

@@ -44,6 +44,9 @@ FEWEST_TILES = 6
 RESIDENT_BYTES = 512 * 1024
 """How much of the weights a thread's level 2 cache keeps from one step of a loop to the next."""
 ITEMS_PER_THREAD = 8
+DEEPEST_THIN = 1024
+"""An eager dense layer does not know its depth, and sums in order. Beyond this depth, a hybridized
+one that summed in a thin tile's order would differ from it by more than a few roundings."""
 
 
 class Walk(NamedTuple):
@@ -258,7 +261,8 @@ def tile_for(value: Value, product: Product, target: Target) -> Tile:
         return BlockTile(**plain, blocks=value.primitive.blocks, has_zeros=len(value.operands) > 3)
     left, right = (each.dtype for each in value.operands)
     micro = for_dtypes(target, left, right, value.dtype)
-    if micro == FLOAT_FMA and (thin := ThinTile.serving(product, target)):
+    is_deep = value.ndim == 2 and isinstance(product.run, int) and product.run > DEEPEST_THIN
+    if micro == FLOAT_FMA and not is_deep and (thin := ThinTile.serving(product, target)):
         return thin
     matrices = MatrixTile.serving(micro, product.run, columns, target)
     return matrices or Tile.fitting(micro, columns, target)
