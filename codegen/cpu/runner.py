@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from glassnet.codegen.cpu.pool_state import COPIED_BYTES, LINE, RECORD_WORDS, Field, Log
 from glassnet.codegen.loops import INDEX, Builder, Reg
 from glassnet.codegen.plan import Kernel, Opcode
-from glassnet.codegen.target import Target
+from glassnet.codegen.target import ALIGNMENT, Target
 from glassnet.graph.dtypes import INT64, UINT8
 
 INSTRUCTION_WORDS = 5
@@ -16,6 +16,7 @@ OPEN = 1 << 20
 WORTH_SHARING = 8_000
 """Cycles below which a launch stays on the calling thread."""
 SMALLEST_CLAIM = 2_000
+ROWS_AHEAD = 8
 INTERRUPT_CYCLES = 200_000_000
 """The runner returns after about this much work, so that Python can notice Ctrl-C."""
 PIECE_CYCLES = 5 * INTERRUPT_CYCLES
@@ -121,6 +122,31 @@ class Copier(Kernel):
         destination, source, nbytes = (b.load(frame + slot) for slot in range(3))
         start, stop = begin * COPIED_BYTES, b.smaller(end * COPIED_BYTES, nbytes)
         b.call("memcpy", destination + start, source + start, stop - start)
+        return b
+
+
+class RowCopier(Kernel):
+    """Copies between scattered rows of a table and adjacent ones. An item is a row.
+
+    Its frame starts with the addresses of the table, of the adjacent rows and of their int64
+    numbers in the table, then a row's bytes, and whether the table is written.
+    """
+
+    def build(self, target: Target) -> Builder:
+        b = Builder(parameters=5)
+        frame, (begin, end) = b.pointer(b.parameters[0], INT64), b.parameters[2:4]
+        table, adjacent, numbers, width, writes = (b.load(frame + slot) for slot in range(5))
+
+        def scattered(row: Reg) -> Reg:
+            return table + b.load(b.pointer(numbers, INT64) + row) * width
+
+        with b.loop(begin, end) as row:
+            coming = b.pointer(scattered(b.smaller(row + ROWS_AHEAD, end - 1)), UINT8)
+            with b.loop(0, b.smaller(width, 8 * ALIGNMENT), ALIGNMENT) as byte:
+                b.prefetch(coming + byte, level=2)
+            pair = scattered(row), adjacent + row * width
+            destination, source = (b.select(writes > 0, *each) for each in (pair, pair[::-1]))
+            b.call("memcpy", destination, source, width)
         return b
 
 

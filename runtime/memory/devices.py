@@ -27,6 +27,9 @@ Key = tuple[Any, ...]
 LARGE_COPY = 2**20
 """From so many bytes on, a copy is worth waking the other threads for."""
 
+MANY_ROWS = 2**14
+"""From so many bytes on, scattered rows are worth a kernel that prefetches them."""
+
 _address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
 
 
@@ -131,7 +134,8 @@ class Host(Device):
     """The CPU, which has no queue: every call finishes its own work."""
 
     copy_in_threads: Callable[[int, int, int], None] | None = None
-    """Is set once there is a pool. A copy alone is no reason to load LLVM and start one."""
+    copy_rows: Callable[[Array, Tensor, Array, bool], None] | None = None
+    """Both are set once there is a pool. A copy alone is no reason to load LLVM and start one."""
 
     def __repr__(self) -> str:
         return "cpu"
@@ -193,16 +197,18 @@ class Host(Device):
 
     def take_rows(self, array: Array, rows: Tensor) -> Array:
         taken = type(array)((len(rows), *array.shape[1:]), array.dtype)
-        array.read().take(rows, 0, taken.write(), mode="clip")  # checking would copy twice
+        if self.copy_rows and taken.nbytes >= MANY_ROWS:
+            self.copy_rows(array, rows, taken, False)
+        else:
+            array.read().take(rows, 0, taken.write(), mode="clip")  # checking would copy twice
         return taken
 
     def put_rows(self, array: Array, rows: Tensor, source: Array) -> None:
-        def as_items(values: Tensor) -> Tensor:
-            """NumPy moves a row three times as fast if it is one item."""
-            return values.reshape(-1).view(f"V{source.nbytes // len(rows)}")
-
-        if source.nbytes:
-            array.change(lambda view: as_items(view).put(rows, as_items(source.read())))
+        if (copy_rows := self.copy_rows) and source.nbytes >= MANY_ROWS:
+            source = source.copy() if source.overlaps(array) else source
+            array.change(lambda _: copy_rows(array, rows, source, True))
+        else:
+            super().put_rows(array, rows, source)
 
     def synchronize(self) -> None:
         return

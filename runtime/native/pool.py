@@ -7,12 +7,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from glassnet._support import forking
+from glassnet._support.errors import MXNetError
 from glassnet.codegen.cpu.pool_state import COPIED_BYTES, LINE, RECORD_WORDS, Field, Log
 from glassnet.codegen.options import Options, Precision
 from glassnet.codegen.plan import ENTRY, Kernel, Named, Opcode
 from glassnet.codegen.target import Target
-from glassnet.graph.dtypes import INT64
+from glassnet.graph.dtypes import INT64, Tensor
 from glassnet.runtime import system
 from glassnet.runtime.memory.devices import HOST, Device
 from glassnet.runtime.memory.storage import Array
@@ -84,9 +87,26 @@ class Pool:
 
     def copy(self, destination: int, source: int, nbytes: int) -> None:
         """Copy between ranges that do not overlap."""
-        code, items = self._copier.address, -(-nbytes // COPIED_BYTES)
-        frame = (ctypes.c_int64 * 6)(destination, source, nbytes, code, items, nbytes // 8)
-        plan = (ctypes.c_int64 * 10)(Opcode.LAUNCH, 3, 0, 4, 5, Opcode.YIELD)
+        self._launch(self._copier, -(-nbytes // COPIED_BYTES), nbytes, destination, source, nbytes)
+
+    def copy_rows(self, table: Array, rows: Tensor, adjacent: Array, writes: bool) -> None:
+        """From `rows` of `table` to `adjacent`, or the other way round."""
+        rows, width = np.ascontiguousarray(rows, INT64), adjacent.nbytes // len(rows)
+        if rows.min() < 0 or int(rows.max()) >= table.nbytes // width:
+            raise MXNetError(f"some of the rows lie outside an array of shape {table.shape}")
+        (_held, whole), (_also_held, part) = table.pinned(), adjacent.pinned()
+        arguments = whole, part, rows.ctypes.data, width, writes
+        self._launch(self._row_copier, len(rows), adjacent.nbytes, *arguments)
+
+    @functools.cached_property
+    def _row_copier(self) -> jit.Code:
+        return jit.load(_routine("RowCopier"), host.runnable_targets()[0])
+
+    def _launch(self, code: jit.Code, items: int, nbytes: int, *arguments: int) -> None:
+        """Run a plan of one kernel that moves `nbytes`, and whose frame starts with `arguments`."""
+        count = len(arguments)
+        frame = (ctypes.c_int64 * (count + 3))(*arguments, code.address, items, nbytes // 8)
+        plan = (ctypes.c_int64 * 10)(Opcode.LAUNCH, count, 0, count + 1, count + 2, Opcode.YIELD)
         position = 0
         while position != 1:
             position = self._run(_word(self.address), plan, frame, _word(position))
@@ -126,6 +146,7 @@ def shared() -> Pool:
         host.target()  # raises on a processor that glassnet does not support
         with _lock:
             _pool = _pool or Pool(thread_count())
+            HOST.copy_rows = _pool.copy_rows
             if _pool.threads > 1:
                 HOST.copy_in_threads = _pool.copy
     return _pool

@@ -7,6 +7,7 @@ import pytest
 
 import glassnet as mx
 from glassnet.runtime.memory.devices import HOST, LARGE_COPY
+from glassnet.runtime.memory.storage import Array
 from glassnet.runtime.native import jit
 from glassnet.runtime.native.pool import Pool
 
@@ -112,3 +113,16 @@ def test_a_write_to_the_bound_array_does_not_reach_what_it_was_given():
     executor.arg_dict["data"][:2] = 7
     assert set(executor.forward()[0].asnumpy().flat) == {4, 8}
     assert set(given.asnumpy().flat) == {3}
+
+
+@pytest.mark.parametrize("width, dtype", [(1, "float32"), (3, "float16"), (300, "float64")])
+def test_scattered_rows_are_taken_and_put_on_all_threads(pool, monkeypatch, width, dtype):
+    monkeypatch.setattr(HOST, "copy_rows", pool.copy_rows)
+    values = np.random.default_rng(0).random((15_000, width)).astype(dtype)
+    table, rows = Array.from_numpy(values), np.arange(15_000, dtype="int32")[2::3]
+    np.testing.assert_array_equal(HOST.take_rows(table, rows).read(), values[rows])
+    HOST.put_rows(table, rows, table.view((len(rows), width)))
+    values[rows] = values[: len(rows)].copy()
+    np.testing.assert_array_equal(table.read(), values)
+    with pytest.raises(mx.MXNetError, match="outside"):
+        pool.copy_rows(table, rows + 1, table.view((len(rows), width)), True)
