@@ -69,7 +69,6 @@ class Executor:
             *(self._exchange.parts() if self._exchange else ()),
         ]
         self._results: list[Array] | None = None
-        self._sole_thread: int | None = get_ident()
         earlier = before._passes if before else None
         self._passes: Passes | None = (
             Passes(programs, self._inputs, gradients, earlier) if gradients else None
@@ -133,17 +132,18 @@ class Executor:
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
         """Copy `kwargs` into the arguments of those names, run, and return `outputs`.
 
-        Threads take turns. Once any but the binding thread has called, each gets arrays of its own
-        with the values of `outputs`, which only its own next call overwrites.
+        Threads take turns. Once any but the binding thread has called this executor or a reshaped
+        one, each gets arrays of its own with the values of `outputs`, which only its own next call
+        overwrites.
         """
         with self._shared.turn:
             if kwargs:
                 self._expect_forward()
                 self._assign(kwargs)
             self._run(bool(is_train))
-            if self._sole_thread == get_ident():
+            if self._shared.sole_thread == get_ident():
                 return self.outputs
-            self._sole_thread = None
+            self._shared.sole_thread = None
             return self._own_outputs()
 
     def backward(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
+from threading import get_ident
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from glassnet._support import forking
@@ -141,6 +142,7 @@ class SharedState:
     def __init__(self) -> None:
         self.turn = forking.lock()
         """Held by the thread that uses one of the executors, as they share their arrays."""
+        self.sole_thread: int | None = get_ident()
 
 
 def inferred(query: Callable[[Network, Given], Found], network: Network, given: Given) -> Found:

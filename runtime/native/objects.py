@@ -91,4 +91,4 @@ def _target_machine(target: Target, bench: int) -> Any:
 @functools.cache
 def version(target: Target) -> str:
     """All that decides, beside the LLVM IR and glassnet's code, what object code comes out."""
-    return repr((processor(target), llvmlite.__version__))
+    return repr((target, processor(target), llvmlite.__version__))

@@ -41,7 +41,7 @@ def test_launches_in_pieces_give_the_same_answers(threads, tmp_path):
     from glassnet.runtime.native import pool
     from faults import work
     positions, run = set(), pool.shared()._run
-    pool.shared()._run = lambda *given: (positions.add(given[-1]), run(*given))[1]
+    pool.shared()._run = lambda *given: (positions.add(at := run(*given)), at)[1]
     for rows in 1, 7, 100, 10_001:
         work.check(work.bind(rows), rows)
     print(max(positions) >> runner.PIECE_SHIFT > 1)

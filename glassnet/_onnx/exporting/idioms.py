@@ -21,8 +21,8 @@ def recognize(value: Value) -> Value | None:
             return _sigmoid(total)
         case Map("divide"), (total, count) if isinstance(total.primitive, Reduce):
             return _mean(total.primitive, total, count)
-        case Map("divide"), (weights, total):
-            return _softmax("Softmax", _operand("exp", weights), total)
+        case Map("multiply"), (weights, share):
+            return _softmax("Softmax", _operand("exp", weights), _reciprocal(_unrepeated(share)))
         case Map("subtract"), (shifted, total):
             return _softmax("LogSoftmax", shifted, _operand("log", _unrepeated(total)))
     return None
@@ -58,6 +58,13 @@ def _softmax(op_type: str, shifted: Value | None, total: Value | None) -> Value 
             if is_softmax and len(spanned) == 1:
                 return call_on(op_type, logits, axis=spanned[0])
     return None
+
+
+def _reciprocal(value: Value | None) -> Value | None:
+    """`x`, if `value` is `1 / x`."""
+    if value is None or value.primitive != Map("divide") or literal(value.operands[0]) != 1:
+        return None
+    return value.operands[1]
 
 
 def _operand(function: str, value: Value | None) -> Value | None:
