@@ -1,14 +1,13 @@
 """Work that depends on the data, or on attributes that change: `python benchmarks/dynamic.py`.
 
 Each row runs at its usual size and at ten times that, on glassnet and on its reference. MXNet runs
-this same file under `$MXNET_PYTHON`. A ratio above 1 means that glassnet is faster.
+this same file in its environment. A ratio above 1 means that glassnet is faster.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from typing import Any
 
 import numpy as np
 from measuring import median_seconds
-from processes import environment
+from processes import environment, python_of
 
 Action = Callable[[], object]
 SECONDS = 0.3
@@ -131,7 +130,7 @@ def main() -> None:
     print("| Case | Size | glassnet, ms | Reference | ms | Ratio |\n|---|---|---|---|---|---|")
     output = functools.partial(subprocess.check_output, env=environment())
     for (row, (_, peer)), scale in itertools.product(ROWS.items(), (1, 10)):
-        python = os.environ["MXNET_PYTHON"] if peer == "mxnet" else sys.executable
+        python = python_of(peer) if peer == "mxnet" else sys.executable
         ours, theirs = (
             1e3 * float(output([program, __file__, row, engine, str(scale)]))
             for program, engine in ((sys.executable, "glassnet"), (python, peer))

@@ -1,7 +1,7 @@
 """A training step on a large table, of which a batch uses few rows: `python benchmarks/sparse.py`.
 
 Each row runs with 10^5 and with 10^6 rows in the table, on glassnet and on MXNet, which runs this
-same file under `$MXNET_PYTHON`. A ratio above 1 means that glassnet is faster. The weights after
+same file in its environment. A ratio above 1 means that glassnet is faster. The weights after
 the first steps must agree, or there is no time.
 """
 
@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -18,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from measuring import median_seconds
-from processes import environment
+from processes import environment, python_of
 
 SECONDS = 0.5
 TABLE_ROWS = (10**5, 10**6)
@@ -122,11 +121,10 @@ def measure(row: str, engine: str, rows: int) -> tuple[float, float]:
 def main() -> None:
     print("| Case | Rows | glassnet, ms | MXNet, ms | Ratio |\n|---|---|---|---|---|")
     output = functools.partial(subprocess.check_output, env=environment())
-    engines = (sys.executable, "glassnet"), (os.environ["MXNET_PYTHON"], "mxnet")
     for row, rows in itertools.product(ROWS, TABLE_ROWS):
         (ours, moved), (theirs, expected) = (
-            map(float, output([python, __file__, row, name, str(rows)]).split())
-            for python, name in engines
+            map(float, output([python_of(engine), __file__, row, engine, str(rows)]).split())
+            for engine in ("glassnet", "mxnet")
         )
         if not math.isclose(moved, expected, rel_tol=1e-3):
             sys.exit(f"{row}: the table moved by {moved}, but MXNet's by {expected}")
