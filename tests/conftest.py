@@ -5,10 +5,23 @@ import sys
 import tempfile
 import threading
 
+import numpy as np
 import pytest
 
 # These guard memory with `mprotect` as soon as they are imported.
 collect_ignore = ["fuzzing", "gpu", "runtime/test_hostile_indices.py"] * (sys.platform == "win32")
+
+
+def _assert_equal(loose, actual, desired, *more, strict=False, **options):
+    """Gives `assert_array_equal` the `strict` that NumPy 1.23 lacks."""
+    if strict:
+        actual, desired = np.asarray(actual), np.asarray(desired)
+        assert (actual.shape, actual.dtype) == (desired.shape, desired.dtype)
+    loose(actual, desired, *more, **options)
+
+
+if np.lib.NumpyVersion(np.__version__) < "1.24.0":
+    np.testing.assert_array_equal = functools.partial(_assert_equal, np.testing.assert_array_equal)
 
 
 def pytest_configure(config):

@@ -151,7 +151,7 @@ MISTAKES = {
     "no value is given for data": lambda model: model(),
     "two values are given for data": lambda model: model(X, data=X),
     "data is given values of type <U": lambda model: model("cat.jpg"),
-    "data is not given an array": lambda model: model([[1], [2, 3]]),
+    "data is (not given an array|given values of type object)": lambda model: model([[1], [2, 3]]),
     r"fc \(FullyConnected": lambda model: model(X.T),
 }
 
