@@ -139,6 +139,9 @@ def test_threads_share_a_model():
         assert max(threads.map(error, range(400))) < 1e-5
 
 
+RAGGED = "data is not given an array"
+if np.lib.NumpyVersion(np.__version__) < "1.24.0":  # which makes objects of a ragged list
+    RAGGED = "data is given values of type object"
 MISTAKES = {
     "looked for absent-symbol.json": lambda model: mx.load("absent"),
     "cannot read absent.json": lambda model: mx.load("absent.json"),
@@ -151,7 +154,7 @@ MISTAKES = {
     "no value is given for data": lambda model: model(),
     "two values are given for data": lambda model: model(X, data=X),
     "data is given values of type <U": lambda model: model("cat.jpg"),
-    "data is (not given an array|given values of type object)": lambda model: model([[1], [2, 3]]),
+    RAGGED: lambda model: model([[1], [2, 3]]),
     r"fc \(FullyConnected": lambda model: model(X.T),
 }
 
