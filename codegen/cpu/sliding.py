@@ -49,7 +49,7 @@ class SlidingKernel(Kernel):
         return b
 
     def _run(self, outer: Position) -> None:
-        b, (run, *before, channel) = outer.b, outer.coordinates
+        b, (*before, run, channel) = outer.b, outer.coordinates
 
         def position(x: Reg) -> Position:
             return Position(
@@ -57,12 +57,7 @@ class SlidingKernel(Kernel):
             )
 
         first = position(run * RUN)
-        still = {i for i, access in enumerate(self.formula.accesses) if access.strides[-2] == 0}
-        same_along_row = {
-            index: first[index]
-            for index, term in enumerate(self.formula.terms)
-            if term.op == "load" and term.array in still
-        }
+        same_along_row = first.unchanged_along([-2])
         window = _Window(first, self.formula.terms[self.anchor])
         with b.loop(run * RUN, b.smaller((run + 1) * RUN, b.size(self.row))) as x:
             at = position(x)
@@ -161,7 +156,7 @@ def sliding_launch(target: Target, draft: Draft, order: Order) -> Launch | None:
     *outer, (row, strides), channels = axes = axes_of(draft.shape, order, draft.arrays)
     width = choose_width(draft.terms, channels, target, registers=2)
     runs = dims.ceil_div(row, RUN), strides
-    loops, items = Chunked.over(draft, [runs, *outer, channels], width, CHANNELS)
+    loops, items = Chunked.over(draft, [*outer, runs, channels], width, CHANNELS)
     kernel = SlidingKernel(draft.finish(axes), anchor, loops, draft.arguments.add(row))
     cycles = count(axes) * (draft.cycles + taps // 2) // min(width.lanes, 16)
     return Launch(kernel, draft.arguments, items, cycles)

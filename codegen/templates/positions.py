@@ -51,6 +51,12 @@ class Position:
             self.known[index] = self._evaluate(self.formula.terms[index])
         return self.known[index]
 
+    def unchanged_along(self, loops: Sequence[int]) -> dict[int, Reg]:
+        """Make the loads that these loops would only repeat."""
+        terms, accesses, _ = self.formula
+        still = {i for i, x in enumerate(accesses) if all(x.strides[loop] == 0 for loop in loops)}
+        return {i: self[i] for i, term in enumerate(terms) if term.op == "load" and term.array in still}
+
     def offset(self, array: int) -> tuple[Reg, Reg]:
         """The offset of an access's first lane, and the step from lane to lane."""
         access, size = self.formula.accesses[array], self.b.size

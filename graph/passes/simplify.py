@@ -124,6 +124,20 @@ def _algebra(value: Value) -> Value | None:
     return None
 
 
+def _clip_by_extremes(value: Value) -> Value | None:
+    """Choosing a bound by comparisons takes five instructions. With ordered bounds two do."""
+    if value.primitive != Map("select") or value.operands[1].primitive != Map("select"):
+        return None
+    outside, bound, data = value.operands
+    above, high, low = bound.operands
+    lowest, highest = literal(low), literal(high)
+    if lowest is None or highest is None or not lowest <= highest or outside.primitive != Map("or"):
+        return None
+    tests = [(each.primitive, each.operands) for each in outside.operands]
+    is_clip = tests == [(Map("less"), (data, low)), (Map("less"), (high, data))]
+    return p.clip(data, low, high) if is_clip and outside.operands[1] is above else None
+
+
 def _merge_casts(value: Value) -> Value | None:
     (source,) = value.operands
     if isinstance(source.primitive, Cast):
@@ -153,6 +167,7 @@ _RULES: tuple[tuple[type[Primitive], Rule], ...] = (
     (Primitive, _fold_constants),
     (Elementwise, _compute_before_repeating),
     (Map, _algebra),
+    (Map, _clip_by_extremes),
     (Cast, _merge_casts),
     (Result, _drop_custom_gradient),
     (Decoded, lambda value: value.operands[0]),

@@ -5,8 +5,9 @@ The order of a sum depends only on the sizes of the weights, so no split of the 
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.blocks import BlockTile, Decoding
@@ -18,6 +19,7 @@ from glassnet.codegen.cpu.products.thin_tiles import ThinTile
 from glassnet.codegen.cpu.products.tiles import (
     FASTEST_PACE,
     TABLE_ROWS,
+    PairedTile,
     Routine,
     Tile,
     panels_of,
@@ -38,10 +40,11 @@ from glassnet.graph.dims import Dim
 from glassnet.graph.dtypes import FLOAT32, INT8, INT64, DType
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.blocks import BlockMatMul
+from glassnet.graph.primitives.contraction import MatMul
 
 FEWEST_TILES = 6
 """A block has fewer only if threads would otherwise get unequal shares."""
-RESIDENT_BYTES = 512 * 1024
+RESIDENT_BYTES = 128 * 1024
 """How much of the weights a thread's level 2 cache keeps from one step of a loop to the next."""
 ITEMS_PER_THREAD = 8
 DEEPEST_THIN = 1024
@@ -125,6 +128,14 @@ class Blocking(NamedTuple):
     fastest_pace: Argument
 
 
+class Pairing(NamedTuple):
+    """If there is only one row, an item has two panels."""
+
+    multiply: Argument
+    abreast: Argument
+    """How many it has."""
+
+
 class ContractionKernel(Kernel):
     tile: Tile
     multiply: Argument
@@ -132,6 +143,7 @@ class ContractionKernel(Kernel):
     companions: tuple[tuple[Argument, Argument], ...]
     """What else the tile reads, with the bytes in each panel."""
     decoding: Decoding | None
+    pairing: Pairing | None
     tables: Argument
     blocking: Blocking
     result_rows: tuple[Argument, ...]
@@ -149,6 +161,8 @@ class ContractionKernel(Kernel):
         b, cut = KernelBuilder(), self.blocking
         rows, tiles, blocks, panels = map(b.size, (cut.rows, cut.tiles, cut.blocks, cut.panels))
         swapped = b.size(cut.blocks_vary_first).differs(0)
+        abreast = b.size(self.pairing.abreast if self.pairing else 1)
+        panels = (panels + (abreast - 1)) // abreast
         slow, fast = b.select(swapped, panels, blocks), b.select(swapped, blocks, panels)
 
         listed = b.variable(-1)
@@ -160,7 +174,7 @@ class ContractionKernel(Kernel):
                 first, stop = (split_evenly(rows, tiles, tile)[0] for tile in span)
                 self.list_rows.call(b, first, stop, batch, self._table(b))
                 listed.set(batch * blocks + block)
-            self._multiply_block(b, batch, panel, span)
+            self._multiply_block(b, batch, panel * abreast, span)
         return b
 
     def _multiply_block(self, b: KernelBuilder, batch: Reg, panel: Reg, span: list[Reg]) -> None:
@@ -168,14 +182,15 @@ class ContractionKernel(Kernel):
         rows, tiles, taps, run = map(b.size, (cut.rows, cut.tiles, cut.taps, cut.run))
         tap_step, run_step = b.size(cut.taps_per_chunk), b.size(cut.run_per_chunk)
         weights, steps = b.array(self.packed, INT8), tile.depth
-        weights += (batch * b.size(cut.panels) + panel) * (taps * run // steps * tile.line_bytes)
+        panel_bytes, end = taps * run // steps * tile.line_bytes, panel + 1
+        weights += (batch * b.size(cut.panels) + panel) * panel_bytes
+        if self.pairing:
+            end = b.smaller(panel + b.size(self.pairing.abreast), b.size(cut.panels))
         table = self._table(b) + -split_evenly(rows, tiles, span[0])[0]
         others = [b.size(array) + panel * b.size(pitch) for array, pitch in self.companions]
         all_sums = b.stack(tile.dtype, tile.in_a_block * tile.rows * width)
         in_one_chunk = (taps <= tap_step) & (run <= run_step)
-        ends_block = (panel + 1).equals(b.size(cut.panels)) & b.size(cut.blocks_vary_first).equals(
-            0
-        )
+        ends_block = end.equals(b.size(cut.panels)) & b.size(cut.blocks_vary_first).equals(0)
         # An empty sum still takes one turn, which gives the epilogue its zeros.
         with (
             b.loop(0, b.larger(taps, 1), tap_step) as tap,
@@ -187,6 +202,9 @@ class ContractionKernel(Kernel):
             is_last = (tap + tap_step >= taps) & (skip + run_step >= run)
             coming, pace = self._coming(b, chunk, depth, span, is_last & ends_block)
             multiply, right, speed = b.size(self.multiply), b.address(chunk), pace
+            if self.pairing:
+                multiply = b.select(end > panel + 1, b.size(self.pairing.multiply), multiply)
+                coming = b.select(end > panel + 1, panel_bytes, coming)
             if shared := self.decoding:
                 room = b.array(shared.room, FLOAT32) + b.worker * b.size(shared.each)
                 with b.when(is_shared := span[1] - span[0] > 1):
@@ -201,7 +219,7 @@ class ContractionKernel(Kernel):
                 left = stop - first, table + tap * TABLE_ROWS + first, tap_count, skip, length
                 b.call(multiply, *left, right, sums, tap + skip, ahead, speed, *others)
                 with b.when(is_last):
-                    self._finish(b, sums, batch, panel, first, stop)
+                    self._finish(b, sums, batch, (panel, end), first, stop)
 
     def _coming(
         self, b: KernelBuilder, chunk: Reg, steps: Reg, span: list[Reg], ends_block: Reg
@@ -223,17 +241,19 @@ class ContractionKernel(Kernel):
         return address.get(), pace.get()
 
     def _finish(
-        self, b: KernelBuilder, sums: Reg, batch: Reg, panel: Reg, first: Reg, stop: Reg
+        self, b: KernelBuilder, sums: Reg, batch: Reg, panels: Sequence[Reg], first: Reg, stop: Reg
     ) -> None:
         cut, width = self.blocking, self.tile.columns
         above, before = batch * b.size(cut.batch_rows), batch * b.size(cut.batch_columns)
-        columns = (
-            before + panel * width,
-            before + b.smaller((panel + 1) * width, b.size(cut.columns)),
-        )
-        with walk(b, list(map(b.size, self.result_rows)), above + first, above + stop) as (row, at):
-            own = sums + (row - (above + first)) * width
-            self.epilogue.finish_row(b, own, at, *columns, ahead=self.tile.rows)
+        left, right = panels[0] * width, b.smaller(panels[1] * width, b.size(cut.columns))
+        extents, top = list(map(b.size, self.result_rows)), above + first
+
+        @contextlib.contextmanager
+        def rows() -> Iterator[tuple[Reg, list[Reg]]]:
+            with walk(b, extents, top, above + stop) as (row, at):
+                yield sums + (row - top) * width, at
+
+        self.epilogue.finish(b, rows, before + left, before + right, ahead=self.tile.rows)
 
 
 def _row_table(product: Product, tile: Tile) -> tuple[RowTable, Arguments]:
@@ -273,12 +293,22 @@ def packed_weights(emitter: Emitter, value: Value, product: Product, tile: Tile)
     return panels_of(emitter, weight, product.right, weight.dtype, tile.columns, tile.together)
 
 
+def _excess_of_weights(rows: Dim, depth: Dim, columns: Dim) -> Dim:
+    """If it is positive, each thread takes some panels, and so reads only a part of the weights.
+
+    Otherwise it takes some rows, as it did in the layer before, and finds them in its own cache.
+    """
+    return dims.maximum(depth * columns - rows * (depth + columns), 0)
+
+
 def _blocks(tile: Tile, tiles: Dim, panels: Dim, threads: int) -> Dim:
     """Many blocks let threads even out their work, but each reads the weights once more."""
     plenty = dims.ceil_div(ITEMS_PER_THREAD * threads, panels)
     even = threads // math.gcd(threads, panels) if isinstance(panels, int) else threads
     cheap = dims.maximum(dims.minimum(tiles, even), tiles // FEWEST_TILES)
-    return dims.maximum(dims.ceil_div(tiles, tile.in_a_block), dims.minimum(cheap, plenty))
+    fewest = dims.ceil_div(tiles, tile.in_a_block)
+    alike = dims.ceil_div(fewest, threads) * threads  # so that no two threads share a block
+    return dims.maximum(fewest, dims.minimum(cheap, dims.maximum(plenty, alike)))
 
 
 def _fastest_pace(emitter: Emitter, packed: Buffer) -> Dim:
@@ -313,8 +343,7 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
         tiles=add(tiles),
         blocks=add(blocks),
         panels=add(panels),
-        # Whichever operand is larger is gone through only once.
-        blocks_vary_first=add(dims.maximum(columns - rows, 0)),
+        blocks_vary_first=add(_excess_of_weights(rows, taps * run, columns)),
         taps_per_chunk=add(dims.maximum(dims.floor_div(chunk, steps), 1)),
         run_per_chunk=add(
             dims.maximum(dims.ceil_div(steps, dims.ceil_div(steps, chunk)), 1) * tile.depth
@@ -326,6 +355,9 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
     axes = axes_of(draft.shape, product.row_axes, draft.arrays) or [draft.once]
     extents = tuple(add(extent) for extent, _ in axes)
     epilogue = Epilogue.of(draft, axes, product.column_axis, columns, tile, emitter.target)
+    abreast: Dim = 1
+    if paired := isinstance(value.primitive, MatMul) and PairedTile.beside(tile):
+        abreast = dims.maximum(3 - dims.maximum(rows, 1), 1)
     kernel = ContractionKernel(
         tile,
         multiply=add(tile),
@@ -338,6 +370,7 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
         decoding=Decoding.of(emitter, draft.arguments, tile)
         if isinstance(tile, BlockTile)
         else None,
+        pairing=Pairing(add(paired), add(abreast)) if paired and abreast != 1 else None,
         tables=add(emitter.scratch(INT64, taps * TABLE_ROWS * emitter.threads)),
         blocking=blocking,
         result_rows=extents,
@@ -347,4 +380,4 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
     # Streaming a panel in takes about as long as multiplying a few rows by it.
     per_vector = (rows + 4) * (taps * run // (2 * tile.micro.depth) + draft.cycles)
     cycles = batches * panels * tile.vectors * per_vector
-    return Launch(kernel, draft.arguments, batches * blocks * panels, cycles)
+    return Launch(kernel, draft.arguments, batches * blocks * dims.ceil_div(panels, abreast), cycles)

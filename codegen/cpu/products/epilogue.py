@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.products.tiles import Tile
@@ -14,6 +15,9 @@ from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft, Formula
 from glassnet.codegen.templates.positions import Position
 from glassnet.graph.dims import Dim
+
+Rows = Callable[[], AbstractContextManager[tuple[Reg, Sequence[Reg]]]]
+"""Opens a loop, and gives the address of each row's sums, and the row's coordinates."""
 
 
 class Epilogue(NamedTuple):
@@ -32,26 +36,21 @@ class Epilogue(NamedTuple):
         lanes = min(widest, tile.columns & -tile.columns)
         return Epilogue(draft.finish([*rows, across]), Width(lanes, columns % lanes != 0))
 
-    def finish_row(
-        self,
-        b: KernelBuilder,
-        sums: Reg,
-        row: Sequence[Reg],
-        first: Reg,
-        stop: Reg,
-        *,
-        ahead: int = 0,
-    ) -> None:
-        """Finish the columns `first..stop` of the row with these coordinates.
+    def finish(self, b: KernelBuilder, rows: Rows, first: Reg, stop: Reg, ahead: int = 0) -> None:
+        """Finish the columns `first..stop`. What all `rows` have in common is loaded only once.
 
         What the row that lies so many `ahead` reads and writes is fetched meanwhile.
         """
+        lanes, depth = self.width.lanes, len(self.formula.accesses[0].strides) - 1
 
         def vector(column: Reg, mask: Reg | None) -> None:
-            at = Position(b, self.formula, [*row, column], len(row), self.width.lanes, mask)
-            at.known[0] = b.load(sums + (column - first), self.width.lanes)
-            at.store_all()
-            if ahead:
-                prefetch(at, len(row) - 1, ahead)
+            top = Position(b, self.formula, [*[b.constant(0)] * depth, column], depth, lanes, mask)
+            common = top.unchanged_along(range(depth))
+            with rows() as (sums, row):
+                at = Position(b, self.formula, [*row, column], depth, lanes, mask)
+                at.known = {**common, 0: b.load(sums + (column - first), lanes)}
+                at.store_all()
+                if ahead:
+                    prefetch(at, depth - 1, ahead)
 
         sweep(b, first, stop, self.width, vector)

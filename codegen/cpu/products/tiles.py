@@ -11,7 +11,7 @@ from glassnet.codegen.loops import Builder, Operand, Reg, Variable
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder
-from glassnet.codegen.target import Target
+from glassnet.codegen.target import ALIGNMENT, Target
 from glassnet.codegen.templates.emitter import Copy, Emitter
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim, Shape
@@ -60,7 +60,10 @@ class Tile(Kernel):
             panels = math.ceil(columns / width) if isinstance(columns, int) else 1 / width
             return panels * work / tile.rows
 
-        return min(map(shaped, range(target.registers // 8, 0, -1)), key=cycles_per_row)
+        # With 16 registers, three vectors only pay where two would leave a panel ragged.
+        is_ragged = isinstance(columns, int) and columns % (2 * lanes) != 0
+        widest = max(target.registers // 8, 2 + is_ragged)
+        return min(map(shaped, range(widest, 0, -1)), key=cycles_per_row)
 
     @property
     def columns(self) -> int:
@@ -121,6 +124,10 @@ class Tile(Kernel):
         first, each = b.pointer(b.address(line), named(self.micro.right)), self.lanes * self.depth
         yield [b.load(first + vector * each, each) for vector in range(self.vectors)]
 
+    def fetch(self, b: Builder, coming: Reg, pace: Reg) -> None:
+        for share in (0, pace >> 1)[: math.ceil(self.line_bytes / ALIGNMENT)]:
+            b.prefetch(coming + share, level=2)
+
     def start_row(self, b: Builder, totals: Sequence[Variable], sums: Reg) -> None:
         for vector, total in enumerate(totals):
             total.set(b.load(sums + vector * self.lanes, self.lanes))
@@ -159,8 +166,7 @@ class Tile(Kernel):
             rows = [b.pointer(b.load(addresses + row), named(micro.left)) for row in range(height)]
             with b.loop(skip, skip + run, self.depth) as k:
                 line = weights.get()
-                for share in (0, pace >> 1)[: math.ceil(self.line_bytes / 64)]:
-                    b.prefetch(coming.get() + share, level=2)
+                self.fetch(b, coming.get(), pace)
                 for turn, right in enumerate(self.weights(b, line, k)):
                     for own, row in zip(totals, rows):
                         self.add_products(b, target, own, row + k + turn * micro.depth, right)
@@ -168,6 +174,30 @@ class Tile(Kernel):
                 coming.set(coming.get() + pace)
         for own, place in zip(totals, places):
             self.finish_row(b, own, place)
+
+
+class PairedTile(Tile):
+    """One row times two panels, if one has too few sums to keep the FMA units busy.
+
+    `ahead` is the distance to the second panel. It prefetches nothing.
+    """
+
+    @staticmethod
+    def beside(tile: Tile) -> PairedTile | None:
+        pays = type(tile) is Tile and tile.line_bytes <= ALIGNMENT
+        return PairedTile(tile.micro, 1, 2 * tile.vectors, tile.lanes) if pays else None
+
+    @property
+    def line_bytes(self) -> int:
+        return super().line_bytes // 2
+
+    def weights(self, b: Builder, line: Reg, k: Reg) -> Iterator[Sequence[Reg]]:
+        single = Tile(self.micro, 1, self.vectors // 2, self.lanes)
+        first, second = (next(single.weights(b, x, k)) for x in (line, line + b.parameters[8]))
+        yield [*first, *second]
+
+    def fetch(self, b: Builder, coming: Reg, pace: Reg) -> None:
+        pass
 
 
 def prefetch_pace(b: Builder, tile: Tile, tiles: Reg, fastest: Operand = FASTEST_PACE) -> Reg:

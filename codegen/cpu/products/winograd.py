@@ -7,7 +7,8 @@ or, for integers, if the weights are so large that a sum could overflow.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from glassnet.codegen.cpu.products import balance
@@ -282,10 +283,14 @@ class WinogradKernel(Kernel):
                 b.smaller((b.size(length) - at + (step - 1)) // step, side)
                 for length, at, step in zip(self.lengths, origin, steps)
             ]
-            with nest(b, extents) as (down, across):
-                pixel = [number, origin[0] + down * steps[0], origin[1] + across * steps[1]]
-                sums = results + (down * side + across) * width
-                self.epilogue.finish_row(b, sums, pixel, *columns)
+
+            @contextlib.contextmanager
+            def pixels() -> Iterator[tuple[Reg, list[Reg]]]:
+                with nest(b, extents) as (down, across):
+                    pixel = [number, origin[0] + down * steps[0], origin[1] + across * steps[1]]
+                    yield results + (down * side + across) * width, pixel
+
+            self.epilogue.finish(b, pixels, *columns)
         with b.when(fold_lanes(b, "add", poison.get()).differs(0)):
             b.store(b.array(self.direct, BOOL), True)
 
