@@ -28,7 +28,9 @@ from glassnet.graph.operators.control.ledger import Implementations, Ledger, usi
 from glassnet.graph.operators.registry import Role
 from glassnet.ndarray import NDArray
 from glassnet.runtime.memory.storage import Array
+from glassnet.runtime.plans.executable import Call, is_observed
 from glassnet.runtime.plans.reports import Report
+from glassnet.runtime.programs.specialization import NO_WORDS
 
 if TYPE_CHECKING:
     from glassnet.symbol import Symbol
@@ -44,6 +46,9 @@ class Executor:
 
     Write into the arrays of `arg_dict` to change what it computes; replacing them has no effect.
     """
+
+    _repetition: tuple[Call | None, bool, list[Array] | None] = None, False, None
+    """A forward pass that needs no more checks, with its mode and the results that it fills."""
 
     def __init__(
         self,
@@ -251,7 +256,7 @@ class Executor:
         """Have an executor that may not run for long give up what its next run can make again."""
         if self._passes and retired._passes:
             self._passes.inherit(retired._passes)
-        retired._results = None
+        retired._results, retired._repetition = None, Executor._repetition
         for name in ("outputs", "output_dict"):
             vars(retired).pop(name, None)
 
@@ -260,6 +265,10 @@ class Executor:
             self._passes.expect_forward()
 
     def _run(self, training: bool) -> None:
+        call, mode, results = self._repetition
+        is_same = call and mode is training and results is self._results
+        if call and is_same and self._shared.observer is None and not is_observed():
+            return call.run(NO_WORDS, None)
         if self._exchange is not None:
             parts = self._exchange.parts()
             self._inputs[len(self._inputs) - len(parts) :] = parts
@@ -286,6 +295,9 @@ class Executor:
         else:
             program = self._programs.forward(training, watch)
             self._results = program.run(self._inputs, results, (), report)
+            is_plain = not (watch or self._exchange or programs.network.runs_user_code)
+            if results and is_plain:
+                self._repetition = program.repetition(self._inputs, results), training, self._results
         if is_counted or programs.expansion.formats:
             self._renew_outputs(self._results)
 

@@ -10,6 +10,7 @@ import numpy as np
 from glassnet._support.errors import MXNetError
 
 DEFAULT_LAYOUT = "NCHW"
+_LISTS = list, tuple, type(None)
 
 
 class _NameAndShape(NamedTuple):
@@ -66,11 +67,9 @@ class DataBatch:
         provide_data: Any = None,
         provide_label: Any = None,
     ) -> None:
-        for name, arrays in ("data", data), ("label", label):
-            if arrays is not None and not isinstance(arrays, (list, tuple)):
-                raise MXNetError(
-                    f"a batch's {name} is a list of arrays, not {type(arrays).__name__}"
-                )
+        if not (isinstance(data, _LISTS) and isinstance(label, _LISTS)):
+            name, arrays = ("label", label) if isinstance(data, _LISTS) else ("data", data)
+            raise MXNetError(f"a batch's {name} is a list of arrays, not {type(arrays).__name__}")
         self.data, self.label, self.pad, self.index = data, label, pad, index
         self.bucket_key = bucket_key
         self.provide_data, self.provide_label = provide_data, provide_label

@@ -11,7 +11,7 @@ from glassnet import ndarray
 from glassnet._support.errors import ArgumentError, listing
 from glassnet.executor import Executor, _arrays
 from glassnet.graph.network.queries import Sizes
-from glassnet.io import DataDesc
+from glassnet.io import DataBatch, DataDesc
 from glassnet.ndarray import NDArray
 
 
@@ -185,6 +185,8 @@ class ExecutorGroup:
     def forward(self, data_batch: Any, is_train: bool) -> None:
         """Run a batch, or a list with one for each context. A failure keeps the earlier shapes."""
         before = self._executors
+        if len(before) == 1 and type(data_batch) is DataBatch and self._refill(data_batch):
+            return before[0]._run(is_train)
         if not isinstance(data_batch, list):
             parts = self._division.values(self._named(data_batch))
         elif len(data_batch) == len(before):
@@ -198,6 +200,24 @@ class ExecutorGroup:
         except BaseException:
             self._executors = before
             raise
+        return None
+
+    def _refill(self, batch: DataBatch) -> bool:
+        """Take the data of a batch for inference, if it is of the very types that are bound."""
+        (executor,), data = self._executors, batch.data
+        if executor._passes or type(data) is not list or len(data) != len(self.data_names):
+            return False
+        if batch.label is not None and self.label_names:
+            return False
+        for name, value in zip(self.data_names, data):
+            target = executor._bound.get(name)
+            if type(value) is not NDArray or type(target) is not NDArray:
+                return False
+            source, array = value._array, target._array
+            if source.shape != array.shape or source.dtype != array.dtype or source is array:
+                return False
+            array.take_from(source)
+        return True
 
     def backward(self, out_grads: Any) -> None:
         executors = self._executors

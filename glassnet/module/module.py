@@ -467,10 +467,10 @@ class Module(BaseModule, ModuleNames):
         self._monitor = mon
 
     def _ready_group(self) -> ExecutorGroup:
-        group = self._group()
-        if not self.params_initialized:
-            raise MXNetError("the module has no parameters yet; call init_params or set_params")
-        return group
+        if self._bound and self.params_initialized:
+            return self._bound[1]
+        self._group()
+        raise MXNetError("the module has no parameters yet; call init_params or set_params")
 
     # Training
 

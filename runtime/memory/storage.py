@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -80,12 +81,11 @@ class Storage:
         self._is_sealed = self.device is HOST
 
     def share(self, source: Storage) -> bool:
-        """Take over the contents of `source` without a copy, if that is sealed."""
+        """Take over the contents of `source`, which is as large, without a copy, if that is sealed."""
         if self._listeners:
             self._announce_write(self._listeners)
         with _sharing:
-            fits = self.nbytes == source.nbytes and self.device is HOST
-            if not (source._is_sealed and fits) or self._loans:
+            if self._loans or not source._is_sealed or self.device is not HOST:
                 return False
             self.block, self.address = source.block, source.address
             self._is_sealed = self.is_shared = source.is_shared = True
@@ -177,16 +177,16 @@ class Array:
         device: Device = HOST,
     ) -> None:
         """Without a `storage` the array gets a new, uninitialised one on `device`."""
-        nbytes = dtype.itemsize
-        for size in shape:
-            if size < 0:
-                raise MXNetError(f"the shape {shape} has a negative size")
-            nbytes *= size
-        storage = storage or Storage(nbytes, device)
-        if offset < 0 or offset + nbytes > storage.nbytes:
-            raise MXNetError(f"an array of shape {shape} does not fit in its storage")
         self.shape, self.dtype, self.offset = shape, dtype, offset
-        self.nbytes, self.storage, self.device = nbytes, storage, storage.device
+        self.nbytes = nbytes = math.prod(shape) * dtype.itemsize
+        if shape and min(shape) < 0:
+            raise MXNetError(f"the shape {shape} has a negative size")
+        if storage is None:
+            self.storage, self.device = Storage(offset + nbytes, device), device
+        elif 0 <= offset <= storage.nbytes - nbytes:
+            self.storage, self.device = storage, storage.device
+        else:
+            raise MXNetError(f"an array of shape {shape} does not fit in its storage")
 
     @property
     def address(self) -> int:
@@ -268,7 +268,7 @@ class Array:
 
     def take_from(self, source: Array) -> None:
         """Like `copy_from`, but it may put off the copying until one of the two is written."""
-        is_whole = self.nbytes == self.storage.nbytes == source.nbytes
+        is_whole = self.nbytes == self.storage.nbytes == source.nbytes == source.storage.nbytes
         if not (is_whole and self.storage.share(source.storage)):
             self.copy_from(source)
 

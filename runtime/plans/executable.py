@@ -43,14 +43,17 @@ class Executable:
         self.is_random = any(self.plan.reads[-1:])
         """Whether it reads its last word, which for a network is the random key."""
         self._taps = compiled.schedule.unit.taps if compiled else ()
-        self._split = Split(self.plan.parameters, self.plan.arrays)
+        self.split = Split(self.plan.parameters, self.plan.arrays)
         self._keeps_arena = keeps_arena
-        self._idle: list[Workspace] = []
+        self.idle: list[Workspace] = []
 
     @staticmethod
     def of(compiled: Compiled, processor: Processor, keeps_arena: bool = True) -> Executable:
         image = Image(compiled.plan, processor, compiled.kernels, compiled.host_calls)
         return Executable(image, compiled, keeps_arena)
+
+    def new_workspace(self) -> Workspace:
+        return Workspace(self.image, self.split, self._taps, self._keeps_arena)
 
     def run(
         self,
@@ -60,35 +63,53 @@ class Executable:
         results: Sequence[Array],
         report: Report | None,
     ) -> None:
-        """Run at the sizes `axes`. Nothing that is written may overlap another array."""
-        compiled, written = self.compiled, results
-        if self.updated:
-            written = [*results, *map(inputs.__getitem__, self.updated)]
-        for array in written:
+        Call(self, axes, inputs, results).run(words, report)
+
+
+class Call:
+    """An executable with its sizes and arrays. Nothing that is written may overlap another."""
+
+    __slots__ = ("_axes", "_others", "_parameters", "_written", "executable", "inputs")
+
+    def __init__(
+        self,
+        executable: Executable,
+        axes: Sequence[int],
+        inputs: Sequence[Array],
+        results: Sequence[Array],
+    ) -> None:
+        self.executable, self._axes, self.inputs, self._written = executable, axes, inputs, results
+        if executable.updated:
+            self._written = [*results, *map(inputs.__getitem__, executable.updated)]
+        split, arrays = executable.split, (*inputs, *results)
+        self._others, self._parameters = split.others(arrays), split.parameters(arrays)
+
+    def run(self, words: bytes, report: Report | None) -> None:
+        executable, stopwatch = self.executable, None
+        for array in self._written:
             array.storage.make_writable()
-        if (inspect := inspector.get()) and compiled:
-            inspect(compiled, self.image.processor, axes, inputs, words)
         try:
-            workspace = self._idle.pop()  # atomic, so no lock is needed
+            workspace = executable.idle.pop()  # atomic, so no lock is needed
         except IndexError:
-            workspace = Workspace(self.image, self._taps, self._keeps_arena)
-        if report is not None:  # a callback may read what has been written so far
-            for array in written:
-                array.storage.touch()
-        split, arrays = self._split, (*inputs, *results)
-        _held = workspace.place(split.other_positions, arrays)
-        if split.parameter_positions:
-            workspace.place_parameters(split.parameter_positions, split.parameters(arrays))
+            workspace = executable.new_workspace()
         try:
-            if not (listeners and compiled):
-                workspace.run(axes, words, report, None)
-            else:
-                stopwatch = Stopwatch()
-                workspace.run(axes, words, report, stopwatch)
+            if report or listeners or inspector.get():
+                stopwatch = self._show(words)
+            workspace.run(self._axes, self._others, self._parameters, words, report, stopwatch)
+            if stopwatch and executable.compiled:
                 for listen in tuple(listeners):
-                    listen(compiled, axes, stopwatch)
+                    listen(executable.compiled, self._axes, stopwatch)
         finally:
             # Whatever a callback or another thread has derived from them meanwhile is out of date.
-            for array in written:
+            for array in self._written:
                 array.storage.touch()
-            self._idle.append(workspace)
+            executable.idle.append(workspace)
+
+    def _show(self, words: bytes) -> Stopwatch | None:
+        """Get ready for a run that is observed."""
+        compiled, processor = self.executable.compiled, self.executable.image.processor
+        if (inspect := inspector.get()) and compiled:
+            inspect(compiled, processor, self._axes, self.inputs, words)
+        for array in self._written:  # a callback may read what has been written so far
+            array.storage.touch()
+        return Stopwatch() if listeners and compiled else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import operator
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,8 +36,8 @@ class Workspace:
     Only one that `shares` an arena keeps a large one between runs.
     """
 
-    def __init__(self, image: Image, taps: Sequence[Tap], shares: bool) -> None:
-        self._image, self._taps = image, taps
+    def __init__(self, image: Image, split: Split, taps: Sequence[Tap], shares: bool) -> None:
+        self._image, self._split, self._taps = image, split, taps
         self.plan = plan = image.plan
         self._device = device = image.processor.device
         self._frame_array = Array.from_numpy(image.frame)
@@ -50,12 +50,13 @@ class Workspace:
         """The parameters and the results of recipes, by slot."""
         words = self._word_array = Array((8 * len(plan.word_slots),), UINT8, device=device)
         self._words = words.write().data if device is HOST else None
-        self._uploaded_words = b""
+        self._latest_words = b""
         for index, slot in enumerate(plan.word_slots):
             self._slots[slot] = words.address + 8 * index
         self._snapshot, self._has_prepared = Snapshot(()), False
         self._parameter_blocks: list[object] = []
         self._run = image.processor.runner(image, self._frame_array)
+        self._let_through = device.gate.let_through
         self._axes: Sequence[int] | None = None
         """The sizes that the frame is set up for."""
 
@@ -78,42 +79,44 @@ class Workspace:
             ) from None
         self._axes, self._arena_version = axes, storage.last_write
 
-    def place(
-        self, positions: Iterable[int], arrays: Sequence[Array] | Mapping[int, Array]
-    ) -> list[object]:
+    def _place(self, positions: Iterable[int], arrays: Iterable[Array]) -> list[object]:
         """Use the arrays at these positions, which count the plan's inputs and then its outputs.
 
         Returns their memory, which the caller must hold for as long as the plan may read it.
         """
         slots, blocks = self._slots, []
-        for position in positions:
-            block, slots[position] = arrays[position].pinned()
+        for position, array in zip(positions, arrays):
+            block, slots[position] = (storage := array.storage).block, storage.address + array.offset
             blocks.append(block)
         return blocks
 
-    def place_parameters(self, positions: Sequence[int], arrays: tuple[Array, ...]) -> None:
-        """Like `place`. If one has changed, all that depends on them is prepared again."""
-        if not self._snapshot.is_current(arrays):
-            snapshot = Snapshot(arrays)
-            self._sources.update(zip(positions, map(Source, arrays)))
-            used = self.plan.used_in_place
-            self._parameter_blocks = self.place(used, {at: self._sources[at].array for at in used})
-            if snapshot.contents != self._snapshot.contents:
-                self._frame[self._image.once_slots] = 0
-            self._snapshot = snapshot
+    def _place_parameters(self, arrays: tuple[Array, ...]) -> None:
+        """If one has changed, all that depends on them is prepared again."""
+        snapshot, used = Snapshot(arrays), self.plan.used_in_place
+        self._sources.update(zip(self._split.parameter_positions, map(Source, arrays)))
+        self._parameter_blocks = self._place(used, [self._sources[at].array for at in used])
+        if snapshot.contents != self._snapshot.contents:
+            self._frame[self._image.once_slots] = 0
+        self._snapshot = snapshot
 
     def run(
-        self, axes: Sequence[int], words: bytes, report: Report | None, stopwatch: Stopwatch | None
+        self,
+        axes: Sequence[int],
+        others: Sequence[Array],
+        parameters: tuple[Array, ...],
+        words: bytes,
+        report: Report | None,
+        stopwatch: Stopwatch | None,
     ) -> None:
-        if self._words is not None:
-            self._words[:] = words
-        elif words != self._uploaded_words:
-            self._device.upload(self._word_array.address, np.frombuffer(words, UINT8))
-            self._uploaded_words = words
-        image, run = self._image, self._run
+        """A small network takes less time than this function, so it does nothing that can wait."""
+        _held = self._place(self._split.other_positions, others)
+        if parameters and not self._snapshot.is_current(parameters):
+            self._place_parameters(parameters)
+        if words != self._latest_words:
+            self._store(words)
+        run, arena, end = self._run, self._arena, self._image.end
         if stopwatch:
-            run = image.processor.runner(image, self._frame_array, stopwatch)
-        arena = self._arena
+            run = self._image.processor.runner(self._image, self._frame_array, stopwatch)
         if self._shares and not (self._axes is not None and arena.lock.acquire(False)):
             arena.leave(id(self))
             arena = self._arena = Arena.locked(self._device)
@@ -121,16 +124,25 @@ class Workspace:
         try:
             if axes != self._axes or arena.storage.last_write != self._arena_version:
                 self.resize(axes)
-            self._follow(run, 0, image.end, report, stopwatch)
+            if (position := self._let_through(run, 0)) != end:
+                self._follow(run, position, end, report, stopwatch)
         finally:
             if self._has_prepared:
                 with expendable.lock:
                     self._has_prepared = False
-                    image.slabs.trim()
+                    self._image.slabs.trim()
             if self._shares:
                 arena.lock.release()
             elif arena.storage.nbytes > KEPT_BYTES:
                 arena.storage = Storage(0)
+
+    def _store(self, words: bytes) -> None:
+        self._latest_words = b""
+        if self._words is not None:
+            self._words[:] = words
+        else:
+            self._device.upload(self._word_array.address, np.frombuffer(words, UINT8))
+        self._latest_words = words
 
     def _follow(
         self,
@@ -140,7 +152,8 @@ class Workspace:
         report: Report | None,
         stopwatch: Stopwatch | None,
     ) -> None:
-        while (position := self._device.gate.let_through(run, position)) != end:
+        """Go on from a position at which a run has stopped."""
+        while position != end:
             exit = self.plan.exits.get(position)
             if isinstance(exit, PreparationExit):
                 for recipe in exit.recipes:
@@ -159,6 +172,7 @@ class Workspace:
                 # A CPU stops at a kernel that is not loaded yet, and now and then for Ctrl-C.
                 for slot, code in zip(site.addresses, self._image.code_at(position, self._slots)):
                     self._slots[slot] = code.address
+            position = self._let_through(run, position)
 
     def _prepare(self, recipe: Recipe, run: Runner, stopwatch: Stopwatch | None) -> None:
         slots, sources = self._slots, [self._sources[slot] for slot in recipe.sources]
@@ -174,8 +188,8 @@ class Workspace:
                 if isinstance(array.storage, Expendable) and not array.storage.is_claimed:
                     slots[slot] = array.address
                 elif slot not in self._image.used_in_place:
-                    _held += self.place([slot], {slot: array})
-            self._follow(run, recipe.start, recipe.end, None, stopwatch)
+                    _held += self._place([slot], [array])
+            self._follow(run, self._let_through(run, recipe.start), recipe.end, None, stopwatch)
 
         with expendable.lock:
             self._has_prepared = True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glassnet.codegen.options import Options
@@ -12,7 +11,7 @@ from glassnet.graph.network.sources import Source, Watch
 from glassnet.runtime import random
 from glassnet.runtime.memory.aliasing import InPlace, find_in_place, may_overlap, separated
 from glassnet.runtime.memory.storage import Array
-from glassnet.runtime.plans.executable import Executable, is_observed
+from glassnet.runtime.plans.executable import Call, Executable, is_observed
 from glassnet.runtime.plans.reports import Report
 from glassnet.runtime.programs.specialization import (
     Specializer,
@@ -34,20 +33,9 @@ class _Forward(NamedTuple):
     """The outputs that have arrays of their own."""
 
 
-@dataclass(slots=True)
-class _CheckedCall:
-    """Arrays that were found to fit a plan, and not to overlap."""
-
-    executable: Executable
-    axes: list[int]
-    inputs: list[Array]
-    outputs: list[Array]
-    results: list[Array]
-
-
 class Program(Specializer[InPlace, _Forward]):
-    _repeated: _CheckedCall | None = None
-    """The latest call. An executor makes the same one again and again."""
+    _repeated: tuple[Call | None, Sequence[Array]] = None, []
+    """The latest call and its outputs. An executor makes the same one again and again."""
 
     def compile(self, inputs: Sequence[Array]) -> list[ArrayType]:
         """Make sure that there is a plan for `inputs`, and give its outputs' types."""
@@ -67,16 +55,22 @@ class Program(Specializer[InPlace, _Forward]):
         """
         if self._has_recalled and is_observed():
             self._forget()
-        call = self._repeated
-        if call is None or inputs != call.inputs or outputs != call.outputs:
-            call = self._checked(inputs, outputs, scalars)
-        words = words_of(scalars, call.executable.is_random, draw_key)
-        call.executable.run(call.axes, call.inputs, words, call.results, report)
-        return call.outputs.copy()
+        call, results = self._repeated
+        if call is None or inputs != call.inputs or outputs != results:
+            call, results = self._checked(inputs, outputs, scalars)
+        call.run(words_of(scalars, call.executable.is_random, draw_key), report)
+        return list(results)
+
+    def repetition(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Call | None:
+        """What runs the latest call again, if that had these arrays and drew no random numbers."""
+        call, results = self._repeated
+        is_same = call and (inputs, outputs) == (call.inputs, results)
+        return call if call and is_same and not call.executable.is_random else None
 
     def _checked(
         self, inputs: Sequence[Array], outputs: Sequence[Array] | None, scalars: Sequence[float]
-    ) -> _CheckedCall:
+    ) -> tuple[Call, Sequence[Array]]:
+        """With its outputs, once the arrays are known to fit a plan and not to overlap."""
         shared = outputs and may_overlap(inputs, outputs)
         in_place = find_in_place(inputs, outputs or ()) if shared else ()
         (executable, separate), axes, types = self._bind(inputs, in_place, scalars)
@@ -88,10 +82,10 @@ class Program(Specializer[InPlace, _Forward]):
             results = [outputs[index] for index in separate]
         if shared or updated or (len(results) > 1 and results is not outputs):
             inputs = separated(inputs, updated, results)
-        call = _CheckedCall(executable, axes, list(inputs), list(outputs), results)
+        call = Call(executable, axes, list(inputs), results)
         if results is not outputs and self.source.parameters:  # other callers' must not be kept
-            self._repeated = call
-        return call
+            self._repeated = call, list(outputs)
+        return call, outputs
 
     def _compile(
         self, source: Source, options: Options, key: InPlace
@@ -106,4 +100,4 @@ class Program(Specializer[InPlace, _Forward]):
 
     def _forget(self) -> None:
         super()._forget()
-        self._repeated = None
+        self._repeated = None, []

@@ -236,7 +236,7 @@ class _Tuner(Record):
         return tuning.choose(self.options, self.processor, self.by_default, product, fits)
 
 
-_NO_WORDS = bytes(8)
+NO_WORDS = bytes(8)
 
 
 def words_of(
@@ -244,7 +244,7 @@ def words_of(
 ) -> bytes:
     """The inputs that follow a lowered network's arrays: its scalars, and its random key."""
     if not (scalars or is_random):
-        return _NO_WORDS
+        return NO_WORDS
     return struct.pack(f"{len(scalars)}dq", *scalars, draw_key() if is_random else 0)
 
 
