@@ -46,7 +46,8 @@ def compile_forward(
     """
     with _tracing():
         lowered, count = lower(source), len(source.network.heads)
-        graph = optimize(lowered.graph, abilities(options), after_pass)
+        tallies = _summarizes(source) and not options.target.is_gpu
+        graph = optimize(lowered.graph, abilities(options)._replace(tallies=tallies), after_pass)
         outputs, others = graph.outputs[:count], graph.outputs[count:]
         states = {out: at for out, at in in_place if _fits(outputs[out], graph.inputs[at])}
         separate = [index for index in range(count) if index not in states]
@@ -159,7 +160,7 @@ def _generate(
     units: Sequence[Unit], options: Options, source: Source | None, results: Sequence[Value]
 ) -> list[Compiled]:
     """Plans that serve the same calls. Timing an algorithm adds guards, so those are read last."""
-    options = options._replace(summarize=bool(source and source.watch and source.watch.summarize))
+    options = options._replace(summarize=_summarizes(source))
     schedules = [schedule(unit, options, _templates(options.target)) for unit in units]
     assumptions, axes = sizes.current(), [dim for value in results for dim in value.shape]
     varying = (
@@ -171,6 +172,10 @@ def _generate(
         sizes.evaluator(list(assumptions.hints), list(assumptions.guards), axes),
     )
     return [Compiled(each, signature, source) for each in schedules]
+
+
+def _summarizes(source: Source | None) -> bool:
+    return bool(source and source.watch and source.watch.summarize)
 
 
 def _templates(target: Target) -> Templates:

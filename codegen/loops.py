@@ -193,6 +193,7 @@ class Builder:
         ]
         self._open = [self.body]
         self._made: dict[Hashable, Reg] = {}
+        self._cached: dict[Reg, Variable] = {}
 
     # Operations
 
@@ -324,6 +325,13 @@ class Builder:
 
     def variable(self, initial: Operand) -> Variable:
         return Variable(self, self.lift(initial))
+
+    def cached(self, pointer: Reg) -> Variable:
+        """The one variable that starts the function with the value at `pointer`."""
+        if pointer not in self._cached:
+            with self._inside(self.body):
+                self._cached[pointer] = self.variable(self.load(pointer))
+        return self._cached[pointer]
 
     def load(self, pointer: Reg, lanes: int = 1, mask: Reg | None = None) -> Reg:
         """Lanes outside `mask` are not read, and come as zero."""

@@ -80,6 +80,8 @@ class Launch:
     computes: Sequence[Value] = ()
     copies: Strided | None = None
     """What it fills, if it only copies."""
+    positions: Dim = 0
+    """No item evaluates the kernel's formula at more. Only a CPU's templates say so."""
 
 
 @dataclass(eq=False)

@@ -21,7 +21,7 @@ from glassnet.codegen.steps import Argument, KernelBuilder, Launch, Size
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.attention import draft_weights
 from glassnet.codegen.templates.choosing import add_first
-from glassnet.codegen.templates.emitter import Copy, Emitter
+from glassnet.codegen.templates.emitter import Copy, Emitter, Tally
 from glassnet.codegen.templates.formula import Draft, Term
 from glassnet.codegen.templates.positions import Position, unravel
 from glassnet.codegen.templates.sweeps import sweep_numbers
@@ -153,7 +153,13 @@ class AttentionKernel(Rows):
             strip.multiply(b, target, some, features, taken, weights, sums, resumes=first > 0)
 
 
-def add_attention(emitter: Emitter, value: Value, result: Strided) -> None:
+def add_attention(
+    emitter: Emitter,
+    value: Value,
+    result: Strided,
+    tally: Tally,
+    emit: Callable[[Launch, Draft], None],
+) -> None:
     """Few queries, as in decoding, get one vector, and others as many as the registers allow.
 
     If there are even fewer than heads that share their keys and values, those heads fill the lanes.
@@ -161,13 +167,12 @@ def add_attention(emitter: Emitter, value: Value, result: Strided) -> None:
     attention, native = value.primitive, min(emitter.target.lanes(FLOAT32), 16)
     assert isinstance(attention, Attention)
     draft, weight = draft_weights(emitter, value, functools.partial(_by_keys, emitter))
+    tally(draft)
     arrays = [*map(emitter.stored, value.operands[:3]), result]
     micro = micro_kernels.for_dtypes(emitter.target, attention.factors, attention.factors, FLOAT32)
 
     def add(lanes: int, axis: int) -> None:
-        launch = _launch(emitter, draft.fork(), weight, arrays, micro, lanes, axis)
-        launch.computes = [value]
-        emitter.emit(launch)
+        emit(_launch(emitter, draft.fork(), weight, arrays, micro, lanes, axis), draft)
 
     *heads, own = range(value.ndim - 1)
     queries, (_, keys, values, _) = result.shape[own], arrays
@@ -269,4 +274,4 @@ def _launch(
     )  # fmt: skip
     items = count(leading) * dims.ceil_div(queries, lanes)
     cycles = items * strip.vectors * length * ((depth + features) // 2 + draft.cycles)
-    return Launch(kernel, draft.arguments, items, cycles)
+    return Launch(kernel, draft.arguments, items, cycles, positions=lanes * length)

@@ -18,7 +18,7 @@ from glassnet.codegen.memory import Strided
 from glassnet.codegen.options import Algorithm
 from glassnet.codegen.steps import Choose, Launch
 from glassnet.codegen.templates.choosing import both, conditions
-from glassnet.codegen.templates.emitter import Emitter
+from glassnet.codegen.templates.emitter import Emitter, Tally
 from glassnet.codegen.templates.formula import Draft
 from glassnet.graph import dims
 from glassnet.graph.analyses.fusion import Group
@@ -31,22 +31,32 @@ from glassnet.graph.ir import Value
 def add_kernels(emitter: Emitter, draft: Draft, group: Group) -> None:
     anchor = group.anchor
     if group.reduced:
-        _launch(emitter, reduction_launch(emitter, draft, group), group)
+        _launch(emitter, reduction_launch(emitter, draft, group), draft, group.members)
     elif anchor is None or anchor.primitive.slides(anchor):
         launch = None if anchor is None else sliding_launch(emitter.target, draft, group.order)
-        _launch(emitter, launch or maps.map_launch(emitter.target, draft, group.order), group)
+        _launch(
+            emitter,
+            launch or maps.map_launch(emitter.target, draft, group.order),
+            draft,
+            group.members,
+        )
     elif variants := _winograd_variants(emitter, anchor):
         _add_variants(emitter, draft, group, anchor, variants)
     else:
         _launch(
-            emitter, contraction_launch(emitter, draft, anchor, describe(emitter, anchor)), group
+            emitter,
+            contraction_launch(emitter, draft, anchor, describe(emitter, anchor)),
+            draft,
+            group.members,
         )
 
 
-def add_composite(emitter: Emitter, value: Value, result: Strided) -> None:
+def add_composite(emitter: Emitter, value: Value, result: Strided, tally: Tally) -> None:
     from glassnet.codegen.cpu.attention import add_attention  # many networks have none
 
-    add_attention(emitter, value, result)
+    add_attention(
+        emitter, value, result, tally, functools.partial(_launch, emitter, members=[value])
+    )
 
 
 def add_statistics(emitter: Emitter, source: Strided, length: Dim, result: Strided) -> None:
@@ -79,9 +89,14 @@ def _winograd_variants(emitter: Emitter, anchor: Value) -> list[tuple[MinimalFil
     return [(form, n) for form, n in zip(forms, numbers) if not isinstance(n, int) or n > 0]
 
 
-def _launch(emitter: Emitter, launch: Launch, group: Group) -> None:
-    launch.computes = group.members
-    emitter.emit(launch)
+def _launch(emitter: Emitter, launch: Launch, draft: Draft, members: Sequence[Value]) -> None:
+    launch.computes = members
+    if draft.tallies:
+        from glassnet.codegen.cpu import statistics
+
+        statistics.add_tallied(emitter, launch, draft.tallies)
+    else:
+        emitter.emit(launch)
 
 
 def _add_variants(
@@ -107,9 +122,9 @@ def _add_variants(
             launch = winograd.winograd_launch(
                 emitter, draft.fork(), anchor, data, product.right, form, direct
             )
-            _launch(emitter, launch, group)
+            _launch(emitter, launch, draft, group.members)
     fallback = Choose(direct)
     with emitter.inside(fallback.then):
-        _launch(emitter, contraction_launch(emitter, draft, anchor, product), group)
+        _launch(emitter, contraction_launch(emitter, draft, anchor, product), draft, group.members)
     emitter.emit(choices[0])
     emitter.emit(fallback)

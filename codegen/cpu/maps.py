@@ -86,12 +86,12 @@ def map_launch(target: Target, draft: Draft, order: Order) -> Launch:
         axes.append(draft.once)
     width = choose_width(draft.terms, axes[-1], target, registers=4 if window else 2)
     strided = any(stride not in (0, 1) for stride in axes[-1][1])
-    loops, items = Chunked.over(
-        draft, axes, width, STRIDED_CHUNK if strided and axes[1:] else CHUNK
-    )
+    chunk = STRIDED_CHUNK if strided and axes[1:] else CHUNK
+    loops, items = Chunked.over(draft, axes, width, chunk)
     taps = math.prod(slide.kernel for slide in window.slides) if window else 0
     cycles = count(axes) * (draft.cycles + taps) // min(width.lanes, 16)
-    return Launch(MapKernel(draft.finish(axes), loops), draft.arguments, items, cycles)
+    kernel, positions = MapKernel(draft.finish(axes), loops), dims.minimum(axes[-1][0], chunk)
+    return Launch(kernel, draft.arguments, items, cycles, positions=positions)
 
 
 def scatter_launch(target: Target, draft: Draft) -> Launch:

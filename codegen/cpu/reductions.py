@@ -184,11 +184,14 @@ def reduction_launch(emitter: Emitter, draft: Draft, group: Group) -> Launch:
     cycles = count(outer + inner) * draft.cycles // min(width.lanes, 16) + count(outer) * 20
     if not along:
         loops, items = Chunked.over(draft, outer, width, width.lanes)
-        return Launch(AcrossRows(*shared, loops), draft.arguments, items, cycles)
+        across, positions = AcrossRows(*shared, loops), width.lanes * dims.maximum(count(inner), 1)
+        return Launch(across, draft.arguments, items, cycles, positions=positions)
     rows = count(inner) * dims.minimum(count(outer), emitter.threads)
     kept = tuple(
         (term, add(emitter.scratch(draft.terms[term].dtype, rows)))
         for term in worth_keeping(draft.terms, varying(draft, inner))
     )
     kernel = AlongRows(*shared, tuple(add(extent) for extent, _ in outer), width, kept)
-    return Launch(kernel, draft.arguments, count(outer), cycles)
+    return Launch(
+        kernel, draft.arguments, count(outer), cycles, positions=dims.maximum(count(inner), 1)
+    )

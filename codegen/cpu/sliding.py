@@ -36,7 +36,7 @@ CHANNELS = 64
 
 
 class SlidingKernel(Kernel):
-    """The first loop counts the runs of a row. Rows follow each other, as their windows overlap."""
+    """An item is a run of a row. A thread gets whole rows, as it does in the layers around it."""
 
     formula: Formula
     anchor: int
@@ -159,4 +159,4 @@ def sliding_launch(target: Target, draft: Draft, order: Order) -> Launch | None:
     loops, items = Chunked.over(draft, [*outer, runs, channels], width, CHANNELS)
     kernel = SlidingKernel(draft.finish(axes), anchor, loops, draft.arguments.add(row))
     cycles = count(axes) * (draft.cycles + taps // 2) // min(width.lanes, 16)
-    return Launch(kernel, draft.arguments, items, cycles)
+    return Launch(kernel, draft.arguments, items, cycles, positions=RUN * CHANNELS)

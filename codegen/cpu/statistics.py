@@ -2,6 +2,9 @@
 
 Each block is swept once in float32. Where the sums show that to be too coarse, or an element not to
 be finite, it is swept again with care. A second kernel merges the blocks.
+
+What a fused kernel computes need not be stored for this. It is *tallied*: the kernel appends it to
+a short array, which is summarised while it is in the cache.
 """
 
 from __future__ import annotations
@@ -10,18 +13,28 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from glassnet.codegen.cpu.products.tiles import Routine
 from glassnet.codegen.cpu.vectors import Width, sweep
 from glassnet.codegen.functions import fold_lanes
 from glassnet.codegen.loops import Builder, Reg
-from glassnet.codegen.memory import Strided
+from glassnet.codegen.memory import Buffer, Strided
 from glassnet.codegen.plan import Kernel
 from glassnet.codegen.steps import Argument, Arguments, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.emitter import Emitter
+from glassnet.codegen.templates.formula import CURSORS
+from glassnet.codegen.templates.positions import nest
+from glassnet.graph import dims
 from glassnet.graph.dims import Dim
-from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32
+from glassnet.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64
 
 BLOCK = 4096
+FEWEST = 1024
+"""Short items of a kernel are taken together, until they have about so many elements."""
+SLACK = 64
+"""The widest vector, of which a masked one is appended whole."""
+SKEW = 16
+"""Keeps the tallies of a kernel from sharing cache sets."""
 _SMALLEST_SQUARES = 1e-25
 """Below this sum, squares that underflow may have mattered."""
 _LARGEST_BIAS = 0.9
@@ -46,37 +59,122 @@ _FIELDS = len(Partial._fields)
 
 def add_statistics(emitter: Emitter, source: Strided, length: Dim, result: Strided) -> None:
     """Of `length` elements from the start of `source`, in the order of `statistics.summarize`."""
-    blocks = (length + BLOCK - 1) // BLOCK
-    partials = emitter.scratch(FLOAT64, blocks * _FIELDS)
-    for kernel, array, items, cycles in (
-        (BlockStatistics, source, blocks, length // 3),
-        (MergedStatistics, result, 1, blocks * 20),
-    ):
-        assert array.buffer is not None
-        arguments = Arguments()
-        places = map(arguments.add, (array.buffer, array.offset, length, partials))
-        emitter.emit(Launch(kernel(*places), arguments, items, cycles))
+    assert source.buffer is not None
+    blocks, arguments = dims.ceil_div(length, BLOCK), Arguments()
+    partials, add = emitter.scratch(FLOAT64, blocks * _FIELDS), arguments.add
+    kernel = StoredStatistics(
+        add(source.buffer), add(source.offset), add(length), add(partials), add(BlockStatistics())
+    )
+    emitter.emit(Launch(kernel, arguments, blocks, length // 3))
+    _merge(emitter, partials, 0, blocks, length, result)
 
 
-class _OverBlocks(Kernel):
+def add_tallied(
+    emitter: Emitter, inner: Launch, tallies: Sequence[tuple[Strided, Strided]]
+) -> None:
+    """Make a launch whose formula has `tallies`, and fill their rows."""
+    together, count = dims.maximum(FEWEST // dims.maximum(inner.positions, 1), 1), len(tallies)
+    items, room = dims.ceil_div(inner.items, together), together * inner.positions
+    blocks, pitch = dims.ceil_div(room, BLOCK), dims.ceil_div(room, SLACK) * SLACK + SLACK + SKEW
+    partials, arguments = emitter.scratch(FLOAT64, count * items * blocks * _FIELDS), Arguments()
+    add, cursors = arguments.add, tallies[0][0].buffer
+    assert cursors is not None
+    kernel = Tallying(
+        inner_items=add(inner.items),
+        together=add(together),
+        count=add(count),
+        cursors=add(cursors),
+        stages=add(emitter.scratch(FLOAT32, emitter.threads * count * pitch)),
+        pitch=add(pitch),
+        partials=add(partials),
+        items=add(items),
+        blocks=add(blocks),
+        summarize=add(BlockStatistics()),
+        inner=Routine.add(arguments, inner.kernel, inner.arguments),
+    )
+    cycles = inner.cycles + count * inner.items * inner.positions // 3
+    emitter.emit(Launch(kernel, arguments, items, cycles, inner.computes))
+    each = items * blocks
+    for number, (_, row) in enumerate(tallies):
+        _merge(emitter, partials, number * each, each, dims.product(row.shape), row)
+
+
+def _merge(
+    emitter: Emitter, partials: Buffer, first: Dim, blocks: Dim, length: Dim, row: Strided
+) -> None:
+    assert row.buffer is not None
+    arguments = Arguments()
+    places = partials, first * _FIELDS, blocks, length, row.buffer, row.offset
+    emitter.emit(Launch(MergedStatistics(*map(arguments.add, places)), arguments, 1, blocks * 20))
+
+
+class StoredStatistics(Kernel):
     array: Argument
     offset: Argument
     length: Argument
     partials: Argument
+    summarize: Argument
 
-
-class BlockStatistics(_OverBlocks):
     def build(self, target: Target) -> Builder:
-        b, lanes = KernelBuilder(), target.lanes(FLOAT32)
+        b = KernelBuilder()
         source = b.array(self.array, FLOAT32) + b.size(self.offset)
-        with b.loop(b.begin, b.end) as number:
-            length = b.smaller(b.size(self.length) - number * BLOCK, BLOCK)
-            block = _Block(b, source + number * BLOCK, length)
-            row = b.array(self.partials, FLOAT64) + number * _FIELDS
-            partial, is_good = block.quickly(2 * lanes)
-            _store(b, row, partial)
-            with b.when(~is_good):
-                _store(b, row, block.carefully(lanes))
+        with b.loop(b.begin, b.end) as block:
+            row = b.array(self.partials, FLOAT64) + block * _FIELDS
+            left = b.size(self.length) - block * BLOCK
+            b.call(b.size(self.summarize), source + block * BLOCK, left, row)
+        return b
+
+
+class Tallying(Kernel):
+    """An item is some items of another kernel, and then the statistics of what those appended."""
+
+    inner_items: Argument
+    together: Argument
+    count: Argument
+    cursors: Argument
+    stages: Argument
+    """Where each worker's elements of each tally wait, `pitch` apart."""
+    pitch: Argument
+    partials: Argument
+    items: Argument
+    blocks: Argument
+    """How many partials an item has for each tally."""
+    summarize: Argument
+    inner: Routine
+
+    def build(self, target: Target) -> Builder:
+        b = KernelBuilder()
+        together, count, blocks = map(b.size, (self.together, self.count, self.blocks))
+        cursors = b.array(self.cursors, INT64) + b.worker * CURSORS
+
+        def stage(tally: Reg) -> Reg:
+            return b.array(self.stages, FLOAT32) + (b.worker * count + tally) * b.size(self.pitch)
+
+        with b.loop(b.begin, b.end) as item:
+            with b.loop(0, count) as tally:
+                b.store(cursors + tally, b.address(stage(tally)))
+            stop = b.smaller((item + 1) * together, b.size(self.inner_items))
+            self.inner.call(b, item * together, stop)
+            with nest(b, [count, blocks]) as (tally, block):
+                start = stage(tally) + block * BLOCK
+                left = b.larger(b.load(cursors + tally) - b.address(start), 0) // FLOAT32.itemsize
+                number = (tally * b.size(self.items) + item) * blocks + block
+                row = b.array(self.partials, FLOAT64) + number * _FIELDS
+                b.call(b.size(self.summarize), start, left, row)
+        return b
+
+
+class BlockStatistics(Kernel):
+    """`summarize(start, length, row)` stores the `Partial` of the first block of those elements."""
+
+    def build(self, target: Target) -> Builder:
+        b, lanes = Builder(parameters=3), target.lanes(FLOAT32)
+        start, length, row = b.parameters
+        block = _Block(b, b.pointer(start, FLOAT32), b.smaller(length, BLOCK))
+        partial, is_good = block.quickly(2 * lanes)
+        _store(b, b.pointer(row, FLOAT64), partial)
+        with b.when(~is_good):
+            _store(b, b.pointer(row, FLOAT64), block.carefully(lanes))
         return b
 
 
@@ -100,7 +198,7 @@ class _Block(NamedTuple):
         low, high = _extremes(b, low, high)
         total, squares, zeros = (_sum(b, each) for each in sums)
         count, none = b.convert(self.length, FLOAT64), b.constant(0, FLOAT64)
-        bias = total * total / count
+        bias = total * total / b.select(count > 0, count, 1)
         is_good = (squares > _SMALLEST_SQUARES) & (squares < math.inf)
         is_good = (is_good & (bias < squares * _LARGEST_BIAS)) | zeros.equals(count)
         return Partial(low, high, count, total, squares - bias, zeros, none), is_good
@@ -146,14 +244,21 @@ class _Block(NamedTuple):
         return [each.get() for each in variables]
 
 
-class MergedStatistics(_OverBlocks):
+class MergedStatistics(Kernel):
+    partials: Argument
+    first: Argument
+    blocks: Argument
+    length: Argument
+    array: Argument
+    offset: Argument
+
     def build(self, target: Target) -> Builder:
         b = KernelBuilder()
-        length, partials = b.size(self.length), b.array(self.partials, FLOAT64)
+        length, partials = b.size(self.length), b.array(self.partials, FLOAT64) + b.size(self.first)
 
         def folded(step: Callable[..., Sequence[Reg]], *initial: float) -> list[Reg]:
             variables = [b.variable(b.constant(each, FLOAT64)) for each in initial]
-            with b.loop(0, (length + BLOCK - 1) // BLOCK) as number:
+            with b.loop(0, b.size(self.blocks)) as number:
                 part = Partial(*(b.load(partials + number * _FIELDS + at) for at in range(_FIELDS)))
                 for variable, value in zip(variables, step(part, *(v.get() for v in variables))):
                     variable.set(value)

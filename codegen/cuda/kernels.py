@@ -9,7 +9,7 @@ from glassnet.codegen.cuda.reductions import add_reduction
 from glassnet.codegen.cuda.routines import teams as teams
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.steps import Launch
-from glassnet.codegen.templates.emitter import Emitter
+from glassnet.codegen.templates.emitter import Emitter, Tally
 from glassnet.codegen.templates.formula import Draft
 from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.analyses.layout import Order
@@ -44,5 +44,5 @@ def scatter_launch(emitter: Emitter, draft: Draft) -> Launch:
     return maps.scatter_launch(draft, combination)
 
 
-def add_composite(emitter: Emitter, value: Value, result: Strided) -> None:
+def add_composite(emitter: Emitter, value: Value, result: Strided, tally: Tally) -> None:
     add_attention(emitter, value, result)

@@ -78,13 +78,14 @@ class Placement:
 
 
 class Uses:
-    def __init__(self, graph: Graph, groups: Sequence[Group]) -> None:
+    def __init__(self, graph: Graph, groups: Sequence[Group], outputs: Iterable[Value]) -> None:
+        """`outputs` are those of the graph that must be stored."""
         self.group_of = {value: group for group in groups for value in group.members}
         self.users: dict[Value, list[Value]] = defaultdict(list)
         for value in graph.values:
             for operand in value.operands:
                 self.users[operand].append(value)
-        self._outputs = set(graph.outputs)
+        self._outputs = set(outputs)
         self._turn = {group: turn for turn, group in enumerate(groups)}
 
     def escaping(self, group: Group) -> list[Value]:

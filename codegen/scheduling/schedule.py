@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import (
     Collection,
     Iterable,
@@ -27,7 +29,7 @@ from glassnet.graph.analyses.fusion import Group
 from glassnet.graph.analyses.hoisting import find_invariants
 from glassnet.graph.analyses.layout import Order, choose_layouts, row_major
 from glassnet.graph.ir import Graph, Value
-from glassnet.graph.primitives.composites import Attention
+from glassnet.graph.primitives.composites import Attention, Inside
 from glassnet.graph.primitives.compound import Compound, Result
 from glassnet.graph.primitives.control import Branch, Scan
 from glassnet.graph.primitives.indexing import Scatter
@@ -85,7 +87,7 @@ def schedule(unit: Unit, options: Options, templates: Templates) -> Schedule:
     preparation = Once()
     steps: list[Step] = [preparation]
     outermost = Emitter(options, templates, steps, preparation.body, {}, ())
-    scheduler = _Scheduler(graph, inputs, parameters, outermost, steps)
+    scheduler = _Scheduler(graph, inputs, parameters, outermost, steps, taps=len(unit.taps))
     scheduler.run(outputs, unit.updated)
     read, written = ([a.buffer for a in arrays if a.buffer] for arrays in (inputs, outputs))
     return Schedule(unit, options, read, written, steps, scheduler.stored)
@@ -102,7 +104,9 @@ class _Scheduler:
         outer: Emitter,
         steps: list[Step],
         unchanging: Collection[Value] = (),
+        taps: int = 0,
     ) -> None:
+        """So many of the last outputs are `taps`."""
         self._graph, self._steps = graph, steps
         self._orders = orders = choose_layouts(graph)
         self._located = dict(zip(graph.inputs, inputs))
@@ -115,7 +119,12 @@ class _Scheduler:
             invariants, orders, scalars, unchanging, before_loop=outer.current,
         )  # fmt: skip
         self._groups = fusion.fuse(graph, orders, invariants, outer.options.largest_group)
-        self._uses = Uses(graph, self._groups)
+        kept = len(graph.outputs) - taps
+        self._taps = graph.outputs[kept:]
+        summarized = self._taps if outer.options.summarize else ()
+        self._summaries = Summaries(self._emitter, summarized, self._groups, self._compute)
+        stored = filter(self._summaries.needs_stored, self._taps)
+        self._uses = Uses(graph, self._groups, [*graph.outputs[:kept], *stored])
         self._placement = Placement(self._uses.group_of, orders, invariants, self._is_unordered)
         self._memo = TemplateMemo(self._emitter)
         self.stored: list[Stored] = []
@@ -124,16 +133,15 @@ class _Scheduler:
         """Add the steps that fill `results`, report the taps and overwrite `updated` inputs."""
         outputs = self._graph.outputs
         states = dict(zip((self._graph.inputs[i] for i in updated), outputs[len(results) :]))
-        taps = list(enumerate(outputs[len(results) + len(updated) :]))[::-1]
+        taps, summaries = list(enumerate(self._taps))[::-1], self._summaries
         self._request_places(zip(outputs, results), states)
-        summaries = Summaries(self._emitter, self._orders, self._compute, len(taps))
         for group in self._groups:
-            self._report(taps, summaries)
+            self._report(taps)
             if isinstance(group.members[0].primitive, Compound):
                 summaries.report()  # only a host call can fail, and what came before must be told
             self._add_group(group)
             self._note_stored(group)
-        self._report(taps, summaries)
+        self._report(taps)
         summaries.report()
         for value, destination in zip(outputs, results):
             self._deliver(value, destination)
@@ -176,15 +184,17 @@ class _Scheduler:
             self._emitter.deliver(value, destination, order)
 
     def _is_computed(self, value: Value) -> bool:
+        if self._summaries.knows(value):
+            return True
         value = behind_views(value)
         return value in self._located or not value.operands or value in self._emitter.scalars
 
-    def _report(self, waiting: list[tuple[int, Value]], summaries: Summaries) -> None:
+    def _report(self, waiting: list[tuple[int, Value]]) -> None:
         """Report taps, from the end of the list, until one comes that is not computed yet."""
         while waiting and self._is_computed(waiting[-1][1]):
             tap, value = waiting.pop()
             if self._emitter.options.summarize:
-                summaries.add(value)
+                self._summaries.add(value)
                 continue
             self._steps.append(TapStep(tap, self._emitter.dense(value)))
 
@@ -217,12 +227,13 @@ class _Scheduler:
             self._add_routine(anchor)
         elif anchor is not None and isinstance(anchor.primitive, Attention):
             home = self._located[anchor] = self._placement.home(anchor)
+            tally = functools.partial(self._summaries.tally_inside, self._uses.users[anchor])
             with self._emitter.filling(home):
-                self._emitter.templates.add_composite(self._emitter, anchor, home)
-        else:
+                self._emitter.templates.add_composite(self._emitter, anchor, home, tally)
+        elif anchor is None or not isinstance(anchor.primitive, Inside):
             stores = [(value, self._placement.home(value)) for value in self._uses.escaping(group)]
             again = self._placement.second_homes(group.members)
-            with self._emitter.filling(stores[0][1]):
+            with self._emitter.filling(stores[0][1]) if stores else contextlib.nullcontext():
                 self._memo.add_kernels(self._formula(group, stores + again), group)
             self._located.update(stores)
 
@@ -267,6 +278,7 @@ class _Scheduler:
                 draft.compute(value, loads_numbers=quantizes)
         for value, destination in stores:
             draft.store(draft.read(value), destination)
+        self._summaries.tally(group.members, draft)
         return draft
 
     def _add_compound(self, handle: Value, primitive: Compound) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from glassnet.codegen.memory import Strided
 from glassnet.codegen.templates.emitter import Emitter
-from glassnet.codegen.templates.formula import Draft, Term
+from glassnet.codegen.templates.formula import Term, ValueDraft
 from glassnet.graph.dtypes import FLOAT32
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.composites import Attention
@@ -15,7 +15,7 @@ from glassnet.graph.primitives.views import View, repeated_scalar
 
 def draft_weights(
     emitter: Emitter, value: Value, locate: Callable[[Value], Strided]
-) -> tuple[Draft, int]:
+) -> tuple[ValueDraft, int]:
     """A draft whose first term is the score, and the weight's term. `locate` finds any mask."""
     attention = value.primitive
     assert isinstance(attention, Attention)

@@ -22,6 +22,9 @@ from glassnet.graph.ir import Value
 from glassnet.graph.primitives.sources import Constant, Iota, Size
 from glassnet.graph.primitives.views import View, behind_views
 
+Tally = Callable[[ValueDraft], None]
+"""Adds to a draft the tallies that a monitor wants of it."""
+
 
 class Templates(Protocol):
     """A back end's code generation: the module `kernels` of `codegen.cpu` or of `codegen.cuda`."""
@@ -32,7 +35,7 @@ class Templates(Protocol):
     def transposes(self, group: Group) -> bool:
         """Whether the group's kernels store in any order of axes, for less than a copy costs."""
 
-    def add_composite(self, emitter: Emitter, value: Value, result: Strided) -> None:
+    def add_composite(self, emitter: Emitter, value: Value, result: Strided, tally: Tally) -> None:
         """For one that the target's `abilities` have let the passes make."""
 
     def copy_launch(self, emitter: Emitter, draft: Draft, order: Order) -> Launch:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from glassnet.codegen import functions
-from glassnet.codegen.memory import Axis, Strided
+from glassnet.codegen.memory import Axis, Buffer, Strided
 from glassnet.codegen.steps import Argument, Arguments, Size
 from glassnet.graph import ir
 from glassnet.graph.dims import Shape
-from glassnet.graph.dtypes import DType
+from glassnet.graph.dtypes import FLOAT32, DType
 from glassnet.graph.ir import Value
 from glassnet.graph.primitives.elementwise import Cast, Map
 from glassnet.graph.primitives.indexing import Gather
@@ -19,6 +19,8 @@ from glassnet.graph.primitives.reductions import Reduce
 from glassnet.graph.primitives.sources import Constant
 from glassnet.graph.primitives.views import Broadcast, View, behind_views, literal, repeated_scalar
 
+CURSORS = 128
+"""For tallies, in each worker's part of their array. No group has as many members."""
 _ARITHMETIC = frozenset(map(Map, ("add", "subtract", "multiply", "divide", "nearest_within")))
 
 
@@ -33,7 +35,9 @@ class Term(NamedTuple):
     - `gather`, whose `detail` has a length and a stride for each operand;
     - `scatter`, which adds its second operand into the place that its first, a `gather`, reads;
     - `reduce`, over the kernel's inner loops, with the fold as `detail`;
-    - `anchor`, which the template computes.
+    - `anchor`, which the template computes;
+    - `tally`, which is stored by appending its operand where the cursor in `array` points. The
+      store's own access is the row that the operand's statistics go to in the end.
     """
 
     op: str
@@ -104,6 +108,23 @@ class Draft:
 
     def store(self, term: int, destination: Strided) -> None:
         self.stores.append((term, self.array(destination)))
+
+    def tally(self, term: int, shape: Shape, cursors: Buffer, row: Buffer) -> None:
+        """Have the statistics of a term of that shape put into `row`."""
+        still, number = (0,) * len(shape), len(self.tallies)
+        assert number < CURSORS
+        cursor = self.array(Strided(cursors, number, shape, still))
+        self.store(self.add(Term("tally", FLOAT32, (term,), cursor)), Strided(row, 0, shape, still))
+
+    @property
+    def tallies(self) -> list[tuple[Strided, Strided]]:
+        """The cursor and the row of each."""
+        stored = ((self.terms[term], array) for term, array in self.stores)
+        return [
+            (self.arrays[term.array], self.arrays[array])
+            for term, array in stored
+            if term.op == "tally" and term.array is not None
+        ]
 
     def indexed(self, op: str, dtype: DType, array: Strided, indices: tuple[int, ...]) -> Term:
         """A term for the element of `array` whose leading axes the terms `indices` choose."""

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from glassnet.codegen import functions
 from glassnet.codegen.loops import Builder, Kind, Operand, Reg
-from glassnet.codegen.steps import ArgumentReader
-from glassnet.codegen.templates.formula import Formula, Term
-from glassnet.graph.dtypes import INT32, DType
+from glassnet.codegen.steps import ArgumentReader, KernelBuilder
+from glassnet.codegen.templates.formula import CURSORS, Formula, Term
+from glassnet.graph.dtypes import INT32, INT64, DType
 
 
 def unravel(flat: Reg, extents: Sequence[Reg]) -> list[Reg]:
@@ -55,7 +55,9 @@ class Position:
         """Make the loads that these loops would only repeat."""
         terms, accesses, _ = self.formula
         still = {i for i, x in enumerate(accesses) if all(x.strides[loop] == 0 for loop in loops)}
-        return {i: self[i] for i, term in enumerate(terms) if term.op == "load" and term.array in still}
+        return {
+            i: self[i] for i, term in enumerate(terms) if term.op == "load" and term.array in still
+        }
 
     def offset(self, array: int) -> tuple[Reg, Reg]:
         """The offset of an access's first lane, and the step from lane to lane."""
@@ -80,8 +82,25 @@ class Position:
         return self.b.load(self._lanes_from(pointer, step), self.lanes, self.mask)
 
     def store(self, term: int, array: int) -> None:
-        value = self.b.splat(self[term], self.lanes)
-        self.b.store(self._lanes_from(*self.locate(array, value.dtype)), value, self.mask)
+        value, described = self.b.splat(self[term], self.lanes), self.formula.terms[term]
+        if described.op == "tally":
+            self._append(value, described)
+        else:
+            self.b.store(self._lanes_from(*self.locate(array, value.dtype)), value, self.mask)
+
+    def _append(self, value: Reg, tally: Term) -> None:
+        """A mask always picks the first lanes, so what follows overwrites the others."""
+        b, count = self.b, self.b.constant(self.lanes)
+        assert isinstance(b, KernelBuilder) and tally.array is not None
+        if self.mask is not None:
+            count = b.convert(functions.fold_lanes(b, "add", b.convert(self.mask, INT32)), INT64)
+        access = self.formula.accesses[tally.array]
+        assert access.buffer is not None
+        place = b.array(access.buffer, INT64) + (b.size(access.offset) + b.worker * CURSORS)
+        cursor = b.cached(place)
+        b.store(b.pointer(end := cursor.get(), value.dtype), value)
+        cursor.set(end := end + count * value.dtype.itemsize)
+        b.store(place, end)
 
     def evaluate_stores(self) -> None:
         """Loads must come first, as a store might alias them for all that a compiler knows."""
@@ -123,6 +142,8 @@ class Position:
         b, operands = self.b, [self[operand] for operand in term.operands]
         if term.op == "literal":
             return b.pure("constant", Kind(term.dtype), detail=term.detail)
+        if term.op == "tally":
+            return operands[0]
         if term.op == "cast":
             if self.formula.terms[term.operands[0]].op == "nearest_within" and term.dtype == INT32:
                 return b.convert(operands[0], INT32)

@@ -297,7 +297,11 @@ class Executor:
             self._results = program.run(self._inputs, results, (), report)
             is_plain = not (watch or self._exchange or programs.network.runs_user_code)
             if results and is_plain:
-                self._repetition = program.repetition(self._inputs, results), training, self._results
+                self._repetition = (
+                    program.repetition(self._inputs, results),
+                    training,
+                    self._results,
+                )
         if is_counted or programs.expansion.formats:
             self._renew_outputs(self._results)
 

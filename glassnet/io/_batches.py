@@ -67,10 +67,10 @@ class DataBatch:
         provide_data: Any = None,
         provide_label: Any = None,
     ) -> None:
+        self.data, self.label, self.pad, self.index = data, label, pad, index
         if not (isinstance(data, _LISTS) and isinstance(label, _LISTS)):
             name, arrays = ("label", label) if isinstance(data, _LISTS) else ("data", data)
             raise MXNetError(f"a batch's {name} is a list of arrays, not {type(arrays).__name__}")
-        self.data, self.label, self.pad, self.index = data, label, pad, index
         self.bucket_key = bucket_key
         self.provide_data, self.provide_label = provide_data, provide_label
 

@@ -14,7 +14,7 @@ from glassnet.graph.dims import Shape
 from glassnet.graph.dtypes import FLOAT32, DType
 from glassnet.graph.ir import Graph, Value
 from glassnet.graph.passes.rewriting import contains, with_bodies
-from glassnet.graph.primitives.composites import Attention
+from glassnet.graph.primitives.composites import Attention, Inside
 from glassnet.graph.primitives.contraction import MatMul
 from glassnet.graph.primitives.elementwise import Elementwise, Map
 from glassnet.graph.primitives.reductions import Reduce
@@ -30,10 +30,10 @@ from glassnet.graph.primitives.views import (
 MOST_STEPS = 64
 
 
-def fuse_attention(graph: Graph, factors: DType = FLOAT32) -> Graph:
-    """Only where nothing else needs the scores. A tap of them computes them once more.
+def fuse_attention(graph: Graph, factors: DType = FLOAT32, tallies: bool = False) -> Graph:
+    """Only where nothing else needs the scores. Both products round their operands to `factors`.
 
-    Both products round their operands to the dtype `factors`.
+    A tap of the scores computes them once more, unless the kernel `tallies` their statistics.
     """
     if not contains(graph, (MatMul,)):
         return graph
@@ -44,12 +44,14 @@ def fuse_attention(graph: Graph, factors: DType = FLOAT32) -> Graph:
     regions = {x: found for x in reached if _is_batched(x) and (found := _region(x, readers))}
     scores = {region[0] for region in regions.values()}
     copies: dict[Value, Value] = {value: value for value in graph.inputs}
+    shown: dict[Value, Value] = {}
     for value in (each for each in graph.values if each not in copies):
         operands = tuple(map(copies.__getitem__, value.operands))
         primitive = with_bodies(value.primitive, lambda body: fuse_attention(body, factors))
         if value in regions:
             with ir.attributed_to(value.origin):
-                copies[value] = _fused(value, regions[value], copies, factors)
+                copies[value], inner = _fused(value, regions[value], copies, factors)
+            shown.update(inner if tallies else ())
         elif value in scores:
             with ir.attributed_to(value.origin):
                 copies[value] = primitive(*(_rounded(each, factors) for each in operands))
@@ -57,7 +59,7 @@ def fuse_attention(graph: Graph, factors: DType = FLOAT32) -> Graph:
             copies[value] = value.with_operands(operands, primitive)
         else:
             copies[value] = value
-    return graph if all(copies[x] is x for x in graph.outputs) else graph.rebuilt(copies)
+    return graph if all(copies[x] is x for x in graph.outputs) else graph.rebuilt(copies | shown)
 
 
 def _is_batched(value: Value) -> bool:
@@ -104,7 +106,8 @@ def _region(product: Value, readers: Mapping[Value, int]) -> list[Value] | None:
 
 def _fused(
     product: Value, region: Sequence[Value], copies: Mapping[Value, Value], factors: DType
-) -> Value:
+) -> tuple[Value, dict[Value, Value]]:
+    """What stands for the product, and for those values of the region that the kernel can tally."""
     first, *steps = region
     inside = set(region)
     read = dict.fromkeys(each for step in steps for each in step.operands if each not in inside)
@@ -130,7 +133,13 @@ def _fused(
     weights = made[product.operands[0]]
     own = ir.ancestors([weights], known={scores, *inputs})
     body = Graph(tuple(inputs), (_times(weights, inputs[2], leading, factors),))
-    return p.reshape(Attention(body, scores, own, factors)(*operands), product.shape)
+    attention, shown = Attention(body, scores, own, factors)(*operands), {}
+    numbers = {each: number for number, each in enumerate([scores, *own])}
+    for old in region:
+        if made[old] in numbers and made[old].type == scores.type:
+            with ir.attributed_to(old.origin):
+                shown[old] = p.reshape(Inside(numbers[made[old]])(attention), old.shape)
+    return p.reshape(attention, product.shape), shown
 
 
 def _cheaper(step: Value, arguments: Sequence[Value]) -> Value:

@@ -39,6 +39,8 @@ class Abilities(NamedTuple):
     """What a target has templates for, beyond those that all have, and what it may do to reals."""
 
     attends: bool = False
+    tallies: bool = False
+    """Whether taps only ask for statistics, which attention's template can give."""
     multiplies_halves: bool = False
     decodes_blocks: bool = False
     integers: Factors | None = None
@@ -56,7 +58,7 @@ class Abilities(NamedTuple):
 def passes(abilities: Abilities) -> tuple[Pass, ...]:
     before: list[Pass] = [skip_roundings] * abilities.skips_roundings
     factors = named("bfloat16" if abilities.rounds_data else "float32")
-    after: list[Pass] = [_given(fuse_attention, factors)] * abilities.attends
+    after: list[Pass] = [_given(fuse_attention, factors, abilities.tallies)] * abilities.attends
     before += *[multiply_blocks] * abilities.decodes_blocks, simplify
     after += [narrow_products] * abilities.multiplies_halves
     if abilities.integers:

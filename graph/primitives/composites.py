@@ -38,3 +38,22 @@ class Attention(Primitive, eq=False):
 
     def algorithm(self, result: Value) -> str:
         return "attention"
+
+
+class Inside(Primitive):
+    """A value between the products of its operand, an `Attention`: the scores, or else a step.
+
+    Only its statistics can be had, which that kernel tallies. So only a tap is ever one.
+    """
+
+    number: int
+
+    def of(self, attention: Value) -> Value:
+        assert isinstance(attention.primitive, Attention)
+        return [attention.primitive.scores, *attention.primitive.steps][self.number]
+
+    def result_type(self, *operands: Value) -> Type:
+        return self.of(*operands).type
+
+    def evaluate(self, size: Sizer, *operands: Tensor) -> Tensor:
+        raise NotImplementedError("the result of an attention does not tell what was inside it")

@@ -81,7 +81,7 @@ class Storage:
         self._is_sealed = self.device is HOST
 
     def share(self, source: Storage) -> bool:
-        """Take over the contents of `source`, which is as large, without a copy, if that is sealed."""
+        """Take over the contents of `source`, which is as large, if that is sealed."""
         if self._listeners:
             self._announce_write(self._listeners)
         with _sharing:

@@ -12,7 +12,7 @@ import numpy as np
 
 from glassnet._support.errors import ArgumentError, MXNetError, UserCodeError
 from glassnet.codegen.plan import HostExit, PreparationExit, Recipe, Region, TapExit
-from glassnet.graph.dtypes import INT64, UINT8, Tensor
+from glassnet.graph.dtypes import INT64, UINT8, DType, Tensor
 from glassnet.runtime import system
 from glassnet.runtime.memory import expendable, storage
 from glassnet.runtime.memory.devices import HOST
@@ -56,6 +56,8 @@ class Workspace:
         self._snapshot, self._has_prepared = Snapshot(()), False
         self._parameter_blocks: list[object] = []
         self._run = image.processor.runner(image, self._frame_array)
+        self._summarized: dict[int, list[tuple[str, tuple[int, ...], DType]]] = {}
+        """For each table of statistics, its first columns at the present sizes."""
         self._let_through = device.gate.let_through
         self._axes: Sequence[int] | None = None
         """The sizes that the frame is set up for."""
@@ -67,7 +69,7 @@ class Workspace:
     def resize(self, axes: Sequence[int]) -> None:
         """Move to other input sizes. Nothing is traced, and only rarely anything compiled."""
         image, count, self._axes = self._image, len(self.plan.size_slots), None
-        values = self.plan.sizes.evaluate(*axes) or ()
+        values, self._summarized = self.plan.sizes.evaluate(*axes) or (), {}
         self._arena.fit(id(self), sum(cells := values[count:]))
         storage = self._arena.storage
         try:
@@ -86,7 +88,10 @@ class Workspace:
         """
         slots, blocks = self._slots, []
         for position, array in zip(positions, arrays):
-            block, slots[position] = (storage := array.storage).block, storage.address + array.offset
+            block, slots[position] = (
+                (storage := array.storage).block,
+                storage.address + array.offset,
+            )
             blocks.append(block)
         return blocks
 
@@ -216,11 +221,16 @@ class Workspace:
         if not exit.summarized:
             report(self._taps[exit.tap], self._copy(exit.source))
             return
-        size, table = self._slots.__getitem__, self._numpy(exit.source)
-        moments, counts = table[:, :4].tolist(), table[:, 4:].astype(INT64).tolist()
-        rows = zip(self._taps[exit.tap :], exit.summarized, moments, counts)
-        for tap, (shape, dtype), reals, wholes in rows:
-            report(tap, Statistics(tap.name, tuple(map(size, shape)), dtype, *reals, *wholes))
+        table, size = self._numpy(exit.source), self._slots.__getitem__
+        if (types := self._summarized.get(exit.tap)) is None:
+            described = zip(self._taps[exit.tap :], exit.summarized)
+            types = [
+                (tap.name, tuple(map(size, shape)), dtype) for tap, (shape, dtype) in described
+            ]
+            self._summarized[exit.tap] = types
+        columns = *zip(*types), *table[:, :4].T.tolist(), *table[:, 4:].T.astype(INT64).tolist()
+        for tap, row in zip(self._taps[exit.tap :], zip(*columns)):
+            report(tap, tuple.__new__(Statistics, row))
 
     def _locate(self, region: Region) -> tuple[int, tuple[int, ...], list[int]]:
         """The address of a region's first element, its shape, and its strides in bytes."""

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -56,6 +57,68 @@ def test_statistics_describe_what_a_callback_sees_and_change_no_bit(dtype):
     assert "conv_backward_output1" in dict(tensors)
     for row, (_, values) in zip(rows, tensors):
         assert_describes(row, values)
+
+
+def attention(x):
+    scores = sym.batch_dot(x, x * 0.5, transpose_b=True) / 3 + 1
+    return sym.batch_dot(sym.softmax(scores), x)
+
+
+def convolution(x, **options):
+    return sym.relu(sym.Convolution(x, kernel=(3, 3), pad=(1, 1), **options) * 2)
+
+
+TEMPLATES = {
+    "winograd": (lambda x: convolution(x, num_filter=40), (2, 16, 23, 18)),
+    "sliding": (lambda x: convolution(x, num_filter=70, num_group=70), (1, 70, 3, 131)),
+    "dense": (lambda x: sym.tanh(sym.FullyConnected(x, num_hidden=150) + 1), (203, 9)),
+    "one row": (lambda x: sym.tanh(sym.FullyConnected(x, num_hidden=150) + 1), (1, 9)),
+    "long rows": (lambda x: sym.broadcast_sub(x * x, (x * x).mean(1, keepdims=True)), (3, 9001)),
+    "across rows": (lambda x: sym.sqrt((x * x).sum(0, keepdims=True)), (300, 37)),
+    "map": (lambda x: sym.exp(sym.log(x) * 2), (9001,)),
+    "empty": (lambda x: sym.exp(x * 2), (0, 3)),
+    "attention": (attention, (3, 301, 8)),
+    "few queries": (attention, (2, 3, 8)),
+    "fixed attention": (lambda x: x + attention(sym.var("a_weight", shape=(2, 9, 4))), (2, 9, 4)),
+}
+
+
+@pytest.mark.parametrize("has_infinity", [False, True])
+@pytest.mark.parametrize("kind", TEMPLATES)
+def test_each_template_tallies_every_element_once(kind, has_infinity):
+    (make, shape), random, tensors = TEMPLATES[kind], np.random.default_rng(0), []
+    with mx.np_shape():
+        executor = make(sym.var("data")).simple_bind(mx.cpu(), grad_req="null", data=shape)
+    for name, array in executor.arg_dict.items():
+        values = random.normal(size=array.shape)
+        if has_infinity and name == "data":  # at which Winograd gives up halfway
+            values.flat[-1:] = np.inf
+        array[:] = values
+    executor.set_monitor_callback(lambda name, array: tensors.append(array.asnumpy()))
+    plain = executor.forward()[0].asnumpy()
+    with debug.statistics(executor) as rows:
+        for _ in range(2):
+            assert executor.forward()[0].asnumpy().tobytes() == plain.tobytes()
+    for row, values in zip(rows, tensors * 2, strict=True):
+        if "attention" in kind or "queries" in kind:  # a callback's scores are computed anew
+            finite = values[np.isfinite(values)]
+            assert row.nans + row.infs == values.size - finite.size
+            wanted = finite.min(), finite.max(), finite.mean(dtype=float), finite.std(dtype=float)
+            assert_allclose(row[3:7], wanted, rtol=1e-4, atol=1e-6)
+        else:
+            assert_describes(row, values)
+
+
+def test_the_scores_of_attention_are_summarised_without_being_stored():
+    executor = attention(sym.var("data")).bind(mx.cpu(), [nd.ones((1, 4000, 8))])
+    executor.forward()
+    tracemalloc.start()
+    with debug.statistics(executor) as rows:
+        executor.forward()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (rows[-2].shape, rows[-2].max) == ((1, 4000, 4000), np.float32(1 / 4000))
+    assert peak < 4000 * 4000
 
 
 @pytest.mark.parametrize(

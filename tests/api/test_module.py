@@ -258,3 +258,39 @@ def test_a_checkpoint_that_lacks_a_parameter_is_named(tmp_path):
 def test_wrong_calls(call, complaint):
     with pytest.raises(mx.MXNetError, match=complaint):
         call()
+
+
+def test_a_repeated_batch_shape_notices_everything_else_that_changes():
+    module, heard = ready(), []
+
+    def again(weight=W, dtype="float32"):
+        for shift in range(3):
+            given = nd.array(rows(4) + shift, dtype=dtype)
+            module.forward(DataBatch([given]))
+            given[:] = -1
+            assert_array_equal(module.get_outputs()[0], (rows(4) + shift) @ weight.T)
+
+    again()
+    again(dtype="float64")
+    module.set_params({"fc_weight": nd.array(2 * W)}, {})
+    again(2 * W)
+    module._exec_group.execs[0].arg_dict["fc_weight"][:] = W
+    again()
+    answers(module, 9)
+    again()
+    module._exec_group.execs[0].set_monitor_callback(lambda name, _: heard.append(name))
+    again()
+    assert heard.count("fc_output") == 3
+
+
+def test_repeated_passes_follow_the_mode_and_draw_anew():
+    module = mx.mod.Module(
+        sym.Dropout(sym.FullyConnected(sym.var("data"), num_hidden=99)), label_names=None
+    )
+    module.bind([("data", (4, 3))], for_training=False)
+    module.init_params()
+    seen = []
+    for training in (False, False, False, True, True, True, False):
+        module.forward(DataBatch([nd.array(rows(4))]), is_train=training)
+        seen.append(module.get_outputs()[0].asnumpy().tobytes())
+    assert [seen.index(each) for each in seen] == [0, 0, 0, 3, 4, 5, 0]

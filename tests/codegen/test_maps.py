@@ -120,3 +120,16 @@ def test_producers_write_straight_into_nested_concatenations(target):
 
     compiled = check(joined, random_array((50, 33)), target=target)
     assert len(compiled.launches) == 3
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 6), (-1, -1), (2, 1), (-np.inf, 3), (np.nan, 1)])
+def test_a_clip_by_comparisons_becomes_extremes_if_its_bounds_are_in_order(low, high, target):
+    def clip(x):
+        lowest, highest = p.scalar(low, x.dtype), p.scalar(high, x.dtype)
+        return p.where((x < lowest) | (x > highest), p.where(x > highest, highest, lowest), x)
+
+    values = np.float32([np.nan, np.inf, -np.inf, -0.0, 0, -1, 1.5, 6, 7])
+    compiled = Compiled(clip, [values], target=target)
+    compiled.check([values])
+    (launch,) = compiled.launches
+    assert ("select" in [term.op for term in launch.kernel.formula.terms]) != (low <= high)

@@ -48,6 +48,14 @@ def test_matmul_at_every_tile_height_and_depth(columns, target):
         compiled.check([random_array((rows, 1100)), weight, bias])
 
 
+@pytest.mark.parametrize("columns", [17, 32, 81])
+def test_one_deep_row_gets_the_bits_that_it_has_among_others(columns, target):
+    rows, weight = random_array((3, 4500)), random_array((4500, columns))
+    compiled = Compiled(lambda x, w: x @ w, [rows, weight], [1], target)
+    (alone,), (among,) = (compiled.check([each, weight]) for each in (rows[:1], rows))
+    np.testing.assert_array_equal(alone, among[:1])
+
+
 def test_batched_matmul_with_sizes_that_change(target):
     def scores(q, k):
         return p.tanh(q.transpose(0, 2, 1) @ k.transpose(0, 2, 1))

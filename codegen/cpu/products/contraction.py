@@ -380,4 +380,6 @@ def contraction_launch(emitter: Emitter, draft: Draft, value: Value, product: Pr
     # Streaming a panel in takes about as long as multiplying a few rows by it.
     per_vector = (rows + 4) * (taps * run // (2 * tile.micro.depth) + draft.cycles)
     cycles = batches * panels * tile.vectors * per_vector
-    return Launch(kernel, draft.arguments, batches * blocks * dims.ceil_div(panels, abreast), cycles)
+    items = batches * blocks * dims.ceil_div(panels, abreast)
+    positions = dims.ceil_div(tiles, blocks) * tile.rows * tile.columns
+    return Launch(kernel, draft.arguments, items, cycles, positions=positions)

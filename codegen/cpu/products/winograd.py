@@ -290,7 +290,7 @@ class WinogradKernel(Kernel):
                     pixel = [number, origin[0] + down * steps[0], origin[1] + across * steps[1]]
                     yield results + (down * side + across) * width, pixel
 
-            self.epilogue.finish(b, pixels, *columns)
+            self.epilogue.finish(b, pixels, columns[0], columns[1])
         with b.when(fold_lanes(b, "add", poison.get()).differs(0)):
             b.store(b.array(self.direct, BOOL), True)
 
@@ -390,4 +390,5 @@ def winograd_launch(
         transform=Routine.add(draft.arguments, transform, own),
     )
     cycles = patches * (planes * channels * filters // (2 * tile.lanes * tile.depth))
-    return Launch(kernel, draft.arguments, blocks * shares, cycles)
+    positions = rows * form.outputs**2 * dims.ceil_div(weights.shape[1], shares) * tile.columns
+    return Launch(kernel, draft.arguments, blocks * shares, cycles, positions=positions)
