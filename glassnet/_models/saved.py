@@ -13,7 +13,7 @@ from glassnet._models.model_files import Files, is_onnx
 from glassnet._support.errors import MXNetError
 from glassnet.graph.dtypes import FLOAT16, FLOAT32, code_of, named
 from glassnet.runtime import cache
-from glassnet.runtime.memory.expendable import SMALLEST, Expendable
+from glassnet.runtime.memory.expendable import SMALLEST, made_expendable
 from glassnet.runtime.memory.slabs import Slabs
 from glassnet.runtime.memory.storage import Array
 
@@ -152,5 +152,4 @@ def _parameters(path: str) -> dict[str, Array]:
 
 
 def _own(parameter: Parameter) -> Array:
-    array = parameter if isinstance(parameter, Array) else parameter.to_dense()
-    return Array(array.shape, array.dtype, Expendable(array.storage), array.offset)
+    return made_expendable(parameter if isinstance(parameter, Array) else parameter.to_dense())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -57,17 +57,19 @@ def require_array(name: str, value: Any, shape: tuple[int, ...] | None = None) -
         raise ArgumentError(f"{name} has shape {shape}, but is given one of shape {value.shape}")
 
 
-def assign(target: NDArray, value: Any, may_share: bool = False) -> None:
+def assign(
+    target: NDArray, value: Any, how: Callable[[Array, Array], None] = Array.copy_from
+) -> None:
     """Copy an NDArray or a NumPy array of the same shape into `target`.
 
-    With `may_share`, an array that was just loaded or made is only copied when either is written.
+    `how` serves for equal types, and may put off the copy until one of the two is written.
     """
     if type(value) is not NDArray or type(target) is not NDArray:
         target[...] = value
     elif (value._array.shape, value._array.dtype) != (target._array.shape, target._array.dtype):
         value.copyto(target)
     elif value._array is not target._array:
-        (Array.take_from if may_share else Array.copy_from)(target._to_write(), value._array)
+        how(target._to_write(), value._array)
 
 
 def like(name: str, value: Any, model: NDArray) -> NDArray:

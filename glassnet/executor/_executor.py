@@ -386,7 +386,7 @@ class Executor:
         for name, target in targets.items():
             _arrays.require_array(name, values[name], target.shape)
         for name, target in targets.items():
-            _arrays.assign(target, values[name], may_share=True)
+            _arrays.assign(target, values[name], Array.take_from)
 
     def _labels(self) -> Collection[str]:
         return self._programs.declared.variables_only_behind(Role.LABEL)

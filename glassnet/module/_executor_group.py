@@ -13,6 +13,7 @@ from glassnet.executor import Executor, _arrays
 from glassnet.graph.network.queries import Sizes
 from glassnet.io import DataBatch, DataDesc
 from glassnet.ndarray import NDArray
+from glassnet.runtime.memory.storage import Array
 
 
 class Division:
@@ -136,7 +137,7 @@ class ExecutorGroup:
     def assign(self, name: str, value: Any) -> None:
         """Give a parameter its value on every context."""
         for array in self.arrays(name):
-            _arrays.assign(array, value, may_share=name in self._blank)
+            _arrays.assign(array, value, Array.adopt if name in self._blank else Array.copy_from)
         self._blank.discard(name)
 
     def merged(self, name: str) -> NDArray:
@@ -347,5 +348,5 @@ def _fed(executor: Executor, values: Mapping[str, Any]) -> Executor:
                 executor._passes.inherit(retired)
             break
     for name, value in values.items():
-        _arrays.assign(executor._bound[name], value, may_share=True)
+        _arrays.assign(executor._bound[name], value, Array.take_from)
     return executor

@@ -11,6 +11,8 @@ from glassnet._formats import files, parameters
 from glassnet._support.semantics import semantics
 from glassnet.graph.dtypes import Tensor
 from glassnet.ndarray._creation import adopted
+from glassnet.runtime.memory.expendable import SMALLEST, made_expendable
+from glassnet.runtime.memory.storage import Array
 
 from .ndarray import NDArray, _holding
 from .sparse._arrays import BaseSparseNDArray
@@ -59,7 +61,14 @@ def save(fname: files.FileName, data: NDArray | Tensor | Sequence[Any] | Mapping
 def _wrapped(
     found: Mapping[str, parameters.Contents] | Sequence[parameters.Contents],
 ) -> dict[str, NDArray] | list[NDArray]:
-    cpu = context.cpu()
     if isinstance(found, Mapping):
-        return {name: _holding(each, cpu) for name, each in found.items()}
-    return [_holding(each, cpu) for each in found]
+        return {name: _held(each) for name, each in found.items()}
+    return list(map(_held, found))
+
+
+def _held(contents: parameters.Contents) -> NDArray:
+    """A weight that only plans read is in memory once, as they have packed it."""
+    if isinstance(contents, Array) and contents.nbytes >= SMALLEST:
+        contents = made_expendable(contents)
+    held: NDArray = _holding(contents, context.cpu())
+    return held

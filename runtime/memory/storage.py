@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +16,7 @@ from glassnet.graph.dtypes import DType, Tensor
 from glassnet.runtime.memory.devices import HOST, LARGE_COPY, Device
 
 _versions = itertools.count()
-_sharing = forking.lock()
+sharing = forking.lock()
 latest_watched_change = next(_versions)
 """Is new whenever a storage that `is_watched` has been written, moved or lent."""
 allocation_listeners: list[Callable[[Storage], None]] = []
@@ -67,6 +67,11 @@ class Storage:
         return next(_versions) if self._loans else self._version
 
     @property
+    def identity(self) -> Hashable:
+        """Living storages with the same one have the same contents."""
+        return id(self)
+
+    @property
     def is_lent(self) -> bool:
         return self._loans > 0
 
@@ -84,13 +89,20 @@ class Storage:
         """Take over the contents of `source`, which is as large, if that is sealed."""
         if self._listeners:
             self._announce_write(self._listeners)
-        with _sharing:
+        with sharing:
             if self._loans or not source._is_sealed or self.device is not HOST:
                 return False
-            self.block, self.address = source.block, source.address
+            self._move_to(source.block, source.address)
             self._is_sealed = self.is_shared = source.is_shared = True
         self.touch()
         return True
+
+    def twin(self) -> Storage | None:
+        """A new storage with these contents, if there is a better way to make one than to copy."""
+        return None
+
+    def _move_to(self, block: Any, address: int) -> None:
+        self.block, self.address = block, address
 
     def make_writable(self) -> None:
         """Move to a block of its own, if the present one has ever been shared."""
@@ -118,11 +130,11 @@ class Storage:
             listen(self)
 
     def _unseal(self) -> None:
-        with _sharing:
+        with sharing:
             if has_moved := self.is_shared:
                 block, address = HOST.allocate(self.nbytes)
                 HOST.copy(address, HOST, self.address, self.nbytes)
-                self.block, self.address = block, address
+                self._move_to(block, address)
                 if self.is_watched:
                     _tell_watchers()
             self._is_sealed = self.is_shared = False
@@ -274,9 +286,21 @@ class Array:
 
     def copy(self, device: Device | None = None) -> Array:
         """A new array with these elements, on `device` or else beside this one."""
+        if device in (None, self.device) and (twin := self._twin()):
+            return Array(self.shape, self.dtype, twin)
         array = Array(self.shape, self.dtype, None, 0, device or self.device)
         array.copy_from(self)
         return array
+
+    def adopt(self, source: Array) -> None:
+        """`take_from`, for a whole storage of which no other view exists."""
+        if self.device is source.device and (twin := source._twin()):
+            self.storage = twin
+        else:
+            self.take_from(source)
+
+    def _twin(self) -> Storage | None:
+        return self.storage.twin() if self.nbytes == self.storage.nbytes else None
 
     def on(self, device: Device) -> Array:
         """This array if it is on `device`, or else a copy there."""

@@ -54,23 +54,23 @@ def prepare(
     """
     storages = [each.array.storage for each in sources]
     is_own = recipe.key is None or any(each.is_lent for each in storages)
-    places = [(id(each.array.storage), each.array.offset) for each in sources]
+    places = [(each.array.storage.identity, each.array.offset) for each in sources]
     key = recipe.key, slabs.device, is_own and (id(user), recipe.start), *places
     if (prepared := _shared.get(key)) is None:
         prepared = _shared[key] = Prepared(
             [Array((n,), UINT8, slabs.take(n)) for n in recipe.results.values()]
         )
     if prepared.versions != (versions := tuple([each.version for each in sources])):
-        expendable = [each for each in storages if isinstance(each, Expendable)]
+        originals = [each.original for each in storages if isinstance(each, Expendable)]
         prepared.versions = None
-        for storage in expendable:
-            storage.restore()
+        for original in originals:
+            original.restore()
         follow(prepared)
         prepared.versions, prepared.serial = versions, object()
-        for storage in expendable:
-            is_whole = recipe.moves and sources[0].array.nbytes == storage.nbytes
+        for original in originals:
+            is_whole = recipe.moves and sources[0].array.nbytes == original.nbytes
             undo = functools.partial(_move_back, recipe.moves, sources[0].array.dtype, prepared)
-            storage.release(undo if is_whole else None, slabs)
+            original.release(undo if is_whole else None, slabs)
     return prepared
 
 

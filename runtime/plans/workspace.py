@@ -190,8 +190,8 @@ class Workspace:
             use(prepared)
             _held = []
             for slot, (array, _) in zip(recipe.sources, sources):
-                if isinstance(array.storage, Expendable) and not array.storage.is_claimed:
-                    slots[slot] = array.address
+                if isinstance(array.storage, Expendable) and not array.storage.original.is_claimed:
+                    slots[slot] = array.storage.original.address + array.offset
                 elif slot not in self._image.used_in_place:
                     _held += self._place([slot], [array])
             self._follow(run, self._let_through(run, recipe.start), recipe.end, None, stopwatch)

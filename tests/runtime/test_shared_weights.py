@@ -26,7 +26,9 @@ def path(tmp_path):
 
 
 def absent(model):
-    return {name for name, array in model._model.arrays.items() if array.storage._block is None}
+    return {
+        name for name, array in model._model.arrays.items() if array.storage.original.block is None
+    }
 
 
 @pytest.mark.parametrize("form", ["onnx", "checkpoint"])
@@ -144,9 +146,10 @@ def test_a_packed_weight_moves_into_the_memory_that_another_has_left(tmp_path, p
     layers = " ".join(f"x{n + 1} = MatMul(x{n}, w{n})" for n in range(6))
     graph = f"(float[n, 256] x0) => (float[?, ?] x6) {{ {layers} }}"
     model = mx.load(save(tmp_path / "m.onnx", graph, **weights), precision=precision)
-    places = [(x.address, x.address + x.nbytes) for x in model._model.arrays.values()]
+    originals = [x.storage.original for x in model._model.arrays.values()]
+    places = [(x.address, x.address + x.nbytes) for x in originals]
     wanted = model(x := random(5, 256))
-    packed = [x.storage._refill.args[2].arrays[0].address for x in model._model.arrays.values()]
+    packed = [x._refill.args[2].arrays[0].address for x in originals]
     assert sum(any(a <= at < b for a, b in places) for at in packed) >= 3
     np.testing.assert_equal({name: x.asnumpy() for name, x in model.params.items()}, weights)
     np.testing.assert_array_equal(model(x), wanted)
@@ -172,3 +175,52 @@ def test_an_eager_layer_packs_its_weight_once_and_sees_each_write():
     layers = layer = None
     gc.collect()
     assert len(preparing._shared) == before
+
+
+def dense_module(saved):
+    net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=256, no_bias=True, name="fc")
+    module = mx.mod.Module(net, label_names=None)
+    module.bind([("data", (3, 203))], for_training=False)
+    module.set_params(saved, {})
+
+    def run():
+        module.forward(mx.io.DataBatch([mx.nd.array(np.eye(3, 203))]))
+        return module.get_outputs()[0].asnumpy()
+
+    return module._exec_group.execs[0].arg_dict["fc_weight"], run
+
+
+def dense_block(saved):
+    block = mx.gluon.nn.Dense(256, use_bias=False, prefix="fc_")
+    block.collect_params().load_dict(saved)
+    block.hybridize()
+    return block.weight.data(), lambda: block(mx.nd.array(np.eye(3, 203))).asnumpy()
+
+
+@pytest.mark.parametrize("written", range(3))
+@pytest.mark.parametrize("make", [dense_module, dense_block])
+def test_loaded_weights_are_held_once_and_part_ways_when_one_is_written(make, written, tmp_path):
+    mx.nd.save(file := str(tmp_path / "w.params"), {"fc_weight": (weight := WEIGHTS["second"])})
+    saved, before = mx.nd.load(file), len(preparing._shared)
+    users = [make(saved), make(saved)]
+    for _, run in users:
+        np.testing.assert_array_equal(run(), weight.T[:3])
+    assert saved["fc_weight"]._array.storage.original.block is None
+    assert len(preparing._shared) <= before + 1
+
+    arrays = [users[0][0], users[1][0], saved["fc_weight"]]
+    arrays[written][:] += 1
+    for number, (_, run) in enumerate(users):
+        np.testing.assert_array_equal(run(), weight.T[:3] + (number == written))
+    for number, array in enumerate(arrays):
+        np.testing.assert_array_equal(array.asnumpy(), weight + (number == written))
+
+
+def test_a_loaded_weight_outlives_the_module_that_packed_it(tmp_path):
+    mx.nd.save(file := str(tmp_path / "w.params"), {"fc_weight": (weight := WEIGHTS["second"])})
+    saved = mx.nd.load(file)
+    dense_module(saved)[1]()
+    for _ in range(3):
+        gc.collect()
+        dense_module({"fc_weight": mx.nd.ones(weight.shape)})[1]()
+    np.testing.assert_array_equal(saved["fc_weight"].asnumpy(), weight)

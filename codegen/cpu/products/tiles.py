@@ -60,8 +60,8 @@ class Tile(Kernel):
             panels = math.ceil(columns / width) if isinstance(columns, int) else 1 / width
             return panels * work / tile.rows
 
-        # With 16 registers, three vectors only pay where two would leave a panel ragged.
-        is_ragged = isinstance(columns, int) and columns % (2 * lanes) != 0
+        # With 16 registers, three vectors only pay where two would leave many lanes idle.
+        is_ragged = isinstance(columns, int) and -columns % (2 * lanes) > columns // 16
         widest = max(target.registers // 8, 2 + is_ragged)
         return min(map(shaped, range(widest, 0, -1)), key=cycles_per_row)
 
