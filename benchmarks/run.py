@@ -24,6 +24,7 @@ import overheads
 import page
 import published
 import work_split
+import zoo
 from processes import Failure
 from runs import Run
 from workloads import WORKLOADS
@@ -34,6 +35,7 @@ SECTIONS: dict[str, Callable[[Run], str]] = {
     "cores": cores.describe,
     "split": work_split.describe,
     "published": published.describe,
+    "zoo": zoo.describe,
     "narrow": published.describe_narrow,
     "shapes": published.describe_new_shapes,
     "eager": overheads.describe_eager,
