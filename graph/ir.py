@@ -227,6 +227,8 @@ class Graph(Record, eq=False):
     outputs: tuple[Value, ...]
     taps: frozenset[int] = frozenset()
     """The positions of the outputs that only a monitor reads, for as long as passes run."""
+    forward_outputs: int | None = None
+    """In a training step, so many of the first outputs are those of the forward pass."""
 
     def rebuilt(self, copies: Mapping[Value, Value]) -> Graph:
         """This graph with the copy of each output in its place."""

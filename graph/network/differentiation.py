@@ -71,7 +71,7 @@ def differentiate(lowered: Lowered, requests: Requests, watch: Watch | None) -> 
     results = (*written, *rows, *added, *updates.values(), *(value for _, value in taps))
     results = (*forward.outputs, *results)
     tapped = forward.taps.union(range(len(results) - len(taps), len(results)))
-    graph = Graph((*heads, *totals, *forward.inputs), results, tapped)
+    graph = Graph((*heads, *totals, *forward.inputs), results, tapped, len(forward.outputs))
     return Differentiated(graph, list(updates), [tap for tap, _ in taps], rows)
 
 

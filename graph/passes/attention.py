@@ -41,7 +41,7 @@ def fuse_attention(graph: Graph, factors: DType = FLOAT32, tallies: bool = False
     readers = collections.Counter(needed)
     for value in (reached := ir.ancestors(needed)):
         readers.update(value.operands)
-    regions = {x: found for x in reached if _is_batched(x) and (found := _region(x, readers))}
+    regions = {x: found for x in reached if is_batched(x) and (found := _region(x, readers))}
     scores = {region[0] for region in regions.values()}
     copies: dict[Value, Value] = {value: value for value in graph.inputs}
     shown: dict[Value, Value] = {}
@@ -62,46 +62,59 @@ def fuse_attention(graph: Graph, factors: DType = FLOAT32, tallies: bool = False
     return graph if all(copies[x] is x for x in graph.outputs) else graph.rebuilt(copies | shown)
 
 
-def _is_batched(value: Value) -> bool:
+def is_batched(value: Value) -> bool:
     is_product = isinstance(value.primitive, MatMul) and value.operands[1].ndim == 3
     return is_product and value.operands[1].dtype == FLOAT32
 
 
-def _region(product: Value, readers: Mapping[Value, int]) -> list[Value] | None:
-    """From an earlier product to the left operand of this one, if only this one reads them."""
-    weights = product.operands[0]
-    rows, columns = weights.shape[1:]
+def keeps_rows(value: Value, scores: Value) -> bool:
+    """Whether it has the rows of `scores`, and makes each from only that row of its operands."""
+    rows, columns = scores.shape[-2:]
+    if value.shape[-2:] not in ((rows, columns), (rows, 1)) or not value.operands:
+        return False
+    source = value.operands[0].shape
+    match value.primitive:
+        case Reduce(axes=axes):
+            return axes == (value.ndim - 1,)
+        case Reshape():
+            return source[-2:] == value.shape[-2:]
+        case Broadcast():
+            return source[:-1] == value.shape[:-1]
+    return isinstance(value.primitive, Elementwise)
 
-    def keeps_rows(value: Value) -> bool:
-        if value.shape[-2:] not in ((rows, columns), (rows, 1)) or not value.operands:
-            return False
-        source = value.operands[0].shape
-        match value.primitive:
-            case Reduce(axes=axes):
-                return axes == (value.ndim - 1,)
-            case Reshape():
-                return source[-2:] == value.shape[-2:]
-            case Broadcast():
-                return source[:-1] == value.shape[:-1]
-        return isinstance(value.primitive, Elementwise)
 
-    seen, waiting = {weights}, [weights]
+def leading_to(results: Sequence[Value], scores: Value) -> list[Value]:
+    """`results` and their sources, as far back as those keep rows. Nothing, if they are many."""
+    seen, waiting = set(results), list(results)
     while waiting and len(seen) < 4 * MOST_STEPS:
-        if keeps_rows(value := waiting.pop()):
+        if keeps_rows(value := waiting.pop(), scores):
             waiting += (fresh := [each for each in value.operands if each not in seen])
             seen.update(fresh)
-    ordered = sorted(seen, key=ir.by_age)
-    scores = next((x for x in ordered if _is_batched(x) and x.shape == weights.shape), None)
-    if scores is None or waiting or columns == 1:
+    return [] if waiting else sorted(seen, key=ir.by_age)
+
+
+def rows_before(product: Value) -> list[Value] | None:
+    """From an earlier product to the left operand of this one, if that looks like attention."""
+    weights = product.operands[0]
+    ordered = leading_to([weights], weights)
+    scores = next((x for x in ordered if is_batched(x) and x.shape == weights.shape), None)
+    if scores is None or weights.shape[-1] == 1:
         return None
-    inside, uses = {scores: None}, collections.Counter([weights])
+    inside = {scores: None}
     for value in ordered:
-        if keeps_rows(value) and not inside.keys().isdisjoint(value.operands):
+        if keeps_rows(value, weights) and not inside.keys().isdisjoint(value.operands):
             inside[value] = None
-            uses.update(value.operands)
-    is_private = weights in inside and all(uses[each] == readers[each] for each in inside)
     reduces = any(isinstance(each.primitive, Reduce) for each in inside)
-    return list(inside) if is_private and reduces and len(inside) <= MOST_STEPS else None
+    return list(inside) if weights in inside and reduces and len(inside) <= MOST_STEPS else None
+
+
+def _region(product: Value, readers: Mapping[Value, int]) -> list[Value] | None:
+    """The `rows_before` a product, if only that reads them."""
+    region = rows_before(product) or []
+    uses = collections.Counter(
+        [product.operands[0], *(x for step in region[1:] for x in step.operands)]
+    )
+    return region if region and all(uses[each] == readers[each] for each in region) else None
 
 
 def _fused(
@@ -194,8 +207,8 @@ def _unmerged(value: Value) -> Value:
     match value.primitive:
         case Reshape() if source.shape[-2:] == value.shape[-2:]:
             return _unmerged(source)
-        case Transpose(axes) if axes == _swapped(value.ndim):
-            return p.transpose(inner := _unmerged(source), _swapped(inner.ndim))
+        case Transpose(axes) if axes == swapped(value.ndim):
+            return p.transpose(inner := _unmerged(source), swapped(inner.ndim))
         case Elementwise() if all(repeated_scalar(x) is not None for x in value.operands[1:]):
             return _before_repeating(value, _unmerged(source))
     return value
@@ -215,5 +228,5 @@ def _before_repeating(value: Value, source: Value) -> Value:
         )
 
 
-def _swapped(ndim: int) -> tuple[int, ...]:
+def swapped(ndim: int) -> tuple[int, ...]:
     return *range(ndim - 2), ndim - 1, ndim - 2

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from glassnet.graph.dtypes import named
 from glassnet.graph.ir import Graph
 from glassnet.graph.passes.attention import fuse_attention
+from glassnet.graph.passes.attention_gradients import block_attention_gradients
 from glassnet.graph.passes.blocks import multiply_blocks
 from glassnet.graph.passes.conversions import dequantize_late, quantize_directly
 from glassnet.graph.passes.convolutions import prepare_convolutions
@@ -60,6 +61,7 @@ def passes(abilities: Abilities) -> tuple[Pass, ...]:
     factors = named("bfloat16" if abilities.rounds_data else "float32")
     after: list[Pass] = [_given(fuse_attention, factors, abilities.tallies)] * abilities.attends
     before += *[multiply_blocks] * abilities.decodes_blocks, simplify
+    before += [block_attention_gradients] * abilities.attends
     after += [narrow_products] * abilities.multiplies_halves
     if abilities.integers:
         before.append(_given(multiply_integers, abilities.integers))

@@ -1,13 +1,23 @@
 """Attention is found in any form, stores no scores, and means what its steps do."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from attending import FORMS, attend, operands, times
-from compiling import Compiled, check, inference_of, random_array
+from compiling import Compiled, assert_close, check, inference_of, random_array
 
 import glassnet as mx
+from glassnet.graph import ir
 from glassnet.graph import primitives as p
+from glassnet.graph.gradients import pullback
+from glassnet.graph.interpreter import interpret
+from glassnet.graph.ir import Graph, Type
 from glassnet.graph.operators.nn.softmax import normalized_exp
+from glassnet.graph.passes import attention_gradients
+from glassnet.graph.passes.rewriting import verify
+from glassnet.graph.passes.simplify import simplify
+from glassnet.graph.primitives.control import Scan
 from glassnet.runtime.native import host
 
 
@@ -151,3 +161,75 @@ def test_a_monitor_sees_the_weights_and_changes_no_bit():
     with mx.debug.check() as verdict:
         interleaved(21).forward()
     assert verdict.passed
+
+
+def training_step(form, arrays, wanted):
+    """The graph of a result and its gradients, before and after the pass."""
+    inputs = tuple(p.placeholder("input", Type(each.shape, each.dtype)) for each in arrays)
+    result = attend(*inputs[:3], lambda scores: FORMS[form](scores, inputs[3]))
+    head = p.constant(random_array(result.shape), result.dtype)
+    found = pullback([result], [head], [inputs[index] for index in wanted])
+    graph = simplify(Graph(inputs, (result, *found), forward_outputs=1))
+    return graph, verify(attention_gradients.block_attention_gradients(graph))
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(attention_gradients, "BLOCK", 4)
+    monkeypatch.setattr(attention_gradients, "MOST_STORED", 0)
+
+
+@pytest.mark.parametrize("wanted", [(0, 1, 2), (0,), (1,), (2,)])
+@pytest.mark.parametrize("form", FORMS)
+def test_gradients_come_from_blocks_of_queries(form, wanted, small_blocks):
+    arrays = operands(2, 11, 11, 3, 5, 11)
+    plain, blocked = training_step(form, arrays, wanted)
+    late = ir.ancestors(blocked.outputs[1:])
+    assert sum(isinstance(each.primitive, Scan) for each in late) == 1
+    assert not any(each.primitive.is_product for each in late)
+    with np.errstate(all="ignore"):
+        for got, want in zip(*(interpret(each, arrays, int) for each in (blocked, plain))):
+            assert_close(got, want, scale=4)
+
+
+def test_the_gradient_of_a_mask_needs_all_scores(small_blocks):
+    plain, blocked = training_step("masked", operands(2, 11, 9, 3, 5, 7), (0, 3))
+    assert blocked is plain
+
+
+def training(length):
+    x = mx.sym.var("x")
+    scores = mx.sym.contrib.interleaved_matmul_selfatt_qk(x, heads=2)
+    weights = mx.sym.Dropout(mx.sym.softmax(scores, name="weights"), p=0.1 * (length < 1000))
+    net = mx.sym.contrib.interleaved_matmul_selfatt_valatt(x, weights, heads=2)
+    executor = net.simple_bind("cpu", x=(length, 1, 48))
+    executor.arg_dict["x"][:] = random_array((length, 1, 48))
+    return executor
+
+
+def gradient_of(executor):
+    mx.random.seed(0)
+    executor.backward(executor.forward(is_train=True)[0].copy())
+    return executor.grad_dict["x"].asnumpy()
+
+
+def test_long_sequences_train_alike_with_dropout_and_under_a_monitor(monkeypatch):
+    wanted, seen = gradient_of(training(515)), {}
+    (watched := training(515)).set_monitor_callback(lambda name, x: seen.update({name: x.shape}))
+    np.testing.assert_array_equal(gradient_of(watched), wanted)
+    assert seen["weights_backward_output"] == (2, 515, 515)
+    monkeypatch.setenv("GLASSNET_CACHE_PLANS", "0")
+    monkeypatch.setattr(attention_gradients, "MOST_STORED", 2**40)
+    assert_close(gradient_of(training(515)), wanted, scale=4)
+
+
+def test_the_memory_of_training_grows_with_the_length_too():
+    def peak(length):
+        tracemalloc.start()
+        gradient_of(executor.reshape(x=(length, 1, 48), allow_up_sizing=True))
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    gradient_of(executor := training(1000))
+    assert peak(3000) * 3.3 > peak(9000)
