@@ -21,8 +21,11 @@ from glassnet.graph.dims import Dim
 
 CHUNK = 4096
 """A long innermost loop is cut into pieces of this length, which threads can share."""
-STRIDED_CHUNK = 64
-"""Short enough that the cache lines which a strided piece touches are still there for the next."""
+SHORT_CHUNK = 64
+"""Short enough that the cache lines which a strided piece touches are still there for the next, and
+that threads can share the one pixel of a global pooling."""
+LARGEST_WINDOW = 49
+"""The most taps that the sliding template takes."""
 
 
 class Chunked(NamedTuple):
@@ -86,9 +89,9 @@ def map_launch(target: Target, draft: Draft, order: Order) -> Launch:
         axes.append(draft.once)
     width = choose_width(draft.terms, axes[-1], target, registers=4 if window else 2)
     strided = any(stride not in (0, 1) for stride in axes[-1][1])
-    chunk = STRIDED_CHUNK if strided and axes[1:] else CHUNK
-    loops, items = Chunked.over(draft, axes, width, chunk)
     taps = math.prod(slide.kernel for slide in window.slides) if window else 0
+    is_short = taps > LARGEST_WINDOW or (strided and axes[1:])
+    loops, items = Chunked.over(draft, axes, width, chunk := SHORT_CHUNK if is_short else CHUNK)
     cycles = count(axes) * (draft.cycles + taps) // min(width.lanes, 16)
     kernel, positions = MapKernel(draft.finish(axes), loops), dims.minimum(axes[-1][0], chunk)
     return Launch(kernel, draft.arguments, items, cycles, positions=positions)
