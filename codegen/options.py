@@ -43,3 +43,5 @@ class Options(NamedTuple):
     """Whether to avoid atomic additions, whose order varies. Only a GPU has any."""
     chooser: Chooser | None = None
     precision: Precision = "float32"
+    cache_bytes: int = 2**20
+    """Of a core's level 2 cache. It changes no result."""

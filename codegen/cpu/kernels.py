@@ -31,32 +31,22 @@ from glassnet.graph.ir import Value
 def add_kernels(emitter: Emitter, draft: Draft, group: Group) -> None:
     anchor = group.anchor
     if group.reduced:
-        _launch(emitter, reduction_launch(emitter, draft, group), draft, group.members)
+        launch = reduction_launch(emitter, draft, group)
     elif anchor is None or anchor.primitive.slides(anchor):
-        launch = None if anchor is None else sliding_launch(emitter.target, draft, group.order)
-        _launch(
-            emitter,
-            launch or maps.map_launch(emitter.target, draft, group.order),
-            draft,
-            group.members,
-        )
+        sliding = None if anchor is None else sliding_launch(emitter.target, draft, group.order)
+        launch = sliding or maps.map_launch(emitter.target, draft, group.order)
     elif variants := _winograd_variants(emitter, anchor):
-        _add_variants(emitter, draft, group, anchor, variants)
+        return _add_variants(emitter, draft, group, anchor, variants)
     else:
-        _launch(
-            emitter,
-            contraction_launch(emitter, draft, anchor, describe(emitter, anchor)),
-            draft,
-            group.members,
-        )
+        launch = contraction_launch(emitter, draft, anchor, describe(emitter, anchor))
+    return _launch(emitter, launch, draft, group.members)
 
 
 def add_composite(emitter: Emitter, value: Value, result: Strided, tally: Tally) -> None:
     from glassnet.codegen.cpu.attention import add_attention  # many networks have none
 
-    add_attention(
-        emitter, value, result, tally, functools.partial(_launch, emitter, members=[value])
-    )
+    emit = functools.partial(_launch, emitter, members=[value])
+    add_attention(emitter, value, result, tally, emit)
 
 
 def add_statistics(emitter: Emitter, source: Strided, length: Dim, result: Strided) -> None:

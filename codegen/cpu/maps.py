@@ -14,7 +14,7 @@ from glassnet.codegen.steps import Argument, KernelBuilder, Launch
 from glassnet.codegen.target import Target
 from glassnet.codegen.templates.formula import Draft, Formula
 from glassnet.codegen.templates.positions import Position
-from glassnet.codegen.templates.windows import fold_window
+from glassnet.codegen.templates.windows import LARGEST_UNROLLED, fold_window
 from glassnet.graph import dims
 from glassnet.graph.analyses.layout import Order, row_major
 from glassnet.graph.dims import Dim
@@ -24,8 +24,6 @@ CHUNK = 4096
 SHORT_CHUNK = 64
 """Short enough that the cache lines which a strided piece touches are still there for the next, and
 that threads can share the one pixel of a global pooling."""
-LARGEST_WINDOW = 49
-"""The most taps that the sliding template takes."""
 
 
 class Chunked(NamedTuple):
@@ -90,7 +88,7 @@ def map_launch(target: Target, draft: Draft, order: Order) -> Launch:
     width = choose_width(draft.terms, axes[-1], target, registers=4 if window else 2)
     strided = any(stride not in (0, 1) for stride in axes[-1][1])
     taps = math.prod(slide.kernel for slide in window.slides) if window else 0
-    is_short = taps > LARGEST_WINDOW or (strided and axes[1:])
+    is_short = taps > LARGEST_UNROLLED or (strided and axes[1:])
     loops, items = Chunked.over(draft, axes, width, chunk := SHORT_CHUNK if is_short else CHUNK)
     cycles = count(axes) * (draft.cycles + taps) // min(width.lanes, 16)
     kernel, positions = MapKernel(draft.finish(axes), loops), dims.minimum(axes[-1][0], chunk)

@@ -182,16 +182,15 @@ def reduction_launch(emitter: Emitter, draft: Draft, group: Group) -> Launch:
     shared = draft.finish(outer + inner), tuple(add(extent) for extent, _ in inner), per_row
     width = choose_width(draft.terms, (inner if along else outer)[-1], emitter.target, registers=2)
     cycles = count(outer + inner) * draft.cycles // min(width.lanes, 16) + count(outer) * 20
+    positions = dims.maximum(count(inner), 1)  # an empty row still has its results
     if not along:
         loops, items = Chunked.over(draft, outer, width, width.lanes)
-        across, positions = AcrossRows(*shared, loops), width.lanes * dims.maximum(count(inner), 1)
-        return Launch(across, draft.arguments, items, cycles, positions=positions)
+        across = AcrossRows(*shared, loops)
+        return Launch(across, draft.arguments, items, cycles, positions=width.lanes * positions)
     rows = count(inner) * dims.minimum(count(outer), emitter.threads)
     kept = tuple(
         (term, add(emitter.scratch(draft.terms[term].dtype, rows)))
         for term in worth_keeping(draft.terms, varying(draft, inner))
     )
     kernel = AlongRows(*shared, tuple(add(extent) for extent, _ in outer), width, kept)
-    return Launch(
-        kernel, draft.arguments, count(outer), cycles, positions=dims.maximum(count(inner), 1)
-    )
+    return Launch(kernel, draft.arguments, count(outer), cycles, positions=positions)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from glassnet.codegen import functions
-from glassnet.codegen.cpu.maps import LARGEST_WINDOW, Chunked
+from glassnet.codegen.cpu.maps import Chunked
 from glassnet.codegen.cpu.vectors import choose_width
 from glassnet.codegen.loops import Builder, Reg
 from glassnet.codegen.memory import axes_of, count
@@ -28,6 +28,7 @@ from glassnet.graph.analyses.layout import Order, channels_last
 from glassnet.graph.dtypes import BOOL
 from glassnet.graph.primitives.reductions import identity
 
+LARGEST_WINDOW = 49
 RUN = 64
 """The most results in an item. What they read is still cached for the next vector of channels."""
 CHANNELS = 64

@@ -55,7 +55,8 @@ class Pool:
     def options(self, precision: Precision | None) -> Options:
         """The environment never lowers a CPU's precision."""
         options = Options(host.target(), self.threads, winograd=host.allows_winograd())
-        return options._replace(precision=precision or options.precision)
+        cache_bytes = system.level_2_bytes() or options.cache_bytes
+        return options._replace(precision=precision or options.precision, cache_bytes=cache_bytes)
 
     def load(self, kernels: Sequence[Kernel | Named], target: Target) -> Sequence[jit.Code]:
         return jit.load_all(kernels, target)

@@ -14,6 +14,6 @@ else:
 __all__ = [
     "CLOCK", "HAS_JITLINK", "KILL", "START_METHOD", "allow_matrix_registers", "allowed_cores",
     "can_map", "copy_access", "cpu_quota", "discard", "has_arm_dot_products", "initialize_lock",
-    "is_trusted", "memory_budgets", "now", "read_at", "read_into", "renamable", "start_thread",
-    "thread_functions",
+    "is_trusted", "level_2_bytes", "memory_budgets", "now", "read_at", "read_into", "renamable",
+    "start_thread", "thread_functions",
 ]  # fmt: skip

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import math
 import mmap
 import os
@@ -120,6 +121,13 @@ def allowed_cores(process: int) -> int:
         with contextlib.suppress(OSError):
             return len(os.sched_getaffinity(process))
     return os.cpu_count() or 1
+
+
+@functools.cache
+def level_2_bytes() -> int | None:
+    """The size of that cache of a core, if it is known."""
+    size = _text(f"{_ROOT}/sys/devices/system/cpu/cpu0/cache/index2/size").strip().removesuffix("K")
+    return 1024 * int(size) if size.isdecimal() else None
 
 
 def cpu_quota() -> float:

@@ -147,6 +147,10 @@ def allowed_cores(process: int) -> int:
     return own.value.bit_count() if own.value != every.value else os.cpu_count() or 1
 
 
+def level_2_bytes() -> int | None:
+    return None
+
+
 def cpu_quota() -> float:
     return math.inf
 

@@ -44,8 +44,6 @@ from glassnet.graph.primitives.contraction import MatMul
 
 FEWEST_TILES = 6
 """A block has fewer only if threads would otherwise get unequal shares."""
-RESIDENT_BYTES = 128 * 1024
-"""How much of the weights a thread's level 2 cache keeps from one step of a loop to the next."""
 ITEMS_PER_THREAD = 8
 DEEPEST_THIN = 1024
 """An eager dense layer does not know its depth, and sums in order. Beyond this depth, a hybridized
@@ -315,7 +313,8 @@ def _fastest_pace(emitter: Emitter, packed: Buffer) -> Dim:
     """A loop finds small weights in each thread's cache, where prefetching only disturbs them."""
     if not emitter.is_in_loop:
         return FASTEST_PACE
-    excess = packed.size * packed.dtype.itemsize - RESIDENT_BYTES * emitter.threads
+    resident = emitter.options.cache_bytes // 2 * emitter.threads
+    excess = packed.size * packed.dtype.itemsize - resident
     return dims.minimum(dims.maximum(excess, 0), FASTEST_PACE)
 
 
