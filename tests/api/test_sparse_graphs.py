@@ -109,3 +109,8 @@ def test_factors_that_do_not_fit_are_refused():
     for gradients in None, {"w": nd.zeros((4, 1), stype="row_sparse")}:
         with pytest.raises(mx.MXNetError, match="axes of sizes 3 and 4"):
             sym.dot(X, W).bind(mx.cpu(), [x, nd.ones((4, 1))], gradients).forward()
+
+
+def test_inference_refuses_a_cast_to_csr_without_two_axes():
+    with pytest.raises(mx.MXNetError, match=r"two axes, so it cannot have shape \(3,\)"):
+        mx.sym.cast_storage(mx.sym.var("x"), stype="csr").infer_shape(x=(3,))

@@ -7,7 +7,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from glassnet._support.errors import MXNetError
 from glassnet.graph import primitives as p
+from glassnet.graph import sizes
 from glassnet.graph.dtypes import BOOL, FLOAT64, DType, is_real
 from glassnet.graph.ir import Value
 from glassnet.graph.limits import numbered, output_names
@@ -205,6 +207,10 @@ def gradient_multiplier(data: Value, *, scalar: Scalar = 1.0) -> Value:
 @elementwise("cast_storage", moves_data=True)
 def cast_storage(data: Value, *, stype: Literal["csr", "default", "row_sparse"]) -> Value:
     """A copy of `data` in the storage type `stype`."""
+    if stype == "csr" and data.ndim != 2:
+        raise MXNetError(
+            f"a csr array has two axes, so it cannot have shape {sizes.show(data.shape)}"
+        )
     return data
 
 
