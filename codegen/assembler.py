@@ -82,7 +82,7 @@ class Compiled:
             raise MXNetError("the arrays are too large: their sizes do not fit in 64 bits")
         varying, buffers = self._slots_of(Expr), self._slots_of(Buffer)
         read, parameters = set(unit.graph.values), sorted(set(unit.parameters) - set(unit.updated))
-        needs = [*varying, *(arena.cell_bytes(each) + arena.SKEW for each in cells)]
+        needs = [*varying, *map(arena.cell_bytes, cells)]
         self.kernels: list[Kernel] = list(self._kernel_numbers)
         self.plan = Plan(
             target=schedule.options.target,

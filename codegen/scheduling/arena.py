@@ -11,10 +11,6 @@ from glassnet.codegen.target import ALIGNMENT
 from glassnet.graph import dims
 from glassnet.graph.dims import Dim
 
-SKEW = 9 * ALIGNMENT
-"""Bytes between cells. Tensors tend to fill whole pages, so without it a kernel's loads would
-share cache sets with its stores, and wait for those that agree in the lowest 12 bits."""
-
 
 def assign_cells(
     steps: Sequence[Step], hint: Callable[[Dim], int], temporary: Container[Buffer] = ()

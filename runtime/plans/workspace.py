@@ -12,6 +12,7 @@ import numpy as np
 
 from glassnet._support.errors import ArgumentError, MXNetError, UserCodeError
 from glassnet.codegen.plan import HostExit, PreparationExit, Recipe, Region, TapExit
+from glassnet.codegen.target import ALIGNMENT
 from glassnet.graph.dtypes import INT64, UINT8, DType, Tensor
 from glassnet.runtime import system
 from glassnet.runtime.memory import expendable, storage
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
     from glassnet.graph.network.nodes import Tap
 
 KEPT_BYTES = 2**20
+SKEW = 9 * ALIGNMENT
+"""Bytes between cells. Tensors tend to fill whole pages, so without it a kernel's loads would
+share cache sets with its stores, and wait for those that agree in the lowest 12 bits."""
 _ANY_SPAN = ctypes.c_char * 2**62  # ctypes would keep a type for every length
 
 
@@ -70,7 +74,8 @@ class Workspace:
         """Move to other input sizes. Nothing is traced, and only rarely anything compiled."""
         image, count, self._axes = self._image, len(self.plan.size_slots), None
         values, self._summarized = self.plan.sizes.evaluate(*axes) or (), {}
-        self._arena.fit(id(self), sum(cells := values[count:]))
+        cells = [nbytes + SKEW for nbytes in values[count:]]
+        self._arena.fit(id(self), sum(cells))
         storage = self._arena.storage
         try:
             words = (*values[:count], *itertools.accumulate(cells[:-1], initial=storage.address))
